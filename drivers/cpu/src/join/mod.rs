@@ -19,9 +19,6 @@ use bits::Reader;
 use header::CodeLengths;
 use tables::Tables;
 
-/// The most bytes that [`Joiner::reopen`] adds to a stream.
-pub(crate) const MAX_GROWTH: usize = 1 + SYNC_MARKER.len();
-
 /// LEN and NLEN of an empty stored block.
 const SYNC_MARKER: [u8; 4] = [0x00, 0x00, 0xff, 0xff];
 /// BFINAL and BTYPE.

@@ -2,7 +2,9 @@ use fastrand::Rng;
 use libdeflater::{CompressionLvl, Compressor};
 use zlib_rs::{Deflate, DeflateFlush, Inflate, InflateFlush, Status};
 
-use super::{JoinError, Joiner, MAX_GROWTH, SYNC_MARKER};
+use super::{JoinError, Joiner, SYNC_MARKER};
+
+const MAX_GROWTH: usize = 1 + SYNC_MARKER.len();
 
 const EMPTY_FINAL_BLOCK: [u8; 2] = [0x03, 0x00];
 

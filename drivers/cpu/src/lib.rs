@@ -1,0 +1,67 @@
+//! wd's CPU driver: deflate, zlib and gzip on libdeflate and zlib-rs, zstd, and LZ4.
+//!
+//! `wd-comp` adds it to every engine. It can also be called with no scheduler:
+//!
+//! ```
+//! use wd_core::comp::{Format, Setup, Task};
+//! use wd_core::driver::{Call, Compute};
+//!
+//! let (setup, mut packed) = (Setup::new(Format::Zstd), [0; 300]);
+//! let outcome = wd_driver_cpu::Cpu.run(Call::new(&setup, Task::Compress, &[7; 4096], &mut packed))?;
+//! assert!(outcome.produced < 100);
+//! # Ok::<(), wd_core::Error>(())
+//! ```
+
+mod codecs;
+mod decode;
+mod deflate;
+mod join;
+mod lz4;
+mod zstd;
+
+use std::{ops::RangeInclusive, sync::Arc};
+
+use wd_core::{
+    Outcome, Result,
+    comp::{Compression, Format, Setup, Task},
+    driver::{Call, Capabilities, Compute, Device, DeviceClass, DeviceInfo, Driver},
+};
+
+/// The CPU driver, which is also its one device. Each thread keeps its own codec state.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cpu;
+
+impl Driver<Compression> for Cpu {
+    fn probe(&self) -> Vec<Result<Device<Compression>>> {
+        vec![Ok(Device::Compute(Arc::new(Self)))]
+    }
+}
+
+impl Capabilities<Compression> for Cpu {
+    fn info(&self) -> DeviceInfo {
+        DeviceInfo::new("cpu", "cpu", DeviceClass::Cpu)
+    }
+
+    fn accepts(&self, setup: &Setup, task: Task) -> Option<RangeInclusive<usize>> {
+        let format = setup.format;
+        let offered = match task {
+            Task::Compress | Task::Decompress => true,
+            Task::Chunk => format.is_deflate() || format == Format::Lz4,
+            Task::Decode => format != Format::Lz4Block,
+            Task::Encode(_) => format == Format::Zstd,
+            _ => false,
+        };
+        let longest = match (format, task) {
+            (Format::Lz4Block, Task::Compress) => lz4::MAX_BLOCK_INPUT,
+            (Format::Lz4Block, _) => i32::MAX as usize,
+            _ => usize::MAX,
+        };
+        offered.then_some(0..=longest)
+    }
+}
+
+impl Compute<Compression> for Cpu {
+    fn run(&self, call: Call<'_, Compression>) -> Result<Outcome<Compression>> {
+        codecs::run(call)
+    }
+}

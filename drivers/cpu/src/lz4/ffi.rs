@@ -1,0 +1,130 @@
+//! Safe calls into liblz4.
+#![allow(unsafe_code)]
+
+use std::{
+    ffi::{CStr, c_char, c_int, c_void},
+    ptr,
+};
+
+use lz4_sys as sys;
+use wd_core::{Error, ErrorKind, Outcome, Result, comp::Compression};
+
+use crate::decode::Decoder;
+
+// Stable parts of liblz4 that `lz4-sys` links but does not declare.
+unsafe extern "C" {
+    safe fn LZ4_sizeofStateHC() -> c_int;
+    fn LZ4_compress_HC_extStateHC(
+        state: *mut c_void,
+        src: *const c_char,
+        dst: *mut c_char,
+        src_len: c_int,
+        dst_len: c_int,
+        level: c_int,
+    ) -> c_int;
+}
+
+fn room(dst: &[u8]) -> c_int {
+    c_int::try_from(dst.len()).unwrap_or(c_int::MAX)
+}
+
+#[derive(Default)]
+pub(super) struct Compressor {
+    /// The high-compression state, as words for their alignment. The fast one lives on the stack.
+    high: Vec<u64>,
+}
+
+impl Compressor {
+    /// Returns `None` if the block does not fit `dst`.
+    #[inline]
+    pub(super) fn compress(&mut self, level: i32, src: &[u8], dst: &mut [u8]) -> Option<usize> {
+        let (src_len, dst_len) = (c_int::try_from(src.len()).ok()?, room(dst));
+        let (src, dst) = (src.as_ptr().cast(), dst.as_mut_ptr().cast());
+        let written = if level < 2 {
+            let acceleration = 1_i32.saturating_sub(level.min(0));
+            // SAFETY: each pointer comes with no more than its slice's length.
+            unsafe { sys::LZ4_compress_fast(src, dst, src_len, dst_len, acceleration) }
+        } else {
+            self.high.resize((LZ4_sizeofStateHC() as usize).div_ceil(8), 0);
+            let state = self.high.as_mut_ptr().cast();
+            // SAFETY: as above, and the state has the size and alignment that liblz4 asks for.
+            unsafe { LZ4_compress_HC_extStateHC(state, src, dst, src_len, dst_len, level) }
+        };
+        (written > 0).then_some(written as usize)
+    }
+}
+
+#[inline]
+pub(super) fn decompress(src: &[u8], dst: &mut [u8]) -> Option<usize> {
+    let (src_len, dst_len) = (c_int::try_from(src.len()).ok()?, room(dst));
+    // SAFETY: each pointer comes with no more than its slice's length.
+    let written = unsafe {
+        sys::LZ4_decompress_safe(src.as_ptr().cast(), dst.as_mut_ptr().cast(), src_len, dst_len)
+    };
+    usize::try_from(written).ok()
+}
+
+pub(crate) struct FrameDecoder(sys::LZ4FDecompressionContext);
+
+impl FrameDecoder {
+    pub(crate) fn new() -> Result<Self> {
+        let mut context = sys::LZ4FDecompressionContext(ptr::null_mut());
+        // SAFETY: writes only `context`.
+        check(unsafe { sys::LZ4F_createDecompressionContext(&mut context, sys::LZ4F_VERSION) })?;
+        Ok(Self(context))
+    }
+
+    /// Forgets a frame that was left unfinished.
+    pub(super) fn reset(&mut self) {
+        // SAFETY: the context is live and ours alone.
+        unsafe { sys::LZ4F_resetDecompressionContext(self.0) }
+    }
+}
+
+impl Decoder for FrameDecoder {
+    #[inline]
+    fn step(&mut self, src: &[u8], dst: &mut [u8]) -> Result<Outcome<Compression>> {
+        let (mut consumed, mut produced) = (src.len(), dst.len());
+        let (src, dst) = (src.as_ptr(), dst.as_mut_ptr());
+        // SAFETY: the context is ours alone and each pointer comes with its slice's length. With
+        // no options, liblz4 copies the history that it needs and keeps neither pointer.
+        let wanted = check(unsafe {
+            sys::LZ4F_decompress(self.0, dst, &mut produced, src, &mut consumed, ptr::null())
+        })?;
+        Ok(Outcome::step(consumed, produced, wanted == 0))
+    }
+}
+
+impl Drop for FrameDecoder {
+    fn drop(&mut self) {
+        // SAFETY: created in `new` and freed only here.
+        unsafe { sys::LZ4F_freeDecompressionContext(self.0) };
+    }
+}
+
+#[inline]
+fn check(code: usize) -> Result<usize> {
+    // SAFETY: only compares a number.
+    if unsafe { sys::LZ4F_isError(code) } == 0 { Ok(code) } else { Err(classify(code)) }
+}
+
+#[cold]
+fn classify(code: usize) -> Error {
+    // SAFETY: the name of any code is a static C string.
+    let name = unsafe { CStr::from_ptr(sys::LZ4F_getErrorName(code)) }.to_bytes();
+    let (kind, cause) = match name {
+        b"ERROR_contentChecksum_invalid" | b"ERROR_blockChecksum_invalid" => {
+            (ErrorKind::Checksum, "the data does not match its stored checksum")
+        }
+        b"ERROR_headerChecksum_invalid" => {
+            (ErrorKind::Checksum, "the header does not match its stored checksum")
+        }
+        b"ERROR_frameSize_wrong" => {
+            (ErrorKind::Checksum, "the data does not match its stored length")
+        }
+        b"ERROR_allocation_failed" => (ErrorKind::Limit, "out of memory"),
+        b"ERROR_frameType_unknown" => (ErrorKind::Corrupt, "not an LZ4 frame"),
+        _ => (ErrorKind::Corrupt, "invalid LZ4 frame"),
+    };
+    Error::new(kind, cause)
+}

@@ -1,0 +1,111 @@
+//! LZ4 blocks and frames on liblz4.
+
+mod ffi;
+mod measure;
+
+pub(crate) use ffi::FrameDecoder;
+use wd_core::{
+    Error, ErrorKind, Result,
+    comp::{Format, LZ4_CHUNK_BLOCK, Setup},
+};
+use xxhash_rust::xxh32::xxh32;
+
+use crate::decode::decode_all;
+
+pub(crate) const MAX_BLOCK_INPUT: usize = 0x7e00_0000;
+
+/// In a block's size word: the block is not compressed.
+const STORED: u32 = 1 << 31;
+
+/// Frame headers for independent blocks with a content checksum, by the largest block. Decoders
+/// size their buffers from it, so small frames declare small blocks.
+const HEADER_64K: [u8; 7] = [0x04, 0x22, 0x4d, 0x18, 0x64, 0x40, 0xa7];
+const HEADER_1M: [u8; 7] = [0x04, 0x22, 0x4d, 0x18, 0x64, 0x60, 0x85];
+
+/// One thread's state for whole buffers.
+#[derive(Default)]
+pub(crate) struct Blocks {
+    compressor: ffi::Compressor,
+    decoder: Option<FrameDecoder>,
+}
+
+impl Blocks {
+    #[inline]
+    pub(crate) fn compress_block(
+        &mut self,
+        setup: &Setup,
+        src: &[u8],
+        dst: &mut [u8],
+    ) -> Result<usize> {
+        self.compressor.compress(setup.level, src, dst).ok_or(Error::output_full())
+    }
+
+    /// Writes `src` as the blocks of a frame.
+    #[inline]
+    pub(crate) fn compress_chunk(
+        &mut self,
+        setup: &Setup,
+        src: &[u8],
+        dst: &mut [u8],
+    ) -> Result<usize> {
+        let mut written = 0;
+        for block in src.chunks(LZ4_CHUNK_BLOCK) {
+            let (size_word, room) =
+                dst[written..].split_first_chunk_mut().ok_or(Error::output_full())?;
+            let worthwhile = room.len().min(block.len() - 1);
+            let size = match self.compressor.compress(setup.level, block, &mut room[..worthwhile]) {
+                Some(len) => len as u32,
+                None => {
+                    room.get_mut(..block.len()).ok_or(Error::output_full())?.copy_from_slice(block);
+                    block.len() as u32 | STORED
+                }
+            };
+            *size_word = size.to_le_bytes();
+            written += size_word.len() + (size & !STORED) as usize;
+        }
+        Ok(written)
+    }
+
+    /// Frames are put together here because liblz4's own call refuses any buffer smaller than the
+    /// worst case, even if the result would fit.
+    #[inline]
+    pub(crate) fn compress_frame(
+        &mut self,
+        setup: &Setup,
+        src: &[u8],
+        dst: &mut [u8],
+    ) -> Result<usize> {
+        let (header, body) = dst.split_first_chunk_mut().ok_or(Error::output_full())?;
+        *header = if src.len() <= 64 << 10 { HEADER_64K } else { HEADER_1M };
+        let blocks = self.compress_chunk(setup, src, body)?;
+        let trailer = body[blocks..].first_chunk_mut().ok_or(Error::output_full())?;
+        // Four zero bytes mark the end, then comes the checksum.
+        *trailer = (u64::from(xxh32(src, 0)) << 32).to_le_bytes();
+        Ok(header.len() + blocks + trailer.len())
+    }
+
+    #[inline]
+    pub(crate) fn decompress_frames(&mut self, src: &[u8], dst: &mut [u8]) -> Result<usize> {
+        let decoder = match &mut self.decoder {
+            Some(decoder) => decoder,
+            empty => empty.insert(FrameDecoder::new()?),
+        };
+        let result = decode_all(decoder, Format::Lz4, src, dst);
+        if result.is_err() {
+            decoder.reset();
+        }
+        result
+    }
+}
+
+#[inline]
+pub(crate) fn decompress_block(src: &[u8], dst: &mut [u8]) -> Result<usize> {
+    ffi::decompress(src, dst).ok_or_else(|| match measure::decoded_len(src) {
+        Ok(len) if len > i32::MAX as usize => {
+            Error::new(ErrorKind::Limit, "an LZ4 block holds at most 2 GiB")
+        }
+        Ok(len) if len > dst.len() => Error::output_full(),
+        Ok(_) => Error::new(ErrorKind::Corrupt, "the block breaks LZ4's rules for its last bytes"),
+        Err(error) => error,
+    })
+}

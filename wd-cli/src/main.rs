@@ -1,0 +1,3 @@
+//! The `wd` command.
+
+fn main() {}

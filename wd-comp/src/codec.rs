@@ -1,0 +1,103 @@
+//! A format and level, bound to an engine.
+
+use wd_core::{
+    comp::{Compression, Setup},
+    driver::Driver,
+};
+use wd_sched::Session;
+
+use crate::{Channel, Engine, Format, Result};
+
+/// Compresses and decompresses one format. Make it once and share it: it is `Send` and `Sync`, and
+/// clones are cheap.
+#[derive(Clone, Debug)]
+pub struct Codec {
+    pub(crate) session: Session<Compression>,
+}
+
+/// Settings for a [`Codec`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct CodecBuilder {
+    setup: Setup,
+    engine: Option<Engine>,
+}
+
+impl Codec {
+    /// A codec at the format's default level, on the process's default engine.
+    pub fn new(format: Format) -> Result<Self> {
+        Self::builder(format).build()
+    }
+
+    /// Starts from the defaults.
+    pub fn builder(format: Format) -> CodecBuilder {
+        CodecBuilder { setup: Setup::new(format), engine: None }
+    }
+
+    /// The format.
+    pub fn format(&self) -> Format {
+        self.session.setup().format
+    }
+
+    /// The level.
+    pub fn level(&self) -> i32 {
+        self.session.setup().level
+    }
+
+    /// The engine that runs its requests.
+    pub fn engine(&self) -> &Engine {
+        self.session.engine()
+    }
+
+    /// Room in which `len` bytes always compress, whichever engine does it.
+    pub fn bound(&self, len: usize) -> usize {
+        self.format().bound(len)
+    }
+
+    /// Opens a channel for up to `depth` requests in flight, from 1 to 65536.
+    ///
+    /// ```
+    /// use wd_comp::{Buffer, Codec, Format, Request};
+    ///
+    /// let zstd = Codec::new(Format::Zstd)?;
+    /// let mut channel = zstd.channel(8)?;
+    /// let room = Buffer::with_capacity(zstd.bound(4096));
+    /// channel.submit(Request::compress(vec![0; 4096], room).tag(7))?;
+    /// let finished = channel.wait(8, |done| assert!(done.tag == 7 && done.result.is_ok()));
+    /// assert_eq!(finished, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn channel(&self, depth: usize) -> Result<Channel> {
+        self.session.channel(depth)
+    }
+}
+
+impl CodecBuilder {
+    /// The level, within [`Format::levels`].
+    pub fn level(mut self, level: i32) -> Self {
+        self.setup.level = level;
+        self
+    }
+
+    /// The engine, in place of the process's default one.
+    pub fn engine(mut self, engine: &Engine) -> Self {
+        self.engine = Some(engine.clone());
+        self
+    }
+
+    /// Checks the settings and makes the codec.
+    pub fn build(self) -> Result<Codec> {
+        let Self { mut setup, engine } = self;
+        setup.validate()?;
+        let engine = engine.map_or_else(Engine::shared, Ok)?;
+        setup.stream_threads = engine.threads();
+        Ok(Codec { session: engine.session(setup, builtin_drivers)? })
+    }
+}
+
+fn builtin_drivers() -> Vec<Box<dyn Driver<Compression>>> {
+    vec![
+        #[cfg(feature = "cpu")]
+        Box::new(wd_driver_cpu::Cpu),
+    ]
+}

@@ -1,0 +1,45 @@
+//! Standard compression through wd's scheduler: gzip, zlib, deflate, zstd and LZ4.
+//!
+//! ```
+//! use wd_comp::{Codec, Format};
+//!
+//! let gzip = Codec::new(Format::Gzip)?;
+//! let packed = gzip.compress(b"hello, hello, hello")?;
+//! assert_eq!(gzip.decompress(&packed)?, b"hello, hello, hello");
+//! # Ok::<(), wd_comp::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | compress a buffer and wait | [`Codec::compress`], [`Codec::compress_into`] |
+//! | keep many buffers in flight | [`Codec::channel`] |
+//! | compress a file or pipe on all cores | [`Codec::compress_stream`] |
+//! | read one of any size | [`detect`], [`Codec::decompress_stream`] |
+//! | choose threads, drivers or a policy | [`Engine::builder`], [`CodecBuilder::engine`] |
+#![forbid(unsafe_code)]
+
+mod block;
+mod chunked;
+mod codec;
+mod decoder;
+mod detect;
+mod framing;
+mod io;
+mod pipe;
+
+pub use codec::{Codec, CodecBuilder};
+pub use detect::{Detected, detect};
+pub use pipe::Summary;
+pub use wd_core::{
+    Buffer, Error, ErrorKind, Result,
+    comp::{Compression, Format},
+};
+pub use wd_sched::{Custody, Engine, EngineBuilder, Full, Policy, Stats, policy};
+
+/// A request to compress or decompress a buffer. Start from [`Request::compress`] or
+/// [`Request::decompress`].
+pub type Request = wd_core::Request<Compression>;
+/// A bounded set of compression requests in flight.
+pub type Channel = wd_sched::Channel<Compression>;
+/// A finished compression request.
+pub type Completion = wd_sched::Completion<Compression>;

@@ -1,0 +1,141 @@
+//! The compression operation: what `wd-comp` asks and compression drivers answer.
+
+mod format;
+
+pub use format::{Format, Sequel};
+
+use crate::{Buffer, Error, ErrorKind, Operation, Outcome, Request, Result};
+
+/// The compression operation.
+#[derive(Clone, Copy, Debug)]
+pub struct Compression;
+
+/// What all requests of one codec share.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Setup {
+    /// The format.
+    pub format: Format,
+    /// The level, within [`Format::levels`].
+    pub level: i32,
+    /// Threads that an encoder may use for one stream, where its format cannot be cut in chunks.
+    /// With 0 it works on the calling thread.
+    pub stream_threads: usize,
+}
+
+impl Setup {
+    /// The defaults for `format`.
+    pub fn new(format: Format) -> Self {
+        Self { format, level: format.default_level(), stream_threads: 0 }
+    }
+
+    /// Refuses settings that the format does not have.
+    pub fn validate(&self) -> Result<()> {
+        let (format, level, levels) = (self.format, self.level, self.format.levels());
+        if levels.contains(&level) {
+            return Ok(());
+        }
+        let (low, high) = levels.into_inner();
+        let message = format!("level {level} is outside {format}'s range of {low} to {high}");
+        Err(Error::with_message(ErrorKind::InvalidSetting, message))
+    }
+}
+
+/// What one request asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Task {
+    /// Compress all input into one whole stream.
+    Compress,
+    /// Decompress all input: every member or frame, by the rules of [`Format::sequel`].
+    Decompress,
+    /// Compress all input into a piece of a longer stream: no header, no trailer, no reference to
+    /// other pieces. Deflate data ends with an empty, non-final stored block and reports
+    /// [`Detail::checksum`]. LZ4 data is frame blocks of at most [`LZ4_CHUNK_BLOCK`] input bytes.
+    Chunk,
+    /// One step of decoding a stream. It stops at the end of a member or frame and reports
+    /// [`Detail::ended`]; the next step begins a new one.
+    Decode,
+    /// One step of encoding a stream.
+    Encode(Flush),
+}
+
+/// The most input that one LZ4 block of a [`Task::Chunk`] may hold.
+pub const LZ4_CHUNK_BLOCK: usize = 1 << 20;
+
+/// How much of its input an encoder must have written out after a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Flush {
+    /// As much as suits it.
+    None,
+    /// All, and the stream's end. Repeat the step until it reports [`Detail::ended`].
+    Finish,
+}
+
+/// What a compression request reports beside its byte counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Detail {
+    /// A chunk's own CRC-32 for gzip or Adler-32 for zlib, else 0.
+    pub checksum: u32,
+    /// Whether a stream step reached the end of a member or frame, with all output delivered.
+    pub ended: bool,
+}
+
+impl Operation for Compression {
+    type Setup = Setup;
+    type Task = Task;
+    type Detail = Detail;
+
+    const KINDS: &'static [Task] =
+        &[Task::Compress, Task::Decompress, Task::Chunk, Task::Decode, Task::Encode(Flush::None)];
+    const LANES: &'static [&'static str] = &["compress", "decompress"];
+
+    #[inline]
+    fn kind(task: Task) -> usize {
+        match task {
+            Task::Compress => 0,
+            Task::Decompress => 1,
+            Task::Chunk => 2,
+            Task::Decode => 3,
+            Task::Encode(_) => 4,
+        }
+    }
+
+    #[inline]
+    fn lane(task: Task) -> usize {
+        usize::from(matches!(task, Task::Decompress | Task::Decode))
+    }
+
+    #[inline]
+    fn may_leave_input(task: Task) -> bool {
+        matches!(task, Task::Decode | Task::Encode(_))
+    }
+}
+
+impl Outcome<Compression> {
+    /// The outcome of a [`Task::Chunk`].
+    pub fn chunk(consumed: usize, produced: usize, checksum: u32) -> Self {
+        Self { consumed, produced, detail: Detail { checksum, ended: false } }
+    }
+
+    /// The outcome of one step of a stream.
+    pub fn step(consumed: usize, produced: usize, ended: bool) -> Self {
+        Self { consumed, produced, detail: Detail { checksum: 0, ended } }
+    }
+}
+
+impl Request<Compression> {
+    /// A request to compress `src` into `dst`.
+    #[inline]
+    pub fn compress(src: impl Into<Buffer>, dst: impl Into<Buffer>) -> Self {
+        Self::new(Task::Compress, src, dst)
+    }
+
+    /// A request to decompress `src` into `dst`.
+    #[inline]
+    pub fn decompress(src: impl Into<Buffer>, dst: impl Into<Buffer>) -> Self {
+        Self::new(Task::Decompress, src, dst)
+    }
+}

@@ -1,0 +1,139 @@
+//! The queue shape: batches of jobs in, batches of results out.
+#![allow(unsafe_code)]
+
+use std::{fmt, os::fd::BorrowedFd};
+
+use super::{Call, Capabilities, StreamState};
+use crate::{Operation, Outcome, Result};
+
+/// A device that works by itself.
+pub trait QueueDevice<O: Operation>: Capabilities<O> {
+    /// Opens a queue for the tasks of `lane`, an index into [`Operation::LANES`].
+    fn open(&self, lane: usize) -> Result<Box<dyn Queue<O>>>;
+}
+
+/// One queue of a device. No method blocks, except [`quiesce`](Self::quiesce) for a bounded time.
+///
+/// An `Err` from `submit` or `reap` means that the queue is broken: the caller quiesces and drops
+/// it, and runs its jobs elsewhere. A job's own failure goes in [`Done::result`].
+///
+/// # Safety
+/// Neither the driver nor its device may touch a job's memory once `reap` has reported that job or
+/// `quiesce` has returned `true`. They never write a job's source, nor outside its destination.
+pub unsafe trait Queue<O: Operation>: Send {
+    /// How many jobs may be outstanding.
+    fn depth(&self) -> usize;
+
+    /// Starts all of `jobs`, with one doorbell.
+    ///
+    /// # Safety
+    /// No more than [`depth`](Self::depth) jobs may be outstanding. All that a job points to must
+    /// stay valid and untouched until `reap` reports it or `quiesce` returns `true`. Dropping the
+    /// queue proves nothing.
+    unsafe fn submit(&mut self, jobs: &[Job<O>]) -> Result<()>;
+
+    /// Writes finished jobs, in any order, to the start of `done`, and returns their number.
+    fn reap(&mut self, done: &mut [Done<O>]) -> Result<usize>;
+
+    /// Asks for a wake-up, and returns a descriptor that turns readable when there may be more to
+    /// reap. It is only a hint: the caller reaps once more before it sleeps, and sleeps with a
+    /// timeout. With `None` the caller naps briefly instead.
+    fn arm(&mut self) -> Option<BorrowedFd<'_>>;
+
+    /// Stops the queue for good. Returns `true` only with proof that no job's memory will be
+    /// touched again.
+    fn quiesce(&mut self) -> bool;
+}
+
+/// A request as a queue sees it.
+#[non_exhaustive]
+pub struct Job<O: Operation> {
+    /// Goes back unchanged in [`Done::tag`].
+    pub tag: u64,
+    /// The session's settings.
+    pub setup: *const O::Setup,
+    /// What to do.
+    pub task: O::Task,
+    /// The input.
+    pub src: *const [u8],
+    /// Room for the output.
+    pub dst: *mut [u8],
+    /// The driver's own state if the job is one step of a stream, else null.
+    pub stream: *mut StreamState,
+}
+
+// SAFETY: a job is only addresses. Following them is `unsafe`, and what they name is `Send`.
+unsafe impl<O: Operation> Send for Job<O> {}
+
+impl<O: Operation> Job<O> {
+    /// The job that does `call`. It does not keep the borrows alive.
+    #[inline]
+    pub fn new(tag: u64, call: Call<'_, O>) -> Self {
+        Self {
+            tag,
+            setup: call.setup,
+            task: call.task,
+            src: call.src,
+            dst: call.dst,
+            stream: call.stream.map_or(std::ptr::null_mut(), |state| state),
+        }
+    }
+
+    /// The job's memory as references.
+    ///
+    /// # Safety
+    /// The job must be outstanding for all of `'a`, and nothing else, the device included, may use
+    /// its destination or stream state meanwhile.
+    #[inline]
+    pub unsafe fn call<'a>(&self) -> Call<'a, O> {
+        // SAFETY: the submitter keeps an outstanding job's memory valid, and our caller has it alone.
+        unsafe {
+            Call {
+                setup: &*self.setup,
+                task: self.task,
+                src: &*self.src,
+                dst: &mut *self.dst,
+                stream: self.stream.as_mut(),
+            }
+        }
+    }
+}
+
+impl<O: Operation> Clone for Job<O> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<O: Operation> Copy for Job<O> {}
+
+impl<O: Operation> fmt::Debug for Job<O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Job({:#x}, {:?}, {} bytes)", self.tag, self.task, self.src.len())
+    }
+}
+
+/// A finished job.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Done<O: Operation> {
+    /// The job's tag.
+    pub tag: u64,
+    /// Its result. [`Unsupported`](crate::ErrorKind::Unsupported) and
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) send the job to another device.
+    pub result: Result<Outcome<O>>,
+}
+
+impl<O: Operation> Done<O> {
+    /// The report for the job with `tag`.
+    #[inline]
+    pub fn new(tag: u64, result: Result<Outcome<O>>) -> Self {
+        Self { tag, result }
+    }
+}
+
+impl<O: Operation> Default for Done<O> {
+    fn default() -> Self {
+        Self::new(0, Ok(Outcome::new(0, 0)))
+    }
+}

@@ -1,0 +1,139 @@
+//! The one error type of wd.
+
+use std::{fmt, io, sync::Arc};
+
+/// A result whose error is wd's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in classes that call for different remedies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The input is not valid in its format.
+    #[error("corrupt data")]
+    Corrupt,
+    /// The input ends before its stream does.
+    #[error("truncated data")]
+    Truncated,
+    /// The data decodes, but not to what its checksum or stored length says.
+    #[error("checksum mismatch")]
+    Checksum,
+    /// Something other than another stream follows the last one.
+    #[error("trailing data")]
+    TrailingData,
+    /// The stream needs a dictionary that was not given.
+    #[error("dictionary needed")]
+    DictionaryNeeded,
+    /// The output does not fit the buffer. The same request succeeds with more room.
+    #[error("output buffer too small")]
+    OutputFull,
+    /// A stated limit was passed.
+    #[error("limit exceeded")]
+    Limit,
+    /// A setting or argument is out of range.
+    #[error("invalid setting")]
+    InvalidSetting,
+    /// No engine offers what was asked for.
+    #[error("not supported")]
+    Unsupported,
+    /// A device is absent, busy or broken. This says nothing about the data.
+    #[error("device unavailable")]
+    Unavailable,
+    /// Reading or writing failed; see [`Error::io_error`].
+    #[error("I/O error")]
+    Io,
+}
+
+/// An [`ErrorKind`] and its cause in words. Per-request errors allocate nothing.
+#[derive(Clone)]
+pub struct Error {
+    kind: ErrorKind,
+    cause: &'static str,
+    detail: Option<Arc<Detail>>,
+}
+
+struct Detail {
+    message: String,
+    source: Option<io::Error>,
+}
+
+impl Error {
+    /// An error with a fixed cause.
+    pub const fn new(kind: ErrorKind, cause: &'static str) -> Self {
+        Self { kind, cause, detail: None }
+    }
+
+    /// An error whose cause is put into words at run time.
+    pub fn with_message(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let detail = Detail { message: message.into(), source: None };
+        Self { kind, cause: "", detail: Some(Arc::new(detail)) }
+    }
+
+    /// An error of the operating system, met while doing `action`.
+    pub fn from_io(kind: ErrorKind, action: impl fmt::Display, source: io::Error) -> Self {
+        let detail = Detail { message: format!("{action}: {source}"), source: Some(source) };
+        Self { kind, cause: "", detail: Some(Arc::new(detail)) }
+    }
+
+    /// The error for output that does not fit.
+    pub const fn output_full() -> Self {
+        Self::new(ErrorKind::OutputFull, "the result needs more room than was given")
+    }
+
+    /// The error for input that stops early.
+    pub const fn truncated() -> Self {
+        Self::new(ErrorKind::Truncated, "the input ends before the stream does")
+    }
+
+    /// The error for input that goes on after its last stream.
+    pub const fn trailing_data() -> Self {
+        Self::new(ErrorKind::TrailingData, "bytes that are no stream follow the last one")
+    }
+
+    /// The class of the error.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The cause in words, without the class.
+    pub fn cause(&self) -> &str {
+        self.detail.as_ref().map_or(self.cause, |detail| &detail.message)
+    }
+
+    /// The operating system's error, if there was one.
+    pub fn io_error(&self) -> Option<&io::Error> {
+        self.detail.as_ref()?.source.as_ref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            ErrorKind::Io => f.write_str(self.cause()),
+            kind => write!(f, "{kind}: {}", self.cause()),
+        }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}({:?})", self.kind, self.cause())
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        use ErrorKind::*;
+        let kind = match (error.io_error(), error.kind) {
+            (Some(source), _) => source.kind(),
+            (_, Truncated) => io::ErrorKind::UnexpectedEof,
+            (_, Corrupt | Checksum | TrailingData | DictionaryNeeded) => io::ErrorKind::InvalidData,
+            (_, InvalidSetting) => io::ErrorKind::InvalidInput,
+            (_, Unsupported) => io::ErrorKind::Unsupported,
+            _ => io::ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
+}

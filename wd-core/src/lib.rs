@@ -1,0 +1,25 @@
+//! What every part of wd shares: buffers, errors, operations and the traits that drivers implement.
+//!
+//! A driver depends on this crate alone. Programs normally start from an algorithm crate such as
+//! `wd-comp`, which re-exports what they need.
+//!
+//! ```
+//! use wd_core::{Buffer, Request, comp::Format};
+//!
+//! let page = Buffer::from(vec![7; 4096]);
+//! let room = Buffer::with_capacity(Format::Gzip.bound(page.len()));
+//! let request = Request::compress(page, room).tag(1);
+//! assert_eq!(request.src.len(), 4096);
+//! ```
+
+mod buffer;
+pub mod comp;
+pub mod driver;
+mod error;
+mod operation;
+mod request;
+
+pub use buffer::Buffer;
+pub use error::{Error, ErrorKind, Result};
+pub use operation::{Operation, Outcome};
+pub use request::Request;

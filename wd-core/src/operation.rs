@@ -1,0 +1,64 @@
+//! What the scheduler and the drivers must know about an algorithm.
+
+use std::fmt::Debug;
+
+/// A family of work that turns a source buffer into a destination buffer, such as compression.
+///
+/// The scheduler is generic over this trait, so a new algorithm needs no change to it.
+pub trait Operation: Debug + Sized + Send + Sync + 'static {
+    /// What all requests of one session share, such as format and level.
+    type Setup: Debug + Send + Sync;
+    /// What each request asks for.
+    type Task: Debug + Copy + Send + Sync;
+    /// What a finished request reports beside its byte counts.
+    type Detail: Debug + Copy + Default + Send + Sync;
+
+    /// One task of each kind. Devices are asked about these once per session, not per request.
+    const KINDS: &'static [Self::Task];
+    /// The names of the queue types. A hardware queue is opened for one of them.
+    const LANES: &'static [&'static str];
+
+    /// The index of `task`'s kind in [`KINDS`](Self::KINDS).
+    fn kind(task: Self::Task) -> usize;
+
+    /// The index in [`LANES`](Self::LANES) of the queue type that runs `task`.
+    fn lane(task: Self::Task) -> usize;
+
+    /// Whether success may leave input over. If not, a device that says so is wrong.
+    fn may_leave_input(task: Self::Task) -> bool;
+}
+
+/// The result of a request that succeeded.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Outcome<O: Operation> {
+    /// Bytes read from the source.
+    pub consumed: usize,
+    /// Bytes written to the destination.
+    pub produced: usize,
+    /// What the operation reports beyond that.
+    pub detail: O::Detail,
+}
+
+impl<O: Operation> Outcome<O> {
+    /// An outcome with the default detail.
+    #[inline]
+    pub fn new(consumed: usize, produced: usize) -> Self {
+        Self { consumed, produced, detail: O::Detail::default() }
+    }
+
+    /// Whether a device can truthfully report this for `task` on buffers of these sizes.
+    #[inline]
+    pub fn is_possible(&self, task: O::Task, src_len: usize, dst_len: usize) -> bool {
+        self.produced <= dst_len
+            && (self.consumed == src_len || (self.consumed < src_len && O::may_leave_input(task)))
+    }
+}
+
+impl<O: Operation> Clone for Outcome<O> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<O: Operation> Copy for Outcome<O> {}

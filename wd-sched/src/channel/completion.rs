@@ -1,0 +1,47 @@
+//! What comes back from a channel.
+
+use std::fmt;
+
+use wd_core::{Buffer, Operation, Outcome, Request, Result};
+
+/// A finished request. Each accepted request yields exactly one.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Completion<O: Operation> {
+    /// The request's tag.
+    pub tag: u64,
+    /// How it went.
+    pub result: Result<Outcome<O>>,
+    /// The input.
+    pub src: Buffer,
+    /// The output; empty after an error.
+    pub dst: Buffer,
+    /// Whether these are the buffers that the request brought.
+    pub custody: Custody,
+    /// The driver that ran it, or `"none"` if none did.
+    pub engine: &'static str,
+    /// The [id](crate::Context::id) of the context that ran it.
+    pub context: Option<usize>,
+}
+
+/// What became of a request's buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Custody {
+    /// They are back.
+    Returned,
+    /// A failed device may still use them. These are new ones, with the same input and capacities.
+    Replaced,
+}
+
+/// A request that a full channel refused. Poll, then submit it again.
+#[derive(Debug)]
+pub struct Full<O: Operation>(pub Request<O>);
+
+impl<O: Operation> fmt::Display for Full<O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the channel is full")
+    }
+}
+
+impl<O: Operation> std::error::Error for Full<O> {}

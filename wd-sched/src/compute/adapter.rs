@@ -1,0 +1,112 @@
+//! The queue shape, made from the compute shape.
+#![allow(unsafe_code)]
+
+use std::{
+    os::fd::BorrowedFd,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    thread,
+};
+
+use crossbeam_queue::ArrayQueue;
+use wd_core::{
+    Error, ErrorKind, Operation, Outcome, Result,
+    driver::{Compute, Done, Job, Queue},
+};
+
+use super::{Stock, Workers, workers::Crew};
+use crate::wake::{Bell, NAP};
+
+const DEPTH: usize = 256;
+
+pub(crate) struct Adapter<O: Operation> {
+    shelves: Arc<Shelves<O>>,
+    crew: Arc<Crew>,
+    outstanding: usize,
+}
+
+/// The part that workers and helpers see.
+struct Shelves<O: Operation> {
+    compute: Arc<dyn Compute<O>>,
+    waiting: ArrayQueue<Job<O>>,
+    finished: ArrayQueue<Done<O>>,
+    bell: Bell,
+}
+
+impl<O: Operation> Adapter<O> {
+    pub(crate) fn new(compute: Arc<dyn Compute<O>>, workers: &Workers) -> Self {
+        let (waiting, finished) = (ArrayQueue::new(DEPTH), ArrayQueue::new(DEPTH));
+        let shelves = Arc::new(Shelves { compute, waiting, finished, bell: Bell::default() });
+        Self { crew: workers.serve(shelves.clone()), shelves, outstanding: 0 }
+    }
+
+    pub(crate) fn stock(&self) -> Arc<dyn Stock> {
+        self.shelves.clone()
+    }
+}
+
+impl<O: Operation> Stock for Shelves<O> {
+    fn has_work(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    fn run_one(&self) -> bool {
+        let Some(job) = self.waiting.pop() else { return false };
+        // SAFETY: the job is outstanding until it is pushed below, and only this thread popped it.
+        let call = unsafe { job.call() };
+        let possible =
+            |outcome: &Outcome<O>| outcome.is_possible(job.task, job.src.len(), job.dst.len());
+        // One bad job fails alone; it must not take the queue out of service.
+        let result = match catch_unwind(AssertUnwindSafe(|| self.compute.run(call))) {
+            Ok(Ok(outcome)) if !possible(&outcome) => {
+                Err(Error::new(ErrorKind::Unavailable, "the driver reported impossible lengths"))
+            }
+            Ok(result) => result,
+            Err(_) => Err(Error::new(ErrorKind::Unavailable, "the driver panicked")),
+        };
+        let pushed = self.finished.push(Done::new(job.tag, result));
+        assert!(pushed.is_ok(), "no more jobs finish than were outstanding");
+        self.bell.ring();
+        true
+    }
+}
+
+// SAFETY: a job's memory is used only inside `run_one`, before the job can be reaped, and
+// `quiesce` waits for every job that has begun.
+unsafe impl<O: Operation> Queue<O> for Adapter<O> {
+    fn depth(&self) -> usize {
+        DEPTH
+    }
+
+    unsafe fn submit(&mut self, jobs: &[Job<O>]) -> Result<()> {
+        for job in jobs {
+            let pushed = self.shelves.waiting.push(*job);
+            assert!(pushed.is_ok(), "no more jobs are submitted than the queue holds");
+        }
+        self.outstanding += jobs.len();
+        self.crew.announce(self.outstanding);
+        Ok(())
+    }
+
+    fn reap(&mut self, done: &mut [Done<O>]) -> Result<usize> {
+        let finished = std::iter::from_fn(|| self.shelves.finished.pop());
+        let count = done.iter_mut().zip(finished).map(|(place, job)| *place = job).count();
+        self.outstanding -= count;
+        Ok(count)
+    }
+
+    fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+        self.shelves.bell.arm()
+    }
+
+    fn quiesce(&mut self) -> bool {
+        while self.outstanding > 0 {
+            if self.shelves.waiting.pop().is_some() || self.shelves.finished.pop().is_some() {
+                self.outstanding -= 1;
+            } else {
+                thread::sleep(NAP);
+            }
+        }
+        true
+    }
+}

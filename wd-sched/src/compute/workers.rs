@@ -1,0 +1,181 @@
+//! The threads that run compute devices' jobs.
+//!
+//! A thread that waits for a result runs jobs too. While one does, the last worker stands by, so
+//! that the number of busy threads stays at what was asked for.
+
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering, fence},
+    },
+    thread::{self, JoinHandle, Thread},
+    time::{Duration, Instant},
+};
+
+use arc_swap::ArcSwap;
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+
+use crate::wake::SPIN;
+
+/// Jobs that a worker takes from one queue before it turns to the next.
+const BATCH: usize = 16;
+/// How long the last worker stands by after a waiting thread has helped.
+const STANDBY: Duration = Duration::from_millis(4);
+
+/// Jobs that any thread may run.
+pub(crate) trait Stock: Send + Sync {
+    fn has_work(&self) -> bool;
+    /// Returns whether there was a job.
+    fn run_one(&self) -> bool;
+}
+
+/// Owns the threads; dropping it ends them.
+pub(crate) struct Workers(Arc<Crew>);
+
+pub(crate) struct Crew {
+    stocks: ArcSwap<Vec<Arc<dyn Stock>>>,
+    seats: Box<[Seat]>,
+    handles: Mutex<Vec<JoinHandle<()>>>,
+    help: CachePadded<Help>,
+    closing: AtomicBool,
+}
+
+#[derive(Default)]
+struct Seat {
+    /// Running, spinning or standing by: it will look for work without being told.
+    awake: AtomicBool,
+    thread: OnceLock<Thread>,
+}
+
+#[derive(Default)]
+struct Help {
+    now: AtomicUsize,
+    lately: AtomicBool,
+}
+
+impl Workers {
+    pub(crate) fn new(threads: usize) -> Self {
+        Self(Arc::new(Crew {
+            stocks: ArcSwap::default(),
+            seats: (0..threads).map(|_| Seat::default()).collect(),
+            handles: Mutex::default(),
+            help: CachePadded::default(),
+            closing: AtomicBool::new(false),
+        }))
+    }
+
+    pub(super) fn serve(&self, stock: Arc<dyn Stock>) -> Arc<Crew> {
+        self.0
+            .stocks
+            .rcu(|stocks| stocks.iter().cloned().chain([stock.clone()]).collect::<Vec<_>>());
+        self.0.clone()
+    }
+
+    /// Runs one job of `stock` on this thread, if there is one.
+    pub(crate) fn help(&self, stock: &dyn Stock) -> bool {
+        struct Helping<'a>(&'a Help);
+        impl Drop for Helping<'_> {
+            fn drop(&mut self) {
+                self.0.lately.store(true, Ordering::Relaxed);
+                self.0.now.fetch_sub(1, Ordering::Relaxed);
+            }
+        }
+        if !stock.has_work() {
+            return false;
+        }
+        self.0.help.now.fetch_add(1, Ordering::Relaxed);
+        let _helping = Helping(&self.0.help);
+        stock.run_one()
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        self.0.closing.store(true, Ordering::SeqCst);
+        for handle in self.0.handles.lock().drain(..) {
+            handle.thread().unpark();
+            if handle.join().is_err() {
+                log::error!("a worker thread panicked");
+            }
+        }
+    }
+}
+
+impl Crew {
+    /// Sees to it that one worker is awake for each of `jobs`, as far as there are seats.
+    pub(super) fn announce(self: &Arc<Self>, jobs: usize) {
+        // Pairs with the fence in `sleep`: we see the worker asleep, or it sees the jobs.
+        fence(Ordering::SeqCst);
+        for (index, seat) in self.seats.iter().enumerate().take(jobs) {
+            if !seat.awake.load(Ordering::Relaxed) && !seat.awake.swap(true, Ordering::AcqRel) {
+                match seat.thread.get() {
+                    Some(thread) => thread.unpark(),
+                    None => self.start(index),
+                }
+            }
+        }
+    }
+
+    #[cold]
+    fn start(self: &Arc<Self>, index: usize) {
+        let crew = self.clone();
+        let builder = thread::Builder::new().name(format!("wd-worker-{index}"));
+        match builder.spawn(move || crew.work(index)) {
+            Ok(handle) => self.handles.lock().push(handle),
+            Err(error) => {
+                // Waiting threads still get the work done, and the next request tries again.
+                log::warn!("cannot start a worker thread: {error}");
+                self.seats[index].awake.store(false, Ordering::Release);
+            }
+        }
+    }
+
+    fn work(&self, index: usize) {
+        let seat = &self.seats[index];
+        seat.thread.get_or_init(thread::current);
+        let is_last = index + 1 == self.seats.len();
+        let mut idle_since = None;
+        while !self.closing.load(Ordering::Relaxed) {
+            if is_last && self.is_helped() {
+                self.help.lately.store(false, Ordering::Relaxed);
+                thread::park_timeout(STANDBY);
+            } else if self.run_round(is_last) {
+                idle_since = None;
+            } else if idle_since.get_or_insert_with(Instant::now).elapsed() < SPIN {
+                std::hint::spin_loop();
+            } else {
+                self.sleep(seat);
+                idle_since = None;
+            }
+        }
+    }
+
+    fn is_helped(&self) -> bool {
+        self.help.now.load(Ordering::Relaxed) > 0 || self.help.lately.load(Ordering::Relaxed)
+    }
+
+    fn run_round(&self, yields_to_helpers: bool) -> bool {
+        let mut worked = false;
+        for stock in self.stocks.load().iter() {
+            for _ in 0..BATCH {
+                if (yields_to_helpers && self.is_helped()) || !stock.run_one() {
+                    break;
+                }
+                worked = true;
+            }
+        }
+        worked
+    }
+
+    fn sleep(&self, seat: &Seat) {
+        seat.awake.store(false, Ordering::Release);
+        fence(Ordering::SeqCst);
+        if self.stocks.load().iter().any(|stock| stock.has_work()) {
+            seat.awake.store(true, Ordering::Relaxed);
+        }
+        while !seat.awake.load(Ordering::Acquire) && !self.closing.load(Ordering::SeqCst) {
+            thread::park();
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Sleeping on descriptors, and waking a sleeper only if there is one.
+#![allow(unsafe_code)]
+
+use std::{
+    os::fd::{AsFd, BorrowedFd, RawFd},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering, fence},
+    },
+    time::Duration,
+};
+
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+/// How long a thread spins before it sleeps: about the cost of being woken.
+pub(crate) const SPIN: Duration = Duration::from_micros(60);
+/// The sleep of a thread that nothing will wake.
+pub(crate) const NAP: Duration = Duration::from_micros(100);
+/// The longest sleep with work outstanding. A device's descriptor is only a hint.
+pub(crate) const LONGEST_SLEEP: Duration = Duration::from_millis(20);
+
+/// A descriptor that costs a system call to ring only while someone listens.
+#[derive(Default)]
+pub(crate) struct Bell {
+    armed: AtomicBool,
+    event: OnceLock<EventFd>,
+}
+
+impl Bell {
+    /// Starts listening. Check the condition once more after this, before sleeping. `None` means
+    /// that the process is out of descriptors.
+    pub(crate) fn arm(&self) -> Option<BorrowedFd<'_>> {
+        if self.event.get().is_none() {
+            let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK).ok()?;
+            self.event.get_or_init(|| event);
+        }
+        let event = self.event.get()?;
+        // Fails only if there was nothing to clear.
+        let _ = event.read();
+        self.armed.store(true, Ordering::Release);
+        fence(Ordering::SeqCst);
+        Some(event.as_fd())
+    }
+
+    pub(crate) fn disarm(&self) {
+        self.armed.store(false, Ordering::Relaxed);
+    }
+
+    /// Call after making the condition true.
+    #[inline]
+    pub(crate) fn ring(&self) {
+        fence(Ordering::SeqCst);
+        if self.armed.load(Ordering::Relaxed)
+            && self.armed.swap(false, Ordering::Acquire)
+            && let Some(event) = self.event.get()
+        {
+            // Fails only if the counter is full, and then the descriptor is readable anyway.
+            let _ = event.write(1);
+        }
+    }
+}
+
+/// The descriptors of one sleep. They are raw because another thread may close a broken queue
+/// meanwhile, which at worst ends the sleep early.
+pub(crate) struct Watchlist {
+    fds: Vec<libc::pollfd>,
+    blind: bool,
+}
+
+impl Watchlist {
+    pub(crate) fn with_capacity(capacity: usize) -> Self {
+        Self { fds: Vec::with_capacity(capacity), blind: false }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.fds.clear();
+        self.blind = false;
+    }
+
+    /// `None` stands for a source that cannot wake us.
+    pub(crate) fn add(&mut self, fd: Option<RawFd>) {
+        match fd {
+            Some(fd) => self.fds.push(libc::pollfd { fd, events: libc::POLLIN, revents: 0 }),
+            None => self.blind = true,
+        }
+    }
+
+    /// Sleeps until a descriptor is readable, a signal arrives or `timeout` has passed.
+    pub(crate) fn sleep(&mut self, timeout: Option<Duration>) {
+        let timeout = if self.blind { Some(timeout.map_or(NAP, |t| t.min(NAP))) } else { timeout };
+        let timeout = timeout.map(|timeout| libc::timespec {
+            tv_sec: timeout.as_secs().try_into().unwrap_or(libc::time_t::MAX),
+            tv_nsec: timeout.subsec_nanos().into(),
+        });
+        let timeout = timeout.as_ref().map_or(std::ptr::null(), |timeout| timeout);
+        let (fds, count) = (self.fds.as_mut_ptr(), self.fds.len() as libc::nfds_t);
+        // SAFETY: the array and the timeout outlive the call. Any result just ends the sleep.
+        unsafe { libc::ppoll(fds, count, timeout, std::ptr::null()) };
+    }
+}
