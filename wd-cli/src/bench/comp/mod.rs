@@ -1,0 +1,73 @@
+//! `wd bench comp`.
+
+mod measure;
+mod report;
+mod sample;
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::Args;
+use report::{FormatReport, Report};
+use sample::Sample;
+use wd_comp::{Codec, Format};
+
+use super::output::OutputArgs;
+use crate::{
+    engine::EngineArgs,
+    formats::{self, FORMATS},
+    problem::Result,
+};
+
+const BLOCK_SIZES: [usize; 2] = [4 << 10, 64 << 10];
+/// Three for each block size, and one for the stream.
+const TIMINGS_PER_FORMAT: usize = 3 * BLOCK_SIZES.len() + 1;
+
+#[derive(Debug, Args)]
+pub struct CompArgs {
+    /// Data to measure on, up to 16 MiB in all [default: built-in synthetic text]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Formats to measure, separated by commas [default: all]
+    #[arg(long, value_parser = formats::parser(), ignore_case = true, value_delimiter = ',')]
+    format: Vec<Format>,
+    /// Roughly how long to run
+    #[arg(long, default_value = "10", value_parser = parse_seconds)]
+    seconds: Duration,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub fn run(args: &CompArgs) -> Result<()> {
+    args.engine.run(|engine| {
+        let sample =
+            if args.files.is_empty() { Sample::synthetic() } else { Sample::read(&args.files)? };
+        let formats = if args.format.is_empty() { &FORMATS[..] } else { &args.format };
+        let time = args.seconds.div_f64((formats.len() * TIMINGS_PER_FORMAT) as f64);
+        let measured = formats.iter().map(|&format| {
+            measure_format(&Codec::builder(format).engine(engine).build()?, &sample.bytes, time)
+        });
+        args.output.print(&Report {
+            formats: measured.collect::<Result<_>>()?,
+            threads: engine.threads(),
+            data_bytes: sample.bytes.len(),
+            data: sample.label,
+        })
+    })
+}
+
+fn measure_format(codec: &Codec, data: &[u8], time: Duration) -> Result<FormatReport> {
+    let blocks = BLOCK_SIZES.iter().map(|&size| measure::blocks(codec, data, size, time));
+    Ok(FormatReport {
+        format: codec.format().name(),
+        level: codec.level(),
+        blocks: blocks.collect::<Result<_>>()?,
+        stream: measure::stream(codec, data, time)?,
+    })
+}
+
+fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.filter(|time| !time.is_zero()).ok_or("expected a number above 0")
+}

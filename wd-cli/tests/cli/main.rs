@@ -1,0 +1,9 @@
+//! Runs the real `wd` binary in temporary directories.
+
+mod bench;
+mod failures;
+mod files;
+mod flags;
+mod round_trips;
+mod sandbox;
+mod stock_tools;
