@@ -1,0 +1,28 @@
+"""Instruction counts."""
+
+import re
+from pathlib import Path
+
+from .errors import BenchError
+from .process import Command, output_of, require
+
+
+def instructions_per_request(workload: Command, requests: int, scratch: Path) -> float:
+    """The slope between two request counts, which cancels start-up and warm-up."""
+    few, many = (_count([*workload, "--requests", n], scratch) for n in (requests, 2 * requests))
+    return (many - few) / requests
+
+
+def version() -> str:
+    return output_of([require("valgrind"), "--version"]).strip()
+
+
+def _count(command: Command, scratch: Path) -> int:
+    profile = scratch / "callgrind.out"
+    output_of(
+        [require("valgrind"), "--tool=callgrind", f"--callgrind-out-file={profile}", *command]
+    )
+    total = re.search(r"^summary: (\d+)", profile.read_text(), re.MULTILINE)
+    if total is None:
+        raise BenchError("callgrind wrote no instruction count")
+    return int(total[1])

@@ -1,0 +1,37 @@
+"""What a suite is, and what it is given."""
+
+import argparse
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .corpus import Corpus
+from .report import Report
+
+THREADS = 2
+
+
+@dataclass(frozen=True)
+class Bench:
+    corpus: Corpus
+    peers: Mapping[str, Path]
+    scratch: Path
+    options: argparse.Namespace
+
+
+@dataclass(frozen=True)
+class Count:
+    """A command-line option that takes a positive number."""
+
+    flag: str
+    default: int
+    help: str
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    summary: str
+    run: Callable[[Bench], Report]
+    peers: Sequence[str] = ()
+    counts: Sequence[Count] = ()

@@ -1,0 +1,5 @@
+"""Every suite."""
+
+from . import async_rate, files, idle, instructions
+
+SUITES = (files.SUITE, instructions.SUITE, async_rate.SUITE, idle.SUITE)

@@ -1,0 +1,61 @@
+"""The instructions that wd adds to a request."""
+
+from itertools import product
+from pathlib import Path
+
+from .. import callgrind, cargo
+from ..process import Command, output_of
+from ..report import Report, Row, Target
+from ..suite import Bench, Suite
+
+SYNC_LIMIT = 200
+PAGE_SIZE = 4096
+PAGES = 32
+# Whole passes over the pages, so that both request counts see the same mix.
+SYNC_REQUESTS = 4 * PAGES
+
+SUBMIT_POLL_LIMIT = 200
+BATCH = 32
+CONTEXTS = (1, 8)
+SUBMIT_POLL_REQUESTS = 1024 * BATCH
+
+
+def run(bench: Bench) -> Report:
+    workload = cargo.build_workload()
+    report = Report(
+        settings={"page_size": PAGE_SIZE, "pages": PAGES, "batch": BATCH},
+        versions={"valgrind": callgrind.version()},
+    )
+    _add_sync_calls(report, bench, workload)
+    _add_submit_poll(report, bench, workload)
+    return report
+
+
+def _add_sync_calls(report: Report, bench: Bench, workload: Path) -> None:
+    pages = bench.scratch / "pages"
+    pages.write_bytes(b"".join(bench.corpus.pages(PAGES, PAGE_SIZE)))
+
+    def cost(route: str, *case: str) -> float:
+        command: Command = [workload, "sync", route, *case, pages, "--page-size", PAGE_SIZE]
+        return callgrind.instructions_per_request(command, SYNC_REQUESTS, bench.scratch)
+
+    rows: list[Row] = []
+    formats = output_of([workload, "formats"]).split()
+    for name, direction in product(formats, ("compress", "decompress")):
+        wd, direct = cost("wd", name, direction), cost("direct", name, direction)
+        rows.append({"format": name, "direction": direction, "wd": wd, "direct": direct})
+        figure = f"{name} {direction}: instructions added"
+        report.targets.append(Target(figure, wd - direct, "at most", SYNC_LIMIT))
+    report.tables["sync"] = rows
+
+
+def _add_submit_poll(report: Report, bench: Bench, workload: Path) -> None:
+    """Counts the whole loop: the scheduler, the null driver and the callback."""
+    for contexts in CONTEXTS:
+        command: Command = [workload, "submit-poll", "--contexts", contexts, "--batch", BATCH]
+        cost = callgrind.instructions_per_request(command, SUBMIT_POLL_REQUESTS, bench.scratch)
+        figure = f"submit and poll, contexts={contexts}: instructions"
+        report.targets.append(Target(figure, cost, "at most", SUBMIT_POLL_LIMIT))
+
+
+SUITE = Suite("instructions", "instructions per request, counted by callgrind", run)

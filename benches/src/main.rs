@@ -1,0 +1,34 @@
+//! Workloads that `run.py` measures. Each checks its own results.
+
+mod direct;
+mod idle;
+mod null_queue;
+mod submit_poll;
+mod sync_calls;
+
+use clap::Parser;
+use wd_comp::Format;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Parser)]
+enum Workload {
+    /// Print the name of every format.
+    Formats,
+    /// Make sync calls, through wd or straight to the codec library.
+    Sync(sync_calls::Options),
+    /// Submit and poll batches on a driver that does nothing.
+    SubmitPoll(submit_poll::Options),
+    /// Print the CPU seconds that an engine uses while it has no work.
+    Idle(idle::Options),
+}
+
+fn main() -> Result<()> {
+    match Workload::parse() {
+        Workload::Formats => Format::ALL.iter().for_each(|format| println!("{format}")),
+        Workload::Sync(options) => sync_calls::run(&options)?,
+        Workload::SubmitPoll(options) => submit_poll::run(&options)?,
+        Workload::Idle(options) => println!("{}", idle::cpu_time(&options)?.as_secs_f64()),
+    }
+    Ok(())
+}
