@@ -41,9 +41,10 @@ impl Sample {
         let words: Vec<_> = (0..VOCABULARY).map(|_| word()).collect();
         let mut bytes = Vec::new();
         while bytes.len() < SYNTHETIC_BYTES {
-            // As in prose, a word's frequency is inverse to its rank.
-            let rank = (VOCABULARY as f64).powf(random.f64()) as usize;
-            bytes.extend_from_slice(&words[rank - 1]);
+            // As in prose, a word's frequency is about inverse to its rank. `powf` would make
+            // every start of `wd` load libm.
+            let commonest = VOCABULARY >> random.u32(..VOCABULARY.ilog2());
+            bytes.extend_from_slice(&words[random.usize(..commonest)]);
             bytes.push(if random.u8(..12) == 0 { b'\n' } else { b' ' });
         }
         bytes.truncate(SYNTHETIC_BYTES);
