@@ -1,0 +1,7 @@
+//! The scheduler on an operation of the tests' own, which shows that it needs to know none.
+
+mod broken_queues;
+mod channels;
+mod policies;
+mod toy;
+mod workers;
