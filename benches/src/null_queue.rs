@@ -48,9 +48,10 @@ unsafe impl Queue<Compression> for NullQueue {
 
     fn reap(&mut self, done: &mut [Done<Compression>]) -> Result<usize> {
         let count = done.len().min(self.tags_and_lengths.len());
-        for (report, (tag, len)) in done.iter_mut().zip(self.tags_and_lengths.drain(..count)) {
+        for (report, &(tag, len)) in done.iter_mut().zip(&self.tags_and_lengths) {
             *report = Done::new(tag, Ok(Outcome::new(len, 0)));
         }
+        self.tags_and_lengths.drain(..count);
         Ok(count)
     }
 

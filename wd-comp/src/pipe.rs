@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use wd_core::comp::{Flush, Task};
+use wd_core::comp::Task;
 use wd_sched::Stream;
 
 use crate::{
@@ -76,10 +76,10 @@ impl Codec {
     ) -> Result<()> {
         let (mut stream, mut room) = (Stream::default(), vec![0; CHUNK]);
         loop {
-            let flush = if chunk.len() < CHUNK { Flush::Finish } else { Flush::None };
+            let task = if chunk.len() < CHUNK { Task::Finish } else { Task::Encode };
             let mut rest = &chunk[..];
-            while !rest.is_empty() || flush == Flush::Finish {
-                let step = self.session.step(&mut stream, Task::Encode(flush), rest, &mut room)?;
+            while !rest.is_empty() || task == Task::Finish {
+                let step = self.session.step(&mut stream, task, rest, &mut room)?;
                 rest = &rest[step.consumed..];
                 sink.put(&room[..step.produced])?;
                 if step.detail.ended {

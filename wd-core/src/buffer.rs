@@ -1,36 +1,49 @@
 //! Memory that a request owns while an engine works on it.
+#![allow(unsafe_code)]
 
 use std::{
     fmt,
+    mem::ManuallyDrop,
     ops::{Deref, DerefMut},
+    ptr::NonNull,
+    slice,
 };
 
 /// Owned bytes at a fixed address: `len` bytes of content within `capacity` bytes of room.
 ///
 /// As a source a buffer offers its content. As a destination it offers its whole capacity, and
 /// comes back with its length set to what was written.
-#[derive(Default)]
 pub struct Buffer {
-    room: Vec<u8>,
+    /// `capacity` initialised bytes, from a vector of that capacity.
+    start: NonNull<u8>,
     len: usize,
+    capacity: usize,
 }
+
+// SAFETY: a buffer owns its bytes, as a vector does.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
 
 impl Buffer {
     /// An empty buffer with `capacity` bytes of room.
     pub fn with_capacity(capacity: usize) -> Self {
-        Self { room: vec![0; capacity], len: 0 }
+        let mut buffer = Self::from(vec![0; capacity]);
+        buffer.len = 0;
+        buffer
     }
 
     /// The size of the room.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.room.len()
+        self.capacity
     }
 
     /// The whole room, to fill before [`set_len`](Self::set_len).
     #[inline]
     pub fn room_mut(&mut self) -> &mut [u8] {
-        &mut self.room
+        // SAFETY: we own that many initialised bytes.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.capacity) }
     }
 
     /// Makes the first `len` bytes of the room the content.
@@ -39,23 +52,40 @@ impl Buffer {
     /// If `len` exceeds the capacity.
     #[inline]
     pub fn set_len(&mut self, len: usize) {
-        assert!(len <= self.capacity(), "length beyond the buffer's capacity");
+        assert!(len <= self.capacity, "length beyond the buffer's capacity");
         self.len = len;
     }
 
     /// The content as a vector, without a copy.
-    pub fn into_vec(mut self) -> Vec<u8> {
-        self.room.truncate(self.len);
-        self.room
+    pub fn into_vec(self) -> Vec<u8> {
+        let buffer = ManuallyDrop::new(self);
+        // SAFETY: these are a vector's parts, and the buffer will not be dropped.
+        unsafe { Vec::from_raw_parts(buffer.start.as_ptr(), buffer.len, buffer.capacity) }
+    }
+}
+
+impl Drop for Buffer {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: these are a vector's parts, and nothing uses them afterwards.
+        drop(unsafe { Vec::from_raw_parts(self.start.as_ptr(), 0, self.capacity) });
+    }
+}
+
+impl Default for Buffer {
+    fn default() -> Self {
+        Vec::new().into()
     }
 }
 
 /// The vector's content becomes the content, and its capacity the room.
 impl From<Vec<u8>> for Buffer {
-    fn from(mut room: Vec<u8>) -> Self {
-        let len = room.len();
-        room.resize(room.capacity(), 0);
-        Self { room, len }
+    fn from(vector: Vec<u8>) -> Self {
+        let (len, capacity) = (vector.len(), vector.capacity());
+        let mut vector = ManuallyDrop::new(vector);
+        vector.resize(capacity, 0);
+        let start = NonNull::new(vector.as_mut_ptr()).expect("a vector's pointer is never null");
+        Self { start, len, capacity }
     }
 }
 
@@ -70,14 +100,16 @@ impl Deref for Buffer {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.room[..self.len]
+        // SAFETY: the length never exceeds the initialised capacity.
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 }
 
 impl DerefMut for Buffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.room[..self.len]
+        // SAFETY: as in `deref`.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }
 }
 

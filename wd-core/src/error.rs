@@ -8,6 +8,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What went wrong, in classes that call for different remedies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
+// A whole word leaves no padding in a result, which then moves in a few instructions.
+#[repr(u64)]
 pub enum ErrorKind {
     /// The input is not valid in its format.
     #[error("corrupt data")]

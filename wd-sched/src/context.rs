@@ -1,6 +1,6 @@
 //! A context as policies and statistics see it.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 
 use crossbeam_utils::CachePadded;
 use wd_core::driver::DeviceInfo;
@@ -16,10 +16,6 @@ pub enum Mode {
     Async,
 }
 
-/// The load word counts requests in these low bits and bytes above them.
-const COUNT_BITS: u32 = 20;
-const COUNT_MASK: u64 = (1 << COUNT_BITS) - 1;
-
 /// One way into a device, opened for one mode and one type of work.
 #[derive(Debug)]
 pub struct Context {
@@ -28,12 +24,23 @@ pub struct Context {
     mode: Mode,
     lane: &'static str,
     depth: usize,
-    up: AtomicBool,
-    load: CachePadded<AtomicU64>,
+    /// The depth while it is in service, else 0.
+    admits: AtomicUsize,
+    load: CachePadded<Load>,
     pub(crate) counters: Counters,
 }
 
+#[derive(Debug, Default)]
+struct Load {
+    requests: AtomicUsize,
+    /// Negative for a moment if a batch is reaped before its bytes are added.
+    bytes: AtomicI64,
+}
+
 impl Context {
+    /// The depth of a context whose calls run on the caller's thread.
+    pub(crate) const UNQUEUED: usize = usize::MAX;
+
     pub(crate) fn new(
         id: usize,
         device: DeviceInfo,
@@ -41,9 +48,9 @@ impl Context {
         lane: &'static str,
         depth: usize,
     ) -> Self {
-        let counters = Counters::new(if depth == usize::MAX { Counters::SHARDS } else { 1 });
-        let (up, load) = (AtomicBool::new(true), CachePadded::default());
-        Self { id, device, mode, lane, depth, up, load, counters }
+        let counters = Counters::new(if depth == Self::UNQUEUED { Counters::SHARDS } else { 1 });
+        let (admits, load) = (AtomicUsize::new(depth), CachePadded::default());
+        Self { id, device, mode, lane, depth, admits, load, counters }
     }
 
     /// Its number within the engine.
@@ -77,38 +84,68 @@ impl Context {
     /// The requests in its queue. Calls that run on the caller's thread are never queued.
     #[inline]
     pub fn in_flight(&self) -> usize {
-        (self.load.load(Ordering::Relaxed) & COUNT_MASK) as usize
+        self.load.requests.load(Ordering::Relaxed)
     }
 
     /// The input bytes of those requests.
     #[inline]
     pub fn queued_bytes(&self) -> u64 {
-        self.load.load(Ordering::Relaxed) >> COUNT_BITS
+        self.load.bytes.load(Ordering::Relaxed).max(0) as u64
     }
 
     /// Whether it is in service.
     #[inline]
     pub fn is_up(&self) -> bool {
-        self.up.load(Ordering::Relaxed)
+        self.admits.load(Ordering::Relaxed) > 0
+    }
+
+    /// Whether it is in service and not full.
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.in_flight() < self.admits.load(Ordering::Relaxed)
     }
 
     pub(crate) fn set_up(&self, up: bool) {
-        self.up.store(up, Ordering::Relaxed);
+        self.admits.store(if up { self.depth } else { 0 }, Ordering::Relaxed);
     }
 
-    /// Takes a place in the queue, if there is one.
+    /// Takes up to `wanted` places in the queue, and returns how many there were.
     #[inline]
-    pub(crate) fn reserve(&self, bytes: usize) -> bool {
-        let before = self.load.fetch_add((bytes as u64) << COUNT_BITS | 1, Ordering::Acquire);
-        let admitted = ((before & COUNT_MASK) as usize) < self.depth;
-        if !admitted {
-            self.release(1, bytes as u64);
+    pub(crate) fn reserve(&self, wanted: usize) -> usize {
+        let admits = self.admits.load(Ordering::Relaxed);
+        let mut held = self.in_flight();
+        loop {
+            let granted = wanted.min(admits.saturating_sub(held));
+            if granted == 0 {
+                return 0;
+            }
+            let requests = &self.load.requests;
+            match requests.compare_exchange_weak(
+                held,
+                held + granted,
+                Ordering::Acquire,
+                Ordering::Relaxed,
+            ) {
+                Ok(_) => return granted,
+                Err(now) => held = now,
+            }
         }
-        admitted
     }
 
+    /// Takes one place for a request of `bytes`, if there is one.
     #[inline]
-    pub(crate) fn release(&self, requests: u64, bytes: u64) {
-        self.load.fetch_sub(bytes << COUNT_BITS | requests, Ordering::Release);
+    pub(crate) fn reserve_one(&self, bytes: usize) -> bool {
+        let granted = self.reserve(1) == 1;
+        if granted {
+            self.load.bytes.fetch_add(bytes as i64, Ordering::Relaxed);
+        }
+        granted
+    }
+
+    /// Gives places back, with a negative `requests`, and accounts for bytes.
+    #[inline]
+    pub(crate) fn adjust_load(&self, requests: isize, bytes: i64) {
+        self.load.requests.fetch_add(requests as usize, Ordering::Release);
+        self.load.bytes.fetch_add(bytes, Ordering::Relaxed);
     }
 }

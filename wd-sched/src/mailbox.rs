@@ -17,7 +17,7 @@ pub(crate) enum Verdict<O: Operation> {
 
 /// The return address of a channel or a sync call.
 pub(crate) struct Mailbox<O: Operation> {
-    letters: Mutex<Vec<(u32, Verdict<O>)>>,
+    letters: Mutex<Vec<(usize, Verdict<O>)>>,
     has_letters: AtomicBool,
     pub(crate) bell: Bell,
 }
@@ -31,20 +31,20 @@ impl<O: Operation> Mailbox<O> {
         }
     }
 
-    pub(crate) fn post(&self, slot: u32, verdict: Verdict<O>) {
+    pub(crate) fn post(&self, token: usize, verdict: Verdict<O>) {
         let mut letters = self.letters.lock();
-        letters.push((slot, verdict));
+        letters.push((token, verdict));
         self.has_letters.store(true, Ordering::Relaxed);
         drop(letters);
         self.bell.ring();
     }
 
     #[inline]
-    pub(crate) fn collect(&self, mut receive: impl FnMut(u32, Verdict<O>)) {
+    pub(crate) fn collect(&self, mut receive: impl FnMut(usize, Verdict<O>)) {
         if self.has_letters.load(Ordering::Relaxed) {
             let mut letters = self.letters.lock();
             self.has_letters.store(false, Ordering::Relaxed);
-            letters.drain(..).for_each(|(slot, verdict)| receive(slot, verdict));
+            letters.drain(..).for_each(|(token, verdict)| receive(token, verdict));
         }
     }
 }

@@ -82,7 +82,7 @@ impl<O: Operation> Pool<O> {
                     let (queue, stock) = match (&self.devices[device], mode) {
                         (Device::Compute(compute), Mode::Sync) => {
                             let (context, backend) =
-                                (describe(usize::MAX), Backend::Inline(compute.clone()));
+                                (describe(Context::UNQUEUED), Backend::Inline(compute.clone()));
                             self.ports.push(Port { context, backend, device, lane });
                             continue;
                         }

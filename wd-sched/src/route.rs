@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use wd_core::{Error, ErrorKind, Operation, driver::Device};
 
 use crate::{
-    Mode,
+    Context, Mode,
     policy::{Candidates, Placement, Policy},
-    pool::{Backend, Pool},
+    pool::Pool,
 };
 
 /// The contexts for one kind of task in one mode, worked out once per session.
@@ -18,8 +18,9 @@ pub(crate) struct Route {
 
 /// The contexts for one range of input lengths.
 pub(crate) struct Band {
-    longest: usize,
-    pub(crate) candidates: Candidates,
+    shortest: usize,
+    pub(crate) longest: usize,
+    candidates: Candidates,
     /// For each candidate, its index in the pool.
     ports: Vec<usize>,
     /// The port that takes over what another could not do.
@@ -28,7 +29,7 @@ pub(crate) struct Band {
 
 /// Where a request goes.
 pub(crate) enum Place {
-    /// To this port, where a place is now reserved.
+    /// To this port, where a place is now reserved if it has a ring.
     Port(usize),
     /// Nowhere yet: every context in service is full.
     Busy,
@@ -50,7 +51,9 @@ impl Route {
         let mut edges: Vec<usize> = edges.flatten().chain([usize::MAX]).collect();
         edges.sort_unstable();
         edges.dedup();
+        let mut next_shortest = 0;
         let band = |longest: usize| {
+            let shortest = std::mem::replace(&mut next_shortest, longest.wrapping_add(1));
             let eligible = |&port: &usize| {
                 let port = &pool.ports[port];
                 (port.context.mode(), port.lane) == (mode, O::lane(task))
@@ -61,7 +64,7 @@ impl Route {
                 |&port: &usize| matches!(pool.devices[pool.ports[port].device], Device::Compute(_));
             let contexts = ports.iter().map(|&port| pool.ports[port].context.clone()).collect();
             let fallback = ports.iter().copied().rfind(is_compute);
-            Band { longest, candidates: Candidates::new(contexts), ports, fallback }
+            Band { shortest, longest, candidates: Candidates::new(contexts), ports, fallback }
         };
         Self { bands: edges.into_iter().map(band).collect() }
     }
@@ -110,50 +113,62 @@ impl Band {
     }
 
     #[inline]
-    pub(crate) fn place<O: Operation>(
-        &self,
-        pool: &Pool<O>,
-        policy: &dyn Policy,
-        request: &Placement,
-    ) -> Place {
-        let mut chosen = match self.ports.len() {
-            0 => return Place::Nowhere,
-            1 => 0,
+    pub(crate) fn lengths(&self) -> Lengths {
+        Lengths { shortest: self.shortest, span: self.longest - self.shortest }
+    }
+
+    #[inline(always)]
+    pub(crate) fn place(&self, policy: &dyn Policy, request: &Placement) -> Place {
+        let chosen = match self.candidates.len() {
+            0 | 1 => 0,
             _ => policy.choose(request, &self.candidates),
         };
-        if chosen >= self.ports.len() {
-            chosen %= self.ports.len();
-        }
-        match reserve(pool, self.ports[chosen], request.bytes) {
-            placed @ Place::Port(_) => placed,
-            _ => self.place_after(pool, chosen, request.bytes),
+        match self.candidates.get(chosen) {
+            Some(context) if admit(context, request.bytes) => Place::Port(self.ports[chosen]),
+            _ => self.place_from(chosen, request.bytes),
         }
     }
 
-    /// The first candidate with room, starting after `chosen`.
+    /// The first candidate with room, counting from `chosen`.
     #[cold]
-    fn place_after<O: Operation>(&self, pool: &Pool<O>, chosen: usize, bytes: usize) -> Place {
-        let (before, after) = self.ports.split_at(chosen + 1);
-        let mut outcome = Place::Nowhere;
-        for &port in after.iter().chain(before) {
-            match reserve(pool, port, bytes) {
-                Place::Nowhere => {}
-                Place::Busy => outcome = Place::Busy,
-                placed => return placed,
-            }
+    fn place_from(&self, chosen: usize, bytes: usize) -> Place {
+        let count = self.candidates.len();
+        let mut order = (0..count).map(|step| (chosen % count + step) % count);
+        match order.find(|&index| admit(&self.candidates[index], bytes)) {
+            Some(index) => Place::Port(self.ports[index]),
+            None if self.candidates.iter().any(|context| context.is_up()) => Place::Busy,
+            None => Place::Nowhere,
         }
-        outcome
     }
 }
 
-#[inline]
-pub(crate) fn reserve<O: Operation>(pool: &Pool<O>, port: usize, bytes: usize) -> Place {
-    let target = &pool.ports[port];
-    match target.backend {
-        Backend::Inline(_) => Place::Port(port),
-        Backend::Ring(_) if !target.context.is_up() => Place::Nowhere,
-        Backend::Ring(_) if target.context.reserve(bytes) => Place::Port(port),
-        Backend::Ring(_) => Place::Busy,
+/// A range of input lengths, in the form that is quickest to test.
+#[derive(Clone, Copy)]
+pub(crate) struct Lengths {
+    shortest: usize,
+    span: usize,
+}
+
+impl Lengths {
+    #[inline(always)]
+    pub(crate) fn covers(self, len: usize) -> bool {
+        len.wrapping_sub(self.shortest) <= self.span
+    }
+}
+
+#[inline(always)]
+fn admit(context: &Context, bytes: usize) -> bool {
+    context.depth() == Context::UNQUEUED || context.reserve_one(bytes)
+}
+
+impl Place {
+    /// Where a request goes that only `port` may run.
+    pub(crate) fn at<O: Operation>(pool: &Pool<O>, port: usize, bytes: usize) -> Self {
+        match &pool.ports[port].context {
+            context if admit(context, bytes) => Self::Port(port),
+            context if context.is_up() => Self::Busy,
+            _ => Self::Nowhere,
+        }
     }
 }
 

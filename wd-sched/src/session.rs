@@ -5,7 +5,12 @@ use std::{fmt, sync::Arc};
 use parking_lot::Mutex;
 use wd_core::{Error, ErrorKind, Operation, Result};
 
-use crate::{Channel, Engine, Mode, pool::Pool, route::Route, sync_call::Booth};
+use crate::{
+    Channel, Engine, Mode,
+    pool::Pool,
+    route::Route,
+    sync_call::{Booth, Shortcut},
+};
 
 /// What an algorithm crate runs its requests through. Clones are cheap, and any number of threads
 /// may share one.
@@ -15,6 +20,7 @@ pub(crate) struct Shared<O: Operation> {
     /// Apart from the rest, so that it can outlive the session if a device never lets go.
     pub(crate) setup: Arc<O::Setup>,
     /// By kind of task.
+    pub(crate) shortcuts: Vec<Option<Shortcut<O>>>,
     pub(crate) sync_routes: Vec<Route>,
     pub(crate) async_routes: Vec<Route>,
     pub(crate) idle_booths: Mutex<Vec<Booth<O>>>,
@@ -31,8 +37,17 @@ impl<O: Operation> Session<O> {
         if sync_routes.iter().chain(&async_routes).all(Route::is_empty) {
             return Err(nothing_serves(&pool));
         }
+        let shortcuts = sync_routes.iter().map(|route| Shortcut::on(route, &pool)).collect();
         let (setup, idle_booths) = (Arc::new(setup), Mutex::default());
-        Ok(Self(Arc::new(Shared { setup, sync_routes, async_routes, idle_booths, pool, engine })))
+        Ok(Self(Arc::new(Shared {
+            setup,
+            shortcuts,
+            sync_routes,
+            async_routes,
+            idle_booths,
+            pool,
+            engine,
+        })))
     }
 
     /// The settings.

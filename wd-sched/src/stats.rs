@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
-use wd_core::{Operation, Outcome, Result, driver::DeviceInfo};
+use wd_core::driver::DeviceInfo;
 
 use crate::{Context, Mode, this_thread};
 
@@ -22,18 +22,6 @@ pub struct Totals {
 }
 
 impl Totals {
-    #[inline]
-    pub(crate) fn count<O: Operation>(&mut self, result: &Result<Outcome<O>>) {
-        self.requests += 1;
-        match result {
-            Ok(outcome) => {
-                self.bytes_in += outcome.consumed as u64;
-                self.bytes_out += outcome.produced as u64;
-            }
-            Err(_) => self.errors += 1,
-        }
-    }
-
     fn add(&mut self, other: &Self) {
         self.requests += other.requests;
         self.errors += other.errors;
@@ -116,14 +104,21 @@ impl Counters {
     }
 
     #[inline]
-    pub(crate) fn add(&self, totals: &Totals) {
-        let shard = &self.0[this_thread::seed() & (self.0.len() - 1)];
-        shard.requests.fetch_add(totals.requests, Relaxed);
-        shard.bytes_in.fetch_add(totals.bytes_in, Relaxed);
-        shard.bytes_out.fetch_add(totals.bytes_out, Relaxed);
-        if totals.errors > 0 {
-            shard.errors.fetch_add(totals.errors, Relaxed);
-        }
+    fn shard(&self) -> &Shard {
+        &self.0[this_thread::seed() & (self.0.len() - 1)]
+    }
+
+    #[inline]
+    pub(crate) fn add_successes(&self, requests: u64, bytes_in: u64, bytes_out: u64) {
+        let shard = self.shard();
+        shard.requests.fetch_add(requests, Relaxed);
+        shard.bytes_in.fetch_add(bytes_in, Relaxed);
+        shard.bytes_out.fetch_add(bytes_out, Relaxed);
+    }
+
+    pub(crate) fn add_error(&self) {
+        self.shard().requests.fetch_add(1, Relaxed);
+        self.shard().errors.fetch_add(1, Relaxed);
     }
 
     fn read(&self) -> Totals {

@@ -15,12 +15,12 @@ use wd_core::{
 };
 
 use crate::{
-    Context, Mode, Session, Totals,
+    Context, Mode, Session,
     mailbox::{Mailbox, Verdict},
     policy::Placement,
-    pool::Backend,
-    ring::Ring,
-    route::{self, Band, Place},
+    pool::{Backend, Pool},
+    ring::{Errand, Ring},
+    route::{self, Place, Route},
     this_thread,
     wake::{LONGEST_SLEEP, NAP, SPIN, Watchlist},
 };
@@ -37,6 +37,26 @@ pub struct Stream {
     failure: Option<Error>,
 }
 
+/// Where short inputs go when there is no choice to make and no queue on the way.
+pub(crate) struct Shortcut<O: Operation> {
+    longest: usize,
+    context: Arc<Context>,
+    compute: Arc<dyn Compute<O>>,
+}
+
+impl<O: Operation> Shortcut<O> {
+    pub(crate) fn on(route: &Route, pool: &Pool<O>) -> Option<Self> {
+        let band = route.band(0);
+        let port = &pool.ports[band.only_port()?];
+        let Backend::Inline(compute) = &port.backend else { return None };
+        Some(Self {
+            longest: band.longest,
+            context: port.context.clone(),
+            compute: compute.clone(),
+        })
+    }
+}
+
 /// What a caller needs to wait on a ring. A device works on the staging buffers and never on the
 /// caller's slices, so the call can return even if the device hangs.
 pub(crate) struct Booth<O: Operation> {
@@ -48,16 +68,14 @@ pub(crate) struct Booth<O: Operation> {
 
 impl<O: Operation> Session<O> {
     /// Runs `task` and waits for it. CPU work runs on this thread.
-    #[inline]
+    #[inline(always)]
     pub fn call(&self, task: O::Task, src: &[u8], dst: &mut [u8]) -> Result<Outcome<O>> {
-        let band = self.0.sync_routes[O::kind(task)].band(src.len());
-        if let Some(port) = band.only_port()
-            && let port = &self.0.pool.ports[port]
-            && let Backend::Inline(compute) = &port.backend
-        {
-            return run_inline(&port.context, &**compute, Call::new(self.setup(), task, src, dst));
+        match &self.0.shortcuts[O::kind(task)] {
+            Some(Shortcut { longest, context, compute }) if src.len() <= *longest => {
+                run_inline(context, &**compute, Call::new(self.setup(), task, src, dst))
+            }
+            _ => self.call_anywhere(task, src, dst, None).1,
         }
-        self.call_anywhere(band, task, src, dst, None).1
     }
 
     /// Runs the next step of `stream`. After an error, every later step gives the same error.
@@ -74,13 +92,9 @@ impl<O: Operation> Session<O> {
         let identity = Arc::as_ptr(&self.0).addr();
         let state = Some(&mut stream.state);
         let (port, result) = match stream.home {
-            None => {
-                let band = self.0.sync_routes[O::kind(task)].band(src.len());
-                self.call_anywhere(band, task, src, dst, state)
-            }
+            None => self.call_anywhere(task, src, dst, state),
             Some((session, port)) if session == identity && port < self.0.pool.ports.len() => {
-                let result = match wait_for_place(|| route::reserve(&self.0.pool, port, src.len()))
-                {
+                let result = match wait_for_place(|| Place::at(&self.0.pool, port, src.len())) {
                     Some(_) => self.run_on(port, task, src, dst, state),
                     None => Err(Error::new(ErrorKind::Unavailable, "the stream's device is gone")),
                 };
@@ -99,19 +113,20 @@ impl<O: Operation> Session<O> {
     }
 
     /// Returns the port that had the last word, with the result.
+    #[inline(never)]
     fn call_anywhere(
         &self,
-        band: &Band,
         task: O::Task,
         src: &[u8],
         dst: &mut [u8],
         mut state: Option<&mut Box<StreamState>>,
     ) -> (usize, Result<Outcome<O>>) {
         let pool = &*self.0.pool;
+        let band = self.0.sync_routes[O::kind(task)].band(src.len());
         let turn = this_thread::next_turn(O::lane(task));
         let request = Placement { bytes: src.len(), mode: Mode::Sync, turn };
         loop {
-            let place = || band.place(pool, &***self.0.engine.0.policy.load(), &request);
+            let place = || band.place(&***self.0.engine.0.policy.load(), &request);
             let Some(port) = wait_for_place(place) else {
                 return (0, Err(self.0.sync_routes[O::kind(task)].refusal(pool, src.len())));
             };
@@ -170,9 +185,10 @@ impl<O: Operation> Session<O> {
         let mut call =
             Call::new(&**setup, task, &booth.src, &mut booth.dst.room_mut()[..dst.len()]);
         call.stream = lent_state.as_deref_mut();
-        // SAFETY: `lent` owns all that the job points to, and is not dropped unless the verdict
-        // says that the device has let go.
-        unsafe { ring.submit(&booth.mailbox, &mut [Job::new(0, call)]) };
+        let mut errand = Some(Errand { job: Job::new(0, call), token: 0 });
+        // SAFETY: `lent` owns the mailbox and all that the job points to, and is not dropped unless
+        // the verdict says that the device has let go.
+        unsafe { ring.submit(&booth.mailbox, 1, &mut errand, Option::take) };
         let result = match booth.await_verdict(ring) {
             Verdict::Finished(result) => result,
             Verdict::Lost { cause, held: false } => Err(cause),
@@ -204,21 +220,26 @@ fn wait_for_place(place: impl Fn() -> Place) -> Option<usize> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn run_inline<O: Operation>(
     context: &Context,
     compute: &dyn Compute<O>,
     call: Call<'_, O>,
 ) -> Result<Outcome<O>> {
     let (task, src_len, dst_len) = (call.task, call.src.len(), call.dst.len());
-    let mut result = compute.run(call);
-    if result.as_ref().is_ok_and(|outcome| !outcome.is_possible(task, src_len, dst_len)) {
-        result = Err(Error::new(ErrorKind::Unavailable, "the driver reported impossible lengths"));
+    match compute.run(call) {
+        Ok(outcome) if outcome.is_possible(task, src_len, dst_len) => {
+            context.counters.add_successes(1, outcome.consumed as u64, outcome.produced as u64);
+            Ok(outcome)
+        }
+        failure => Err(note_failure(context, failure.err())),
     }
-    let mut totals = Totals::default();
-    totals.count(&result);
-    context.counters.add(&totals);
-    result
+}
+
+#[cold]
+fn note_failure(context: &Context, error: Option<Error>) -> Error {
+    context.counters.add_error();
+    error.unwrap_or(Error::new(ErrorKind::Unavailable, "the driver reported impossible lengths"))
 }
 
 impl<O: Operation> Booth<O> {
@@ -239,8 +260,8 @@ impl<O: Operation> Booth<O> {
 
     #[inline]
     fn look(&self, ring: &Ring<O>) -> Option<Verdict<O>> {
-        let mut found = None;
-        ring.reap(&self.mailbox, |_, verdict| found = Some(verdict));
+        let own = ring.reap(&self.mailbox, |own: &mut Option<_>, _, outcome| *own = Some(outcome));
+        let mut found = own.map(|outcome| Verdict::Finished(Ok(outcome)));
         self.mailbox.collect(|_, verdict| found = Some(verdict));
         found
     }

@@ -25,40 +25,57 @@ thread_local! {
     static CODECS: RefCell<Codecs> = RefCell::default();
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn run(mut call: Call<'_, Compression>) -> Result<Outcome<Compression>> {
-    match CODECS.try_with(|codecs| codecs.borrow_mut().run(&mut call)) {
-        Ok(result) => result,
-        // The caller is a destructor of a thread that has already dropped ours.
-        Err(_) => Codecs::default().run(&mut call),
+    if !matches!(call.task, Task::Compress | Task::Decompress) {
+        return run_any(&mut call);
+    }
+    let mut result = Ok(0);
+    match CODECS.try_with(|codecs| result = codecs.borrow_mut().whole(&mut call)) {
+        Ok(()) => result.map(|produced| Outcome::new(call.src.len(), produced)),
+        Err(_) => run_any(&mut call),
     }
 }
 
+#[inline(never)]
+fn run_any(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
+    let mut run = |codecs: &mut Codecs| match call.task {
+        Task::Compress | Task::Decompress => Ok(Outcome::new(call.src.len(), codecs.whole(call)?)),
+        Task::Chunk => codecs.chunk(call),
+        _ => step(call),
+    };
+    // A thread's destructors may call us after it has dropped its codecs.
+    let result = CODECS.try_with(|codecs| run(&mut codecs.borrow_mut()));
+    result.unwrap_or_else(|_| run(&mut Codecs::default()))
+}
+
 impl Codecs {
-    #[inline]
-    fn run(&mut self, call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
+    #[inline(always)]
+    fn whole(&mut self, call: &mut Call<'_, Compression>) -> Result<usize> {
         let (setup, src, dst) = (call.setup, call.src, &mut *call.dst);
-        let produced = match (call.task, setup.format) {
-            (Task::Compress, Format::Zstd) => self.zstd.compress(setup, src, dst),
-            (Task::Compress, Format::Lz4) => self.lz4.compress_frame(setup, src, dst),
-            (Task::Compress, Format::Lz4Block) => self.lz4.compress_block(setup, src, dst),
-            (Task::Compress, _) => self.deflate.compress(setup, src, dst),
-            (Task::Decompress, Format::Zstd) => self.zstd.decompress(setup, src, dst),
-            (Task::Decompress, Format::Lz4) => self.lz4.decompress_frames(src, dst),
-            (Task::Decompress, Format::Lz4Block) => lz4::decompress_block(src, dst),
-            (Task::Decompress, _) => self.deflate.decompress(setup, src, dst),
-            (Task::Chunk, Format::Lz4) => self.lz4.compress_chunk(setup, src, dst),
-            (Task::Chunk, format) if format.is_deflate() => {
-                return self.deflate.compress_chunk(setup, src, dst);
-            }
-            _ => return step(call),
-        }?;
-        Ok(Outcome::new(src.len(), produced))
+        match (call.task == Task::Compress, setup.format) {
+            (true, Format::Zstd) => self.zstd.compress(setup, src, dst),
+            (true, Format::Lz4) => self.lz4.compress_frame(setup, src, dst),
+            (true, Format::Lz4Block) => self.lz4.compress_block(setup, src, dst),
+            (true, _) => self.deflate.compress(setup, src, dst),
+            (false, Format::Zstd) => self.zstd.decompress(setup, src, dst),
+            (false, Format::Lz4) => self.lz4.decompress_frames(src, dst),
+            (false, Format::Lz4Block) => lz4::decompress_block(src, dst),
+            (false, _) => self.deflate.decompress(setup, src, dst),
+        }
+    }
+
+    fn chunk(&mut self, call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
+        let (setup, src, dst) = (call.setup, call.src, &mut *call.dst);
+        match setup.format {
+            Format::Lz4 => Ok(Outcome::new(src.len(), self.lz4.compress_chunk(setup, src, dst)?)),
+            format if format.is_deflate() => self.deflate.compress_chunk(setup, src, dst),
+            _ => Err(NOT_OFFERED),
+        }
     }
 }
 
 /// Runs one step of a stream, whose state travels with it and not with the thread.
-#[inline(never)]
 fn step(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
     let setup = call.setup;
     let Some(state) = call.stream.as_deref_mut() else {
@@ -76,8 +93,8 @@ fn step(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
             })?;
             decoder.step(call.src, call.dst)
         }
-        (Task::Encode(flush), Format::Zstd) => {
-            state.get_or_create(|| zstd::Encoder::new(setup))?.step(call.src, call.dst, flush)
+        (task @ (Task::Encode | Task::Finish), Format::Zstd) => {
+            state.get_or_create(|| zstd::Encoder::new(setup))?.step(call.src, call.dst, task)
         }
         _ => Err(NOT_OFFERED),
     }

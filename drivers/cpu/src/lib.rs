@@ -48,7 +48,7 @@ impl Capabilities<Compression> for Cpu {
             Task::Compress | Task::Decompress => true,
             Task::Chunk => format.is_deflate() || format == Format::Lz4,
             Task::Decode => format != Format::Lz4Block,
-            Task::Encode(_) => format == Format::Zstd,
+            Task::Encode | Task::Finish => format == Format::Zstd,
             _ => false,
         };
         let longest = match (format, task) {

@@ -2,7 +2,7 @@
 
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
-    comp::{Compression, Flush, Format, Setup},
+    comp::{Compression, Format, Setup, Task},
 };
 use zstd_safe::{
     CCtx, CParameter, DCtx, ErrorCode, InBuffer, OutBuffer, ResetDirective,
@@ -88,15 +88,15 @@ impl Encoder {
         &mut self,
         src: &[u8],
         dst: &mut [u8],
-        flush: Flush,
+        task: Task,
     ) -> Result<Outcome<Compression>> {
-        let directive = match flush {
-            Flush::Finish => ZSTD_EndDirective::ZSTD_e_end,
+        let directive = match task {
+            Task::Finish => ZSTD_EndDirective::ZSTD_e_end,
             _ => ZSTD_EndDirective::ZSTD_e_continue,
         };
         let (mut input, mut output) = (InBuffer::around(src), OutBuffer::around(dst));
         let held = self.0.compress_stream2(&mut output, &mut input, directive).map_err(classify)?;
-        let ended = flush == Flush::Finish && held == 0 && input.pos() == src.len();
+        let ended = task == Task::Finish && held == 0 && input.pos() == src.len();
         Ok(Outcome::step(input.pos(), output.pos(), ended))
     }
 }

@@ -56,22 +56,14 @@ pub enum Task {
     /// One step of decoding a stream. It stops at the end of a member or frame and reports
     /// [`Detail::ended`]; the next step begins a new one.
     Decode,
-    /// One step of encoding a stream.
-    Encode(Flush),
+    /// One step of encoding a stream. The encoder may hold output back.
+    Encode,
+    /// A last step of encoding a stream. Repeat it until it reports [`Detail::ended`].
+    Finish,
 }
 
 /// The most input that one LZ4 block of a [`Task::Chunk`] may hold.
 pub const LZ4_CHUNK_BLOCK: usize = 1 << 20;
-
-/// How much of its input an encoder must have written out after a step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Flush {
-    /// As much as suits it.
-    None,
-    /// All, and the stream's end. Repeat the step until it reports [`Detail::ended`].
-    Finish,
-}
 
 /// What a compression request reports beside its byte counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -89,18 +81,12 @@ impl Operation for Compression {
     type Detail = Detail;
 
     const KINDS: &'static [Task] =
-        &[Task::Compress, Task::Decompress, Task::Chunk, Task::Decode, Task::Encode(Flush::None)];
+        &[Task::Compress, Task::Decompress, Task::Chunk, Task::Decode, Task::Encode, Task::Finish];
     const LANES: &'static [&'static str] = &["compress", "decompress"];
 
     #[inline]
     fn kind(task: Task) -> usize {
-        match task {
-            Task::Compress => 0,
-            Task::Decompress => 1,
-            Task::Chunk => 2,
-            Task::Decode => 3,
-            Task::Encode(_) => 4,
-        }
+        task as usize
     }
 
     #[inline]
@@ -110,7 +96,7 @@ impl Operation for Compression {
 
     #[inline]
     fn may_leave_input(task: Task) -> bool {
-        matches!(task, Task::Decode | Task::Encode(_))
+        matches!(task, Task::Decode | Task::Encode | Task::Finish)
     }
 }
 

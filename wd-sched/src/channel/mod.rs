@@ -1,6 +1,9 @@
 //! Asynchronous requests: submit, then poll.
 
 mod completion;
+mod delivery;
+mod list;
+mod slot;
 mod table;
 mod waiting;
 
@@ -8,7 +11,7 @@ use std::{
     fmt,
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicU64, AtomicUsize, Ordering},
     },
     time::{Duration, Instant},
 };
@@ -44,6 +47,8 @@ pub struct Poller<O: Operation> {
 struct Shared<O: Operation> {
     table: Mutex<Table<O>>,
     mailbox: Arc<Mailbox<O>>,
+    /// Requests ever handed to a callback.
+    delivered: AtomicU64,
     submitters: AtomicUsize,
     session: Session<O>,
 }
@@ -54,7 +59,8 @@ impl<O: Operation> Channel<O> {
         let mailbox = Arc::new(Mailbox::new(depth));
         let waiter = Waiter::new(session.0.pool.ports.len());
         let table = Mutex::new(Table::new(session.clone(), mailbox.clone(), depth));
-        let shared = Arc::new(Shared { table, mailbox, submitters: AtomicUsize::new(1), session });
+        let (delivered, submitters) = (AtomicU64::new(0), AtomicUsize::new(1));
+        let shared = Arc::new(Shared { table, mailbox, delivered, submitters, session });
         Ok(Self { submitter: Submitter(shared.clone()), poller: Poller { shared, waiter } })
     }
 
@@ -81,7 +87,7 @@ impl<O: Operation> Channel<O> {
     #[inline]
     pub fn wait(&mut self, budget: usize, callback: impl FnMut(Completion<O>)) -> usize {
         self.poller.waiter.wait(&self.poller.shared, None, || false);
-        self.poller.deliver(budget, callback)
+        self.poller.shared.deliver(budget, callback)
     }
 
     /// Like [`wait`](Self::wait), but gives up after `timeout`, and does not help.
@@ -92,7 +98,7 @@ impl<O: Operation> Channel<O> {
         callback: impl FnMut(Completion<O>),
     ) -> usize {
         self.poller.waiter.wait(&self.poller.shared, Instant::now().checked_add(timeout), || false);
-        self.poller.deliver(budget, callback)
+        self.poller.shared.deliver(budget, callback)
     }
 
     /// Requests accepted and not yet handed to a callback.
@@ -112,10 +118,7 @@ impl<O: Operation> Submitter<O> {
     #[inline]
     pub fn submit(&self, request: Request<O>) -> Result<(), Full<O>> {
         let mut table = self.0.table.lock();
-        if table.room() == 0 {
-            return Err(Full(request));
-        }
-        table.accept(request);
+        table.accept(request, self.0.delivered()).map_err(Full)?;
         table.dispatch();
         drop(table);
         self.0.mailbox.bell.ring();
@@ -126,8 +129,7 @@ impl<O: Operation> Submitter<O> {
     /// context. Returns their number; the rest stay in the vector.
     pub fn submit_batch(&self, requests: &mut Vec<Request<O>>) -> usize {
         let mut table = self.0.table.lock();
-        let accepted = table.room().min(requests.len());
-        requests.drain(..accepted).for_each(|request| table.accept(request));
+        let accepted = table.accept_batch(requests, self.0.delivered());
         table.dispatch();
         drop(table);
         self.0.mailbox.bell.ring();
@@ -144,14 +146,14 @@ impl<O: Operation> Poller<O> {
     #[inline]
     pub fn poll(&mut self, budget: usize, callback: impl FnMut(Completion<O>)) -> usize {
         self.shared.table.lock().advance();
-        self.deliver(budget, callback)
+        self.shared.deliver(budget, callback)
     }
 
     /// Like [`poll`](Self::poll), but waits for at least one completion, and meanwhile helps with
     /// CPU work. Returns 0 once nothing is in flight and every [`Submitter`] is dropped.
     pub fn wait(&mut self, budget: usize, callback: impl FnMut(Completion<O>)) -> usize {
         self.waiter.wait(&self.shared, None, || self.shared.has_submitters());
-        self.deliver(budget, callback)
+        self.shared.deliver(budget, callback)
     }
 
     /// Like [`wait`](Self::wait), but gives up after `timeout`, and does not help.
@@ -163,25 +165,22 @@ impl<O: Operation> Poller<O> {
     ) -> usize {
         let deadline = Instant::now().checked_add(timeout);
         self.waiter.wait(&self.shared, deadline, || self.shared.has_submitters());
-        self.deliver(budget, callback)
+        self.shared.deliver(budget, callback)
     }
 
     /// Requests accepted and not yet handed to a callback.
     pub fn in_flight(&self) -> usize {
-        self.shared.table.lock().in_flight()
-    }
-
-    #[inline]
-    fn deliver(&mut self, budget: usize, mut callback: impl FnMut(Completion<O>)) -> usize {
-        for delivered in 0..budget {
-            let Some(completion) = self.shared.table.lock().take_ready() else { return delivered };
-            callback(completion);
-        }
-        budget
+        self.shared.table.lock().in_flight(self.shared.delivered())
     }
 }
 
 impl<O: Operation> Shared<O> {
+    /// Read it with the table locked.
+    #[inline]
+    fn delivered(&self) -> u64 {
+        self.delivered.load(Ordering::Relaxed)
+    }
+
     fn has_submitters(&self) -> bool {
         self.submitters.load(Ordering::Acquire) > 0
     }
@@ -191,9 +190,9 @@ impl<O: Operation> Drop for Shared<O> {
     fn drop(&mut self) {
         let mut waiter = Waiter::new(0);
         loop {
-            let table = self.table.get_mut();
-            table.discard_waiting();
-            if table.in_flight() == 0 {
+            self.table.get_mut().fail_backlog();
+            self.deliver(usize::MAX, drop);
+            if self.table.lock().in_flight(self.delivered()) == 0 {
                 return;
             }
             waiter.wait(self, None, || false);

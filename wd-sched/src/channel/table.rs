@@ -1,300 +1,401 @@
-//! A channel's fixed table of requests, and each one's way from backlog to ring to ready.
+//! Moves a channel's slots from free to backlog, into a ring, to ready and back to free.
+//!
+//! Slots on `free` are empty, those on `ready` are ready, and all others are filled.
 #![allow(unsafe_code)]
 
-use std::{collections::VecDeque, mem, sync::Arc};
+use std::{
+    mem::{self, ManuallyDrop},
+    sync::Arc,
+};
 
 use wd_core::{
-    Buffer, Error, Operation, Outcome, Request, Result,
+    Error, ErrorKind, Operation, Request,
     driver::{Call, Job},
 };
 
-use super::{Completion, Custody};
+use super::{
+    delivery::ROUND,
+    list::{Item, List},
+    slot::{NOWHERE, Origin, Slot},
+};
 use crate::{
     Mode, Session,
     mailbox::{Mailbox, Verdict},
     policy::Placement,
-    route::{self, Place},
-    this_thread,
+    ring::Errand,
+    route::{self, Band, Place},
+    session, this_thread,
 };
 
-const NO_PORT: u32 = u32::MAX;
-/// Jobs per doorbell, at most.
-const SUBMIT_BATCH: usize = 64;
-
 pub(super) struct Table<O: Operation> {
-    session: Session<O>,
-    mailbox: Arc<Mailbox<O>>,
-    slots: Slots<O>,
-    /// By port: how many of our requests it holds.
-    outstanding: Box<[u32]>,
-    /// The ports that hold any.
-    pub(super) busy_ports: Vec<u32>,
-    /// Placed but not yet submitted, as port and slot.
-    staged: Vec<(u32, u32)>,
-    jobs: Vec<Job<O>>,
+    depth: usize,
+    /// Requests ever accepted.
+    accepted: u64,
+    free: List<Slot<O>>,
+    backlog: List<Slot<O>>,
+    ready: List<Slot<O>>,
+    /// The ports that hold any of our requests.
+    pub(super) busy_ports: Vec<usize>,
+    /// The ports with staged requests.
+    staged_ports: Vec<usize>,
+    /// By port.
+    dealings: Box<[Dealings<O>]>,
+    /// By port. Slots point into it.
+    origins: Arc<[Origin]>,
     /// By kind of task.
     turns: Box<[usize]>,
+    mailbox: Arc<Mailbox<O>>,
+    session: Session<O>,
 }
 
-/// Every slot is in exactly one of `free`, `backlog` and `ready`, or else in a ring.
-struct Slots<O: Operation> {
-    all: Box<[Slot<O>]>,
-    free: Vec<u32>,
-    backlog: VecDeque<u32>,
-    ready: VecDeque<u32>,
-}
-
-struct Slot<O: Operation> {
-    request: Option<Request<O>>,
-    result: Result<Outcome<O>>,
-    custody: Custody,
-    /// Where it runs or last ran.
-    port: u32,
+struct Dealings<O: Operation> {
+    /// Requests with a place reserved, waiting to go in together.
+    staged: List<Slot<O>>,
+    outstanding: usize,
+    is_busy: bool,
 }
 
 impl<O: Operation> Table<O> {
     pub(super) fn new(session: Session<O>, mailbox: Arc<Mailbox<O>>, depth: usize) -> Self {
-        let ports = session.0.pool.ports.len();
-        let slot = |_| Slot {
-            request: None,
-            result: Ok(Outcome::new(0, 0)),
-            custody: Custody::Returned,
-            port: NO_PORT,
+        let ports = &session.0.pool.ports;
+        let origin = |port: usize| {
+            let context = &ports[port].context;
+            Origin { port, engine: context.device().driver, context: Some(context.id()) }
         };
+        let dealings = |_| Dealings { staged: List::default(), outstanding: 0, is_busy: false };
+        let mut free = List::default();
+        (0..depth + ROUND).for_each(|_| free.push_back(Item::new(Slot::new())));
         Self {
-            session,
-            mailbox,
-            slots: Slots {
-                all: (0..depth).map(slot).collect(),
-                free: (0..depth as u32).rev().collect(),
-                backlog: VecDeque::with_capacity(depth),
-                ready: VecDeque::with_capacity(depth),
-            },
-            outstanding: vec![0; ports].into(),
-            busy_ports: Vec::with_capacity(ports),
-            staged: Vec::with_capacity(SUBMIT_BATCH),
-            jobs: Vec::with_capacity(SUBMIT_BATCH),
+            depth,
+            accepted: 0,
+            free,
+            backlog: List::default(),
+            ready: List::default(),
+            busy_ports: Vec::with_capacity(ports.len()),
+            staged_ports: Vec::with_capacity(ports.len()),
+            dealings: ports.iter().map(dealings).collect(),
+            origins: (0..ports.len()).map(origin).collect(),
             turns: vec![this_thread::seed(); O::KINDS.len()].into(),
+            mailbox,
+            session,
         }
     }
 
     #[inline]
-    pub(super) fn room(&self) -> usize {
-        self.slots.free.len()
+    pub(super) fn in_flight(&self, delivered: u64) -> usize {
+        (self.accepted - delivered) as usize
     }
 
     #[inline]
-    pub(super) fn in_flight(&self) -> usize {
-        self.slots.all.len() - self.room()
+    pub(super) fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
     }
 
     #[inline]
-    pub(super) fn ready(&self) -> usize {
-        self.slots.ready.len()
-    }
-
     pub(super) fn has_backlog(&self) -> bool {
-        !self.slots.backlog.is_empty()
+        !self.backlog.is_empty()
     }
 
-    /// There must be room.
     #[inline]
-    pub(super) fn accept(&mut self, request: Request<O>) {
-        let index = self.slots.free.pop().expect("the caller checked for room");
-        let slot = &mut self.slots.all[index as usize];
-        (slot.custody, slot.port) = (Custody::Returned, NO_PORT);
-        // A free slot holds no request, so there is nothing to drop.
-        mem::forget(slot.request.replace(request));
-        self.slots.backlog.push_back(index);
+    pub(super) fn accept(&mut self, request: Request<O>, delivered: u64) -> Result<(), Request<O>> {
+        if self.in_flight(delivered) == self.depth {
+            return Err(request);
+        }
+        let mut slot = self.free.pop_front().expect("there are slots beyond the depth");
+        self.accepted += 1;
+        slot.fill(request);
+        self.backlog.push_back(slot);
+        Ok(())
     }
 
-    /// Moves as much of the backlog into rings as they have room for.
+    /// Takes as many from the front of `requests` as there is room for.
+    #[inline(never)]
+    pub(super) fn accept_batch(&mut self, requests: &mut Vec<Request<O>>, delivered: u64) -> usize {
+        let count = requests.len().min(self.depth - self.in_flight(delivered));
+        self.accepted += count as u64;
+        let (start, left) = (requests.as_mut_ptr(), requests.len() - count);
+        let mut next = start;
+        // SAFETY: the first `count` requests are each moved out once, and the rest move down over
+        // them. Nothing here can panic. `Vec::drain` would copy each request twice.
+        unsafe {
+            self.free.move_front(count, &mut self.backlog, |slot| {
+                slot.fill_from(next);
+                next = next.add(1);
+            });
+            start.copy_from(start.add(count), left);
+            requests.set_len(left);
+        }
+        count
+    }
+
+    /// Moves as much of the backlog into rings as they have room for, with one doorbell each.
     #[inline]
     pub(super) fn dispatch(&mut self) {
-        while self.has_backlog() {
-            let all_placed = self.stage();
-            self.submit_staged();
-            if !all_placed {
+        while let Some(slot) = self.backlog.front() {
+            // SAFETY: slots in the backlog are filled.
+            let (_, band) = band_of(&self.session.0, unsafe { slot.request() });
+            if !(band.only_port().is_some_and(|port| self.start_run(port)) || self.place_each()) {
                 return;
             }
         }
     }
 
-    /// Returns false if it stopped at a request that has to wait.
-    fn stage(&mut self) -> bool {
+    /// Where there is no choice to make, sends a run of like requests straight to `port`. Returns
+    /// whether any went.
+    #[inline(never)]
+    fn start_run(&mut self, port: usize) -> bool {
         let session = &*self.session.0;
-        let (pool, policy) = (&*session.pool, session.engine.0.policy.load());
-        while self.staged.len() < SUBMIT_BATCH
-            && let Some(&index) = self.slots.backlog.front()
-        {
-            let slot = &mut self.slots.all[index as usize];
-            let request = slot.request.as_ref().expect("a waiting slot holds a request");
-            let (kind, bytes) = (O::kind(request.task), request.src.len());
-            let band = session.async_routes[kind].band(bytes);
-            let place = match band.fallback {
-                Some(fallback) if slot.port != NO_PORT => route::reserve(pool, fallback, bytes),
-                _ => {
-                    let placement = Placement { bytes, mode: Mode::Async, turn: self.turns[kind] };
-                    band.place(pool, &***policy, &placement)
-                }
-            };
-            match place {
-                Place::Port(port) => {
-                    slot.port = port as u32;
-                    self.staged.push((slot.port, index));
-                    self.turns[kind] = self.turns[kind].wrapping_add(1);
-                }
-                Place::Busy => return false,
-                Place::Nowhere => {
-                    slot.result = Err(session.async_routes[kind].refusal(pool, bytes));
-                    self.slots.ready.push_back(index);
-                }
-            }
-            self.slots.backlog.pop_front();
-        }
-        true
+        let Some(first) = self.backlog.front() else { return false };
+        // SAFETY: slots in the backlog are filled.
+        let (kind, band) = band_of(session, unsafe { first.request() });
+        let (context, lengths) = (&session.pool.ports[port].context, band.lengths());
+        let places = context.reserve(self.backlog.len());
+        let is_alike = move |request: &Request<O>| {
+            O::kind(request.task) == kind && lengths.covers(request.src.len())
+        };
+        let (started, bytes) =
+            start(session, &self.mailbox, &self.origins[port], places, &mut self.backlog, is_alike);
+        context.adjust_load(started as isize - places as isize, bytes as i64);
+        self.dealings[port].note_started(started, port, &mut self.busy_ports);
+        started > 0
     }
 
-    /// Rings one doorbell per port.
-    fn submit_staged(&mut self) {
+    /// Asks the policy about each request. Returns whether the backlog is now empty.
+    #[inline(never)]
+    fn place_each(&mut self) -> bool {
         let session = &*self.session.0;
-        while let Some(&(port, _)) = self.staged.first() {
-            self.jobs.clear();
-            self.staged.retain(|&(target, index)| {
-                if target == port {
-                    let request = self.slots.all[index as usize].request.as_mut();
-                    let Request { task, src, dst, .. } = request.expect("a staged slot holds one");
-                    let call = Call::new(&*session.setup, *task, src, dst.room_mut());
-                    self.jobs.push(Job::new(index.into(), call));
+        let policy = session.engine.0.policy.load();
+        let policy = &***policy;
+        // A slot leaves the backlog only once the policy has returned, in case it panics.
+        while let Some(slot) = self.backlog.front() {
+            // SAFETY: slots in the backlog are filled.
+            let request = unsafe { slot.request() };
+            let ((kind, band), bytes) = (band_of(session, request), request.src.len());
+            let turn = &mut self.turns[kind];
+            let place = match band.fallback {
+                Some(fallback) if slot.history.has_failed => {
+                    Place::at(&session.pool, fallback, bytes)
                 }
-                target != port
-            });
-            let outstanding = &mut self.outstanding[port as usize];
-            if !self.busy_ports.contains(&port) {
-                self.busy_ports.push(port);
-            }
-            *outstanding += self.jobs.len() as u32;
-            // SAFETY: a slot's buffers are left alone until `settle` gets its verdict, which leaks
-            // them and the setup if they are held. `Drop` leaks whatever has no verdict yet.
-            unsafe {
-                session.pool.ports[port as usize].ring().submit(&self.mailbox, &mut self.jobs)
+                _ => band.place(policy, &Placement { bytes, mode: Mode::Async, turn: *turn }),
             };
+            let Some(mut slot) = self.backlog.pop_front() else { break };
+            match place {
+                Place::Port(port) => {
+                    *turn = turn.wrapping_add(1);
+                    let staged = &mut self.dealings[port].staged;
+                    if staged.is_empty() {
+                        self.staged_ports.push(port);
+                    }
+                    staged.push_back(slot);
+                }
+                Place::Busy => {
+                    self.backlog.push_front(slot);
+                    break;
+                }
+                Place::Nowhere => {
+                    if !slot.history.has_failed {
+                        slot.origin = NOWHERE;
+                    }
+                    let refusal = session.async_routes[kind].refusal(&session.pool, bytes);
+                    // SAFETY: the slot came from the backlog.
+                    unsafe { slot.finish(Err(refusal)) };
+                    self.ready.push_back(slot);
+                }
+            }
+        }
+        self.start_staged();
+        self.backlog.is_empty()
+    }
+
+    #[inline]
+    fn start_staged(&mut self) {
+        while let Some(port) = self.staged_ports.pop() {
+            let dealings = &mut self.dealings[port];
+            let count = dealings.staged.len();
+            start(
+                &self.session.0,
+                &self.mailbox,
+                &self.origins[port],
+                count,
+                &mut dealings.staged,
+                |_| true,
+            );
+            dealings.note_started(count, port, &mut self.busy_ports);
         }
     }
 
     /// Collects verdicts and refills the rings.
-    #[inline]
+    #[inline(never)]
     pub(super) fn advance(&mut self) {
-        let Self { session, mailbox, slots, outstanding, busy_ports, .. } = self;
-        let mut settle = |index: u32, verdict| {
-            outstanding[slots.all[index as usize].port as usize] -= 1;
-            slots.settle(session, index, verdict);
-        };
+        let Self { session, mailbox, ready, backlog, dealings, busy_ports, .. } = self;
         for &port in &*busy_ports {
-            session.0.pool.ports[port as usize].ring().reap(mailbox, &mut settle);
+            let finished = session.0.pool.ports[port].ring().reap(
+                mailbox,
+                |list: &mut ManuallyDrop<List<_>>, token, outcome| {
+                    // SAFETY: tokens for our mailbox are filled slots, and each comes back once.
+                    unsafe {
+                        let mut slot = Item::<Slot<O>>::from_token(token);
+                        slot.finish(Ok(outcome));
+                        list.push_back(slot);
+                    }
+                },
+            );
+            let mut finished: List<Slot<O>> = ManuallyDrop::into_inner(finished);
+            dealings[port].outstanding -= finished.len();
+            ready.append(&mut finished);
         }
-        mailbox.collect(&mut settle);
-        if let Some(&index) = slots.backlog.front() {
-            self.make_room_for(index);
-            self.dispatch();
+        mailbox.collect(|token, verdict| {
+            // SAFETY: as above.
+            let mut slot = unsafe { Item::<Slot<O>>::from_token(token) };
+            // SAFETY: the slot is filled, and ours.
+            let (port, is_ready) =
+                unsafe { (slot.origin().port, settle(&session.0, &mut slot, verdict)) };
+            dealings[port].outstanding -= 1;
+            if is_ready {
+                ready.push_back(slot);
+            } else {
+                backlog.push_front(slot);
+            }
+        });
+        if self.has_backlog() || !self.staged_ports.is_empty() {
+            self.resume();
         }
-        self.busy_ports.retain(|&port| self.outstanding[port as usize] > 0);
+        self.busy_ports.retain(|&port| {
+            let dealings = &mut self.dealings[port];
+            dealings.is_busy = dealings.outstanding > 0;
+            dealings.is_busy
+        });
     }
 
-    /// The rings that a request waits for may be full of results that their owners have not polled.
     #[cold]
-    fn make_room_for(&mut self, index: u32) {
-        for &port in self.ports_for(index) {
-            if self.outstanding[port] == 0 {
+    fn resume(&mut self) {
+        // A policy that panicked may have left some.
+        self.start_staged();
+        let Some(slot) = self.backlog.front() else { return };
+        // The rings may be full of results that their owners have not polled.
+        // SAFETY: slots in the backlog are filled.
+        for &port in band_of(&self.session.0, unsafe { slot.request() }).1.ports() {
+            if self.dealings[port].outstanding == 0 {
                 let ring = self.session.0.pool.ports[port].ring();
-                ring.reap(&self.mailbox, |_, _| unreachable!("the ring holds nothing of ours"));
+                ring.reap(&self.mailbox, |(), _, _| unreachable!("the ring holds nothing of ours"));
             }
         }
+        self.dispatch();
     }
 
-    fn ports_for(&self, index: u32) -> &[usize] {
-        let request = self.slots.all[index as usize].request.as_ref();
-        let request = request.expect("a waiting slot holds a request");
-        self.session.0.async_routes[O::kind(request.task)].band(request.src.len()).ports()
-    }
-
-    /// Frees the oldest ready slot.
     #[inline]
-    pub(super) fn take_ready(&mut self) -> Option<Completion<O>> {
-        let index = self.slots.ready.pop_front()?;
-        self.slots.free.push(index);
-        let slot = &mut self.slots.all[index as usize];
-        let Request { src, mut dst, tag, .. } = slot.request.take()?;
-        let result = mem::replace(&mut slot.result, Ok(Outcome::new(0, 0)));
-        dst.set_len(result.as_ref().map_or(0, |outcome| outcome.produced));
-        let (engine, context) = match self.session.0.pool.ports.get(slot.port as usize) {
-            Some(port) => (port.context.device().driver, Some(port.context.id())),
-            None => ("none", None),
-        };
-        Some(Completion { tag, result, src, dst, custody: slot.custody, engine, context })
+    pub(super) fn lend_ready(&mut self) -> List<Slot<O>> {
+        mem::take(&mut self.ready)
     }
 
-    /// Forgets the requests that no device has.
-    pub(super) fn discard_waiting(&mut self) {
-        let Slots { all, free, backlog, ready } = &mut self.slots;
-        for index in backlog.drain(..).chain(ready.drain(..)) {
-            all[index as usize].request = None;
-            free.push(index);
+    /// Takes back the slots that were lent: those now empty, and those still ready.
+    #[inline]
+    pub(super) fn take_back(&mut self, mut emptied: List<Slot<O>>, mut ready: List<Slot<O>>) {
+        // Slots that were just used are the likeliest to be in the cache.
+        emptied.append(&mut self.free);
+        ready.append(&mut self.ready);
+        (self.free, self.ready) = (emptied, ready);
+    }
+
+    /// Fails the requests that no device has.
+    pub(super) fn fail_backlog(&mut self) {
+        while let Some(mut slot) = self.backlog.pop_front() {
+            // SAFETY: the slot came from the backlog.
+            unsafe {
+                slot.finish(Err(Error::new(ErrorKind::Unavailable, "the channel is closed")))
+            };
+            self.ready.push_back(slot);
         }
     }
 }
 
-impl<O: Operation> Slots<O> {
+impl<O: Operation> Dealings<O> {
     #[inline]
-    fn settle(&mut self, session: &Session<O>, index: u32, verdict: Verdict<O>) {
-        match verdict {
-            Verdict::Finished(Ok(outcome)) => {
-                self.all[index as usize].result = Ok(outcome);
-                self.ready.push_back(index);
-            }
-            Verdict::Finished(Err(error)) => self.settle_failure(session, index, error, None),
-            Verdict::Lost { cause, held } => self.settle_failure(session, index, cause, Some(held)),
+    fn note_started(&mut self, count: usize, port: usize, busy_ports: &mut Vec<usize>) {
+        self.outstanding += count;
+        if count > 0 && !mem::replace(&mut self.is_busy, true) {
+            busy_ports.push(port);
         }
     }
+}
 
-    /// `lost` says, for a request whose ring broke, whether the device may still hold its memory.
-    #[cold]
-    fn settle_failure(
-        &mut self,
-        session: &Session<O>,
-        index: u32,
-        error: Error,
-        lost: Option<bool>,
-    ) {
-        let (session, slot) = (&*session.0, &mut self.all[index as usize]);
-        let request = slot.request.as_mut().expect("a running slot holds a request");
-        if lost == Some(true) {
-            let mut src = Buffer::with_capacity(request.src.capacity());
-            src.set_len(request.src.len());
-            src.copy_from_slice(&request.src);
-            let dst = Buffer::with_capacity(request.dst.capacity());
-            let held = (mem::replace(&mut request.src, src), mem::replace(&mut request.dst, dst));
-            mem::forget((held, session.setup.clone()));
-            slot.custody = Custody::Replaced;
-        }
+/// Puts the filled slots at the front of `waiting` into `origin`'s ring, while `belongs` agrees and
+/// the reserved `places` last. Returns their number and their input bytes.
+#[inline(always)]
+fn start<O: Operation>(
+    session: &session::Shared<O>,
+    mailbox: &Arc<Mailbox<O>>,
+    origin: &Origin,
+    places: usize,
+    waiting: &mut List<Slot<O>>,
+    belongs: impl Fn(&Request<O>) -> bool,
+) -> (usize, u64) {
+    let setup = &*session.setup;
+    let next = move |waiting: &mut ManuallyDrop<List<Slot<O>>>| {
+        // SAFETY: the slots are filled.
+        waiting.front().filter(|slot| belongs(unsafe { slot.request() }))?;
+        let mut slot = waiting.pop_front()?;
+        slot.origin = origin;
+        // SAFETY: as above.
+        let Request { task, src, dst, .. } = unsafe { slot.request_mut() };
+        let job = Job::new(0, Call::new(setup, *task, src, dst.room_mut()));
+        Some(Errand { job, token: slot.into_token() })
+    };
+    let mut rest = ManuallyDrop::new(mem::take(waiting));
+    // SAFETY: only the verdict brings a slot back, and `settle` leaks the buffers and the setup if
+    // it says that they are held. `Drop` leaks the mailbox and the setup if a verdict is missing.
+    let started =
+        unsafe { session.pool.ports[origin.port].ring().submit(mailbox, places, &mut rest, next) };
+    waiting.append(&mut rest);
+    started
+}
+
+#[inline(always)]
+fn band_of<'a, O: Operation>(
+    session: &'a session::Shared<O>,
+    request: &Request<O>,
+) -> (usize, &'a Band) {
+    let kind = O::kind(request.task);
+    (kind, session.async_routes[kind].band(request.src.len()))
+}
+
+/// Applies a verdict. Returns whether the slot is now ready; if not, it must run again.
+///
+/// # Safety
+/// The slot is filled, and its table alive.
+unsafe fn settle<O: Operation>(
+    session: &session::Shared<O>,
+    slot: &mut Slot<O>,
+    verdict: Verdict<O>,
+) -> bool {
+    // SAFETY: our caller's promise.
+    unsafe {
         let device = |port: usize| session.pool.ports[port].device;
-        let band = session.async_routes[O::kind(request.task)].band(request.src.len());
-        let has_fallback =
-            band.fallback.is_some_and(|port| device(port) != device(slot.port as usize));
-        if lost.is_some() || (has_fallback && route::deserves_second_try(&error)) {
-            self.backlog.push_front(index);
-        } else {
-            slot.result = Err(error);
-            self.ready.push_back(index);
+        let fallback = band_of(session, slot.request()).1.fallback;
+        let has_fallback = fallback.is_some_and(|port| device(port) != device(slot.origin().port));
+        match verdict {
+            Verdict::Finished(Err(error)) if has_fallback && route::deserves_second_try(&error) => {
+            }
+            Verdict::Finished(result) => {
+                slot.finish(result);
+                return true;
+            }
+            Verdict::Lost { held: false, .. } => {}
+            Verdict::Lost { held: true, .. } => {
+                slot.surrender_buffers();
+                mem::forget(session.setup.clone());
+            }
         }
     }
+    slot.history.has_failed = true;
+    false
 }
 
 impl<O: Operation> Drop for Table<O> {
     fn drop(&mut self) {
         // The channel waits for its requests first, so this happens only if a driver panicked.
-        if self.outstanding.iter().any(|&count| count > 0) {
-            mem::forget((mem::take(&mut self.slots.all), self.session.0.setup.clone()));
+        if self.free.len() < self.depth + ROUND {
+            mem::forget((self.mailbox.clone(), self.session.0.setup.clone()));
         }
     }
 }

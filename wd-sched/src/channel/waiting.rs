@@ -12,7 +12,7 @@ use crate::wake::{LONGEST_SLEEP, SPIN, Watchlist};
 
 /// Room for one waiter's lists, made ahead so that waiting allocates nothing.
 pub(super) struct Waiter {
-    ports: Vec<u32>,
+    ports: Vec<usize>,
     watchlist: Watchlist,
 }
 
@@ -35,7 +35,7 @@ impl Waiter {
             let open = more_may_come();
             let mut table = channel.table.lock();
             table.advance();
-            if table.ready() > 0 || (table.in_flight() == 0 && !open) {
+            if table.has_ready() || (table.in_flight(channel.delivered()) == 0 && !open) {
                 return;
             }
             self.ports.clone_from(&table.busy_ports);
@@ -57,7 +57,7 @@ impl Waiter {
 
     fn help<O: Operation>(&self, channel: &Shared<O>) -> bool {
         let session = &*channel.session.0;
-        let rings = self.ports.iter().map(|&port| session.pool.ports[port as usize].ring());
+        let rings = self.ports.iter().map(|&port| session.pool.ports[port].ring());
         rings
             .filter_map(|ring| ring.stock.as_deref())
             .any(|stock| session.engine.0.workers.help(stock))
@@ -69,7 +69,7 @@ impl Waiter {
         mut timeout: Option<Duration>,
         more_may_come: &impl Fn() -> bool,
     ) {
-        let ring = |&port: &u32| channel.session.0.pool.ports[port as usize].ring();
+        let ring = |&port: &usize| channel.session.0.pool.ports[port].ring();
         self.watchlist.clear();
         self.watchlist.add(channel.mailbox.bell.arm().map(|fd| fd.as_raw_fd()));
         let open = more_may_come();
@@ -77,15 +77,15 @@ impl Waiter {
         self.ports.clone_from(&table.busy_ports);
         self.ports.iter().for_each(|port| self.watchlist.add(ring(port).watch()));
         table.advance();
-        let unchanged = table.ready() == 0 && table.busy_ports == self.ports;
-        if table.in_flight() > 0 {
+        let unchanged = !table.has_ready() && table.busy_ports == self.ports;
+        if table.in_flight(channel.delivered()) > 0 {
             timeout = Some(timeout.map_or(LONGEST_SLEEP, |timeout| timeout.min(LONGEST_SLEEP)));
         }
         if table.has_backlog() && self.ports.is_empty() {
             // Others fill the rings, and nobody will say when there is room.
             self.watchlist.add(None);
         }
-        let expects_more = open || table.in_flight() > 0;
+        let expects_more = open || table.in_flight(channel.delivered()) > 0;
         drop(table);
         if unchanged && expects_more {
             self.watchlist.sleep(timeout);

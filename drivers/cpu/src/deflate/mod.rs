@@ -81,23 +81,30 @@ impl Blocks {
             Some(inflater) => inflater,
             empty => empty.insert(Inflater::new()?),
         };
-        let (mut rest, mut written) = (src, 0);
-        loop {
-            let Some((read, produced)) = inflater.member(setup.format, rest, &mut dst[written..])
-            else {
-                return Ok(written + diagnose(setup, rest, &mut dst[written..])?);
-            };
-            rest = &rest[read..];
-            written += produced;
-            if rest.is_empty() || !setup.format.has_next_member(rest)? {
-                return Ok(written);
-            }
+        match inflater.member(setup.format, src, dst) {
+            Some((read, written)) if read == src.len() => Ok(written),
+            first => decompress_rest(inflater, setup, src, dst, first),
         }
     }
 }
 
-/// libdeflate does not say why it failed; the streaming decoder does.
-#[cold]
-fn diagnose(setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
-    decode_all(&mut Decoder::new(setup), setup.format, src, dst)
+/// Carries on after a first member that failed or left input over.
+#[inline(never)]
+fn decompress_rest(
+    inflater: &mut Inflater,
+    setup: &Setup,
+    mut src: &[u8],
+    dst: &mut [u8],
+    mut member: Option<(usize, usize)>,
+) -> Result<usize> {
+    let mut written = 0;
+    while let Some((read, produced)) = member {
+        (src, written) = (&src[read..], written + produced);
+        if !setup.format.has_next_member(src)? {
+            return Ok(written);
+        }
+        member = inflater.member(setup.format, src, &mut dst[written..]);
+    }
+    // libdeflate does not say why it failed; the streaming decoder does.
+    Ok(written + decode_all(&mut Decoder::new(setup), setup.format, src, &mut dst[written..])?)
 }

@@ -41,6 +41,8 @@ pub(crate) struct Joiner {
 }
 
 impl Joiner {
+    // Inlined, its tables would swell the caller's stack frame.
+    #[inline(never)]
     pub(crate) fn new() -> Box<Self> {
         let mut joiner = Box::new(Self { fixed: Tables::new(), dynamic: Tables::new() });
         joiner.fixed.build(&CodeLengths::fixed()).expect("the fixed codes are valid");

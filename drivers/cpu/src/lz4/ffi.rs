@@ -36,7 +36,7 @@ pub(super) struct Compressor {
 
 impl Compressor {
     /// Returns `None` if the block does not fit `dst`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn compress(&mut self, level: i32, src: &[u8], dst: &mut [u8]) -> Option<usize> {
         let (src_len, dst_len) = (c_int::try_from(src.len()).ok()?, room(dst));
         let (src, dst) = (src.as_ptr().cast(), dst.as_mut_ptr().cast());
@@ -45,7 +45,9 @@ impl Compressor {
             // SAFETY: each pointer comes with no more than its slice's length.
             unsafe { sys::LZ4_compress_fast(src, dst, src_len, dst_len, acceleration) }
         } else {
-            self.high.resize((LZ4_sizeofStateHC() as usize).div_ceil(8), 0);
+            if self.high.is_empty() {
+                self.high = vec![0; (LZ4_sizeofStateHC() as usize).div_ceil(8)];
+            }
             let state = self.high.as_mut_ptr().cast();
             // SAFETY: as above, and the state has the size and alignment that liblz4 asks for.
             unsafe { LZ4_compress_HC_extStateHC(state, src, dst, src_len, dst_len, level) }

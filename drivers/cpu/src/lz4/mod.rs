@@ -84,7 +84,7 @@ impl Blocks {
         Ok(header.len() + blocks + trailer.len())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decompress_frames(&mut self, src: &[u8], dst: &mut [u8]) -> Result<usize> {
         let decoder = match &mut self.decoder {
             Some(decoder) => decoder,

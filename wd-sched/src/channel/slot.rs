@@ -1,0 +1,129 @@
+//! One place in a channel's fixed table of requests.
+#![allow(unsafe_code)]
+
+use std::mem::{self, MaybeUninit};
+
+use wd_core::{Buffer, Error, Operation, Outcome, Request, Result};
+
+use super::{Completion, Custody};
+
+/// A slot is filled from [`fill`](Self::fill) to [`empty`](Self::empty). It does not record which
+/// it is, because the list that it is on says so; its unsafe methods rely on that.
+pub(super) struct Slot<O: Operation> {
+    request: MaybeUninit<Request<O>>,
+    /// Written when the slot turns ready.
+    result: MaybeUninit<Result<Outcome<O>>>,
+    /// Where it runs or last ran: [`NOWHERE`], or an entry of its table's.
+    pub(super) origin: *const Origin,
+    pub(super) history: History,
+}
+
+/// What has gone wrong with a request so far.
+#[derive(Clone, Copy)]
+pub(super) struct History {
+    pub(super) has_failed: bool,
+    custody: Custody,
+}
+
+const CLEAN: History = History { has_failed: false, custody: Custody::Returned };
+
+/// A port as a slot knows it.
+pub(super) struct Origin {
+    pub(super) port: usize,
+    pub(super) engine: &'static str,
+    pub(super) context: Option<usize>,
+}
+
+/// The origin of a request that ran nowhere.
+pub(super) const NOWHERE: &Origin = &Origin { port: usize::MAX, engine: "none", context: None };
+
+// SAFETY: the origin is only read, and the rest is `Send`.
+unsafe impl<O: Operation> Send for Slot<O> {}
+
+impl<O: Operation> Slot<O> {
+    pub(super) fn new() -> Self {
+        Self {
+            request: MaybeUninit::uninit(),
+            result: MaybeUninit::uninit(),
+            origin: NOWHERE,
+            history: CLEAN,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn fill(&mut self, request: Request<O>) {
+        self.request.write(request);
+        self.history = CLEAN;
+    }
+
+    /// # Safety
+    /// `request` is valid, and counts as moved afterwards.
+    #[inline(always)]
+    pub(super) unsafe fn fill_from(&mut self, request: *const Request<O>) {
+        // SAFETY: our caller's promise.
+        unsafe { self.request.as_mut_ptr().copy_from_nonoverlapping(request, 1) };
+        self.history = CLEAN;
+    }
+
+    /// # Safety
+    /// The slot is filled.
+    #[inline(always)]
+    pub(super) unsafe fn request(&self) -> &Request<O> {
+        // SAFETY: our caller's promise.
+        unsafe { self.request.assume_init_ref() }
+    }
+
+    /// # Safety
+    /// The slot is filled.
+    #[inline(always)]
+    pub(super) unsafe fn request_mut(&mut self) -> &mut Request<O> {
+        // SAFETY: our caller's promise.
+        unsafe { self.request.assume_init_mut() }
+    }
+
+    /// # Safety
+    /// The slot's table is alive.
+    #[inline(always)]
+    pub(super) unsafe fn origin(&self) -> &Origin {
+        // SAFETY: our caller's promise.
+        unsafe { &*self.origin }
+    }
+
+    /// Makes the slot ready.
+    ///
+    /// # Safety
+    /// The slot is filled.
+    #[inline(always)]
+    pub(super) unsafe fn finish(&mut self, result: Result<Outcome<O>, Error>) {
+        let produced = result.as_ref().map_or(0, |outcome| outcome.produced);
+        self.result.write(result);
+        // SAFETY: our caller's promise.
+        unsafe { self.request_mut() }.dst.set_len(produced);
+    }
+
+    /// Leaves the buffers to a device that may still use them, and carries on with copies.
+    ///
+    /// # Safety
+    /// The slot is filled.
+    pub(super) unsafe fn surrender_buffers(&mut self) {
+        // SAFETY: our caller's promise.
+        let Request { src, dst, .. } = unsafe { self.request_mut() };
+        let mut copy = Buffer::with_capacity(src.capacity());
+        copy.set_len(src.len());
+        copy.copy_from_slice(src);
+        mem::forget(mem::replace(src, copy));
+        mem::forget(mem::replace(dst, Buffer::with_capacity(dst.capacity())));
+        self.history.custody = Custody::Replaced;
+    }
+
+    /// # Safety
+    /// The slot is ready, and its table alive.
+    #[inline(always)]
+    pub(super) unsafe fn empty(&mut self) -> Completion<O> {
+        // SAFETY: a ready slot holds a request and a result, and now counts as holding neither.
+        let (&Origin { engine, context, .. }, Request { src, dst, tag, .. }, result) = unsafe {
+            (self.origin(), self.request.assume_init_read(), self.result.assume_init_read())
+        };
+        Completion { tag, result, src, dst, custody: self.history.custody, engine, context }
+    }
+}
