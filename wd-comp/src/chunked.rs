@@ -7,7 +7,7 @@ use wd_core::comp::Task;
 use crate::{Buffer, Channel, Codec, Completion, Request, Result, framing::Framing, io::Sink};
 
 /// Fixed, so that the output does not depend on the number of threads.
-pub(crate) const CHUNK: usize = 1 << 20;
+pub(crate) const CHUNK: usize = 512 << 10;
 
 pub(crate) struct Chunked {
     channel: Channel,

@@ -2,6 +2,7 @@
 
 mod decoder;
 mod inflater;
+mod noise;
 
 pub(crate) use decoder::Decoder;
 use inflater::Inflater;
@@ -17,6 +18,8 @@ use crate::{
 };
 
 const LEVELS: usize = 13;
+/// Above this level every byte counts, so nothing is taken for noise.
+const LAST_HASTY_LEVEL: i32 = 6;
 
 /// One thread's state for whole buffers.
 #[derive(Default)]
@@ -59,15 +62,28 @@ impl Blocks {
             Format::Zlib => libdeflater::adler32(src),
             _ => 0,
         };
-        let compressor = self.compressor(setup.level)?;
-        let closed = compressor.deflate_compress(src, dst).map_err(|_| Error::output_full())?;
-        match self.joiner.get_or_insert_with(Joiner::new).reopen(dst, closed) {
-            Ok(produced) => Ok(Outcome::chunk(src.len(), produced, checksum)),
-            Err(JoinError::NoRoom) => Err(Error::output_full()),
-            Err(JoinError::Malformed) => {
-                Err(Error::new(ErrorKind::Unavailable, "libdeflate wrote an invalid stream"))
+        let mut written = 0;
+        if src.is_empty() || !(1..=LAST_HASTY_LEVEL).contains(&setup.level) {
+            written = self.compress_open_ended(setup.level, src, dst)?;
+        } else {
+            for (run, is_noise) in noise::Runs::of(src) {
+                let level = if is_noise { 0 } else { setup.level };
+                written += self.compress_open_ended(level, run, &mut dst[written..])?;
             }
         }
+        Ok(Outcome::chunk(src.len(), written, checksum))
+    }
+
+    fn compress_open_ended(&mut self, level: i32, src: &[u8], dst: &mut [u8]) -> Result<usize> {
+        let compressor = self.compressor(level)?;
+        let closed = compressor.deflate_compress(src, dst).map_err(|_| Error::output_full())?;
+        self.joiner.get_or_insert_with(Joiner::new).reopen(dst, closed).map_err(|error| match error
+        {
+            JoinError::NoRoom => Error::output_full(),
+            JoinError::Malformed => {
+                Error::new(ErrorKind::Unavailable, "libdeflate wrote an invalid stream")
+            }
+        })
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wd_comp::{Buffer, Codec, Request};
+use wd_comp::{Buffer, Channel, Codec, Request};
 
 use super::report::{BlockReport, StreamReport};
 use crate::problem::{Problem, Result};
@@ -20,11 +20,23 @@ pub fn blocks(codec: &Codec, data: &[u8], size: usize, time: Duration) -> Result
     let bytes = copies * data.len();
 
     let mut packed: Vec<_> = blocks.iter().map(|block| room(codec.bound(block.len()))).collect();
-    let compress_mb_per_s = rate_of_passes(bytes, time, || {
-        blocks.iter().zip(&mut packed).try_for_each(|(block, dst)| {
-            codec.compress_into(block, dst.room_mut()).map(|len| dst.set_len(len))
-        })
-    })?;
+    let request = |block: &&[u8]| Request::compress(block.to_vec(), room(codec.bound(block.len())));
+    let mut requests: VecDeque<_> = blocks.iter().map(request).collect();
+    let mut channel = codec.channel(DEPTH)?;
+    // Sync and async passes take turns, so that a change in the machine's speed hits both.
+    let (mut sync_time, mut async_time, mut passes) = (Duration::ZERO, Duration::ZERO, 0);
+    while passes == 0 || sync_time + async_time < 2 * time {
+        let start = Instant::now();
+        for (block, dst) in blocks.iter().zip(&mut packed) {
+            codec.compress_into(block, dst.room_mut()).map(|len| dst.set_len(len))?;
+        }
+        sync_time += start.elapsed();
+        async_time += async_pass(&mut channel, &mut requests)?;
+        passes += 1;
+    }
+    let compress_mb_per_s = mb_per_s(passes * bytes, sync_time);
+    let async_compress_mb_per_s = mb_per_s(passes * bytes, async_time);
+    requests.iter().try_for_each(|done| verify(codec, &done.src, &codec.decompress(&done.dst)?))?;
 
     let mut plain: Vec<_> = blocks.iter().map(|block| room(block.len())).collect();
     let decompress_mb_per_s = rate_of_passes(bytes, time, || {
@@ -34,7 +46,6 @@ pub fn blocks(codec: &Codec, data: &[u8], size: usize, time: Duration) -> Result
     })?;
     blocks.iter().zip(&plain).try_for_each(|(block, decoded)| verify(codec, block, decoded))?;
 
-    let async_compress_mb_per_s = async_rate(codec, &blocks, time)?;
     Ok(BlockReport {
         block_bytes: size,
         ratio: bytes as f64 / packed.iter().map(|block| block.len()).sum::<usize>() as f64,
@@ -56,37 +67,22 @@ pub fn stream(codec: &Codec, data: &[u8], time: Duration) -> Result<StreamReport
 }
 
 /// Each block keeps its own buffers and goes round the channel, so that nothing is copied.
-fn async_rate(codec: &Codec, blocks: &[&[u8]], time: Duration) -> Result<f64> {
-    let request = |block: &&[u8]| Request::compress(block.to_vec(), room(codec.bound(block.len())));
-    let mut idle: VecDeque<_> = blocks.iter().map(request).collect();
-    let mut channel = codec.channel(DEPTH)?;
-    let mut batch = Vec::with_capacity(BATCH);
-    let (mut left_in_pass, mut bytes, mut failure) = (blocks.len(), 0, None);
-
+fn async_pass(channel: &mut Channel, idle: &mut VecDeque<Request>) -> Result<Duration> {
+    let (mut batch, mut left, mut failure) = (Vec::with_capacity(BATCH), idle.len(), None);
     let start = Instant::now();
-    while left_in_pass > 0 || channel.in_flight() > 0 {
-        while left_in_pass > 0 && channel.in_flight() + BATCH <= DEPTH {
-            batch.extend(idle.drain(..left_in_pass.min(BATCH) - batch.len()));
-            left_in_pass -= channel.submit_batch(&mut batch);
-            if left_in_pass == 0 && start.elapsed() < time {
-                left_in_pass = blocks.len();
-            }
+    while left > 0 || channel.in_flight() > 0 {
+        while left > 0 && channel.in_flight() + BATCH <= DEPTH {
+            batch.extend(idle.drain(..left.min(BATCH)));
+            left -= channel.submit_batch(&mut batch);
         }
         channel.wait(DEPTH, |done| {
-            match done.result {
-                Ok(outcome) => bytes += outcome.consumed,
-                Err(error) => failure = Some(error),
+            if let Err(error) = done.result {
+                failure = Some(error);
             }
             idle.push_back(Request::compress(done.src, done.dst));
         });
-        if let Some(error) = failure {
-            return Err(error.into());
-        }
     }
-    let rate = mb_per_s(bytes, start.elapsed());
-
-    idle.iter().try_for_each(|done| verify(codec, &done.src, &codec.decompress(&done.dst)?))?;
-    Ok(rate)
+    failure.map_or(Ok(start.elapsed()), |error| Err(error.into()))
 }
 
 /// Only whole passes count, so that every rate is of the same mix of data.
