@@ -18,6 +18,7 @@ pub mod driver;
 mod error;
 mod operation;
 mod request;
+pub mod uacce;
 
 pub use buffer::Buffer;
 pub use error::{Error, ErrorKind, Result};

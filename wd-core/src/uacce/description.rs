@@ -1,0 +1,42 @@
+//! What sysfs says about a device.
+
+/// One entry of `/sys/class/uacce`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Description {
+    /// Such as `hisi_zip-2`. Its node is `/dev/` and this.
+    pub name: String,
+    /// The queue interface, such as `hisi_qm_v3`. It does not name the engine behind it.
+    pub api: String,
+    /// Bit 0 is SVA; the others differ between kernels.
+    pub flags: u32,
+    /// What the engine offers, such as `gzip`.
+    pub algorithms: Vec<String>,
+    /// Free queues when it was read, if the driver counts them.
+    pub free_queues: Option<u32>,
+    /// The size of the doorbell region.
+    pub mmio_size: usize,
+    /// The size of the ring region.
+    pub dus_size: usize,
+    /// Whether the kernel has taken it out of service.
+    pub isolated: bool,
+    /// Its NUMA node, if known.
+    pub node: Option<u32>,
+}
+
+impl Description {
+    /// The kernel driver: the name without its number.
+    pub fn driver(&self) -> &str {
+        self.name.rsplit_once('-').map_or(&self.name, |(driver, _)| driver)
+    }
+
+    /// Whether the device takes this process's virtual addresses.
+    pub fn has_sva(&self) -> bool {
+        self.flags & 1 == 1
+    }
+
+    /// Whether it lists `algorithm`.
+    pub fn offers(&self, algorithm: &str) -> bool {
+        self.algorithms.iter().any(|offered| offered == algorithm)
+    }
+}
