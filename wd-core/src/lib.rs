@@ -24,3 +24,4 @@ pub use buffer::Buffer;
 pub use error::{Error, ErrorKind, Result};
 pub use operation::{Operation, Outcome};
 pub use request::Request;
+pub use uacce::root::sysfs_root;

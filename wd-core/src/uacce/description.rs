@@ -22,12 +22,24 @@ pub struct Description {
     pub isolated: bool,
     /// Its NUMA node, if known.
     pub node: Option<u32>,
+    /// The errors per hour at which the kernel isolates it, where that can be set. 0 means never.
+    pub isolate_strategy: Option<u32>,
+    /// The load of each unit, such as `COMPRESS`, on kernels that report it.
+    pub usage: Vec<(String, u32)>,
 }
 
 impl Description {
     /// The kernel driver: the name without its number.
     pub fn driver(&self) -> &str {
         self.name.rsplit_once('-').map_or(&self.name, |(driver, _)| driver)
+    }
+
+    /// The number in [`api`](Self::api): 2 for `hisi_qm_v2`, and for `hisi_qm_v2_noiommu`.
+    pub fn api_version(&self) -> Option<u32> {
+        self.api
+            .split("_v")
+            .skip(1)
+            .find_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok())
     }
 
     /// Whether the device takes this process's virtual addresses.

@@ -7,7 +7,7 @@ use std::{
     process,
 };
 
-use super::{Description, Mapping, QueueFile, Region, System};
+use super::{Description, Mapping, Obstacle, QueueFile, Region, System, diagnose};
 use crate::{Error, ErrorKind, Result};
 
 const START_QUEUE: u32 = 0x5700;
@@ -23,14 +23,18 @@ pub struct MappedQueue {
 }
 
 impl MappedQueue {
-    /// Opens a queue of `device` and maps both regions.
+    /// Opens a queue of `device` and maps both regions. An [`Obstacle`] becomes the error.
     pub fn open(system: &dyn System, device: &Description) -> Result<Self> {
+        if let Some(obstacle) = diagnose(system, device) {
+            return Err(obstacle.into());
+        }
         let failed = |action: &'static str| {
             move |error| {
                 Error::from_io(ErrorKind::Unavailable, format!("{}: {action}", device.name), error)
             }
         };
-        let mut file = system.open(device).map_err(failed("cannot open a queue"))?;
+        let mut file =
+            system.open(device).map_err(|error| Obstacle::from_open_error(device, &error))?;
         let dus = file.map(Region::Dus, device.dus_size).map_err(failed("cannot map the rings"))?;
         let mmio =
             file.map(Region::Mmio, device.mmio_size).map_err(failed("cannot map the doorbell"))?;
