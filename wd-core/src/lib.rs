@@ -18,10 +18,12 @@ pub mod driver;
 mod error;
 mod operation;
 mod request;
+mod topology;
 pub mod uacce;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, BufferPool, BufferPoolBuilder};
 pub use error::{Error, ErrorKind, Result};
 pub use operation::{Operation, Outcome};
 pub use request::Request;
+pub use topology::{Node, Topology};
 pub use uacce::root::sysfs_root;

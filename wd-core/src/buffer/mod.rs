@@ -1,23 +1,35 @@
 //! Memory that a request owns while an engine works on it.
 #![allow(unsafe_code)]
 
+mod huge;
+mod pages;
+mod pool;
+
 use std::{
     fmt,
     mem::ManuallyDrop,
     ops::{Deref, DerefMut},
     ptr::NonNull,
     slice,
+    sync::Arc,
 };
+
+use pool::Stock;
+pub use pool::{BufferPool, BufferPoolBuilder};
+
+use crate::Result;
 
 /// Owned bytes at a fixed address: `len` bytes of content within `capacity` bytes of room.
 ///
 /// As a source a buffer offers its content. As a destination it offers its whole capacity, and
 /// comes back with its length set to what was written.
 pub struct Buffer {
-    /// `capacity` initialised bytes, from a vector of that capacity.
+    /// `capacity` initialised bytes, from `stock` or else from a vector of that capacity.
     start: NonNull<u8>,
     len: usize,
     capacity: usize,
+    /// Keeps a pool's memory mapped. Only `drop` and `into_vec` look at it.
+    stock: Option<Arc<Stock>>,
 }
 
 // SAFETY: a buffer owns its bytes, as a vector does.
@@ -31,6 +43,15 @@ impl Buffer {
         let mut buffer = Self::from(vec![0; capacity]);
         buffer.len = 0;
         buffer
+    }
+
+    /// An empty buffer on pre-faulted pages of its own, placed as a [`BufferPool`]'s are.
+    pub fn on_node(capacity: usize, node: Option<u32>) -> Result<Self> {
+        if capacity == 0 {
+            return Ok(Self::default());
+        }
+        let pool = BufferPool::builder(capacity, 1).node(node).build()?;
+        Ok(pool.take().expect("a new pool holds its buffer"))
     }
 
     /// The size of the room.
@@ -56,8 +77,11 @@ impl Buffer {
         self.len = len;
     }
 
-    /// The content as a vector, without a copy.
+    /// The content as a vector, without a copy unless the buffer is a pool's.
     pub fn into_vec(self) -> Vec<u8> {
+        if self.stock.is_some() {
+            return self.to_vec();
+        }
         let buffer = ManuallyDrop::new(self);
         // SAFETY: these are a vector's parts, and the buffer will not be dropped.
         unsafe { Vec::from_raw_parts(buffer.start.as_ptr(), buffer.len, buffer.capacity) }
@@ -67,8 +91,11 @@ impl Buffer {
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: these are a vector's parts, and nothing uses them afterwards.
-        drop(unsafe { Vec::from_raw_parts(self.start.as_ptr(), 0, self.capacity) });
+        match &self.stock {
+            Some(stock) => stock.put_back(self.start),
+            // SAFETY: these are a vector's parts, and nothing uses them afterwards.
+            None => drop(unsafe { Vec::from_raw_parts(self.start.as_ptr(), 0, self.capacity) }),
+        }
     }
 }
 
@@ -85,7 +112,7 @@ impl From<Vec<u8>> for Buffer {
         let mut vector = ManuallyDrop::new(vector);
         vector.resize(capacity, 0);
         let start = NonNull::new(vector.as_mut_ptr()).expect("a vector's pointer is never null");
-        Self { start, len, capacity }
+        Self { start, len, capacity, stock: None }
     }
 }
 
