@@ -6,6 +6,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
     bench::Bench,
+    devices::DevicesArgs,
     files::FileArgs,
     level_flags,
     problem::{Problem, Result},
@@ -32,6 +33,8 @@ pub enum Command {
     },
     /// Decompress files, or stdin to stdout
     Decompress(FileArgs),
+    /// List engines, NUMA nodes and accelerators, and say why one cannot be used
+    Devices(DevicesArgs),
     /// Measure this machine
     #[command(subcommand)]
     Bench(Bench),

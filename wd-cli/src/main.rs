@@ -5,6 +5,7 @@
 
 mod bench;
 mod cli;
+mod devices;
 mod engine;
 mod files;
 mod formats;
@@ -34,6 +35,7 @@ fn run(status: &mut Status) -> Result<()> {
         Command::Compress { decompress: true, args } | Command::Decompress(args) => {
             files::run(Direction::Decompress, &args, status)
         }
+        Command::Devices(devices) => devices.run(),
         Command::Bench(bench) => bench.run(),
     }
 }

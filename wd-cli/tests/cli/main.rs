@@ -1,6 +1,7 @@
 //! Runs the real `wd` binary in temporary directories.
 
 mod bench;
+mod devices;
 mod failures;
 mod files;
 mod flags;
