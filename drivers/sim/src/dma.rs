@@ -1,0 +1,74 @@
+//! The device's access to the memory that descriptors point at.
+//!
+//! Addresses come only from descriptors that a doorbell announced, and whoever rings promises that
+//! their memory is the device's to touch. That promise is the argument for every access here.
+#![allow(unsafe_code)]
+
+use std::ptr;
+
+pub(crate) fn page_size() -> usize {
+    // SAFETY: `sysconf` touches no memory of ours.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// A range of this process's memory that was mapped when it was looked up.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    address: usize,
+    len: usize,
+}
+
+impl Span {
+    /// `None` where the IOMMU would raise a fault.
+    pub fn new(address: u64, len: usize) -> Option<Self> {
+        Some(Self { address: address.try_into().ok()?, len }).filter(Self::is_mapped)
+    }
+
+    pub fn is_mapped(&self) -> bool {
+        let Some(end) = self.address.checked_add(self.len) else { return false };
+        let page = self.address & !(page_size() - 1);
+        let start = ptr::without_provenance_mut(page);
+        // SAFETY: an asynchronous `msync` changes nothing; it only fails on a hole.
+        let no_holes = || unsafe { libc::msync(start, end - page, libc::MS_ASYNC) } == 0;
+        self.address != 0 && (self.len == 0 || no_holes())
+    }
+
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    /// What follows the first `skip` bytes, cut to `limit`.
+    pub fn part(self, skip: usize, limit: usize) -> Self {
+        let skip = skip.min(self.len);
+        Self { address: self.address + skip, len: limit.min(self.len - skip) }
+    }
+
+    fn start(self) -> *mut u8 {
+        ptr::with_exposed_provenance_mut(self.address)
+    }
+
+    pub fn read(self) -> Vec<u8> {
+        let mut bytes = vec![0; self.len];
+        // SAFETY: the range is mapped and lent to the device, and `bytes` is new and as long.
+        unsafe { ptr::copy_nonoverlapping(self.start(), bytes.as_mut_ptr(), self.len) };
+        bytes
+    }
+
+    /// Writes as much of `bytes` as fits, and returns the rest.
+    pub fn write(self, bytes: &[u8]) -> &[u8] {
+        let (now, rest) = bytes.split_at(self.len.min(bytes.len()));
+        // SAFETY: the range is mapped and lent to the device, and `now` is no longer.
+        unsafe { ptr::copy_nonoverlapping(now.as_ptr(), self.start(), now.len()) };
+        rest
+    }
+
+    pub fn fill(self, byte: u8) {
+        // SAFETY: the range is mapped and lent to the device.
+        unsafe { self.start().write_bytes(byte, self.len) };
+    }
+}
+
+/// The little-endian number in `bytes[at..at + len]`.
+pub(crate) fn field(bytes: &[u8], at: usize, len: usize) -> u64 {
+    bytes[at..at + len].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}

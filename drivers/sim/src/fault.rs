@@ -1,0 +1,77 @@
+//! The ways in which a device can be made to fail.
+
+use std::{
+    sync::atomic::{AtomicU8, Ordering::Relaxed},
+    time::Duration,
+};
+
+/// Something that goes wrong with a device. No fault wakes a thread that sleeps on a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// Raises both stop flags of every open queue and drops their work. Nothing is written once the
+    /// receive flag is up. New opens work, also if the device was hung.
+    Reset,
+    /// The device completes nothing more, and stopping a queue still succeeds. Queues opened before
+    /// [`heal`](crate::SimDevice::heal) hang too.
+    Hang,
+    /// The queues now open hang, but the device later writes junk over the destination of every
+    /// request that they hold or are given, even after they are stopped and closed. A reset or a
+    /// removal cancels those writes. A null device only hangs.
+    LateWrite {
+        /// Counted from the fault, or from a request's doorbell if that comes later.
+        delay: Duration,
+    },
+    /// The next completion carries a tag that is not its request's.
+    WrongTag,
+    /// The next completion names a slot outside the ring.
+    WrongIndex,
+    /// The next completion claims one byte more than there was room for.
+    WrongLength,
+    /// One byte of the next successful output is flipped. A null device has no output to spoil.
+    CorruptOutput,
+    /// Opens fail with `EBUSY`.
+    BusyOpen {
+        /// How many of them.
+        times: u32,
+    },
+    /// A reset, after which the device is listed as isolated and opens fail with `EPERM`.
+    Isolate,
+    /// The device leaves the list and drops its work. Its queues and opens give `ENXIO`.
+    Remove,
+}
+
+/// Something that the completion path must attend to.
+#[derive(Clone, Copy)]
+pub(crate) enum Alert {
+    Scheduled = 1,
+    WrongTag = 2,
+    WrongIndex = 4,
+    WrongLength = 8,
+    CorruptOutput = 16,
+}
+
+/// The raised alerts, in one word, so that a healthy device pays one load and shares no lock.
+#[derive(Default)]
+pub(crate) struct Alerts(AtomicU8);
+
+impl Alerts {
+    pub fn raise(&self, alert: Alert) {
+        self.0.fetch_or(alert as u8, Relaxed);
+    }
+
+    #[inline]
+    pub fn any(&self) -> bool {
+        self.0.load(Relaxed) != 0
+    }
+
+    #[inline]
+    pub fn has(&self, alert: Alert) -> bool {
+        self.0.load(Relaxed) & alert as u8 != 0
+    }
+
+    /// Lowers `alert`, and says whether it was raised.
+    pub fn take(&self, alert: Alert) -> bool {
+        self.0.fetch_and(!(alert as u8), Relaxed) & alert as u8 != 0
+    }
+}

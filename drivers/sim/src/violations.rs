@@ -1,0 +1,38 @@
+//! The record of broken rules.
+
+use std::{fmt, sync::Arc};
+
+use parking_lot::Mutex;
+
+/// A driver that breaks a rule in a loop must not exhaust memory.
+const MAX_KEPT: usize = 10_000;
+
+pub(crate) type Violations = Arc<Mutex<Vec<String>>>;
+
+/// Records violations in the name of one queue.
+#[derive(Clone)]
+pub(crate) struct Reporter {
+    pub violations: Violations,
+    pub place: Arc<str>,
+}
+
+impl Reporter {
+    #[cold]
+    pub fn report(&self, what: fmt::Arguments<'_>) {
+        let mut violations = self.violations.lock();
+        if violations.len() < MAX_KEPT {
+            violations.push(format!("{}: {what}", self.place));
+        }
+    }
+}
+
+/// Evaluates to whether the rule holds, and reports it if not.
+macro_rules! rule {
+    ($reporter:expr, $holds:expr, $($message:tt)+) => {
+        $holds || {
+            $reporter.report(format_args!($($message)+));
+            false
+        }
+    };
+}
+pub(crate) use rule;
