@@ -1,0 +1,8 @@
+//! The model, as a minimal driver of its own sees it.
+
+mod client;
+mod faults;
+mod kernel;
+mod rings;
+mod violations;
+mod zip;
