@@ -1,7 +1,7 @@
 //! The options that make an engine, shared by every subcommand that runs one.
 
-use clap::Args;
-use wd_comp::Engine;
+use clap::{Args, ValueEnum};
+use wd_comp::{Codec, CodecBuilder, Engine, Format, Preference, drivers::Cpu};
 
 use crate::{problem::Result, stdio};
 
@@ -10,22 +10,53 @@ pub struct EngineArgs {
     /// CPU threads [default: one per CPU]
     #[arg(short = 'p', long, value_name = "N")]
     threads: Option<usize>,
+    /// What may do the work
+    #[arg(long, value_enum, default_value = "auto", ignore_case = true)]
+    engine: Choice,
     /// Print on stderr what each driver did
     #[arg(long)]
     stats: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Choice {
+    /// Accelerators and the CPU
+    Auto,
+    /// The CPU only; no device is opened
+    Cpu,
+    /// Accelerators only; fail if there is none
+    Hardware,
+}
+
+/// An engine, and which of its devices the user allows.
+#[derive(Clone)]
+pub struct Engines {
+    pub engine: Engine,
+    preference: Preference,
+}
+
+impl Engines {
+    pub fn codec(&self, format: Format) -> CodecBuilder {
+        Codec::builder(format).engine(&self.engine).preference(self.preference)
+    }
+}
+
 impl EngineArgs {
     /// Runs `work` on a new engine. Statistics are printed whether or not it succeeds.
-    pub fn run(&self, work: impl FnOnce(&Engine) -> Result<()>) -> Result<()> {
+    pub fn run(&self, work: impl FnOnce(&Engines) -> Result<()>) -> Result<()> {
         let mut builder = Engine::builder();
         if let Some(threads) = self.threads {
             builder = builder.threads(threads);
         }
-        let engine = builder.build()?;
-        let result = work(&engine);
+        let (builder, preference) = match self.engine {
+            Choice::Auto => (builder, Preference::Auto),
+            Choice::Cpu => (builder.builtin_drivers(false).driver(Cpu), Preference::CpuOnly),
+            Choice::Hardware => (builder, Preference::RequireHardware),
+        };
+        let engines = Engines { engine: builder.build()?, preference };
+        let result = work(&engines);
         if self.stats {
-            print_stats(&engine);
+            print_stats(&engines.engine);
         }
         result
     }

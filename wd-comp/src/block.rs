@@ -2,7 +2,7 @@
 
 use wd_core::comp::Task;
 
-use crate::{Codec, Error, ErrorKind, Format, Result, decoder::Decoder};
+use crate::{Codec, Error, ErrorKind, Format, Request, Result, decoder::Decoder};
 
 /// The first guess at a decoded size is never more than this many times the input, whatever the
 /// input claims. Beyond it, memory grows only with what has really been decoded.
@@ -25,6 +25,16 @@ impl Codec {
     #[inline]
     pub fn decompress_into(&self, src: &[u8], dst: &mut [u8]) -> Result<usize> {
         Ok(self.session.call(Task::Decompress, src, dst)?.produced)
+    }
+
+    /// Runs `request` and waits for it. An accelerator works straight on its buffers, where the
+    /// calls on slices copy to and from memory of wd's own. Returns the bytes written.
+    ///
+    /// If a device fails and may still use the buffers, they are left to it for ever, and the
+    /// request gets copies.
+    #[inline]
+    pub fn run(&self, request: &mut Request) -> Result<usize> {
+        Ok(self.session.run(request)?.produced)
     }
 
     /// Compresses `src` into a new vector.

@@ -1,12 +1,14 @@
 //! A format and level, bound to an engine.
 
+use std::sync::Arc;
+
 use wd_core::{
     comp::{Compression, Setup},
     driver::Driver,
 };
-use wd_sched::Session;
+use wd_sched::{Session, SessionOptions};
 
-use crate::{Channel, Engine, Format, Result};
+use crate::{Channel, Engine, Format, Preference, Result};
 
 /// Compresses and decompresses one format. Make it once and share it: it is `Send` and `Sync`, and
 /// clones are cheap.
@@ -20,6 +22,7 @@ pub struct Codec {
 #[must_use]
 pub struct CodecBuilder {
     setup: Setup,
+    options: SessionOptions,
     engine: Option<Engine>,
 }
 
@@ -31,7 +34,7 @@ impl Codec {
 
     /// Starts from the defaults.
     pub fn builder(format: Format) -> CodecBuilder {
-        CodecBuilder { setup: Setup::new(format), engine: None }
+        CodecBuilder { setup: Setup::new(format), options: SessionOptions::default(), engine: None }
     }
 
     /// The format.
@@ -85,19 +88,27 @@ impl CodecBuilder {
         self
     }
 
+    /// Which kind of engine may run its requests. By default any may.
+    pub fn preference(mut self, preference: Preference) -> Self {
+        self.options.preference = preference;
+        self
+    }
+
     /// Checks the settings and makes the codec.
     pub fn build(self) -> Result<Codec> {
-        let Self { mut setup, engine } = self;
+        let Self { mut setup, options, engine } = self;
         setup.validate()?;
         let engine = engine.map_or_else(Engine::shared, Ok)?;
         setup.stream_threads = engine.threads();
-        Ok(Codec { session: engine.session(setup, builtin_drivers)? })
+        Ok(Codec { session: engine.session(setup, options, builtin_drivers)? })
     }
 }
 
-fn builtin_drivers() -> Vec<Box<dyn Driver<Compression>>> {
+fn builtin_drivers() -> Vec<Arc<dyn Driver<Compression>>> {
     vec![
+        #[cfg(feature = "hisi")]
+        Arc::new(wd_driver_hisi::Zip::new()),
         #[cfg(feature = "cpu")]
-        Box::new(wd_driver_cpu::Cpu),
+        Arc::new(wd_driver_cpu::Cpu),
     ]
 }

@@ -31,10 +31,18 @@ pub use codec::{Codec, CodecBuilder};
 pub use detect::{Detected, detect};
 pub use pipe::Summary;
 pub use wd_core::{
-    Buffer, Error, ErrorKind, Result,
+    Buffer, BufferPool, Error, ErrorKind, Result,
     comp::{Compression, Format},
 };
-pub use wd_sched::{Custody, Engine, EngineBuilder, Full, Policy, Stats, policy};
+pub use wd_sched::{Custody, Engine, EngineBuilder, Full, Policy, Preference, Stats, policy};
+
+/// The built-in drivers, for [`EngineBuilder::driver`].
+pub mod drivers {
+    #[cfg(feature = "cpu")]
+    pub use wd_driver_cpu::Cpu;
+    #[cfg(feature = "hisi")]
+    pub use wd_driver_hisi::Zip;
+}
 
 /// A request to compress or decompress a buffer. Start from [`Request::compress`] or
 /// [`Request::decompress`].

@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use wd_core::{Error, ErrorKind, Operation, Result, driver::Driver};
 
 use crate::{
-    Context, ContextStats, Policy, Session, Stats, compute::Workers, policy::RoundRobin, pool::Pool,
+    Context, ContextStats, Policy, Session, SessionOptions, Stats, compute::Workers,
+    policy::RoundRobin, pool::Pool,
 };
 
 const MAX_THREADS: usize = 1024;
@@ -42,7 +43,7 @@ pub(crate) struct Settings {
 /// Values of any operation's types, found again by downcasting.
 #[derive(Default)]
 struct Registry {
-    /// Each is a `Box<dyn Driver<O>>`.
+    /// Each is a `Arc<dyn Driver<O>>`.
     drivers: Vec<Box<dyn Any + Send>>,
     /// Each is an `Arc<Pool<O>>`.
     pools: Vec<Box<dyn Any + Send>>,
@@ -86,14 +87,15 @@ impl Engine {
     pub fn session<O: Operation>(
         &self,
         setup: O::Setup,
-        builtin: impl FnOnce() -> Vec<Box<dyn Driver<O>>>,
+        options: SessionOptions,
+        builtin: impl FnOnce() -> Vec<Arc<dyn Driver<O>>>,
     ) -> Result<Session<O>> {
-        Session::new(self.clone(), self.pool(builtin), setup)
+        Session::new(self.clone(), self.pool(builtin), setup, options)
     }
 
     fn pool<O: Operation>(
         &self,
-        builtin: impl FnOnce() -> Vec<Box<dyn Driver<O>>>,
+        builtin: impl FnOnce() -> Vec<Arc<dyn Driver<O>>>,
     ) -> Arc<Pool<O>> {
         let mut registry = self.0.registry.lock();
         if let Some(pool) = registry.pools.iter().find_map(|any| any.downcast_ref::<Arc<Pool<O>>>())
@@ -102,9 +104,9 @@ impl Engine {
         }
         let builtin = if self.0.settings.builtin_drivers { builtin() } else { Vec::new() };
         let named =
-            registry.drivers.iter().filter_map(|any| any.downcast_ref::<Box<dyn Driver<O>>>());
-        let devices = named.chain(&builtin).flat_map(|driver| driver.probe());
-        let pool = Arc::new(Pool::open(&self.0, devices, registry.contexts.len()));
+            registry.drivers.iter().filter_map(|any| any.downcast_ref::<Arc<dyn Driver<O>>>());
+        let drivers = named.cloned().chain(builtin);
+        let pool = Arc::new(Pool::open(&self.0, drivers, registry.contexts.len()));
         registry.contexts.extend(pool.ports.iter().map(|port| port.context.clone()));
         registry.pools.push(Box::new(pool.clone()));
         pool
@@ -147,7 +149,7 @@ impl EngineBuilder {
 
     /// Adds a driver.
     pub fn driver<O: Operation>(mut self, driver: impl Driver<O>) -> Self {
-        self.registry.drivers.push(Box::new(Box::new(driver) as Box<dyn Driver<O>>));
+        self.registry.drivers.push(Box::new(Arc::new(driver) as Arc<dyn Driver<O>>));
         self
     }
 

@@ -23,7 +23,7 @@ mod ring;
 mod route;
 mod session;
 mod stats;
-mod sync_call;
+mod sync;
 mod this_thread;
 mod wake;
 
@@ -31,6 +31,6 @@ pub use channel::{Channel, Completion, Custody, Full, Poller, Submitter};
 pub use context::{Context, Mode};
 pub use engine::{Engine, EngineBuilder};
 pub use policy::Policy;
-pub use session::Session;
+pub use session::{Preference, Session, SessionOptions};
 pub use stats::{ContextStats, Stats, Totals};
-pub use sync_call::Stream;
+pub use sync::Stream;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use wd_core::{
     Error, Operation, Result,
-    driver::{Compute, Device},
+    driver::{Compute, Device, Driver},
 };
 
-use crate::{Context, Mode, compute::Adapter, engine, ring::Ring};
+use crate::{Context, Mode, compute::Adapter, engine, ring::Ring, sync::Booths};
 
 /// A context with the means to run requests on it.
 pub(crate) struct Port<O: Operation> {
@@ -16,6 +16,7 @@ pub(crate) struct Port<O: Operation> {
     /// An index into [`Pool::devices`].
     pub(crate) device: usize,
     pub(crate) lane: usize,
+    pub(crate) booths: Booths<O>,
 }
 
 pub(crate) enum Backend<O: Operation> {
@@ -40,19 +41,28 @@ pub(crate) struct Pool<O: Operation> {
     pub(crate) ports: Vec<Port<O>>,
     /// Why each device or queue that is missing could not be used.
     pub(crate) problems: Vec<Error>,
+    /// The drivers that found nothing at all.
+    pub(crate) idle_drivers: Vec<Arc<dyn Driver<O>>>,
 }
 
 impl<O: Operation> Pool<O> {
     pub(crate) fn open(
         engine: &engine::Shared,
-        found: impl Iterator<Item = Result<Device<O>>>,
+        drivers: impl Iterator<Item = Arc<dyn Driver<O>>>,
         first_id: usize,
     ) -> Self {
-        let mut pool = Self { devices: Vec::new(), ports: Vec::new(), problems: Vec::new() };
-        for device in found {
-            match device {
-                Ok(device) => pool.devices.push(device),
-                Err(problem) => pool.problems.push(problem),
+        let (devices, ports, problems, idle_drivers) = Default::default();
+        let mut pool = Self { devices, ports, problems, idle_drivers };
+        for driver in drivers {
+            let found = driver.probe();
+            if found.is_empty() {
+                pool.idle_drivers.push(driver);
+            }
+            for device in found {
+                match device {
+                    Ok(device) => pool.devices.push(device),
+                    Err(problem) => pool.problems.push(problem),
+                }
             }
         }
         pool.devices.sort_by_cached_key(|device| device.capabilities().info().node);
@@ -61,7 +71,7 @@ impl<O: Operation> Pool<O> {
                 pool.problems.push(problem);
             }
         }
-        pool.problems.iter().for_each(|problem| log::warn!("{problem}"));
+        pool.problems.iter().for_each(|problem| log::info!("{problem}"));
         pool
     }
 
@@ -83,7 +93,13 @@ impl<O: Operation> Pool<O> {
                         (Device::Compute(compute), Mode::Sync) => {
                             let (context, backend) =
                                 (describe(Context::UNQUEUED), Backend::Inline(compute.clone()));
-                            self.ports.push(Port { context, backend, device, lane });
+                            self.ports.push(Port {
+                                context,
+                                backend,
+                                device,
+                                lane,
+                                booths: Booths::new(),
+                            });
                             continue;
                         }
                         (Device::Compute(compute), Mode::Async) => {
@@ -95,7 +111,7 @@ impl<O: Operation> Pool<O> {
                     };
                     let ring = Ring::new(queue, stock, describe);
                     let (context, backend) = (ring.context.clone(), Backend::Ring(Box::new(ring)));
-                    self.ports.push(Port { context, backend, device, lane });
+                    self.ports.push(Port { context, backend, device, lane, booths: Booths::new() });
                 }
             }
         }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use wd_core::{Error, ErrorKind, Operation, driver::Device};
 
 use crate::{
-    Context, Mode,
+    Context, Mode, Preference,
     policy::{Candidates, Placement, Policy},
     pool::Pool,
 };
@@ -43,6 +43,7 @@ impl Route {
         setup: &O::Setup,
         task: O::Task,
         mode: Mode,
+        preference: Preference,
     ) -> Self {
         let accepted: Vec<Option<RangeInclusive<usize>>> =
             pool.devices.iter().map(|device| device.capabilities().accepts(setup, task)).collect();
@@ -57,6 +58,7 @@ impl Route {
             let eligible = |&port: &usize| {
                 let port = &pool.ports[port];
                 (port.context.mode(), port.lane) == (mode, O::lane(task))
+                    && preference.allows(port.context.device().class)
                     && accepted[port.device].as_ref().is_some_and(|range| range.contains(&longest))
             };
             let ports: Vec<usize> = (0..pool.ports.len()).filter(eligible).collect();

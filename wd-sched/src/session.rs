@@ -2,15 +2,32 @@
 
 use std::{fmt, sync::Arc};
 
-use parking_lot::Mutex;
-use wd_core::{Error, ErrorKind, Operation, Result};
+use wd_core::{Error, ErrorKind, Operation, Result, driver::DeviceClass};
 
-use crate::{
-    Channel, Engine, Mode,
-    pool::Pool,
-    route::Route,
-    sync_call::{Booth, Shortcut},
-};
+use crate::{Channel, Engine, Mode, pool::Pool, route::Route, sync::Shortcut};
+
+/// Which kind of engine a session's requests may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Preference {
+    /// Any, as the policy sees fit.
+    #[default]
+    Auto,
+    /// Hardware where it can do the work, even if that means waiting for it. This saves CPU time.
+    PreferHardware,
+    /// Hardware, or else an error.
+    RequireHardware,
+    /// Never hardware.
+    CpuOnly,
+}
+
+/// How a session's requests are scheduled.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct SessionOptions {
+    /// Which kind of engine they may use.
+    pub preference: Preference,
+}
 
 /// What an algorithm crate runs its requests through. Clones are cheap, and any number of threads
 /// may share one.
@@ -23,31 +40,30 @@ pub(crate) struct Shared<O: Operation> {
     pub(crate) shortcuts: Vec<Option<Shortcut<O>>>,
     pub(crate) sync_routes: Vec<Route>,
     pub(crate) async_routes: Vec<Route>,
-    pub(crate) idle_booths: Mutex<Vec<Booth<O>>>,
     pub(crate) pool: Arc<Pool<O>>,
     pub(crate) engine: Engine,
 }
 
 impl<O: Operation> Session<O> {
-    pub(crate) fn new(engine: Engine, pool: Arc<Pool<O>>, setup: O::Setup) -> Result<Self> {
+    pub(crate) fn new(
+        engine: Engine,
+        pool: Arc<Pool<O>>,
+        setup: O::Setup,
+        options: SessionOptions,
+    ) -> Result<Self> {
         let routes = |mode| -> Vec<Route> {
-            O::KINDS.iter().map(|&task| Route::new(&pool, &setup, task, mode)).collect()
+            O::KINDS
+                .iter()
+                .map(|&task| Route::new(&pool, &setup, task, mode, options.preference))
+                .collect()
         };
         let (sync_routes, async_routes) = (routes(Mode::Sync), routes(Mode::Async));
         if sync_routes.iter().chain(&async_routes).all(Route::is_empty) {
-            return Err(nothing_serves(&pool));
+            return Err(nothing_serves(&pool, options.preference));
         }
         let shortcuts = sync_routes.iter().map(|route| Shortcut::on(route, &pool)).collect();
-        let (setup, idle_booths) = (Arc::new(setup), Mutex::default());
-        Ok(Self(Arc::new(Shared {
-            setup,
-            shortcuts,
-            sync_routes,
-            async_routes,
-            idle_booths,
-            pool,
-            engine,
-        })))
+        let setup = Arc::new(setup);
+        Ok(Self(Arc::new(Shared { setup, shortcuts, sync_routes, async_routes, pool, engine })))
     }
 
     /// The settings.
@@ -67,12 +83,29 @@ impl<O: Operation> Session<O> {
     }
 }
 
-fn nothing_serves<O: Operation>(pool: &Pool<O>) -> Error {
-    if pool.problems.is_empty() {
-        return Error::new(ErrorKind::Unsupported, "no engine offers these settings");
+fn nothing_serves<O: Operation>(pool: &Pool<O>, preference: Preference) -> Error {
+    let mut causes = pool.problems.clone();
+    if !pool.ports.iter().any(|port| preference.allows(port.context.device().class)) {
+        causes.extend(pool.idle_drivers.iter().filter_map(|driver| driver.explain_absence()));
     }
-    let causes: Vec<_> = pool.problems.iter().map(Error::cause).collect();
-    Error::with_message(ErrorKind::Unavailable, causes.join("; "))
+    let causes: Vec<_> = causes.iter().map(Error::cause).collect();
+    match (&causes[..], preference) {
+        ([], Preference::RequireHardware) => {
+            Error::new(ErrorKind::Unsupported, "no hardware offers these settings")
+        }
+        ([], _) => Error::new(ErrorKind::Unsupported, "no engine offers these settings"),
+        _ => Error::with_message(ErrorKind::Unavailable, causes.join("; ")),
+    }
+}
+
+impl Preference {
+    pub(crate) fn allows(self, class: DeviceClass) -> bool {
+        match self {
+            Self::RequireHardware => class != DeviceClass::Cpu,
+            Self::CpuOnly => class == DeviceClass::Cpu,
+            Self::Auto | Self::PreferHardware => true,
+        }
+    }
 }
 
 impl<O: Operation> Clone for Session<O> {

@@ -6,10 +6,11 @@ use std::{
     path::Path,
 };
 
-use wd_comp::{Codec, Engine, Format, Summary, detect};
+use wd_comp::{Codec, Format, Summary, detect};
 
 use super::{Direction, FileArgs};
 use crate::{
+    engine::Engines,
     formats,
     problem::{Problem, Result},
 };
@@ -24,6 +25,7 @@ pub struct Named<'a> {
 pub struct Coder {
     codec: Codec,
     action: Action,
+    engines: Engines,
 }
 
 enum Action {
@@ -33,18 +35,18 @@ enum Action {
 }
 
 impl Coder {
-    pub fn new(direction: Direction, args: &FileArgs, engine: &Engine) -> Result<Self> {
+    pub fn new(direction: Direction, args: &FileArgs, engines: &Engines) -> Result<Self> {
         let action = match (direction, args.format) {
             (Direction::Compress, _) => Action::Compress,
             (Direction::Decompress, Some(_)) => Action::Decompress,
             (Direction::Decompress, None) => Action::DetectAndDecompress,
         };
-        let mut builder = Codec::builder(args.format.unwrap_or(Format::Gzip)).engine(engine);
+        let mut builder = engines.codec(args.format.unwrap_or(Format::Gzip));
         // `tar -I` passes the same level in both directions.
         if let (Action::Compress, Some(level)) = (&action, args.level) {
             builder = builder.level(level);
         }
-        Ok(Self { codec: builder.build()?, action })
+        Ok(Self { codec: builder.build()?, action, engines: engines.clone() })
     }
 
     /// The format of every input that is not detected to have another.
@@ -67,7 +69,7 @@ impl Coder {
     }
 
     fn detect_and_decompress(&self, input: Named, output: impl Write) -> wd_comp::Result<Summary> {
-        let codec = |format| Codec::builder(format).engine(self.codec.engine()).build();
+        let codec = |format| self.engines.codec(format).build();
         // Raw deflate has no magic number.
         if formats::suffix_of(input.name).is_some_and(|suffix| suffix.format == Format::Deflate) {
             return codec(Format::Deflate)?.decompress_stream(input.file, output);

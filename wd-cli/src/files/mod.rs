@@ -30,8 +30,8 @@ pub enum Direction {
 
 /// Works through the files. Each one's problem goes to `status`, and does not stop the others.
 pub fn run(direction: Direction, args: &FileArgs, status: &mut Status) -> Result<()> {
-    args.engine.run(|engine| {
-        let job = Job { direction, args, coder: Coder::new(direction, args, engine)? };
+    args.engine.run(|engines| {
+        let job = Job { direction, args, coder: Coder::new(direction, args, engines)? };
         job.check_concatenation()?;
         for path in &args.files {
             status.record(job.process(path));

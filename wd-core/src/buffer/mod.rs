@@ -77,6 +77,15 @@ impl Buffer {
         self.len = len;
     }
 
+    /// Leaves the memory to a device that may still use it, for ever, and carries on with a copy
+    /// of the content. Empty a destination first: the device may be writing it.
+    pub fn surrender(&mut self) {
+        let mut copy = Self::with_capacity(self.capacity);
+        copy.set_len(self.len);
+        copy.copy_from_slice(self);
+        std::mem::forget(std::mem::replace(self, copy));
+    }
+
     /// The content as a vector, without a copy unless the buffer is a pool's.
     pub fn into_vec(self) -> Vec<u8> {
         if self.stock.is_some() {

@@ -1,8 +1,10 @@
 //! The compression operation: what `wd-comp` asks and compression drivers answer.
 
 mod format;
+mod header;
 
 pub use format::{Format, Sequel};
+pub use header::HeaderParser;
 
 use crate::{Buffer, Error, ErrorKind, Operation, Outcome, Request, Result};
 

@@ -19,13 +19,18 @@ pub use info::{DeviceClass, DeviceInfo};
 pub use queue::{Done, Job, Queue, QueueDevice};
 pub use stream::StreamState;
 
-use crate::{Operation, Result};
+use crate::{Error, Operation, Result};
 
 /// A source of devices for one operation.
 pub trait Driver<O: Operation>: Send + Sync + 'static {
     /// Lists the devices. One that cannot be used is an error that gives the cause, and hides no
     /// other.
     fn probe(&self) -> Vec<Result<Device<O>>>;
+
+    /// Why there is no device at all, and what to do about it. It is asked only for an error message.
+    fn explain_absence(&self) -> Option<Error> {
+        None
+    }
 }
 
 /// What both shapes of device say about themselves.

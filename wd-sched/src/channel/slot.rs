@@ -1,9 +1,9 @@
 //! One place in a channel's fixed table of requests.
 #![allow(unsafe_code)]
 
-use std::mem::{self, MaybeUninit};
+use std::mem::MaybeUninit;
 
-use wd_core::{Buffer, Error, Operation, Outcome, Request, Result};
+use wd_core::{Error, Operation, Outcome, Request, Result};
 
 use super::{Completion, Custody};
 
@@ -108,11 +108,9 @@ impl<O: Operation> Slot<O> {
     pub(super) unsafe fn surrender_buffers(&mut self) {
         // SAFETY: our caller's promise.
         let Request { src, dst, .. } = unsafe { self.request_mut() };
-        let mut copy = Buffer::with_capacity(src.capacity());
-        copy.set_len(src.len());
-        copy.copy_from_slice(src);
-        mem::forget(mem::replace(src, copy));
-        mem::forget(mem::replace(dst, Buffer::with_capacity(dst.capacity())));
+        dst.set_len(0);
+        src.surrender();
+        dst.surrender();
         self.history.custody = Custody::Replaced;
     }
 

@@ -105,6 +105,16 @@ impl<O: Operation> Ring<O> {
         }
     }
 
+    /// [`submit`](Self::submit) for one errand.
+    ///
+    /// # Safety
+    /// The same.
+    #[inline(always)]
+    pub(crate) unsafe fn submit_one(&self, owner: &Arc<Mailbox<O>>, errand: Errand<O>) {
+        // SAFETY: our caller's promise.
+        unsafe { self.submit(owner, 1, &mut Some(errand), Option::take) };
+    }
+
     /// Collects what has finished. `receive` gathers `reaper`'s own successes into the value that
     /// is returned; all other verdicts go by mail.
     #[inline(always)]

@@ -40,17 +40,17 @@ pub struct CompArgs {
 }
 
 pub fn run(args: &CompArgs) -> Result<()> {
-    args.engine.run(|engine| {
+    args.engine.run(|engines| {
         let sample =
             if args.files.is_empty() { Sample::synthetic() } else { Sample::read(&args.files)? };
         let formats = if args.format.is_empty() { &FORMATS[..] } else { &args.format };
         let time = args.seconds.div_f64((formats.len() * TIMINGS_PER_FORMAT) as f64);
-        let measured = formats.iter().map(|&format| {
-            measure_format(&Codec::builder(format).engine(engine).build()?, &sample.bytes, time)
-        });
+        let measured = formats
+            .iter()
+            .map(|&format| measure_format(&engines.codec(format).build()?, &sample.bytes, time));
         args.output.print(&Report {
             formats: measured.collect::<Result<_>>()?,
-            threads: engine.threads(),
+            threads: engines.engine.threads(),
             data_bytes: sample.bytes.len(),
             data: sample.label,
         })

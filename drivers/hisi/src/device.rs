@@ -1,0 +1,165 @@
+//! Finding ZIP devices, and saying what each can do.
+
+use std::{ops::RangeInclusive, sync::Arc};
+
+use wd_core::{
+    Error, ErrorKind, Operation, Result,
+    comp::{Compression, Format, Setup, Task},
+    driver::{Capabilities, Device, DeviceClass, DeviceInfo, Driver, Queue, QueueDevice},
+    uacce::{self, Description, Kernel, System},
+};
+
+use crate::{
+    qm::QueuePair,
+    zip::{Dialect, ZipQueue},
+};
+
+const KERNEL_DRIVER: &str = "hisi_zip";
+
+/// The driver. It finds the `hisi_zip` devices of a [`System`].
+#[derive(Clone, Debug)]
+pub struct Zip {
+    system: Arc<dyn System>,
+}
+
+/// One usable ZIP device.
+#[derive(Clone, Debug)]
+pub struct ZipDevice {
+    system: Arc<dyn System>,
+    description: Description,
+    dialect: Dialect,
+}
+
+impl Zip {
+    /// The driver for this machine's devices.
+    pub fn new() -> Self {
+        Self::on(Kernel::new())
+    }
+
+    /// The driver for the devices of `system`, such as a model.
+    pub fn on(system: impl System) -> Self {
+        Self { system: Arc::new(system) }
+    }
+
+    /// Every ZIP device. One that cannot be used is an error with the cause and the remedy.
+    pub fn devices(&self) -> Vec<Result<ZipDevice>> {
+        let mut found = self.system.devices();
+        found.retain(|device| match device {
+            Ok(description) => description.driver() == KERNEL_DRIVER,
+            Err(unreadable) => unreadable.cause().contains(KERNEL_DRIVER),
+        });
+        found.into_iter().map(|description| self.adopt(description?)).collect()
+    }
+
+    /// The first usable device, or why there is none.
+    pub fn first_device(&self) -> Result<ZipDevice> {
+        let first = self
+            .devices()
+            .into_iter()
+            .reduce(|first, next| first.or_else(|error| next.or(Err(error))));
+        first.unwrap_or_else(|| Err(self.absence()))
+    }
+
+    fn absence(&self) -> Error {
+        if self.system.is_simulated() {
+            return Error::new(ErrorKind::Unavailable, "the model has no ZIP device");
+        }
+        Kernel::new().absence().into()
+    }
+
+    fn adopt(&self, description: Description) -> Result<ZipDevice> {
+        if let Some(obstacle) = uacce::diagnose(&*self.system, &description) {
+            return Err(obstacle.into());
+        }
+        Ok(ZipDevice { system: self.system.clone(), dialect: dialect(&description)?, description })
+    }
+}
+
+impl Default for Zip {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Driver<Compression> for Zip {
+    fn probe(&self) -> Vec<Result<Device<Compression>>> {
+        self.devices().into_iter().map(|device| Ok(device?.into())).collect()
+    }
+
+    fn explain_absence(&self) -> Option<Error> {
+        Some(self.absence())
+    }
+}
+
+/// Whether this driver speaks the device's interface and has a use for its algorithms.
+pub fn check(device: &Description) -> Result<()> {
+    dialect(device).map(drop)
+}
+
+fn dialect(device: &Description) -> Result<Dialect> {
+    let refuse = |cause: String| {
+        Err(Error::with_message(ErrorKind::Unavailable, format!("{}: {cause}", device.name)))
+    };
+    let Some(version @ 2..) = device.api_version().filter(|_| device.api.starts_with("hisi_qm_"))
+    else {
+        return refuse(format!("its interface {:?} is not hisi_qm_v2 or later", device.api));
+    };
+    let dialect = Dialect::new(version, device);
+    if ![Format::Deflate, Format::Zlib, Format::Gzip]
+        .into_iter()
+        .any(|format| dialect.offers(format))
+    {
+        return refuse("it offers none of deflate, zlib and gzip".into());
+    }
+    Ok(dialect)
+}
+
+impl ZipDevice {
+    /// What sysfs said about it.
+    pub fn description(&self) -> &Description {
+        &self.description
+    }
+
+    pub(crate) fn open_queue(&self, lane: usize) -> Result<ZipQueue> {
+        let queue_type = u16::from(lane == Compression::lane(Task::Decompress));
+        Ok(ZipQueue::new(
+            QueuePair::open(&*self.system, &self.description, queue_type)?,
+            self.dialect,
+        ))
+    }
+}
+
+impl From<ZipDevice> for Device<Compression> {
+    fn from(device: ZipDevice) -> Self {
+        Self::Queue(Arc::new(device))
+    }
+}
+
+impl Capabilities<Compression> for ZipDevice {
+    fn info(&self) -> DeviceInfo {
+        let mut info =
+            DeviceInfo::new(KERNEL_DRIVER, &self.description.name, DeviceClass::Hardware);
+        (info.node, info.simulated) = (self.description.node, self.system.is_simulated());
+        info
+    }
+
+    fn accepts(&self, setup: &Setup, task: Task) -> Option<RangeInclusive<usize>> {
+        let format = setup.format;
+        let offered = match task {
+            Task::Decompress | Task::Decode => self.dialect.offers(format),
+            // The device has no levels. It stands in for those up to the default.
+            Task::Compress | Task::Chunk => {
+                self.dialect.carrier(format).is_some()
+                    && (1..=format.default_level()).contains(&setup.level)
+            }
+            _ => false,
+        };
+        offered.then_some(0..=usize::MAX)
+    }
+}
+
+impl QueueDevice<Compression> for ZipDevice {
+    fn open(&self, lane: usize) -> Result<Box<dyn Queue<Compression>>> {
+        Ok(Box::new(self.open_queue(lane)?))
+    }
+}

@@ -1,0 +1,167 @@
+//! One queue, one request at a time, with no engine and no policy.
+#![allow(unsafe_code)]
+
+use std::{
+    fmt,
+    mem::{self, ManuallyDrop},
+    time::{Duration, Instant},
+};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use wd_core::{
+    Buffer, Error, ErrorKind, Operation, Outcome, Request, Result,
+    comp::{Compression, Setup, Task},
+    driver::{Call, Capabilities, Done, Job, Queue},
+};
+
+use crate::{
+    ZipDevice,
+    zip::{Lists, ZipQueue},
+};
+
+const SPIN: Duration = Duration::from_micros(60);
+/// The descriptor is only a hint, so no sleep is longer than this.
+const LONGEST_SLEEP_MS: u8 = 20;
+
+/// A queue of one's own. There is no fallback: after a reset or a timeout every call fails, and the
+/// program opens another.
+pub struct Direct {
+    /// Or why it was closed.
+    queue: Result<ZipQueue>,
+    setup: Setup,
+    task: Task,
+    timeout: Duration,
+}
+
+impl Direct {
+    /// Opens a queue for `task`: [`Task::Compress`], [`Task::Decompress`] or [`Task::Chunk`].
+    pub fn open(device: &ZipDevice, setup: Setup, task: Task) -> Result<Self> {
+        setup.validate()?;
+        if Compression::may_leave_input(task) || device.accepts(&setup, task).is_none() {
+            let name = &device.description().name;
+            let message =
+                format!("{name} has no {task:?} for {} at level {}", setup.format, setup.level);
+            return Err(Error::with_message(ErrorKind::Unsupported, message));
+        }
+        let queue = Ok(device.open_queue(Compression::lane(task))?);
+        Ok(Self { queue, setup, task, timeout: Duration::from_secs(10) })
+    }
+
+    /// How long a request may take before the device counts as hung. The default is 10 seconds.
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
+    }
+
+    /// Runs `request`, whose task must be the queue's, and sets the length of its destination.
+    ///
+    /// If the device fails and may still use the buffers, they are left to it for ever, and the
+    /// request gets copies.
+    pub fn run(&mut self, request: &mut Request<Compression>) -> Result<Outcome<Compression>> {
+        if request.task != self.task {
+            return Err(Error::new(
+                ErrorKind::InvalidSetting,
+                "the queue was opened for another task",
+            ));
+        }
+        let queue = self.queue.as_mut().map_err(|cause| cause.clone())?;
+        // Out of the caller's reach, so that even a panic leaks them instead of freeing them.
+        let mut lent =
+            ManuallyDrop::new((mem::take(&mut request.src), mem::take(&mut request.dst)));
+        let (src, dst) = &mut *lent;
+        let job = Job::new(0, Call::new(&self.setup, self.task, src, dst.room_mut()));
+        // SAFETY: the queue is idle. The buffers go back only once it has reported the job or has
+        // vouched for them; the setup is read only within calls to the queue, which is then closed.
+        let ended = unsafe { queue.submit(&[job]) }.and_then(|()| {
+            wait(queue, self.timeout, |queue| {
+                let mut done = [Done::default()];
+                let count = queue.reap(&mut done)?;
+                Ok(done.into_iter().take(count).next().map(|done| done.result))
+            })
+        });
+        let is_held = ended.is_err() && !queue.quiesce();
+        (request.src, request.dst) = ManuallyDrop::into_inner(lent);
+        if is_held {
+            request.dst.set_len(0);
+            request.src.surrender();
+            request.dst.surrender();
+        }
+        let result = ended.inspect_err(|cause| self.queue = Err(cause.clone())).flatten();
+        request.dst.set_len(result.as_ref().map_or(0, |outcome| outcome.produced));
+        result
+    }
+
+    /// Runs the queue's task on one member of up to 7 MiB that is spread over `src`, and fills the
+    /// buffers of `dst` in turn, with up to 8 MiB.
+    ///
+    /// If the device fails and may still use the buffers, they are left to it for ever, and both
+    /// lists get copies.
+    pub fn run_scattered(
+        &mut self,
+        src: &mut [Buffer],
+        dst: &mut [Buffer],
+    ) -> Result<Outcome<Compression>> {
+        let queue = self.queue.as_mut().map_err(|cause| cause.clone())?;
+        let lists = queue.prepare_scattered(self.setup.format, self.task, src, dst)?;
+        let take = |buffers: &mut [Buffer]| buffers.iter_mut().map(mem::take).collect::<Vec<_>>();
+        let lent: ManuallyDrop<(Lists, _, _)> = ManuallyDrop::new((lists, take(src), take(dst)));
+        let ended = queue
+            .start_scattered()
+            .and_then(|()| wait(queue, self.timeout, |queue| queue.reap_scattered(&lent.0)));
+        let is_held = ended.is_err() && !queue.abandon_scattered();
+        let (lists, lent_src, lent_dst) = ManuallyDrop::into_inner(lent);
+        src.iter_mut()
+            .zip(lent_src)
+            .chain(dst.iter_mut().zip(lent_dst))
+            .for_each(|(place, buffer)| *place = buffer);
+        if is_held {
+            mem::forget(lists);
+            dst.iter_mut().for_each(|buffer| buffer.set_len(0));
+            src.iter_mut().chain(&mut *dst).for_each(Buffer::surrender);
+        }
+        let result = ended.inspect_err(|cause| self.queue = Err(cause.clone())).flatten();
+        let mut left = result.as_ref().map_or(0, |outcome| outcome.produced);
+        for buffer in dst {
+            buffer.set_len(left.min(buffer.capacity()));
+            left -= buffer.len();
+        }
+        result
+    }
+}
+
+/// Spins briefly, then sleeps, until `look` finds something.
+fn wait<T>(
+    queue: &mut ZipQueue,
+    timeout: Duration,
+    mut look: impl FnMut(&mut ZipQueue) -> Result<Option<T>>,
+) -> Result<T> {
+    let mut started = None;
+    loop {
+        if let Some(found) = look(queue)? {
+            return Ok(found);
+        }
+        match started.get_or_insert_with(Instant::now).elapsed() {
+            waited if waited > timeout => {
+                return Err(Error::new(
+                    ErrorKind::Unavailable,
+                    "the device did not answer in time",
+                ));
+            }
+            waited if waited < SPIN => std::hint::spin_loop(),
+            _ => {
+                if let Some(fd) = queue.arm() {
+                    // Whatever ends the sleep, the next look decides.
+                    let _ = poll(
+                        &mut [PollFd::new(fd, PollFlags::POLLIN)],
+                        PollTimeout::from(LONGEST_SLEEP_MS),
+                    );
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Direct {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Direct").field(&self.setup).field(&self.task).finish()
+    }
+}

@@ -1,0 +1,218 @@
+//! The layout of a ZIP descriptor. It has no direction: that belongs to the queue.
+
+use wd_core::{Error, ErrorKind, Result, comp::Format, uacce::Description};
+
+use crate::qm::{self, Completed, Descriptor};
+
+/// The most input, and the most room, of one descriptor.
+pub(super) const MAX_LEN: usize = 8 << 20;
+
+const FINISH: u64 = 1 << 25;
+const STATEFUL: u64 = 1 << 26;
+const NEW_STREAM: u64 = 1 << 27;
+const SCATTERED: u64 = 1 << 8;
+const WINDOW_32K: u64 = 4 << 12;
+const LAST_BLOCK: u32 = 1 << 8;
+
+/// What differs between devices.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Dialect {
+    /// API v3 and later use descriptor type 3, with the tag in another place.
+    is_type_3: bool,
+    deflate: bool,
+    zlib: bool,
+    gzip: bool,
+}
+
+/// One descriptor's worth of work.
+#[derive(Clone, Copy)]
+pub(super) struct Order {
+    /// Decides the checksum and the trailer. Headers are the driver's job.
+    pub(super) format: Format,
+    pub(super) src: Span,
+    pub(super) dst: Span,
+    pub(super) shape: Shape,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub(super) address: usize,
+    pub(super) len: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Shape {
+    /// A whole stream.
+    Whole,
+    /// A whole stream, whose spans name lists. The device skips this much of each.
+    Scattered { src_skip: usize, dst_skip: usize },
+    /// The next piece of a stream, with no end. `state` is `None` for the first.
+    Piece { context: usize, state: Option<State> },
+}
+
+/// The words that go from each result of a stream into its next descriptor.
+#[derive(Clone, Copy, Default)]
+pub(super) struct State {
+    pub(super) word_15: u32,
+    pub(super) words_28_29: u64,
+    /// The plain length so far, and above it the running checksum.
+    pub(super) words_30_31: u64,
+}
+
+/// What the device made of an order. Its lengths have been checked.
+#[derive(Clone, Copy)]
+pub(super) struct Reply {
+    pub(super) consumed: usize,
+    pub(super) produced: usize,
+    status: u32,
+    pub(super) state: State,
+}
+
+/// What is needed to check a reply.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sent {
+    tag: u32,
+    src_len: u32,
+    dst_len: u32,
+}
+
+impl Span {
+    #[inline(always)]
+    pub(super) fn of(bytes: *const [u8]) -> Self {
+        Self { address: bytes.cast::<u8>().expose_provenance(), len: bytes.len() }
+    }
+
+    /// At most `most` bytes, from `offset`, which lies within the span.
+    #[inline(always)]
+    pub(super) fn part(self, offset: usize, most: usize) -> Self {
+        Self { address: self.address + offset, len: most.min(self.len - offset) }
+    }
+}
+
+impl Dialect {
+    pub(crate) fn new(api_version: u32, device: &Description) -> Self {
+        let is_type_3 = api_version >= 3;
+        let deflate = is_type_3 && device.offers("deflate");
+        Self { is_type_3, deflate, zlib: device.offers("zlib"), gzip: device.offers("gzip") }
+    }
+
+    #[inline]
+    pub(crate) fn offers(self, format: Format) -> bool {
+        match format {
+            Format::Deflate => self.deflate,
+            Format::Zlib => self.zlib,
+            Format::Gzip => self.gzip,
+            _ => false,
+        }
+    }
+
+    /// The format in which the device compresses for `format`. A piece of zlib has no header or
+    /// trailer, so it passes for raw deflate.
+    pub(crate) fn carrier(self, format: Format) -> Option<Format> {
+        match format {
+            _ if self.offers(format) => Some(format),
+            Format::Deflate if self.zlib => Some(Format::Zlib),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn encode(self, order: &Order, tag: u32) -> (Descriptor, Sent) {
+        let mut word_9 = WINDOW_32K
+            | match order.format {
+                Format::Deflate => 1,
+                Format::Zlib => 2,
+                _ => 3,
+            };
+        let (mut word_8, mut context, mut state) = (0, 0, State::default());
+        let word_7 = match order.shape {
+            Shape::Whole => FINISH | NEW_STREAM,
+            Shape::Scattered { src_skip, dst_skip } => {
+                (word_8, word_9) = (dst_skip as u64, word_9 | SCATTERED);
+                FINISH | NEW_STREAM | src_skip as u64
+            }
+            Shape::Piece { context: address, state: carried } => {
+                (context, state) = (address, carried.unwrap_or_default());
+                STATEFUL | if carried.is_none() { NEW_STREAM } else { 0 }
+            }
+        };
+        let tag_64 = u64::from(tag);
+        let (kind, word_13, word_26) =
+            if self.is_type_3 { (3 << 28, 0, tag_64) } else { (0, tag_64, 0) };
+        let mut descriptor = [0; 16];
+        descriptor[2] = order.src.len as u64;
+        descriptor[3] = (word_7 | kind) << 32;
+        descriptor[4] = word_8 | word_9 << 32;
+        descriptor[6] = word_13 << 32;
+        descriptor[7] = order.dst.len as u64 | u64::from(state.word_15) << 32;
+        descriptor[9] = order.src.address as u64;
+        descriptor[10] = order.dst.address as u64;
+        descriptor[11] = context as u64;
+        descriptor[13] = word_26;
+        descriptor[14] = state.words_28_29;
+        descriptor[15] = state.words_30_31;
+        (descriptor, Sent { tag, src_len: order.src.len as u32, dst_len: order.dst.len as u32 })
+    }
+
+    #[inline(always)]
+    pub(super) fn decode(self, slot: &Completed<'_>, sent: Sent) -> Result<Reply> {
+        let lengths = slot.double_word(0);
+        let (consumed, produced) = (lengths as u32, (lengths >> 32) as u32);
+        if consumed > sent.src_len || produced > sent.dst_len {
+            return Err(qm::WRONG_LENGTH);
+        }
+        let state = State {
+            word_15: (slot.double_word(7) >> 32) as u32,
+            words_28_29: slot.double_word(14),
+            words_30_31: slot.double_word(15),
+        };
+        let status = (slot.double_word(1) >> 32) as u32;
+        // Read last: once a device is removed its ring reads as zeros, and no tag is 0.
+        let tag = if self.is_type_3 { slot.double_word(13) } else { slot.double_word(6) >> 32 };
+        if tag != u64::from(sent.tag) {
+            return Err(qm::WRONG_TAG);
+        }
+        Ok(Reply { consumed: consumed as usize, produced: produced as usize, status, state })
+    }
+}
+
+impl State {
+    /// The running checksum, as `format` writes it.
+    pub(super) fn checksum(self, format: Format) -> u32 {
+        let word_31 = (self.words_30_31 >> 32) as u32;
+        match format {
+            Format::Gzip => (!word_31).reverse_bits(),
+            Format::Zlib => word_31,
+            _ => 0,
+        }
+    }
+}
+
+impl Reply {
+    /// Success; the second code says that the output is longer than the input, the third that an
+    /// inflate stream has ended.
+    #[inline(always)]
+    pub(super) fn is_success(&self) -> bool {
+        matches!(self.status as u8, 0x00 | 0x0d | 0x13)
+    }
+
+    #[inline(always)]
+    pub(super) fn saw_last_block(&self) -> bool {
+        self.status & LAST_BLOCK != 0
+    }
+
+    pub(super) fn ends_stream(&self) -> bool {
+        self.status as u8 == 0x13 && self.saw_last_block()
+    }
+
+    /// The error for a status that is no success. The codes for bad input are not public, so any
+    /// unknown one counts as `otherwise`.
+    #[cold]
+    pub(super) fn error(&self, otherwise: ErrorKind) -> Error {
+        match self.status as u8 {
+            0x0e => Error::output_full(),
+            0x10 => Error::new(ErrorKind::Checksum, "the data does not match its stored checksum"),
+            code => Error::with_message(otherwise, format!("the device gave status {code:#04x}")),
+        }
+    }
+}

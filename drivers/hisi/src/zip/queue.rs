@@ -1,0 +1,245 @@
+//! Jobs on a queue pair: each is sent, and sent on after every reply until it is done.
+#![allow(unsafe_code)]
+
+use std::{collections::VecDeque, mem, os::fd::BorrowedFd};
+
+use wd_core::{
+    Error, ErrorKind, Outcome, Result,
+    comp::{Compression, Task},
+    driver::{Done, Job, Queue},
+};
+
+use super::{
+    Dialect, Next, Progress, deflate,
+    descriptor::{Order, Reply, Sent},
+    flow::{Flow, Spares},
+    inflate,
+};
+use crate::qm::QueuePair;
+
+pub(crate) struct ZipQueue {
+    pub(super) pair: QueuePair,
+    pub(super) dialect: Dialect,
+    /// The jobs that have a descriptor outstanding, in the ring's order.
+    active: VecDeque<Active>,
+    /// Jobs that ended without the device.
+    finished: VecDeque<Done<Compression>>,
+    spares: Spares,
+    /// Always odd, so never 0.
+    next_tag: u32,
+    has_unstarted: bool,
+    /// Once set, nothing that the device has reported proves that it has let go.
+    is_broken: bool,
+}
+
+struct Active {
+    job: Job<Compression>,
+    at: Progress,
+    sent: Sent,
+    /// Whether the job goes as one stateless descriptor.
+    is_whole: bool,
+    /// The flow of a job that goes in pieces and is no step of a longer stream.
+    flow: Option<Box<Flow>>,
+}
+
+impl ZipQueue {
+    pub(crate) fn new(pair: QueuePair, dialect: Dialect) -> Self {
+        Self {
+            active: VecDeque::with_capacity(pair.capacity()),
+            finished: VecDeque::with_capacity(pair.capacity()),
+            pair,
+            dialect,
+            spares: Spares::default(),
+            next_tag: 1,
+            has_unstarted: false,
+            is_broken: false,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, order: &Order) -> Sent {
+        self.next_tag = self.next_tag.wrapping_add(2);
+        let (descriptor, sent) = self.dialect.encode(order, self.next_tag);
+        self.pair.push(&descriptor);
+        self.has_unstarted = true;
+        sent
+    }
+
+    #[inline]
+    pub(super) fn start_pushed(&mut self) -> Result<()> {
+        if !mem::take(&mut self.has_unstarted) {
+            return Ok(());
+        }
+        // SAFETY: orders name only an outstanding job's memory, and flows that live as long.
+        unsafe { self.pair.start_pushed() }
+    }
+
+    /// Moves a job on that goes in pieces. Returns its result if it has ended.
+    ///
+    /// # Safety
+    /// The job is outstanding, and the device has no descriptor of it.
+    #[inline(never)]
+    unsafe fn advance(
+        &mut self,
+        mut active: Active,
+        reply: Option<&Reply>,
+    ) -> Option<Done<Compression>> {
+        // SAFETY: our caller's promise.
+        let mut call = unsafe { active.job.call() };
+        let format = call.setup.format;
+        let flow = match call.stream.take() {
+            Some(stream) => stream.get_or_create(|| Ok(Flow::new(format))),
+            None => Ok(&mut **active.flow.get_or_insert_with(|| self.spares.take(format))),
+        };
+        let next = flow.and_then(|flow| match call.task {
+            Task::Compress | Task::Chunk => {
+                deflate::advance(self.dialect, &mut call, &mut active.at, flow, reply)
+            }
+            Task::Decompress | Task::Decode if self.dialect.offers(format) => {
+                inflate::advance(&mut call, &mut active.at, flow, reply)
+            }
+            _ => Err(Error::new(ErrorKind::Unsupported, "the device has no such task")),
+        });
+        let result = match next {
+            Ok(Next::Send(order)) => {
+                (active.sent, active.is_whole) = (self.push(&order), false);
+                self.active.push_back(active);
+                return None;
+            }
+            Ok(Next::Done(outcome)) => Ok(outcome),
+            Err(error) => Err(error),
+        };
+        if let Some(flow) = active.flow {
+            self.spares.give_back(flow);
+        }
+        Some(Done::new(active.job.tag, result))
+    }
+
+    /// Deals with any reply but the plain success of a whole job.
+    #[inline(never)]
+    fn resume(&mut self, reply: &Reply) -> Option<Done<Compression>> {
+        let mut active = self.active.pop_front()?;
+        let reply = match (active.is_whole, active.job.task) {
+            (false, _) => Some(reply),
+            (true, Task::Compress) => {
+                let error = match reply.is_success() {
+                    true => Error::new(ErrorKind::Unavailable, "the device left input over"),
+                    false => reply.error(ErrorKind::Unavailable),
+                };
+                return Some(Done::new(active.job.tag, Err(error)));
+            }
+            // More members, more than one descriptor's output, or bad data: a stream tells which.
+            (true, _) => {
+                active.at = Progress::default();
+                None
+            }
+        };
+        // SAFETY: the job has not been reported, and its only descriptor has just completed.
+        unsafe { self.advance(active, reply) }
+    }
+
+    #[inline(always)]
+    fn reap_ring(&mut self, done: &mut [Done<Compression>]) -> Result<usize> {
+        self.pair.refresh()?;
+        let (mut count, mut has_popped) = (0, false);
+        while let Some(place) = done.get_mut(count)
+            && let Some(slot) = self.pair.pop()?
+            && let Some(active) = self.active.front()
+        {
+            has_popped = true;
+            let reply = self.dialect.decode(&slot, active.sent)?;
+            let (job, at) = (&active.job, active.at);
+            if active.is_whole
+                && reply.is_success()
+                && at.read + reply.consumed == job.src.len()
+                && (job.task == Task::Compress || reply.saw_last_block())
+            {
+                *place = Done::new(
+                    job.tag,
+                    Ok(Outcome::new(job.src.len(), at.written + reply.produced)),
+                );
+                // A whole job has no flow to drop.
+                mem::forget(self.active.pop_front());
+                count += 1;
+            } else if let Some(ended) = self.resume(&{ reply }) {
+                *place = ended;
+                count += 1;
+            }
+        }
+        if !has_popped {
+            return self.pair.check_running().map(|()| 0);
+        }
+        self.pair.acknowledge()?;
+        self.start_pushed()?;
+        Ok(count)
+    }
+}
+
+// SAFETY: a job is reported only once its last descriptor has completed, and `quiesce` vouches
+// only for an idle, sound queue or a finished reset. Descriptors write only within destinations.
+unsafe impl Queue<Compression> for ZipQueue {
+    fn depth(&self) -> usize {
+        self.pair.capacity()
+    }
+
+    unsafe fn submit(&mut self, jobs: &[Job<Compression>]) -> Result<()> {
+        self.pair.refresh()?;
+        for job in jobs {
+            // SAFETY: the job is ours from now on, and the device has not seen it.
+            let mut call = unsafe { job.call() };
+            let whole = match job.task {
+                Task::Compress => deflate::whole(self.dialect, &mut call),
+                Task::Decompress if self.dialect.offers(call.setup.format) => {
+                    inflate::whole(&mut call)
+                }
+                _ => None,
+            };
+            let active = |at, sent| Active { job: *job, at, sent, is_whole: true, flow: None };
+            if let Some((order, at)) = whole {
+                let sent = self.push(&order);
+                self.active.push_back(active(at, sent));
+            } else {
+                // SAFETY: as above.
+                let ended =
+                    unsafe { self.advance(active(Progress::default(), Sent::default()), None) };
+                self.finished.extend(ended);
+            }
+        }
+        self.start_pushed().inspect_err(|_| self.is_broken = true)
+    }
+
+    fn reap(&mut self, done: &mut [Done<Compression>]) -> Result<usize> {
+        let mut count = self.reap_ring(done).inspect_err(|_| self.is_broken = true)?;
+        while let Some(place) = done.get_mut(count)
+            && let Some(ended) = self.finished.pop_front()
+        {
+            *place = ended;
+            count += 1;
+        }
+        Ok(count)
+    }
+
+    fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+        Some(self.pair.arm())
+    }
+
+    fn quiesce(&mut self) -> bool {
+        let has_let_go = self.pair.stop() || (self.active.is_empty() && !self.is_broken);
+        if has_let_go {
+            self.active.clear();
+        } else {
+            // The device may still write to these stream contexts.
+            mem::forget((mem::take(&mut self.active), mem::take(&mut self.spares)));
+        }
+        self.is_broken = !has_let_go;
+        has_let_go
+    }
+}
+
+impl Drop for ZipQueue {
+    fn drop(&mut self) {
+        if !self.active.is_empty() {
+            self.quiesce();
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! One stateless request whose input and output are lists of buffers.
+
+use wd_core::{
+    Buffer, Error, ErrorKind, Outcome, Result,
+    comp::{Compression, Format, HeaderParser, Task},
+};
+
+use super::{
+    Progress, ZipQueue,
+    deflate::{self, MAX_INPUT},
+    descriptor::{MAX_LEN, Order, Sent, Shape, Span},
+};
+
+const ENTRIES_PER_LIST: usize = 255;
+const MAX_ENTRIES: usize = ENTRIES_PER_LIST * 256;
+
+/// The device's form of a list, as little-endian double words.
+#[repr(C, align(64))]
+struct List {
+    next: u64,
+    /// Entries in the whole chain, entries here, and room here: 16 bits each.
+    counts: u64,
+    padding: [u64; 6],
+    /// An address, a spare word, a length and a spare word.
+    entries: [[u64; 4]; ENTRIES_PER_LIST],
+}
+
+/// A scattered request that the device has. It must be kept as long as the buffers.
+pub(crate) struct Lists {
+    _chains: [Vec<List>; 2],
+    task: Task,
+    src_len: usize,
+    skipped: Progress,
+    sent: Sent,
+}
+
+fn chain(spans: impl Iterator<Item = Span>) -> Result<(Vec<List>, Span)> {
+    let spans: Vec<_> =
+        spans.filter(|span| span.len > 0).map(|span| span.part(0, MAX_LEN)).collect();
+    if spans.len() > MAX_ENTRIES {
+        return Err(Error::new(ErrorKind::Limit, "a list holds at most 65280 buffers"));
+    }
+    let list = |part: &[Span]| {
+        let counts = spans.len() | part.len() << 16 | ENTRIES_PER_LIST << 32;
+        let mut entries = [[0; 4]; ENTRIES_PER_LIST];
+        for (entry, span) in entries.iter_mut().zip(part) {
+            *entry = [(span.address as u64).to_le(), 0, (span.len as u64).to_le(), 0];
+        }
+        List { next: 0, counts: (counts as u64).to_le(), padding: [0; 6], entries }
+    };
+    let mut lists: Vec<_> = spans.chunks(ENTRIES_PER_LIST).map(list).collect();
+    let address = lists.as_ptr().expose_provenance();
+    for index in 1..lists.len() {
+        lists[index - 1].next = ((address + index * size_of::<List>()) as u64).to_le();
+    }
+    Ok((lists, Span { address, len: spans.iter().map(|span| span.len).sum() }))
+}
+
+/// Writes or reads the header, which may itself be scattered, and returns its length.
+fn skip_header(format: Format, task: Task, src: &[Buffer], dst: &mut [Buffer]) -> Result<Progress> {
+    if task == Task::Compress {
+        let mut header = [0; 10];
+        let written = deflate::write_header(format, &mut header)?;
+        let room = dst.iter_mut().flat_map(|buffer| buffer.room_mut());
+        room.zip(&header[..written]).for_each(|(place, &byte)| *place = byte);
+        return Ok(Progress { read: 0, written });
+    }
+    let mut parser = HeaderParser::new(format);
+    let read = src.iter().map(|buffer| parser.feed(buffer)).sum::<Result<usize>>()?;
+    Ok(Progress { read, written: 0 })
+}
+
+impl ZipQueue {
+    /// Writes the descriptor, for [`Self::start_scattered`]. The queue must be idle.
+    pub(crate) fn prepare_scattered(
+        &mut self,
+        format: Format,
+        task: Task,
+        src: &[Buffer],
+        dst: &mut [Buffer],
+    ) -> Result<Lists> {
+        if !self.dialect.offers(format) || !matches!(task, Task::Compress | Task::Decompress) {
+            return Err(Error::new(ErrorKind::Unsupported, "the device cannot scatter this task"));
+        }
+        let src_len = src.iter().map(|buffer| buffer.len()).sum();
+        if !(1..=MAX_INPUT).contains(&src_len) {
+            return Err(Error::new(ErrorKind::Limit, "a scattered request takes 1 byte to 7 MiB"));
+        }
+        self.pair.refresh()?;
+        let skipped = skip_header(format, task, src, dst)?;
+        let (src_chain, mut src) = chain(src.iter().map(|buffer| Span::of(&**buffer)))?;
+        let (dst_chain, mut dst) =
+            chain(dst.iter_mut().map(|buffer| Span::of(&raw mut *buffer.room_mut())))?;
+        src.len -= skipped.read;
+        dst.len = dst.len.saturating_sub(skipped.written).min(MAX_LEN - skipped.written);
+        match (src.len, dst.len) {
+            (0, _) => return Err(Error::truncated()),
+            (_, 0) => return Err(Error::output_full()),
+            _ => {}
+        }
+        let shape = Shape::Scattered { src_skip: skipped.read, dst_skip: skipped.written };
+        let sent = self.push(&Order { format, src, dst, shape });
+        Ok(Lists { _chains: [src_chain, dst_chain], task, src_len, skipped, sent })
+    }
+
+    pub(crate) fn start_scattered(&mut self) -> Result<()> {
+        self.start_pushed()
+    }
+
+    /// The request's result, once it has completed. The outer error is the queue's.
+    pub(crate) fn reap_scattered(
+        &mut self,
+        lists: &Lists,
+    ) -> Result<Option<Result<Outcome<Compression>>>> {
+        self.pair.refresh()?;
+        let Some(slot) = self.pair.pop()? else { return self.pair.check_running().map(|()| None) };
+        let reply = self.dialect.decode(&slot, lists.sent)?;
+        self.pair.acknowledge()?;
+        let is_inflate = lists.task == Task::Decompress;
+        Ok(Some(if !reply.is_success() {
+            Err(reply.error(if is_inflate { ErrorKind::Corrupt } else { ErrorKind::Unavailable }))
+        } else if is_inflate && !reply.saw_last_block() {
+            Err(Error::truncated())
+        } else if lists.skipped.read + reply.consumed < lists.src_len {
+            Err(Error::new(ErrorKind::TrailingData, "a scattered request holds one member only"))
+        } else {
+            Ok(Outcome::new(lists.src_len, lists.skipped.written + reply.produced))
+        }))
+    }
+
+    /// Stops a queue that has a scattered request, and says whether the device has let go of it.
+    pub(crate) fn abandon_scattered(&mut self) -> bool {
+        self.pair.stop()
+    }
+}
