@@ -8,15 +8,20 @@ export WD_CORPUS=$WD_SHARED/corpus
 
 step() { printf '\n== %s (at %ds)\n' "$1" "$SECONDS"; }
 
+fail() { echo "error: $1" >&2 && exit 1; }
+
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
+refresh_package_lists() { as_root apt-get update -qq; }
+
 # Installs those of the named Debian packages that are missing.
 need_packages() {
-    local package missing=() as_root=()
+    local package missing=()
     for package in "$@"; do
         dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
-    ((EUID == 0)) || as_root=(sudo)
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    refresh_package_lists
+    as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }

@@ -79,9 +79,11 @@ impl Pages {
         self.mbind(libc::MPOL_PREFERRED, node, 0)
     }
 
-    /// Moves any stray page to `node`, and fails if one remains elsewhere.
+    /// Moves stray pages to `node`, and fails if one remains elsewhere.
     fn bind(&self, node: u32) -> bool {
-        self.mbind(libc::MPOL_BIND, node, MPOL_MF_MOVE | MPOL_MF_STRICT)
+        // Moving a reserved page would shift the administrator's reservation between nodes.
+        let moving = if self.reserved { 0 } else { MPOL_MF_MOVE };
+        self.mbind(libc::MPOL_BIND, node, moving | MPOL_MF_STRICT)
     }
 
     fn mbind(&self, mode: c_int, node: u32, flags: c_uint) -> bool {

@@ -49,7 +49,8 @@ fn distances(machine: &hwlocality::Topology, nodes: &[Node]) -> Result<Vec<Vec<u
         nodes.iter().position(|node| node.id == id)
     };
     let latency = hwlocality::object::distance::DistancesKind::MEANS_LATENCY;
-    let matrices = machine.distances_with_type(latency, ObjectType::NUMANode).map_err(failed)?;
+    let matrices =
+        machine.distances_with_type(Some(latency), ObjectType::NUMANode).map_err(failed)?;
     if let Some(matrix) = matrices.first() {
         for ((from, to), distance) in matrix.object_distances() {
             if let (Some(row), Some(column)) = (position(from), position(to)) {
