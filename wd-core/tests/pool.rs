@@ -51,11 +51,16 @@ fn check_buffers(pool: &BufferPool, count: usize) {
 
 #[test]
 fn buffers_are_empty_aligned_and_apart_each_time() {
-    for (size, count) in [(1, 3), (1000, 9), (4096, 4), ((1 << 20) + 1, 3)] {
+    for (size, count) in [(1, 3), (120, 3), (121, 3), (1000, 9), (4096, 4), ((1 << 20) + 1, 3)] {
         let pool = pool(size, count);
         check_buffers(&pool, count);
         check_buffers(&pool, count);
     }
+}
+
+#[test]
+fn a_buffer_is_three_words() {
+    assert_eq!(size_of::<Buffer>(), 3 * size_of::<usize>());
 }
 
 #[test]
@@ -186,6 +191,7 @@ fn pages_are_present_even_where_seccomp_forbids_madvise() {
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         let mut buffer = Buffer::on_node(16 * page, None).unwrap();
         let (start, mut present) = (buffer.room_mut().as_mut_ptr(), [0; 16]);
+        let start = start.map_addr(|address| address / page * page);
         // SAFETY: there is a byte for each page.
         assert_eq!(unsafe { libc::mincore(start.cast(), 16 * page, present.as_mut_ptr()) }, 0);
         assert_eq!(present.map(|flags| flags & 1), [1; 16]);

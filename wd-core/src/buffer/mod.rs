@@ -11,10 +11,8 @@ use std::{
     ops::{Deref, DerefMut},
     ptr::NonNull,
     slice,
-    sync::Arc,
 };
 
-use pool::Stock;
 pub use pool::{BufferPool, BufferPoolBuilder};
 
 use crate::Result;
@@ -24,13 +22,15 @@ use crate::Result;
 /// As a source a buffer offers its content. As a destination it offers its whole capacity, and
 /// comes back with its length set to what was written.
 pub struct Buffer {
-    /// `capacity` initialised bytes, from `stock` or else from a vector of that capacity.
+    /// `capacity` initialised bytes, from a pool or else from a vector of that capacity.
     start: NonNull<u8>,
     len: usize,
-    capacity: usize,
-    /// Keeps a pool's memory mapped. Only `drop` and `into_vec` look at it.
-    stock: Option<Arc<Stock>>,
+    /// Twice the capacity, plus `POOLED` for a pool's buffer. A fourth word would cost each request
+    /// more instructions than the shift does.
+    room: usize,
 }
+
+const POOLED: usize = 1;
 
 // SAFETY: a buffer owns its bytes, as a vector does.
 unsafe impl Send for Buffer {}
@@ -57,14 +57,14 @@ impl Buffer {
     /// The size of the room.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.capacity
+        self.room >> 1
     }
 
     /// The whole room, to fill before [`set_len`](Self::set_len).
     #[inline]
     pub fn room_mut(&mut self) -> &mut [u8] {
         // SAFETY: we own that many initialised bytes.
-        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.capacity) }
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.capacity()) }
     }
 
     /// Makes the first `len` bytes of the room the content.
@@ -73,37 +73,54 @@ impl Buffer {
     /// If `len` exceeds the capacity.
     #[inline]
     pub fn set_len(&mut self, len: usize) {
-        assert!(len <= self.capacity, "length beyond the buffer's capacity");
+        assert!(len <= self.capacity(), "length beyond the buffer's capacity");
         self.len = len;
     }
 
     /// Leaves the memory to a device that may still use it, for ever, and carries on with a copy
     /// of the content. Empty a destination first: the device may be writing it.
     pub fn surrender(&mut self) {
-        let mut copy = Self::with_capacity(self.capacity);
+        let mut copy = Self::with_capacity(self.capacity());
         copy.set_len(self.len);
         copy.copy_from_slice(self);
         std::mem::forget(std::mem::replace(self, copy));
     }
 
+    /// [`set_len`](Self::set_len) for a length that has been checked already.
+    ///
+    /// # Safety
+    /// `len` must not exceed the capacity.
+    #[inline]
+    pub unsafe fn set_len_unchecked(&mut self, len: usize) {
+        debug_assert!(len <= self.capacity());
+        self.len = len;
+    }
+
     /// The content as a vector, without a copy unless the buffer is a pool's.
     pub fn into_vec(self) -> Vec<u8> {
-        if self.stock.is_some() {
+        if self.is_pooled() {
             return self.to_vec();
         }
         let buffer = ManuallyDrop::new(self);
         // SAFETY: these are a vector's parts, and the buffer will not be dropped.
-        unsafe { Vec::from_raw_parts(buffer.start.as_ptr(), buffer.len, buffer.capacity) }
+        unsafe { Vec::from_raw_parts(buffer.start.as_ptr(), buffer.len, buffer.capacity()) }
+    }
+
+    #[inline]
+    fn is_pooled(&self) -> bool {
+        self.room & POOLED != 0
     }
 }
 
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        match &self.stock {
-            Some(stock) => stock.put_back(self.start),
+        if self.is_pooled() {
+            // SAFETY: a pool gave out these bytes, and nothing uses them afterwards.
+            unsafe { pool::put_back(self.start) }
+        } else {
             // SAFETY: these are a vector's parts, and nothing uses them afterwards.
-            None => drop(unsafe { Vec::from_raw_parts(self.start.as_ptr(), 0, self.capacity) }),
+            drop(unsafe { Vec::from_raw_parts(self.start.as_ptr(), 0, self.capacity()) });
         }
     }
 }
@@ -121,7 +138,7 @@ impl From<Vec<u8>> for Buffer {
         let mut vector = ManuallyDrop::new(vector);
         vector.resize(capacity, 0);
         let start = NonNull::new(vector.as_mut_ptr()).expect("a vector's pointer is never null");
-        Self { start, len, capacity, stock: None }
+        Self { start, len, room: capacity << 1 }
     }
 }
 

@@ -1,10 +1,13 @@
 //! Equal buffers cut from one mapping.
+//!
+//! The word before a buffer that is out holds a reference to its pool.
+#![allow(unsafe_code)]
 
 use std::{fmt, ptr::NonNull, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::{Buffer, pages::Pages};
+use super::{Buffer, POOLED, pages::Pages};
 use crate::{Error, ErrorKind, Result, topology::MAX_NODES};
 
 /// A cache line of Kunpeng's L3, and the pair of lines that x86 fetches together.
@@ -30,16 +33,20 @@ pub struct BufferPool {
 }
 
 /// What a pool shares with its buffers.
-pub(super) struct Stock {
+struct Stock {
     pages: Pages,
     /// Offsets of the free buffers. The last one returned is taken first, as it may be in cache.
     free: Mutex<Vec<usize>>,
 }
 
-impl Stock {
-    pub(super) fn put_back(&self, start: NonNull<u8>) {
-        self.free.lock().push(start.addr().get() - self.pages.at(0).addr().get());
-    }
+type Header = Arc<Stock>;
+
+/// # Safety
+/// `start` must come from [`BufferPool::take`], and must not be used again.
+pub(super) unsafe fn put_back(start: NonNull<u8>) {
+    // SAFETY: `take` wrote the header, which lies outside every buffer, and we read it only once.
+    let stock = unsafe { start.cast::<Header>().sub(1).read() };
+    stock.free.lock().push(start.addr().get() - stock.pages.at(0).addr().get());
 }
 
 impl BufferPool {
@@ -53,12 +60,10 @@ impl BufferPool {
     /// The room still holds what the buffer's last user left there.
     pub fn take(&self) -> Option<Buffer> {
         let offset = self.stock.free.lock().pop()?;
-        Some(Buffer {
-            start: self.stock.pages.at(offset),
-            len: 0,
-            capacity: self.buffer_size,
-            stock: Some(Arc::clone(&self.stock)),
-        })
+        let start = self.stock.pages.at(offset);
+        // SAFETY: `build` left an aligned word before each buffer, and this buffer is ours alone.
+        unsafe { start.cast::<Header>().sub(1).write(Arc::clone(&self.stock)) };
+        Some(Buffer { start, len: 0, room: self.buffer_size << 1 | POOLED })
     }
 
     /// The capacity of each buffer.
@@ -120,14 +125,15 @@ impl BufferPoolBuilder {
             return Err(refused("holds nothing"));
         }
         let (stride, len) = buffer_size
-            .checked_next_multiple_of(ALIGNMENT)
-            .and_then(|stride| Some((stride, stride.checked_mul(count)?)))
+            .checked_add(size_of::<Header>())
+            .and_then(|size| size.checked_next_multiple_of(ALIGNMENT))
+            .and_then(|stride| Some((stride, stride.checked_mul(count)?.checked_add(ALIGNMENT)?)))
             .filter(|&(_, len)| isize::try_from(len).is_ok())
             .ok_or_else(|| refused("exceeds the address space"))?;
         let pages = Pages::new(len, node).map_err(|error| {
             Error::from_io(ErrorKind::Limit, format!("cannot map {len} bytes of buffers"), error)
         })?;
-        let free = Mutex::new((0..count).rev().map(|index| index * stride).collect());
+        let free = Mutex::new((0..count).rev().map(|index| ALIGNMENT + index * stride).collect());
         Ok(BufferPool { stock: Arc::new(Stock { pages, free }), buffer_size })
     }
 }
