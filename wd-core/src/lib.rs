@@ -16,6 +16,7 @@ mod buffer;
 pub mod comp;
 pub mod driver;
 mod error;
+pub mod fault;
 mod operation;
 mod request;
 mod topology;

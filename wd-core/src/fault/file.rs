@@ -1,0 +1,106 @@
+//! CaRT's fault file.
+
+use std::{fs::File, io::Read, path::Path};
+
+use super::{
+    Rule, Selector, number,
+    yaml::{Flaw, Key, Parsed, Reader},
+};
+use crate::{Error, ErrorKind, Result};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const UNKNOWN_TOP_KEY: &str = "unknown; the keys here are seed and fault_config";
+const UNKNOWN_ENTRY_KEY: &str = "unknown; the keys here are id, name, probability_x, \
+    probability_y, interval, max_faults, err_code and argument";
+
+pub(super) fn read(path: &Path) -> Result<Vec<(Selector, Rule)>> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| {
+            Error::from_io(ErrorKind::InvalidSetting, format!("cannot read {path:?}"), error)
+        })?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        let message = format!("{path:?} is larger than 1 MiB, the most for a fault file");
+        return Err(Error::with_message(ErrorKind::Limit, message));
+    }
+    parse(&decode(&bytes)).map_err(|Flaw { line, message }| {
+        Error::with_message(ErrorKind::InvalidSetting, format!("{path:?}, line {line}: {message}"))
+    })
+}
+
+/// Bytes that are no text do no harm in a comment. The reader refuses them in a value.
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units)
+    };
+    match bytes {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+    }
+}
+
+fn parse(text: &str) -> Parsed<Vec<(Selector, Rule)>> {
+    // The parser would take it for the end of the file, and drop the rules after it.
+    if let Some((before, _)) = text.split_once('\0') {
+        let message = "there is a NUL byte; save the file as UTF-8".into();
+        return Err(Flaw { line: before.split('\n').count(), message });
+    }
+    let (mut seed, mut rules) = (0, Vec::new());
+    Reader::new(text).document(|reader, key| match key.name.as_str() {
+        "seed" => {
+            seed = number::parse_without_octal(&reader.text(key)?).map_err(|why| key.flaw(why))?;
+            Ok(())
+        }
+        "fault_config" => reader.list_of_maps(key, |reader| {
+            rules.push(entry(reader)?);
+            Ok(())
+        }),
+        _ => Err(key.flaw(UNKNOWN_TOP_KEY)),
+    })?;
+    Ok(rules.into_iter().map(|(selector, rule)| (selector, rule.seed(seed))).collect())
+}
+
+fn entry(reader: &mut Reader) -> Parsed<(Selector, Rule)> {
+    let nameless = reader.flaw("the entry needs the key \"id\" or \"name\"");
+    let (mut selector, mut rule) = (None, Rule::new());
+    reader.rest_of_map(|reader, key| {
+        match key.name.as_str() {
+            "id" | "name" if selector.is_some() => {
+                return Err(key.flaw("an entry takes an id or a name, not both"));
+            }
+            "id" => selector = Some(integer::<u32>(reader, key)?.into()),
+            "name" => selector = Some(name(reader, key)?),
+            "probability_x" => rule.probability_x = integer(reader, key)?,
+            "probability_y" => rule.probability_y = integer(reader, key)?,
+            "interval" => rule.interval = integer(reader, key)?,
+            "max_faults" => rule.max_faults = integer(reader, key)?,
+            "err_code" => rule.err_code = err_code(reader, key)?,
+            "argument" => rule = rule.clone().argument(reader.text(key)?),
+            _ => return Err(key.flaw(UNKNOWN_ENTRY_KEY)),
+        }
+        Ok(())
+    })?;
+    Ok((selector.ok_or(nameless)?, rule))
+}
+
+fn integer<T: TryFrom<i128>>(reader: &mut Reader, key: &Key) -> Parsed<T> {
+    number::parse(&reader.text(key)?).map_err(|why| key.flaw(why))
+}
+
+/// Any 32 bits, written with a sign or without.
+fn err_code(reader: &mut Reader, key: &Key) -> Parsed<i32> {
+    let text = reader.text(key)?;
+    number::parse(&text)
+        .or_else(|_| number::parse(&text).map(u32::cast_signed))
+        .map_err(|why| key.flaw(why))
+}
+
+fn name(reader: &mut Reader, key: &Key) -> Parsed<Selector> {
+    match reader.text(key)?.trim() {
+        "" => Err(key.flaw("the name is empty")),
+        name => Ok(name.into()),
+    }
+}
