@@ -17,13 +17,25 @@ use std::{env, process::ExitCode};
 
 use cli::Command;
 use files::Direction;
-use problem::{Result, Status};
+use problem::{Problem, Result, Status};
+use wd_core::logger::Logger;
 
 fn main() -> ExitCode {
     let mut status = Status::default();
+    start_logging(&mut status);
     let result = run(&mut status);
     status.record(result);
     status.conclude()
+}
+
+/// Bad logging settings must not stop a backup, nor change its exit code.
+fn start_logging(status: &mut Status) {
+    let mut warn = |error: &wd_core::Error| {
+        status.record(Err(Problem::Notice(format!("warning: {} (ignored)", error.cause()))));
+    };
+    let logger = Logger::from_env(&[]);
+    logger.problems().iter().for_each(&mut warn);
+    logger.install().unwrap_or_else(|error| warn(&error));
 }
 
 fn run(status: &mut Status) -> Result<()> {

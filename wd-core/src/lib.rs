@@ -17,6 +17,8 @@ pub mod comp;
 pub mod driver;
 mod error;
 pub mod fault;
+#[cfg(feature = "logger")]
+pub mod logger;
 mod operation;
 mod request;
 mod topology;

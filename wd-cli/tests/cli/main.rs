@@ -5,6 +5,7 @@ mod devices;
 mod failures;
 mod files;
 mod flags;
+mod logging;
 mod round_trips;
 mod sandbox;
 mod stock_tools;
