@@ -24,9 +24,16 @@ pub(super) fn read(path: &Path) -> Result<Vec<(Selector, Rule)>> {
         let message = format!("{path:?} is larger than 1 MiB, the most for a fault file");
         return Err(Error::with_message(ErrorKind::Limit, message));
     }
-    parse(&decode(&bytes)).map_err(|Flaw { line, message }| {
-        Error::with_message(ErrorKind::InvalidSetting, format!("{path:?}, line {line}: {message}"))
-    })
+    let text = decode(&bytes);
+    // Text pasted from a web page has no-break spaces where YAML needs plain ones.
+    parse(&text).or_else(|_| parse(&text.replace('\u{A0}', " "))).map_err(
+        |Flaw { line, message }| {
+            Error::with_message(
+                ErrorKind::InvalidSetting,
+                format!("{path:?}, line {line}: {message}"),
+            )
+        },
+    )
 }
 
 /// Bytes that are no text do no harm in a comment. The reader refuses them in a value.

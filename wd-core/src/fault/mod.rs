@@ -45,7 +45,12 @@ const VARIABLE: &str = "D_FI_CONFIG";
 /// # Errors
 /// The file is unreadable or malformed. No rule is set then.
 pub fn load(path: impl AsRef<Path>) -> Result<()> {
-    registry::set_all(file::read(path.as_ref())?);
+    let path = path.as_ref();
+    let rules = file::read(path)?;
+    if rules.is_empty() {
+        log::warn!(target: "fi", "{path:?} has no rules, so it injects no fault");
+    }
+    registry::set_all(rules);
     Ok(())
 }
 

@@ -28,6 +28,7 @@ fn a_file_sets_the_same_rule_as_the_builder_however_it_is_saved() {
         text.into(),
         with_bom.replace('\n', "  \r\n").into(),
         text.replace('\n', "\r").into(),
+        text.replace(' ', "\u{A0}").into(),
         text.replace("id: 0x64", "name: from.file").to_uppercase().into(),
         format!("---\n{text}...\n").into(),
         [b"# caf\xE9\n", text.as_bytes()].concat(),
