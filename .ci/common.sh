@@ -5,6 +5,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # Sample data that lives beside the checkout.
 WD_SHARED=${WD_SHARED:-$(realpath ../shared)}
 export WD_CORPUS=$WD_SHARED/corpus
+export WD_QM_FIXTURE_SCRIPT=$WD_SHARED/qm-model/mkfixture.sh
+# .ci/run builds it.
+export WD_QM_MODEL=$PWD/target/qm_model.so
 
 step() { printf '\n== %s (at %ds)\n' "$1" "$SECONDS"; }
 

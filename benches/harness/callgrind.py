@@ -7,9 +7,17 @@ from .errors import BenchError
 from .process import Command, output_of, require
 
 
-def instructions_per_request(workload: Command, requests: int, scratch: Path) -> float:
-    """The slope between two request counts, which cancels start-up and warm-up."""
-    few, many = (_count([*workload, "--requests", n], scratch) for n in (requests, 2 * requests))
+def instructions_per_request(
+    workload: Command, requests: int, scratch: Path, within: str | None = None
+) -> float:
+    """The slope between two request counts, which cancels start-up and warm-up.
+
+    With `within`, only the functions that match that pattern count, with all that they call.
+    """
+    command: Command = [f"--toggle-collect={within}", *workload] if within else workload
+    few, many = (_count([*command, "--requests", n], scratch) for n in (requests, 2 * requests))
+    if many <= few:
+        raise BenchError(f"no instruction was counted in {within or 'the requests'}")
     return (many - few) / requests
 
 

@@ -1,5 +1,6 @@
 //! Workloads that `run.py` measures. Each checks its own results.
 
+mod accelerator;
 mod direct;
 mod idle;
 mod null_queue;
@@ -19,6 +20,10 @@ enum Workload {
     Sync(sync_calls::Options),
     /// Submit and poll batches on a driver that does nothing.
     SubmitPoll(submit_poll::Options),
+    /// Make requests through the HiSilicon driver, on a model that does no work.
+    Accelerator(accelerator::Options),
+    /// Print the bytes that an engine takes per accelerator queue, beyond its mappings.
+    QueueMemory,
     /// Print the CPU seconds that an engine uses while it has no work.
     Idle(idle::Options),
 }
@@ -28,6 +33,8 @@ fn main() -> Result<()> {
         Workload::Formats => Format::ALL.iter().for_each(|format| println!("{format}")),
         Workload::Sync(options) => sync_calls::run(&options)?,
         Workload::SubmitPoll(options) => submit_poll::run(&options)?,
+        Workload::Accelerator(options) => accelerator::run(&options)?,
+        Workload::QueueMemory => println!("{}", accelerator::memory_per_queue()?),
         Workload::Idle(options) => println!("{}", idle::cpu_time(&options)?.as_secs_f64()),
     }
     Ok(())

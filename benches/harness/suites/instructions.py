@@ -19,6 +19,12 @@ BATCH = 32
 CONTEXTS = (1, 8)
 SUBMIT_POLL_REQUESTS = 1024 * BATCH
 
+ACCELERATOR_LIMITS = {"sync": 550, "async": 400, "staged": None}
+# Whole laps of the ring.
+ACCELERATOR_REQUESTS = 8192
+DEVICE_MODEL = ("*wd_driver_sim*::write_register", "*wd_driver_sim*::refresh")
+QUEUE_KIB_LIMIT = 256
+
 
 def run(bench: Bench) -> Report:
     workload = cargo.build_workload()
@@ -28,6 +34,7 @@ def run(bench: Bench) -> Report:
     )
     _add_sync_calls(report, bench, workload)
     _add_submit_poll(report, bench, workload)
+    _add_accelerator(report, bench, workload)
     return report
 
 
@@ -65,6 +72,26 @@ def _add_submit_poll(report: Report, bench: Bench, workload: Path) -> None:
     ]
     figure = "submit and poll: instructions"
     report.targets.append(Target(figure, costs[1], "at most", SUBMIT_POLL_LIMIT))
+
+
+def _add_accelerator(report: Report, bench: Bench, workload: Path) -> None:
+    """The HiSilicon driver on a null model, whose own work stands for the device's."""
+    rows: list[Row] = []
+    for route, limit in ACCELERATOR_LIMITS.items():
+        command: Command = [workload, "accelerator", route, "--batch", BATCH]
+        # One pattern per run: given both at once, callgrind misses one.
+        loop, *parts = (
+            callgrind.instructions_per_request(command, ACCELERATOR_REQUESTS, bench.scratch, within)
+            for within in (None, *DEVICE_MODEL)
+        )
+        model = sum(parts)
+        rows.append({"simulated": route, "whole loop": loop, "model": model, "wd": loop - model})
+        if limit is not None:
+            figure = f"accelerator {route}: instructions"
+            report.targets.append(Target(figure, loop - model, "at most", limit))
+    report.tables["accelerator"] = rows
+    kib = float(output_of([workload, "queue-memory"])) / 1024
+    report.targets.append(Target("accelerator queue: KiB", kib, "under", QUEUE_KIB_LIMIT))
 
 
 SUITE = Suite("instructions", "instructions per request, counted by callgrind", run)

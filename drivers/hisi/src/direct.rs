@@ -57,6 +57,7 @@ impl Direct {
     /// If the device fails and may still use the buffers, they are left to it for ever, and the
     /// request gets copies.
     pub fn run(&mut self, request: &mut Request<Compression>) -> Result<Outcome<Compression>> {
+        request.dst.set_len(0);
         if request.task != self.task {
             return Err(Error::new(
                 ErrorKind::InvalidSetting,
@@ -81,7 +82,6 @@ impl Direct {
         let is_held = ended.is_err() && !queue.quiesce();
         (request.src, request.dst) = ManuallyDrop::into_inner(lent);
         if is_held {
-            request.dst.set_len(0);
             request.src.surrender();
             request.dst.surrender();
         }
@@ -100,6 +100,7 @@ impl Direct {
         src: &mut [Buffer],
         dst: &mut [Buffer],
     ) -> Result<Outcome<Compression>> {
+        dst.iter_mut().for_each(|buffer| buffer.set_len(0));
         let queue = self.queue.as_mut().map_err(|cause| cause.clone())?;
         let lists = queue.prepare_scattered(self.setup.format, self.task, src, dst)?;
         let take = |buffers: &mut [Buffer]| buffers.iter_mut().map(mem::take).collect::<Vec<_>>();
@@ -115,7 +116,6 @@ impl Direct {
             .for_each(|(place, buffer)| *place = buffer);
         if is_held {
             mem::forget(lists);
-            dst.iter_mut().for_each(|buffer| buffer.set_len(0));
             src.iter_mut().chain(&mut *dst).for_each(Buffer::surrender);
         }
         let result = ended.inspect_err(|cause| self.queue = Err(cause.clone())).flatten();

@@ -7,7 +7,7 @@ use wd_core::{
 };
 
 /// The one kernel driver whose devices wd can drive.
-const ZIP: &str = "hisi_zip";
+pub const ZIP: &str = "hisi_zip";
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -62,18 +62,19 @@ impl Report {
                 .map(|to| topology.distance(node.id, to.id))
                 .collect(),
         });
-        let devices: Vec<_> = kernel
-            .devices()
-            .into_iter()
-            .map(|found| match found {
-                Ok(device) => Device::examine(kernel, device),
-                Err(error) => Device::unreadable(&error),
-            })
-            .collect();
+        let devices = devices(kernel);
         let has_zip = devices.iter().any(|device| device.name.starts_with(ZIP));
         let absence = (!has_zip).then(|| kernel.absence().into());
         Self { cpu: Cpu { threads }, nodes: nodes.collect(), devices, absence }
     }
+}
+
+pub fn devices(system: &dyn System) -> Vec<Device> {
+    let describe = |found| match found {
+        Ok(device) => Device::examine(system, device),
+        Err(error) => Device::unreadable(&error),
+    };
+    system.devices().into_iter().map(describe).collect()
 }
 
 impl Device {
@@ -114,6 +115,10 @@ fn try_out(system: &dyn System, device: &Description) -> Result<(), Advice> {
     if let Some(obstacle) = diagnose(system, device) {
         return Err(obstacle.into());
     }
+    wd_driver_hisi::check(device).map_err(|error| Advice {
+        cause: error.cause().trim_start_matches(&format!("{}: ", device.name)).into(),
+        remedy: "none: wd cannot drive this kind of ZIP device".into(),
+    })?;
     // Only opening shows what permissions, cgroups and security modules allow.
     system.open(device).map(drop).map_err(|error| Obstacle::from_open_error(device, &error).into())
 }

@@ -78,11 +78,16 @@ fn table<const N: usize>(
     Ok(())
 }
 
-fn advise(f: &mut fmt::Formatter<'_>, subject: &str, cause: &str, remedy: &str) -> fmt::Result {
+pub(super) fn advise(
+    f: &mut fmt::Formatter<'_>,
+    subject: &str,
+    cause: &str,
+    remedy: &str,
+) -> fmt::Result {
     let [subject, cause, remedy] = [subject, cause, remedy].map(escaped);
     writeln!(f, "\n{subject}\n  cause:  {cause}\n  remedy: {remedy}")
 }
 
-fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     printable(Path::new(text))
 }

@@ -3,8 +3,9 @@
 use std::{fs, path::Path};
 
 use wd_core::{Topology, uacce::Kernel};
+use wd_driver_sim::{Fault, Model, Sim};
 
-use super::{report::Report, table::ranges};
+use super::{check::Examination, report::Report, table::ranges};
 
 fn report(fixture: &str, nodes: &[&str]) -> Report {
     let sysfs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../sysfs-fixtures").join(fixture);
@@ -45,4 +46,54 @@ fn bad_devices_do_not_hide_a_good_one() {
 fn cpus_are_shown_as_ranges() {
     assert_eq!(ranges(&[0, 1, 2, 5, 7, 8]), "0-2,5,7-8");
     assert_eq!(ranges(&[]), "");
+}
+
+#[test]
+fn a_device_that_the_driver_cannot_speak_to_is_not_usable() {
+    let sysfs = tempfile::tempdir().unwrap();
+    let device = sysfs.path().join("class/uacce/hisi_zip-0");
+    fs::create_dir_all(&device).unwrap();
+    let sizes = [("region_mmio_size", "4096"), ("region_dus_size", "151552")];
+    let attributes = [("api", "hisi_qm_v1"), ("flags", "1"), ("algorithms", "zlib")];
+    for (attribute, text) in attributes.into_iter().chain(sizes) {
+        fs::write(device.join(attribute), text).unwrap();
+    }
+    let listed = super::report::devices(&Kernel::new().with_sysfs_root(&sysfs));
+    let cause = listed[0].cause.as_deref();
+    assert_eq!(cause, Some("its interface \"hisi_qm_v1\" is not hisi_qm_v2 or later"));
+}
+
+fn examine(sim: &Sim) -> Examination {
+    let examination = Examination::run(sim, || unreachable!("the model has a device")).unwrap();
+    assert_eq!(sim.violations(), [""; 0]);
+    examination
+}
+
+#[test]
+fn the_check_finds_one_spoilt_output_and_nothing_else() {
+    let models = Sim::builder().device(Model::new().sva(false)).device(Model::new().depth(16));
+    let sim = models.build().unwrap();
+    sim.device(1).inject_after(3, Fault::CorruptOutput);
+    let examination = examine(&sim);
+    let text = examination.to_string();
+    assert!(!examination.passed);
+    for part in [
+        ", simulated devices\n",
+        "hisi_zip-0 was not checked\n  cause:  ",
+        "FAIL  gzip compress: sizes, direct: on 201 bytes: the CPU cannot read the output",
+        "pass  deflate decompress: bad input\n",
+        " MB/s\n",
+        "\n1 of 44 checks failed\n",
+    ] {
+        assert!(text.contains(part), "{part:?} is not in\n{text}");
+    }
+}
+
+#[test]
+fn the_check_leaves_a_device_that_fails_its_first_request() {
+    let sim = Sim::builder().device(Model::new()).build().unwrap();
+    sim.device(0).inject(Fault::WrongTag);
+    let examination = examine(&sim);
+    assert_eq!(examination.summary(), "1 of 1 checks failed");
+    assert!(examination.to_string().contains("wrong tag"));
 }

@@ -63,3 +63,18 @@ fn attributes_cannot_steer_the_terminal() {
     let text = wd("devices", &sysfs.path(""));
     assert!(text.contains("\\u{1b}[2J") && !text.contains(['\x1b', '\x07']), "{text:?}");
 }
+
+#[test]
+fn a_check_without_a_usable_device_fails_with_the_reason() {
+    let check = |args: &str, fixture: &str| {
+        let sysfs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../sysfs-fixtures").join(fixture);
+        let sandbox = Sandbox::new();
+        let finished = run(sandbox.command(WD, args).env("WD_SYSFS_ROOT", sysfs), b"");
+        String::from_utf8(finished.exits(1, "no usable device")).unwrap()
+    };
+    assert!(check("devices --check", "uacce-mode-0").contains("uacce_mode=1"));
+    let report: Value = serde_json::from_str(&check("devices --check --json", "no-uacce")).unwrap();
+    assert_eq!((&report["passed"], &report["devices"]), (&json!(false), &json!([])));
+    assert!(report["page_size"].as_u64().unwrap().is_power_of_two());
+    says(&report["absence"]["cause"], "no uacce");
+}

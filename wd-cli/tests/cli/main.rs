@@ -6,6 +6,7 @@ mod failures;
 mod files;
 mod flags;
 mod logging;
+mod qm_model;
 mod round_trips;
 mod sandbox;
 mod stock_tools;

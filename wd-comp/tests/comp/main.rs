@@ -3,5 +3,6 @@
 mod bad_input;
 mod blocks;
 mod data;
+mod hardware;
 mod other_tools;
 mod streams;

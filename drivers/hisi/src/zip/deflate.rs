@@ -43,13 +43,12 @@ pub(super) fn whole(
     call: &mut Call<'_, Compression>,
 ) -> Option<(Order, Progress)> {
     let format = call.setup.format;
-    if !(1..=MAX_INPUT).contains(&call.src.len()) || call.dst.len() <= 10 || !dialect.offers(format)
-    {
+    if !(1..=MAX_INPUT).contains(&call.src.len()) || !dialect.offers(format) {
         return None;
     }
     let written = write_header(format, call.dst).ok()?;
     let dst = Span::of(&raw mut *call.dst).part(written, MAX_LEN);
-    Some((
+    (dst.len > 0).then_some((
         Order { format, src: Span::of(call.src), dst, shape: Shape::Whole },
         Progress { read: 0, written },
     ))

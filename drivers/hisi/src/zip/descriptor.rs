@@ -196,8 +196,20 @@ impl Reply {
         matches!(self.status as u8, 0x00 | 0x0d | 0x13)
     }
 
+    /// Whether a stateless inflate that succeeded got to the end of its member. Seeing the last
+    /// block is not enough: the room may have run out in it, or the trailer may be missing.
     #[inline(always)]
-    pub(super) fn saw_last_block(&self) -> bool {
+    pub(super) fn has_whole_member(&self) -> bool {
+        self.saw_last_block() && !self.ran_out_of_room() && self.state.word_15 & 15 != 4
+    }
+
+    #[inline(always)]
+    pub(super) fn ran_out_of_room(&self) -> bool {
+        matches!(self.state.word_15 & 15, 1 | 2)
+    }
+
+    #[inline(always)]
+    fn saw_last_block(&self) -> bool {
         self.status & LAST_BLOCK != 0
     }
 
@@ -214,5 +226,21 @@ impl Reply {
             0x10 => Error::new(ErrorKind::Checksum, "the data does not match its stored checksum"),
             code => Error::with_message(otherwise, format!("the device gave status {code:#04x}")),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_is_not_whole_while_the_device_waits_for_room_or_a_trailer() {
+        let is_whole = |status, word_15| {
+            let state = State { word_15, ..State::default() };
+            Reply { consumed: 9, produced: 9, status, state }.has_whole_member()
+        };
+        let by_pause = [0, 1, 2, 3, 4].map(|pause| is_whole(LAST_BLOCK, 0x80 | pause));
+        assert_eq!(by_pause, [true, false, false, true, false]);
+        assert!(!is_whole(0, 0));
     }
 }

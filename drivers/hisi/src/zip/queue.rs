@@ -152,7 +152,7 @@ impl ZipQueue {
             if active.is_whole
                 && reply.is_success()
                 && at.read + reply.consumed == job.src.len()
-                && (job.task == Task::Compress || reply.saw_last_block())
+                && (job.task == Task::Compress || reply.has_whole_member())
             {
                 *place = Done::new(
                     job.tag,

@@ -30,6 +30,7 @@ pub(crate) struct Lists {
     _chains: [Vec<List>; 2],
     task: Task,
     src_len: usize,
+    has_most_room: bool,
     skipped: Progress,
     sent: Sent,
 }
@@ -100,7 +101,8 @@ impl ZipQueue {
         }
         let shape = Shape::Scattered { src_skip: skipped.read, dst_skip: skipped.written };
         let sent = self.push(&Order { format, src, dst, shape });
-        Ok(Lists { _chains: [src_chain, dst_chain], task, src_len, skipped, sent })
+        let has_most_room = skipped.written + dst.len == MAX_LEN;
+        Ok(Lists { _chains: [src_chain, dst_chain], task, src_len, has_most_room, skipped, sent })
     }
 
     pub(crate) fn start_scattered(&mut self) -> Result<()> {
@@ -117,15 +119,24 @@ impl ZipQueue {
         let reply = self.dialect.decode(&slot, lists.sent)?;
         self.pair.acknowledge()?;
         let is_inflate = lists.task == Task::Decompress;
-        Ok(Some(if !reply.is_success() {
+        let result = if !reply.is_success() {
             Err(reply.error(if is_inflate { ErrorKind::Corrupt } else { ErrorKind::Unavailable }))
-        } else if is_inflate && !reply.saw_last_block() {
-            Err(Error::truncated())
+        } else if is_inflate && !reply.has_whole_member() {
+            Err(if reply.ran_out_of_room() { Error::output_full() } else { Error::truncated() })
+        } else if !is_inflate && reply.consumed < lists.src_len {
+            Err(Error::new(ErrorKind::Unavailable, "the device left input over"))
         } else if lists.skipped.read + reply.consumed < lists.src_len {
             Err(Error::new(ErrorKind::TrailingData, "a scattered request holds one member only"))
         } else {
             Ok(Outcome::new(lists.src_len, lists.skipped.written + reply.produced))
-        }))
+        };
+        Ok(Some(result.map_err(|error| match error.kind() {
+            // More room would not help.
+            ErrorKind::OutputFull if lists.has_most_room => {
+                Error::new(ErrorKind::Limit, "a scattered request gives at most 8 MiB")
+            }
+            _ => error,
+        })))
     }
 
     /// Stops a queue that has a scattered request, and says whether the device has let go of it.

@@ -1,0 +1,9 @@
+//! The driver on the device model, judged by libdeflate.
+
+mod blocks;
+mod devices;
+mod faults;
+mod framing;
+mod queues;
+mod rig;
+mod scatter;

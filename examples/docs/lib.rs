@@ -1,0 +1,9 @@
+//! Makes tests of the code in the manual.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/hardware.md")]
+mod hardware {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/simulator.md")]
+mod simulator {}

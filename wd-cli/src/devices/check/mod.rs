@@ -1,0 +1,140 @@
+//! `wd devices --check`: puts each device through its paces. Field names are the JSON's keys.
+
+mod direct;
+mod engine;
+mod judge;
+mod text;
+
+use nix::{
+    sys::utsname::uname,
+    unistd::{SysconfVar, sysconf},
+};
+use serde::Serialize;
+use wd_comp::{Engine, Error, Format, drivers::Cpu};
+use wd_core::{
+    comp::{Setup, Task},
+    driver::Capabilities,
+    uacce::System,
+};
+use wd_driver_hisi::{Zip, ZipDevice};
+
+use super::report::{self, Advice, Device, ZIP};
+use judge::{Trial, Verdict};
+
+#[derive(Debug, Serialize)]
+pub struct Examination {
+    pub version: &'static str,
+    pub kernel: Option<String>,
+    pub architecture: &'static str,
+    pub page_size: Option<usize>,
+    pub simulated: bool,
+    pub devices: Vec<Examined>,
+    /// Why no ZIP device is listed, if none is.
+    pub absence: Option<Advice>,
+    pub passed: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Examined {
+    #[serde(flatten)]
+    pub device: Device,
+    pub flags: Option<u32>,
+    pub mmio_size: Option<usize>,
+    pub dus_size: Option<usize>,
+    pub checks: Vec<Check>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub name: String,
+    pub passed: bool,
+    pub cause: Option<String>,
+    pub mb_per_s: Option<f64>,
+}
+
+impl Examination {
+    pub fn run(
+        system: &(impl System + Clone),
+        absence: impl FnOnce() -> Advice,
+    ) -> Result<Self, Error> {
+        let cpu = Engine::builder().builtin_drivers(false).driver(Cpu).build()?;
+        let drivable: Vec<_> = Zip::on(system.clone()).devices().into_iter().flatten().collect();
+        let listed = report::devices(system).into_iter().filter(|it| it.name.starts_with(ZIP));
+        let mut devices = Vec::new();
+        for device in listed {
+            let zip = drivable.iter().find(|zip| zip.description().name == device.name);
+            let attributes = zip.map(ZipDevice::description);
+            devices.push(Examined {
+                flags: attributes.map(|it| it.flags),
+                mmio_size: attributes.map(|it| it.mmio_size),
+                dus_size: attributes.map(|it| it.dus_size),
+                checks: zip
+                    .filter(|_| device.usable)
+                    .map_or(Ok(vec![]), |zip| checks(zip, &cpu))?,
+                device,
+            });
+        }
+        let mut all = devices.iter().flat_map(|device| &device.checks).peekable();
+        Ok(Self {
+            version: env!("CARGO_PKG_VERSION"),
+            kernel: uname().ok().map(|names| names.release().display().to_string()),
+            architecture: std::env::consts::ARCH,
+            page_size: sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map(|size| size as usize),
+            simulated: system.is_simulated(),
+            passed: all.peek().is_some() && all.all(|check| check.passed),
+            absence: devices.is_empty().then(absence),
+            devices,
+        })
+    }
+}
+
+fn checks(device: &ZipDevice, cpu: &Engine) -> Result<Vec<Check>, Error> {
+    let mut trials = Vec::new();
+    for format in [Format::Gzip, Format::Zlib, Format::Deflate] {
+        for task in [Task::Compress, Task::Decompress] {
+            if device.accepts(&Setup::new(format), task).is_some() {
+                trials.push(Trial::new(device, cpu, format, task)?);
+            }
+        }
+    }
+    let Some(first) = trials.first() else { return Ok(Vec::new()) };
+    let mut checks = vec![Check::new(first, "first request", direct::first_request(first))];
+    if !checks[0].passed {
+        // On a device that hangs, every further check would wait for its timeout.
+        return Ok(checks);
+    }
+    for trial in &trials {
+        let mut record = |name, verdict| checks.push(Check::new(trial, name, verdict));
+        record("sizes, direct", direct::sizes(trial));
+        record("too little room", direct::too_little_room(trial));
+        if trial.task == Task::Decompress {
+            record("bad input", direct::bad_input(trial));
+        }
+        if device.description().offers(trial.format.name()) {
+            record("scatter-gather", direct::scatter_gather(trial));
+        }
+        record("sizes, engine", engine::sizes(trial));
+        record("stream", engine::stream(trial));
+        // The ring is the same for every format.
+        if trial.format == first.format {
+            record("ring laps, direct", direct::laps(trial));
+            record("ring laps, channel", engine::laps(trial));
+        }
+        let speed = engine::speed(trial);
+        let mb_per_s = speed.as_ref().ok().copied();
+        checks.push(Check { mb_per_s, ..Check::new(trial, "speed", speed.map(drop)) });
+    }
+    Ok(checks)
+}
+
+impl Check {
+    fn new(trial: &Trial<'_>, name: &str, verdict: Verdict) -> Self {
+        let direction = if trial.task == Task::Compress { "compress" } else { "decompress" };
+        Self {
+            name: format!("{} {direction}: {name}", trial.format),
+            passed: verdict.is_ok(),
+            cause: verdict.err().map(|cause| cause.to_string()),
+            mb_per_s: None,
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The examination as text.
+
+use std::fmt::{self, Display};
+
+use super::{Examination, Examined};
+use crate::devices::table::{advise, escaped};
+
+impl Display for Examination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kernel, page_size) = (known(&self.kernel), known(&self.page_size));
+        let note = if self.simulated { ", simulated devices" } else { "" };
+        let Self { version, architecture, .. } = self;
+        writeln!(f, "wd {version}, Linux {kernel}, {architecture}, page size {page_size}{note}")?;
+        self.devices.iter().try_for_each(|device| device.fmt(f))?;
+        if let Some(absence) = &self.absence {
+            advise(f, "No ZIP accelerator", &absence.cause, &absence.remedy)?;
+        }
+        writeln!(f, "\n{}", self.summary())
+    }
+}
+
+impl Examination {
+    pub fn summary(&self) -> String {
+        let checks = || self.devices.iter().flat_map(|device| &device.checks);
+        match (checks().count(), checks().filter(|check| !check.passed).count()) {
+            (0, _) => "no usable device to check".into(),
+            (all, 0) => format!("all {all} checks passed"),
+            (all, failed) => format!("{failed} of {all} checks failed"),
+        }
+    }
+}
+
+impl Display for Examined {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let device = &self.device;
+        if let (Some(cause), Some(remedy)) = (&device.cause, &device.remedy) {
+            return advise(f, &format!("{} was not checked", device.name), cause, remedy);
+        }
+        writeln!(
+            f,
+            "\n{}\n  api {}, node {}, flags {}, free queues {}, regions {} and {}\n  algorithms {}",
+            escaped(&device.name),
+            known(&device.api),
+            known(&device.node),
+            known(&self.flags),
+            known(&device.free_queues),
+            known(&self.mmio_size),
+            known(&self.dus_size),
+            escaped(&device.algorithms.join(",")),
+        )?;
+        for check in &self.checks {
+            write!(f, "  {}  {}", if check.passed { "pass" } else { "FAIL" }, check.name)?;
+            match (&check.cause, check.mb_per_s) {
+                (Some(cause), _) => writeln!(f, ": {}", escaped(cause))?,
+                (_, Some(speed)) => writeln!(f, ": {speed:.0} MB/s")?,
+                _ => writeln!(f)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn known(value: &Option<impl Display>) -> String {
+    value.as_ref().map_or("unknown".into(), |value| escaped(&value.to_string()))
+}

@@ -1,0 +1,150 @@
+//! The unchanged binary on a C model of the device and the kernel, loaded by `LD_PRELOAD`.
+
+use std::{env, fs, path::PathBuf};
+
+use serde_json::Value;
+
+use crate::sandbox::{Finished, Sandbox, WD, run};
+
+/// A machine with modelled devices.
+struct Machine {
+    sandbox: Sandbox,
+    options: Vec<(&'static str, String)>,
+}
+
+fn path_in(variable: &str) -> PathBuf {
+    env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set")).into()
+}
+
+/// Every sample file, in the order of their names.
+fn corpus() -> Vec<Vec<u8>> {
+    let entries = fs::read_dir(path_in("WD_CORPUS")).unwrap();
+    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    assert!(!paths.is_empty());
+    paths.iter().map(|path| fs::read(path).unwrap()).collect()
+}
+
+impl Machine {
+    /// `nodes` has each device's NUMA node.
+    fn new(api: u32, depth: u32, nodes: &str) -> Self {
+        let sandbox = Sandbox::new();
+        let mut script = sandbox.command("sh", "");
+        script.arg(path_in("WD_QM_FIXTURE_SCRIPT")).arg(sandbox.path("machine"));
+        script.env("API", api.to_string()).env("DEPTH", depth.to_string()).env("DEVS", nodes);
+        run(&mut script, b"").succeeds();
+        Self { sandbox, options: Vec::new() }
+    }
+
+    /// Sets an option of the model, such as `QM_MODEL_RESET_AFTER`.
+    fn with(mut self, option: &'static str, value: u64) -> Self {
+        self.options.push((option, value.to_string()));
+        self
+    }
+
+    /// Runs `wd`, and asserts that it opened a queue and broke no rule.
+    #[track_caller]
+    fn wd(&self, args: &str, input: &[u8]) -> Finished {
+        let mut command = self.sandbox.command(WD, args);
+        command.env("LD_PRELOAD", path_in("WD_QM_MODEL")).env("QM_MODEL_STATS", "1");
+        command.env("QM_MODEL_ROOT", self.sandbox.path("machine"));
+        let finished = run(command.envs(self.options.clone()), input);
+        assert_eq!(count(&finished, "qm_model:", "violations"), Some(0), "{}", finished.stderr());
+        finished
+    }
+
+    /// Also asserts that it succeeded and that the devices did all the work. Gives stdout.
+    #[track_caller]
+    fn on_hardware(&self, args: &str, input: &[u8]) -> Vec<u8> {
+        let finished = self.wd(&format!("{args} --engine hardware --stats"), input);
+        let stderr = finished.stderr();
+        assert!(count(&finished, "qm_model:", "sqes") > Some(0), "{stderr}");
+        assert!(count(&finished, "engine=hisi_zip", "requests") > Some(0), "{stderr}");
+        assert_eq!(count(&finished, "engine=cpu", "requests").unwrap_or(0), 0, "{stderr}");
+        finished.exits(0, "")
+    }
+
+    /// The stock gzip, with no model.
+    fn gzip(&self, args: &str, input: &[u8]) -> Vec<u8> {
+        run(&mut self.sandbox.command("gzip", args), input).succeeds()
+    }
+
+    /// Takes the corpus there and back, as separate files in one run each way.
+    fn assert_round_trips(&self) {
+        let corpus = corpus();
+        let names: Vec<_> = (0..corpus.len()).map(|number| format!("file{number}")).collect();
+        names.iter().zip(&corpus).for_each(|(name, data)| self.sandbox.write(name, data));
+        let packed = self.on_hardware(&format!("compress -c {}", names.join(" ")), b"");
+        assert!(self.gzip("-dc", &packed) == corpus.concat());
+        assert!(self.on_hardware("decompress", &packed) == corpus.concat());
+    }
+}
+
+/// The value of `key` on the line of stderr that starts with `first_word`.
+fn count(finished: &Finished, first_word: &str, key: &str) -> Option<u64> {
+    let stderr = finished.stderr();
+    let lines = stderr.lines().filter(|line| line.split(' ').next() == Some(first_word));
+    let mut words = lines.flat_map(str::split_whitespace);
+    words.find_map(|word| word.strip_prefix(key)?.strip_prefix('=')?.parse().ok())
+}
+
+fn assert_round_trips_on(api: u32) {
+    for (depth, nodes) in [(16, "0"), (1024, "0"), (16, "0 0 1"), (1024, "0 1 -1")] {
+        Machine::new(api, depth, nodes).assert_round_trips();
+    }
+}
+
+#[test]
+#[ignore = "needs the LD_PRELOAD model, the sample data and gzip"]
+fn the_corpus_round_trips_on_v2() {
+    assert_round_trips_on(2);
+}
+
+#[test]
+#[ignore = "needs the LD_PRELOAD model, the sample data and gzip"]
+fn the_corpus_round_trips_on_v3() {
+    assert_round_trips_on(3);
+}
+
+#[test]
+#[ignore = "needs the LD_PRELOAD model, the sample data and gzip"]
+fn a_stateless_inflate_may_end_with_the_other_status() {
+    for api in [2, 3] {
+        let machine = Machine::new(api, 16, "0").with("QM_MODEL_STATELESS_END", 1);
+        machine.assert_round_trips();
+        // Files are decoded as streams. The check also decodes in single descriptors.
+        machine.wd("devices --check", b"").exits(0, "");
+    }
+}
+
+#[test]
+#[ignore = "needs the LD_PRELOAD model, the sample data and gzip"]
+fn a_file_over_the_descriptor_limit_goes_to_and_from_gzip() {
+    let data = corpus().concat();
+    assert!(data.len() > 8 << 20);
+    for api in [2, 3] {
+        let machine = Machine::new(api, 16, "0 1");
+        assert!(machine.gzip("-dc", &machine.on_hardware("compress", &data)) == data);
+        machine.sandbox.write("named", &data);
+        let theirs = machine.gzip("-1c named", b"");
+        assert_eq!(&theirs[10..16], b"named\0");
+        assert!(machine.on_hardware("decompress", &theirs) == data);
+    }
+}
+
+#[test]
+#[ignore = "needs the LD_PRELOAD model"]
+fn the_check_passes_on_a_sound_device_and_fails_on_one_that_resets() {
+    let check = |machine: Machine, code| {
+        let output = machine.wd("devices --check --json", b"").exits(code, "");
+        serde_json::from_slice::<Value>(&output).unwrap()
+    };
+    let sound = check(Machine::new(3, 1024, "0"), 0);
+    assert_eq!(sound["passed"], true);
+    let checks = sound["devices"][0]["checks"].as_array().unwrap();
+    assert_eq!(checks.iter().filter(|check| check["mb_per_s"].is_number()).count(), 6);
+
+    let faulty = check(Machine::new(2, 16, "0").with("QM_MODEL_RESET_AFTER", 3), 1);
+    let checks = faulty["devices"][0]["checks"].as_array().unwrap();
+    assert!(checks.iter().any(|it| it["cause"].as_str().is_some_and(|it| it.contains("reset"))));
+}
