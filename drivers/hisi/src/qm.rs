@@ -27,7 +27,7 @@ const GET_QUEUE_INFO: u32 = 0xc010_480b;
 /// The depth on kernels that cannot be asked.
 const ASSUMED_DEPTH: usize = 1024;
 /// More would only make [`QueuePair::follow_with_kernel_cursor`] frequent.
-const MOST_OUTSTANDING: usize = 512;
+pub(crate) const MOST_OUTSTANDING: usize = 512;
 
 const COMPLETION_BELL: u64 = 1 << 12;
 const WANT_INTERRUPT: u64 = 1 << 48;

@@ -40,9 +40,9 @@ fn put(dst: &mut [u8], bytes: &[u8]) -> Result<usize> {
 #[inline(always)]
 pub(super) fn whole(
     dialect: Dialect,
+    format: Format,
     call: &mut Call<'_, Compression>,
 ) -> Option<(Order, Progress)> {
-    let format = call.setup.format;
     if !(1..=MAX_INPUT).contains(&call.src.len()) || !dialect.offers(format) {
         return None;
     }

@@ -167,12 +167,40 @@ impl Dialect {
             words_30_31: slot.double_word(15),
         };
         let status = (slot.double_word(1) >> 32) as u32;
-        // Read last: once a device is removed its ring reads as zeros, and no tag is 0.
-        let tag = if self.is_type_3 { slot.double_word(13) } else { slot.double_word(6) >> 32 };
-        if tag != u64::from(sent.tag) {
+        if !self.has_tag(slot, sent) {
             return Err(qm::WRONG_TAG);
         }
         Ok(Reply { consumed: consumed as usize, produced: produced as usize, status, state })
+    }
+
+    /// The output's length, if a stateless descriptor did all its work. It reads only what it must.
+    #[inline(always)]
+    pub(super) fn plain_success(
+        self,
+        slot: &Completed<'_>,
+        sent: &Sent,
+        is_inflate: bool,
+    ) -> Option<usize> {
+        let lengths = slot.double_word(0);
+        let (consumed, produced) = (lengths as u32, (lengths >> 32) as u32);
+        let status = (slot.double_word(1) >> 32) as u32;
+        let has_whole_member = || {
+            let state = State { word_15: (slot.double_word(7) >> 32) as u32, ..State::default() };
+            Reply { consumed: 0, produced: 0, status, state }.has_whole_member()
+        };
+        let is_plain = consumed == sent.src_len
+            && produced <= sent.dst_len
+            && is_success(status)
+            && (!is_inflate || has_whole_member())
+            && self.has_tag(slot, *sent);
+        is_plain.then_some(produced as usize)
+    }
+
+    /// Ask last: once a device is removed its ring reads as zeros, and no tag is 0.
+    #[inline(always)]
+    fn has_tag(self, slot: &Completed<'_>, sent: Sent) -> bool {
+        let tag = if self.is_type_3 { slot.double_word(13) } else { slot.double_word(6) >> 32 };
+        tag == u64::from(sent.tag)
     }
 }
 
@@ -188,12 +216,17 @@ impl State {
     }
 }
 
+/// The second code says that the output is longer than the input, the third that an inflate stream
+/// has ended.
+#[inline(always)]
+fn is_success(status: u32) -> bool {
+    matches!(status as u8, 0x00 | 0x0d | 0x13)
+}
+
 impl Reply {
-    /// Success; the second code says that the output is longer than the input, the third that an
-    /// inflate stream has ended.
     #[inline(always)]
     pub(super) fn is_success(&self) -> bool {
-        matches!(self.status as u8, 0x00 | 0x0d | 0x13)
+        is_success(self.status)
     }
 
     /// Whether a stateless inflate that succeeded got to the end of its member. Seeing the last

@@ -14,8 +14,7 @@ use super::{
 
 /// The one descriptor that may decode all of `call`, if it is worth trying, and the header's length.
 #[inline(always)]
-pub(super) fn whole(call: &mut Call<'_, Compression>) -> Option<(Order, Progress)> {
-    let format = call.setup.format;
+pub(super) fn whole(format: Format, call: &mut Call<'_, Compression>) -> Option<(Order, Progress)> {
     let read = HeaderParser::measure(format, call.src).ok()?;
     if !(1..=MAX_LEN).contains(&(call.src.len() - read)) || call.dst.is_empty() {
         return None;

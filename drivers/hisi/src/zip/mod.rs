@@ -4,6 +4,7 @@ mod deflate;
 mod descriptor;
 mod flow;
 mod inflate;
+mod line;
 mod queue;
 mod scatter;
 

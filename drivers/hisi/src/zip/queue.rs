@@ -1,12 +1,12 @@
 //! Jobs on a queue pair: each is sent, and sent on after every reply until it is done.
 #![allow(unsafe_code)]
 
-use std::{collections::VecDeque, mem, os::fd::BorrowedFd};
+use std::{collections::VecDeque, iter, mem, os::fd::BorrowedFd};
 
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
-    comp::{Compression, Task},
-    driver::{Done, Job, Queue},
+    comp::{Compression, Format, Task},
+    driver::{Call, Done, Job, Queue},
 };
 
 use super::{
@@ -14,6 +14,7 @@ use super::{
     descriptor::{Order, Reply, Sent},
     flow::{Flow, Spares},
     inflate,
+    line::Line,
 };
 use crate::qm::QueuePair;
 
@@ -21,7 +22,7 @@ pub(crate) struct ZipQueue {
     pub(super) pair: QueuePair,
     pub(super) dialect: Dialect,
     /// The jobs that have a descriptor outstanding, in the ring's order.
-    active: VecDeque<Active>,
+    active: Line<Active>,
     /// Jobs that ended without the device.
     finished: VecDeque<Done<Compression>>,
     spares: Spares,
@@ -45,7 +46,7 @@ struct Active {
 impl ZipQueue {
     pub(crate) fn new(pair: QueuePair, dialect: Dialect) -> Self {
         Self {
-            active: VecDeque::with_capacity(pair.capacity()),
+            active: Line::new(),
             finished: VecDeque::with_capacity(pair.capacity()),
             pair,
             dialect,
@@ -72,6 +73,36 @@ impl ZipQueue {
         }
         // SAFETY: orders name only an outstanding job's memory, and flows that live as long.
         unsafe { self.pair.start_pushed() }
+    }
+
+    /// Sends a job as one stateless descriptor, if it can go that way.
+    #[inline(always)]
+    fn send_whole(
+        &mut self,
+        job: &Job<Compression>,
+        format: Format,
+        call: &mut Call<'_, Compression>,
+    ) -> bool {
+        let whole = match job.task {
+            Task::Compress => deflate::whole(self.dialect, format, call),
+            Task::Decompress if self.dialect.offers(format) => inflate::whole(format, call),
+            _ => None,
+        };
+        let Some((order, at)) = whole else { return false };
+        let sent = self.push(&order);
+        self.active.push_back(Active { job: *job, at, sent, is_whole: true, flow: None });
+        true
+    }
+
+    /// # Safety
+    /// The job is outstanding, and the device has not seen it.
+    #[inline(never)]
+    unsafe fn begin_pieces(&mut self, job: &Job<Compression>) {
+        let (at, sent) = Default::default();
+        let active = Active { job: *job, at, sent, is_whole: false, flow: None };
+        // SAFETY: our caller's promise.
+        let ended = unsafe { self.advance(active, None) };
+        self.finished.extend(ended);
     }
 
     /// Moves a job on that goes in pieces. Returns its result if it has ended.
@@ -147,23 +178,24 @@ impl ZipQueue {
             && let Some(active) = self.active.front()
         {
             has_popped = true;
-            let reply = self.dialect.decode(&slot, active.sent)?;
-            let (job, at) = (&active.job, active.at);
+            let job = &active.job;
             if active.is_whole
-                && reply.is_success()
-                && at.read + reply.consumed == job.src.len()
-                && (job.task == Task::Compress || reply.has_whole_member())
+                && let Some(produced) =
+                    self.dialect.plain_success(&slot, &active.sent, job.task != Task::Compress)
             {
                 *place = Done::new(
                     job.tag,
-                    Ok(Outcome::new(job.src.len(), at.written + reply.produced)),
+                    Ok(Outcome::new(job.src.len(), active.at.written + produced)),
                 );
                 // A whole job has no flow to drop.
                 mem::forget(self.active.pop_front());
                 count += 1;
-            } else if let Some(ended) = self.resume(&{ reply }) {
-                *place = ended;
-                count += 1;
+            } else {
+                let reply = self.dialect.decode(&slot, active.sent)?;
+                if let Some(ended) = self.resume(&reply) {
+                    *place = ended;
+                    count += 1;
+                }
             }
         }
         if !has_popped {
@@ -187,22 +219,16 @@ unsafe impl Queue<Compression> for ZipQueue {
         for job in jobs {
             // SAFETY: the job is ours from now on, and the device has not seen it.
             let mut call = unsafe { job.call() };
-            let whole = match job.task {
-                Task::Compress => deflate::whole(self.dialect, &mut call),
-                Task::Decompress if self.dialect.offers(call.setup.format) => {
-                    inflate::whole(&mut call)
-                }
-                _ => None,
+            // With the format a constant, most of a descriptor is too.
+            let is_sent = match call.setup.format {
+                Format::Zlib => self.send_whole(job, Format::Zlib, &mut call),
+                Format::Gzip => self.send_whole(job, Format::Gzip, &mut call),
+                Format::Deflate => self.send_whole(job, Format::Deflate, &mut call),
+                _ => false,
             };
-            let active = |at, sent| Active { job: *job, at, sent, is_whole: true, flow: None };
-            if let Some((order, at)) = whole {
-                let sent = self.push(&order);
-                self.active.push_back(active(at, sent));
-            } else {
+            if !is_sent {
                 // SAFETY: as above.
-                let ended =
-                    unsafe { self.advance(active(Progress::default(), Sent::default()), None) };
-                self.finished.extend(ended);
+                unsafe { self.begin_pieces(job) };
             }
         }
         self.start_pushed().inspect_err(|_| self.is_broken = true)
@@ -225,11 +251,11 @@ unsafe impl Queue<Compression> for ZipQueue {
 
     fn quiesce(&mut self) -> bool {
         let has_let_go = self.pair.stop() || (self.active.is_empty() && !self.is_broken);
-        if has_let_go {
-            self.active.clear();
-        } else {
+        let flows: Vec<_> =
+            iter::from_fn(|| self.active.pop_front()).filter_map(|job| job.flow).collect();
+        if !has_let_go {
             // The device may still write to these stream contexts.
-            mem::forget((mem::take(&mut self.active), mem::take(&mut self.spares)));
+            mem::forget((flows, mem::take(&mut self.spares)));
         }
         self.is_broken = !has_let_go;
         has_let_go
