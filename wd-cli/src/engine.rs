@@ -1,7 +1,7 @@
 //! The options that make an engine, shared by every subcommand that runs one.
 
 use clap::{Args, ValueEnum};
-use wd_comp::{Codec, CodecBuilder, Engine, Format, Preference, drivers::Cpu};
+use wd_comp::{Codec, CodecBuilder, Engine, Fallback, Format, Preference, drivers::Cpu};
 
 use crate::{problem::Result, stdio};
 
@@ -64,9 +64,19 @@ impl EngineArgs {
 
 fn print_stats(engine: &Engine) {
     for (driver, totals) in engine.stats().by_driver() {
+        let causes = Fallback::ALL.iter().filter(|&&cause| totals.fallbacks[cause] > 0);
+        let causes: String = causes
+            .map(|&cause| format!(" fallbacks_{}={}", cause.name(), totals.fallbacks[cause]))
+            .collect();
         stdio::print_on_stderr(&format!(
-            "engine={driver} requests={} bytes_in={} bytes_out={} errors={}\n",
-            totals.requests, totals.bytes_in, totals.bytes_out, totals.errors
+            "engine={driver} requests={} bytes_in={} bytes_out={} errors={} resets={} quarantined_bytes={} fallbacks={}{causes}\n",
+            totals.requests,
+            totals.bytes_in,
+            totals.bytes_out,
+            totals.errors,
+            totals.resets,
+            totals.quarantined_bytes,
+            totals.fallbacks.total(),
         ));
     }
 }

@@ -9,6 +9,10 @@ use crate::{Buffer, Channel, Codec, Completion, Request, Result, framing::Framin
 /// Fixed, so that the output does not depend on the number of threads.
 pub(crate) const CHUNK: usize = 512 << 10;
 
+/// A device is fed only between the caller's own chunks, so it needs a few in hand.
+const CHUNKS_PER_DEVICE: usize = 4;
+const MOST_DEVICES: usize = 8;
+
 pub(crate) struct Chunked {
     channel: Channel,
     framing: Framing,
@@ -29,7 +33,8 @@ impl Chunked {
         sink: &mut Sink<impl Write>,
     ) -> Result<Self> {
         // One slow chunk must not leave the other threads without work.
-        let window = 2 * codec.engine().threads() + 2;
+        let devices = codec.session.hardware_contexts(Task::Chunk, CHUNK).min(MOST_DEVICES);
+        let window = 2 * codec.engine().threads() + 2 + CHUNKS_PER_DEVICE * devices;
         sink.put(framing.header())?;
         Ok(Self {
             channel: codec.channel(window)?,

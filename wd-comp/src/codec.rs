@@ -8,7 +8,9 @@ use wd_core::{
 };
 use wd_sched::{Session, SessionOptions};
 
-use crate::{Channel, Engine, Format, Preference, Result};
+use crate::{
+    Channel, Engine, Format, Pending, Preference, Priority, Request, Result, Terms, Verify,
+};
 
 /// Compresses and decompresses one format. Make it once and share it: it is `Send` and `Sync`, and
 /// clones are cheap.
@@ -73,6 +75,17 @@ impl Codec {
     pub fn channel(&self, depth: usize) -> Result<Channel> {
         self.session.channel(depth)
     }
+
+    /// Starts `request` at once, and returns a future of its completion that any executor can poll.
+    /// Dropping the future cancels the request.
+    pub fn submit(&self, request: Request) -> Pending {
+        self.submit_with(request, Terms::new())
+    }
+
+    /// Like [`submit`](Self::submit), with a priority or a deadline.
+    pub fn submit_with(&self, request: Request, terms: Terms) -> Pending {
+        self.session.submit(request, terms)
+    }
 }
 
 impl CodecBuilder {
@@ -91,6 +104,18 @@ impl CodecBuilder {
     /// Which kind of engine may run its requests. By default any may.
     pub fn preference(mut self, preference: Preference) -> Self {
         self.options.preference = preference;
+        self
+    }
+
+    /// The class of its requests, unless one names another.
+    pub fn priority(mut self, priority: Priority) -> Self {
+        self.options.priority = priority;
+        self
+    }
+
+    /// How much of what hardware produces the CPU checks. By default none is.
+    pub fn verify(mut self, verify: Verify) -> Self {
+        self.options.verify = verify;
         self
     }
 

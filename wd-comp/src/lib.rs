@@ -13,6 +13,7 @@
 //! |---|---|
 //! | compress a buffer and wait | [`Codec::compress`], [`Codec::compress_into`] |
 //! | keep many buffers in flight | [`Codec::channel`] |
+//! | await a request | [`Codec::submit`] |
 //! | compress a file or pipe on all cores | [`Codec::compress_stream`] |
 //! | read one of any size | [`detect`], [`Codec::decompress_stream`] |
 //! | choose threads, drivers or a policy | [`Engine::builder`], [`CodecBuilder::engine`] |
@@ -34,7 +35,10 @@ pub use wd_core::{
     Buffer, BufferPool, Error, ErrorKind, Result,
     comp::{Compression, Format},
 };
-pub use wd_sched::{Custody, Engine, EngineBuilder, Full, Policy, Preference, Stats, policy};
+pub use wd_sched::{
+    Custody, Engine, EngineBuilder, Fallback, Full, Handle, Mode, Policy, Preference, Priority,
+    Stats, Terms, Verify, WaitMode, policy,
+};
 
 /// The built-in drivers, for [`EngineBuilder::driver`].
 pub mod drivers {
@@ -49,5 +53,11 @@ pub mod drivers {
 pub type Request = wd_core::Request<Compression>;
 /// A bounded set of compression requests in flight.
 pub type Channel = wd_sched::Channel<Compression>;
+/// The half of a [`Channel`] that submits.
+pub type Submitter = wd_sched::Submitter<Compression>;
+/// The half of a [`Channel`] that polls.
+pub type Poller = wd_sched::Poller<Compression>;
+/// A future of a compression request's completion.
+pub type Pending = wd_sched::Pending<Compression>;
 /// A finished compression request.
 pub type Completion = wd_sched::Completion<Compression>;

@@ -41,6 +41,12 @@ pub enum ErrorKind {
     /// A device is absent, busy or broken. This says nothing about the data.
     #[error("device unavailable")]
     Unavailable,
+    /// The request was cancelled.
+    #[error("cancelled")]
+    Cancelled,
+    /// The request's deadline passed.
+    #[error("timed out")]
+    TimedOut,
     /// Reading or writing failed; see [`Error::io_error`].
     #[error("I/O error")]
     Io,
@@ -133,6 +139,7 @@ impl From<Error> for io::Error {
             (_, Truncated) => io::ErrorKind::UnexpectedEof,
             (_, Corrupt | Checksum | TrailingData | DictionaryNeeded) => io::ErrorKind::InvalidData,
             (_, InvalidSetting) => io::ErrorKind::InvalidInput,
+            (_, TimedOut) => io::ErrorKind::TimedOut,
             (_, Unsupported) => io::ErrorKind::Unsupported,
             _ => io::ErrorKind::Other,
         };

@@ -2,6 +2,8 @@
 
 use std::fmt::Debug;
 
+use crate::driver::{Call, Compute};
+
 /// A family of work that turns a source buffer into a destination buffer, such as compression.
 ///
 /// The scheduler is generic over this trait, so a new algorithm needs no change to it.
@@ -26,6 +28,16 @@ pub trait Operation: Debug + Sized + Send + Sync + 'static {
 
     /// Whether success may leave input over. If not, a device that says so is wrong.
     fn may_leave_input(task: Self::Task) -> bool;
+
+    /// Whether `call`'s destination holds the right output for `outcome`, as far as `reference` can
+    /// tell. What cannot be checked counts as right.
+    fn verify(
+        _call: Call<'_, Self>,
+        _outcome: &Outcome<Self>,
+        _reference: &dyn Compute<Self>,
+    ) -> bool {
+        true
+    }
 }
 
 /// The result of a request that succeeded.

@@ -1,6 +1,9 @@
 //! Where results wait that another thread reaped on their owner's behalf.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    collections::VecDeque,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use parking_lot::Mutex;
 use wd_core::{Error, Operation, Outcome, Result};
@@ -17,7 +20,7 @@ pub(crate) enum Verdict<O: Operation> {
 
 /// The return address of a channel or a sync call.
 pub(crate) struct Mailbox<O: Operation> {
-    letters: Mutex<Vec<(usize, Verdict<O>)>>,
+    letters: Mutex<VecDeque<(usize, Verdict<O>)>>,
     has_letters: AtomicBool,
     pub(crate) bell: Bell,
 }
@@ -25,7 +28,7 @@ pub(crate) struct Mailbox<O: Operation> {
 impl<O: Operation> Mailbox<O> {
     pub(crate) fn new(slots: usize) -> Self {
         Self {
-            letters: Mutex::new(Vec::with_capacity(slots)),
+            letters: Mutex::new(VecDeque::with_capacity(slots)),
             has_letters: AtomicBool::new(false),
             bell: Bell::default(),
         }
@@ -33,18 +36,25 @@ impl<O: Operation> Mailbox<O> {
 
     pub(crate) fn post(&self, token: usize, verdict: Verdict<O>) {
         let mut letters = self.letters.lock();
-        letters.push((token, verdict));
+        letters.push_back((token, verdict));
         self.has_letters.store(true, Ordering::Relaxed);
         drop(letters);
         self.bell.ring();
     }
 
+    #[inline(always)]
+    pub(crate) fn has_letters(&self) -> bool {
+        self.has_letters.load(Ordering::Relaxed)
+    }
+
+    /// The oldest verdict, with its token.
     #[inline]
-    pub(crate) fn collect(&self, mut receive: impl FnMut(usize, Verdict<O>)) {
-        if self.has_letters.load(Ordering::Relaxed) {
-            let mut letters = self.letters.lock();
-            self.has_letters.store(false, Ordering::Relaxed);
-            letters.drain(..).for_each(|(token, verdict)| receive(token, verdict));
+    pub(crate) fn take(&self) -> Option<(usize, Verdict<O>)> {
+        if !self.has_letters() {
+            return None;
         }
+        let mut letters = self.letters.lock();
+        self.has_letters.store(letters.len() > 1, Ordering::Relaxed);
+        letters.pop_front()
     }
 }

@@ -1,14 +1,22 @@
 //! Which contexts may run a request, and which one gets it.
 
-use std::ops::RangeInclusive;
+use std::{
+    ops::RangeInclusive,
+    time::{Duration, Instant},
+};
 
-use wd_core::{Error, ErrorKind, Operation, driver::Device};
+use wd_core::{Error, ErrorKind, Operation, driver::DeviceClass};
 
 use crate::{
-    Context, Mode, Preference,
+    Context, Fallback, Mode, Preference,
+    context::Admission,
+    engine,
     policy::{Candidates, Placement, Policy},
     pool::Pool,
 };
+
+/// A request with nowhere else to go waits this long for a context to be reopened.
+const REOPEN_PATIENCE: Duration = Duration::from_millis(200);
 
 /// The contexts for one kind of task in one mode, worked out once per session.
 pub(crate) struct Route {
@@ -20,28 +28,29 @@ pub(crate) struct Route {
 pub(crate) struct Band {
     shortest: usize,
     pub(crate) longest: usize,
-    candidates: Candidates,
+    pub(crate) candidates: Candidates,
     /// For each candidate, its index in the pool.
     ports: Vec<usize>,
-    /// The port that takes over what another could not do.
+    /// The CPU port that takes over what another could not do. It need not be a candidate.
     pub(crate) fallback: Option<usize>,
 }
 
 /// Where a request goes.
+#[derive(Clone, Copy)]
 pub(crate) enum Place {
     /// To this port, where a place is now reserved if it has a ring.
     Port(usize),
-    /// Nowhere yet: every context in service is full.
+    /// Nowhere yet: wait for room, or for a context to come back.
     Busy,
-    /// Nowhere: no context is in service.
+    /// Nowhere.
     Nowhere,
 }
 
 impl Route {
     pub(crate) fn new<O: Operation>(
+        engine: &engine::Shared,
         pool: &Pool<O>,
-        setup: &O::Setup,
-        task: O::Task,
+        (setup, task): (&O::Setup, O::Task),
         mode: Mode,
         preference: Preference,
     ) -> Self {
@@ -61,17 +70,29 @@ impl Route {
                     && preference.allows(port.context.device().class)
                     && accepted[port.device].as_ref().is_some_and(|range| range.contains(&longest))
             };
-            let ports: Vec<usize> = (0..pool.ports.len()).filter(eligible).collect();
-            let is_compute =
-                |&port: &usize| matches!(pool.devices[pool.ports[port].device], Device::Compute(_));
+            let is_cpu =
+                |&port: &usize| pool.ports[port].context.device().class == DeviceClass::Cpu;
+            let (cpu, mut ports): (Vec<_>, Vec<_>) =
+                (0..pool.ports.len()).filter(eligible).partition(is_cpu);
+            let fallback = cpu.last().copied();
+            if preference != Preference::PreferHardware || ports.is_empty() {
+                ports.extend(cpu);
+            }
             let contexts = ports.iter().map(|&port| pool.ports[port].context.clone()).collect();
-            let fallback = ports.iter().copied().rfind(is_compute);
-            Band { shortest, longest, candidates: Candidates::new(contexts), ports, fallback }
+            // Most machines have only the CPU, and need not read their topology.
+            let topology = (ports.len() > 1).then(|| engine.topology());
+            Band {
+                shortest,
+                longest,
+                candidates: Candidates::new(contexts, topology),
+                ports,
+                fallback,
+            }
         };
         Self { bands: edges.into_iter().map(band).collect() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn band(&self, len: usize) -> &Band {
         let mut bands = self.bands.iter();
         bands.find(|band| len <= band.longest).expect("the last band has no upper end")
@@ -84,25 +105,30 @@ impl Route {
     /// Why a request of `len` bytes has nowhere to go.
     #[cold]
     pub(crate) fn refusal<O: Operation>(&self, pool: &Pool<O>, len: usize) -> Error {
-        let mut ports = self.band(len).ports.iter();
-        if let Some(cause) = ports.find_map(|&port| pool.ports[port].ring().failure()) {
+        let mut rings = self.band(len).ports.iter().filter_map(|&port| pool.ports[port].try_ring());
+        if let Some(cause) = rings.find_map(|ring| ring.failure()) {
             return cause;
         }
         match self.bands.iter().rfind(|band| !band.ports.is_empty()) {
+            _ if !self.band(len).ports.is_empty() => Error::new(
+                ErrorKind::Unavailable,
+                "every device that can do this is out of service",
+            ),
             Some(&Band { longest, .. }) if len > longest => Error::with_message(
                 ErrorKind::Limit,
                 format!("the input has {len} bytes, and no engine takes more than {longest}"),
             ),
-            _ => {
-                Error::new(ErrorKind::Unsupported, "no engine offers this task with these settings")
-            }
+            _ => Error::new(
+                ErrorKind::Unsupported,
+                "no engine that may be used offers this task with these settings",
+            ),
         }
     }
 }
 
 impl Band {
     /// The only port, if there is no choice to make.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn only_port(&self) -> Option<usize> {
         match self.ports[..] {
             [port] => Some(port),
@@ -119,28 +145,68 @@ impl Band {
         Lengths { shortest: self.shortest, span: self.longest - self.shortest }
     }
 
+    /// Returns the place, and the candidate that the policy chose.
     #[inline(always)]
-    pub(crate) fn place(&self, policy: &dyn Policy, request: &Placement) -> Place {
+    pub(crate) fn place<O: Operation>(
+        &self,
+        pool: &Pool<O>,
+        policy: &dyn Policy,
+        request: &Placement,
+        admission: Admission,
+    ) -> (Place, usize) {
         let chosen = match self.candidates.len() {
             0 | 1 => 0,
             _ => policy.choose(request, &self.candidates),
         };
         match self.candidates.get(chosen) {
-            Some(context) if admit(context, request.bytes) => Place::Port(self.ports[chosen]),
-            _ => self.place_from(chosen, request.bytes),
+            Some(context) if context.admit(request.bytes, admission) => {
+                (Place::Port(self.ports[chosen]), chosen)
+            }
+            _ => {
+                let chosen = chosen.checked_rem(self.candidates.len()).unwrap_or(0);
+                (self.place_elsewhere(pool, policy, request, admission, chosen), chosen)
+            }
         }
     }
 
-    /// The first candidate with room, counting from `chosen`.
     #[cold]
-    fn place_from(&self, chosen: usize, bytes: usize) -> Place {
-        let count = self.candidates.len();
-        let mut order = (0..count).map(|step| (chosen % count + step) % count);
-        match order.find(|&index| admit(&self.candidates[index], bytes)) {
-            Some(index) => Place::Port(self.ports[index]),
-            None if self.candidates.iter().any(|context| context.is_up()) => Place::Busy,
-            None => Place::Nowhere,
+    fn place_elsewhere<O: Operation>(
+        &self,
+        pool: &Pool<O>,
+        policy: &dyn Policy,
+        request: &Placement,
+        admission: Admission,
+        chosen: usize,
+    ) -> Place {
+        let Some(first) = self.candidates.get(chosen) else { return Place::Nowhere };
+        // Its index may have been out of range, or its gate may just have relaxed.
+        match try_context(first, self.ports[chosen], request.bytes, admission) {
+            Place::Nowhere => {}
+            Place::Busy if policy.may_overflow() => {}
+            place => return place,
         }
+        let cause = if first.is_up() { Fallback::Full } else { Fallback::Down };
+        let mut order = self.candidates.by_distance(request.node).iter();
+        let place =
+            match order.find(|&&index| self.candidates[index].admit(request.bytes, admission)) {
+                Some(&index) if index == chosen => return Place::Port(self.ports[index]),
+                Some(&index) => Place::Port(self.ports[index]),
+                None if self.candidates.iter().any(|context| context.is_up()) => Place::Busy,
+                None => match self.fallback {
+                    Some(port) => Place::at(pool, port, request.bytes, admission),
+                    None if self.is_back_soon() => Place::Busy,
+                    None => Place::Nowhere,
+                },
+            };
+        if let Place::Port(_) = place {
+            first.counters.add_fallback(cause);
+        }
+        place
+    }
+
+    fn is_back_soon(&self) -> bool {
+        let limit = Instant::now() + REOPEN_PATIENCE;
+        self.candidates.iter().any(|context| context.gate.back_at().is_some_and(|at| at <= limit))
     }
 }
 
@@ -158,24 +224,25 @@ impl Lengths {
     }
 }
 
-#[inline(always)]
-fn admit(context: &Context, bytes: usize) -> bool {
-    context.depth() == Context::UNQUEUED || context.reserve_one(bytes)
-}
-
 impl Place {
     /// Where a request goes that only `port` may run.
-    pub(crate) fn at<O: Operation>(pool: &Pool<O>, port: usize, bytes: usize) -> Self {
-        match &pool.ports[port].context {
-            context if admit(context, bytes) => Self::Port(port),
-            context if context.is_up() => Self::Busy,
-            _ => Self::Nowhere,
-        }
+    pub(crate) fn at<O: Operation>(
+        pool: &Pool<O>,
+        port: usize,
+        bytes: usize,
+        admission: Admission,
+    ) -> Self {
+        try_context(&pool.ports[port].context, port, bytes, admission)
     }
 }
 
-/// Whether the fallback should try a request that failed so on another device. Devices may be
-/// wrong about the data and seldom say what is wrong with it; only a lack of room is taken as read.
-pub(crate) fn deserves_second_try(error: &Error) -> bool {
-    error.kind() != ErrorKind::OutputFull
+fn try_context(context: &Context, port: usize, bytes: usize, admission: Admission) -> Place {
+    if admission == Admission::Overdue {
+        context.gate.claim_a_place();
+    }
+    match context {
+        _ if context.admit(bytes, admission) => Place::Port(port),
+        _ if context.is_up() => Place::Busy,
+        _ => Place::Nowhere,
+    }
 }

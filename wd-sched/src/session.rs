@@ -1,85 +1,133 @@
 //! An operation's settings, bound to the contexts that can serve them.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock, atomic::AtomicU64},
+};
 
-use wd_core::{Error, ErrorKind, Operation, Result, driver::DeviceClass};
+use wd_core::{Error, ErrorKind, Operation, Request, Result};
 
-use crate::{Channel, Engine, Mode, pool::Pool, route::Route, sync::Shortcut};
-
-/// Which kind of engine a session's requests may use.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Preference {
-    /// Any, as the policy sees fit.
-    #[default]
-    Auto,
-    /// Hardware where it can do the work, even if that means waiting for it. This saves CPU time.
-    PreferHardware,
-    /// Hardware, or else an error.
-    RequireHardware,
-    /// Never hardware.
-    CpuOnly,
-}
-
-/// How a session's requests are scheduled.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct SessionOptions {
-    /// Which kind of engine they may use.
-    pub preference: Preference,
-}
+use crate::{
+    BuiltinDrivers, Channel, Engine, Mode, Pending, Preference, SessionOptions, Terms, Verify,
+    fork::Birthplace, future::Hub, pool::Pool, route::Route, sync::Shortcut,
+};
 
 /// What an algorithm crate runs its requests through. Clones are cheap, and any number of threads
 /// may share one.
-pub struct Session<O: Operation>(pub(crate) Arc<Shared<O>>);
+pub struct Session<O: Operation> {
+    pub(crate) shared: Arc<Shared<O>>,
+    /// Apart from the rest, because the hub's channel holds the rest.
+    hub: Arc<OnceLock<Hub<O>>>,
+}
 
 pub(crate) struct Shared<O: Operation> {
     /// Apart from the rest, so that it can outlive the session if a device never lets go.
     pub(crate) setup: Arc<O::Setup>,
-    /// By kind of task.
+    pub(crate) options: SessionOptions,
+    /// These three are by kind of task.
     pub(crate) shortcuts: Vec<Option<Shortcut<O>>>,
     pub(crate) sync_routes: Vec<Route>,
     pub(crate) async_routes: Vec<Route>,
+    /// Counts hardware's successes, for sampled verification.
+    pub(crate) unverified: AtomicU64,
     pub(crate) pool: Arc<Pool<O>>,
     pub(crate) engine: Engine,
+    pub(crate) birthplace: Birthplace,
+    builtin: BuiltinDrivers<O>,
+    /// What stands in for it in a forked child.
+    heir: OnceLock<Result<Session<O>>>,
 }
 
 impl<O: Operation> Session<O> {
     pub(crate) fn new(
         engine: Engine,
         pool: Arc<Pool<O>>,
-        setup: O::Setup,
+        setup: Arc<O::Setup>,
         options: SessionOptions,
+        builtin: BuiltinDrivers<O>,
     ) -> Result<Self> {
         let routes = |mode| -> Vec<Route> {
-            O::KINDS
-                .iter()
-                .map(|&task| Route::new(&pool, &setup, task, mode, options.preference))
-                .collect()
+            let route =
+                |&task| Route::new(&engine.0, &pool, (&*setup, task), mode, options.preference);
+            O::KINDS.iter().map(route).collect()
         };
         let (sync_routes, async_routes) = (routes(Mode::Sync), routes(Mode::Async));
         if sync_routes.iter().chain(&async_routes).all(Route::is_empty) {
             return Err(nothing_serves(&pool, options.preference));
         }
-        let shortcuts = sync_routes.iter().map(|route| Shortcut::on(route, &pool)).collect();
-        let setup = Arc::new(setup);
-        Ok(Self(Arc::new(Shared { setup, shortcuts, sync_routes, async_routes, pool, engine })))
+        if options.verify != Verify::Never && pool.reference().is_none() {
+            return Err(Error::new(
+                ErrorKind::InvalidSetting,
+                "verification needs a CPU driver in the engine",
+            ));
+        }
+        let shared = Shared {
+            shortcuts: sync_routes.iter().map(|route| Shortcut::on(route, &pool)).collect(),
+            unverified: AtomicU64::new(0),
+            birthplace: engine.0.birthplace,
+            heir: OnceLock::new(),
+            setup,
+            options,
+            sync_routes,
+            async_routes,
+            pool,
+            engine,
+            builtin,
+        };
+        Ok(Self { shared: Arc::new(shared), hub: Arc::default() })
+    }
+
+    /// This session, or in a forked child one like it.
+    #[inline(always)]
+    pub(crate) fn live(&self) -> Result<&Self> {
+        if self.shared.birthplace.is_an_ancestor() { self.heir() } else { Ok(self) }
+    }
+
+    #[cold]
+    fn heir(&self) -> Result<&Self> {
+        let Shared { engine, setup, options, builtin, heir, .. } = &*self.shared;
+        let heir = heir.get_or_init(|| engine.session(setup.clone(), *options, *builtin));
+        heir.as_ref().map_err(Error::clone)?.live()
     }
 
     /// The settings.
     #[inline]
     pub fn setup(&self) -> &O::Setup {
-        &self.0.setup
+        &self.shared.setup
+    }
+
+    /// How its requests are scheduled.
+    pub fn options(&self) -> SessionOptions {
+        self.shared.options
     }
 
     /// The engine.
     pub fn engine(&self) -> &Engine {
-        &self.0.engine
+        &self.shared.engine
+    }
+
+    /// How many contexts outside the CPU can take asynchronous requests like this one.
+    pub fn hardware_contexts(&self, task: O::Task, len: usize) -> usize {
+        self.shared.async_routes[O::kind(task)].band(len).candidates.cpu().start
     }
 
     /// Opens a channel that holds up to `depth` requests, from 1 to 65536.
     pub fn channel(&self, depth: usize) -> Result<Channel<O>> {
-        Channel::new(self.clone(), depth)
+        Channel::new(self.live()?.shared.clone(), depth)
+    }
+
+    /// Starts `request` at once, and returns a future of its completion that any executor can poll.
+    ///
+    /// A session has at most 65536 futures unfinished; one more completes with [`ErrorKind::Limit`].
+    pub fn submit(&self, request: Request<O>, terms: Terms) -> Pending<O> {
+        let hub = self.live().and_then(|live| match live.hub.get() {
+            Some(hub) => Ok(hub),
+            None => Hub::open(live.shared.clone()).map(|hub| live.hub.get_or_init(|| hub)),
+        });
+        match hub {
+            Ok(hub) => hub.submit(request, terms),
+            Err(error) => Pending::failed(request, error),
+        }
     }
 }
 
@@ -98,19 +146,9 @@ fn nothing_serves<O: Operation>(pool: &Pool<O>, preference: Preference) -> Error
     }
 }
 
-impl Preference {
-    pub(crate) fn allows(self, class: DeviceClass) -> bool {
-        match self {
-            Self::RequireHardware => class != DeviceClass::Cpu,
-            Self::CpuOnly => class == DeviceClass::Cpu,
-            Self::Auto | Self::PreferHardware => true,
-        }
-    }
-}
-
 impl<O: Operation> Clone for Session<O> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self { shared: self.shared.clone(), hub: self.hub.clone() }
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
         OnceLock,
         atomic::{AtomicBool, Ordering, fence},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -64,30 +64,37 @@ impl Bell {
 /// meanwhile, which at worst ends the sleep early.
 pub(crate) struct Watchlist {
     fds: Vec<libc::pollfd>,
-    blind: bool,
+    until: Option<Instant>,
 }
 
 impl Watchlist {
     pub(crate) fn with_capacity(capacity: usize) -> Self {
-        Self { fds: Vec::with_capacity(capacity), blind: false }
+        Self { fds: Vec::with_capacity(capacity), until: None }
     }
 
     pub(crate) fn clear(&mut self) {
         self.fds.clear();
-        self.blind = false;
+        self.until = None;
     }
 
     /// `None` stands for a source that cannot wake us.
     pub(crate) fn add(&mut self, fd: Option<RawFd>) {
         match fd {
             Some(fd) => self.fds.push(libc::pollfd { fd, events: libc::POLLIN, revents: 0 }),
-            None => self.blind = true,
+            None => self.wake_by(Instant::now() + NAP),
         }
     }
 
-    /// Sleeps until a descriptor is readable, a signal arrives or `timeout` has passed.
-    pub(crate) fn sleep(&mut self, timeout: Option<Duration>) {
-        let timeout = if self.blind { Some(timeout.map_or(NAP, |t| t.min(NAP))) } else { timeout };
+    pub(crate) fn wake_by(&mut self, when: Instant) {
+        self.until = Some(self.until.map_or(when, |until| until.min(when)));
+    }
+
+    /// Sleeps until a descriptor is readable, a signal arrives or it is time to wake.
+    pub(crate) fn sleep(&mut self) {
+        let timeout = self.until.map(|until| until.saturating_duration_since(Instant::now()));
+        if timeout == Some(Duration::ZERO) {
+            return;
+        }
         let timeout = timeout.map(|timeout| libc::timespec {
             tv_sec: timeout.as_secs().try_into().unwrap_or(libc::time_t::MAX),
             tv_nsec: timeout.subsec_nanos().into(),

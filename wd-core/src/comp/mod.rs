@@ -2,11 +2,15 @@
 
 mod format;
 mod header;
+mod verify;
 
 pub use format::{Format, Sequel};
 pub use header::HeaderParser;
 
-use crate::{Buffer, Error, ErrorKind, Operation, Outcome, Request, Result};
+use crate::{
+    Buffer, Error, ErrorKind, Operation, Outcome, Request, Result,
+    driver::{Call, Compute},
+};
 
 /// The compression operation.
 #[derive(Clone, Copy, Debug)]
@@ -99,6 +103,14 @@ impl Operation for Compression {
     #[inline]
     fn may_leave_input(task: Task) -> bool {
         matches!(task, Task::Decode | Task::Encode | Task::Finish)
+    }
+
+    fn verify(
+        call: Call<'_, Self>,
+        outcome: &Outcome<Self>,
+        reference: &dyn Compute<Self>,
+    ) -> bool {
+        verify::is_right(call, outcome, reference)
     }
 }
 

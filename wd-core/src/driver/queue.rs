@@ -18,8 +18,8 @@ pub trait QueueDevice<O: Operation>: Capabilities<O> {
 /// it, and runs its jobs elsewhere. A job's own failure goes in [`Done::result`].
 ///
 /// # Safety
-/// Neither the driver nor its device may touch a job's memory once `reap` has reported that job or
-/// `quiesce` has returned `true`. They never write a job's source, nor outside its destination.
+/// Neither the driver nor its device may touch a job's memory once `reap` has reported that job, or
+/// `withdraw` or `quiesce` has returned `true`. They never write a job's source, nor outside its destination.
 pub unsafe trait Queue<O: Operation>: Send {
     /// How many jobs may be outstanding.
     fn depth(&self) -> usize;
@@ -34,6 +34,12 @@ pub unsafe trait Queue<O: Operation>: Send {
 
     /// Writes finished jobs, in any order, to the start of `done`, and returns their number.
     fn reap(&mut self, done: &mut [Done<O>]) -> Result<usize>;
+
+    /// Takes back a job that has not begun, and returns whether it could. That job is then no longer
+    /// outstanding, and is never reported.
+    fn withdraw(&mut self, _tag: u64) -> bool {
+        false
+    }
 
     /// Asks for a wake-up, and returns a descriptor that turns readable when there may be more to
     /// reap. It is only a hint: the caller reaps once more before it sleeps, and sleeps with a

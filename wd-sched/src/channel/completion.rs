@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use wd_core::{Buffer, Operation, Outcome, Request, Result};
+use wd_core::{Buffer, Error, Operation, Outcome, Request, Result};
 
 /// A finished request. Each accepted request yields exactly one.
 #[derive(Debug)]
@@ -32,6 +32,31 @@ pub enum Custody {
     Returned,
     /// A failed device may still use them. These are new ones, with the same input and capacities.
     Replaced,
+    /// The request ended early while a device had them. These are empty; the real ones are freed
+    /// when the device is done.
+    Withheld,
+}
+
+impl<O: Operation> Completion<O> {
+    /// For a request that nothing took.
+    pub(crate) fn refused(request: Request<O>, error: Error) -> Self {
+        let Request { src, mut dst, tag, .. } = request;
+        dst.set_len(0);
+        Self {
+            tag,
+            result: Err(error),
+            src,
+            dst,
+            custody: Custody::Returned,
+            engine: "none",
+            context: None,
+        }
+    }
+
+    pub(crate) fn withheld(tag: u64, error: Error) -> Self {
+        let empty = Request::new(O::KINDS[0], Buffer::default(), Buffer::default());
+        Self { custody: Custody::Withheld, ..Self::refused(empty.tag(tag), error) }
+    }
 }
 
 /// A request that a full channel refused. Poll, then submit it again.

@@ -26,6 +26,8 @@ pub(super) struct List<T> {
     len: usize,
 }
 
+// SAFETY: an item owns its value.
+unsafe impl<T: Send> Send for Item<T> {}
 // SAFETY: a list owns its values.
 unsafe impl<T: Send> Send for List<T> {}
 
@@ -34,10 +36,16 @@ impl<T> Item<T> {
         Self(NonNull::from(Box::leak(Box::new(Node { value, next: NonNull::dangling() }))))
     }
 
+    /// What [`into_token`](Self::into_token) will give.
+    #[inline(always)]
+    pub(super) fn token(&self) -> usize {
+        self.0.as_ptr().expose_provenance()
+    }
+
     /// The item as a number, which now stands for its ownership.
     #[inline(always)]
     pub(super) fn into_token(self) -> usize {
-        self.0.as_ptr().expose_provenance()
+        self.token()
     }
 
     /// # Safety

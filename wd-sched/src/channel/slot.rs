@@ -18,14 +18,19 @@ pub(super) struct Slot<O: Operation> {
     pub(super) history: History,
 }
 
-/// What has gone wrong with a request so far.
+/// What sets a request apart from a plain one on its first try. It is reset in one store.
 #[derive(Clone, Copy)]
+#[repr(align(8))]
 pub(super) struct History {
-    pub(super) has_failed: bool,
-    custody: Custody,
+    /// Its index in the agenda.
+    pub(super) entry: u32,
+    /// How often it has been run in vain.
+    pub(super) attempts: u8,
+    pub(super) custody: Custody,
 }
 
-const CLEAN: History = History { has_failed: false, custody: Custody::Returned };
+pub(super) const NO_ENTRY: u32 = u32::MAX;
+const CLEAN: History = History { entry: NO_ENTRY, attempts: 0, custody: Custody::Returned };
 
 /// A port as a slot knows it.
 pub(super) struct Origin {
@@ -99,6 +104,24 @@ impl<O: Operation> Slot<O> {
         self.result.write(result);
         // SAFETY: our caller's promise.
         unsafe { self.request_mut() }.dst.set_len(produced);
+    }
+
+    /// [`finish`](Self::finish) for an outcome that has been checked against the destination.
+    ///
+    /// # Safety
+    /// The slot is filled, and the outcome fits.
+    #[inline(always)]
+    pub(super) unsafe fn succeed(&mut self, outcome: Outcome<O>) {
+        // SAFETY: our caller's promises.
+        unsafe { self.request_mut().dst.set_len_unchecked(outcome.produced) };
+        self.result.write(Ok(outcome));
+    }
+
+    /// # Safety
+    /// The slot is filled. Afterwards it is empty.
+    pub(super) unsafe fn discard_request(&mut self) {
+        // SAFETY: our caller's promise.
+        unsafe { self.request.assume_init_drop() };
     }
 
     /// Leaves the buffers to a device that may still use them, and carries on with copies.

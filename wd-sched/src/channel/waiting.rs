@@ -1,96 +1,111 @@
 //! How a poller passes the time: it helps, then spins, then sleeps.
 
-use std::{
-    os::fd::AsRawFd,
-    time::{Duration, Instant},
-};
+use std::{os::fd::AsRawFd, time::Instant};
 
 use wd_core::Operation;
 
-use super::Shared;
-use crate::wake::{LONGEST_SLEEP, SPIN, Watchlist};
+use super::{Shared, table::Table};
+use crate::wake::{LONGEST_SLEEP, NAP, Watchlist};
 
 /// Room for one waiter's lists, made ahead so that waiting allocates nothing.
 pub(super) struct Waiter {
-    ports: Vec<usize>,
+    watch: Watch,
     watchlist: Watchlist,
+}
+
+/// The rings of a channel that have been asked for a wake-up.
+#[derive(Default)]
+pub(super) struct Watch {
+    ports: Vec<usize>,
 }
 
 impl Waiter {
     pub(super) fn new(ports: usize) -> Self {
-        Self { ports: Vec::with_capacity(ports), watchlist: Watchlist::with_capacity(ports + 1) }
+        Self {
+            watch: Watch { ports: Vec::with_capacity(ports) },
+            watchlist: Watchlist::with_capacity(ports + 1),
+        }
     }
 
     /// Returns once a completion is ready, `deadline` has passed, or nothing is in flight and
-    /// `more_may_come` is false.
+    /// `more_may_come` says no. That is asked with the table locked, so no request is missed.
     pub(super) fn wait<O: Operation>(
         &mut self,
         channel: &Shared<O>,
         deadline: Option<Instant>,
-        more_may_come: impl Fn() -> bool,
+        more_may_come: impl Fn(&Table<O>) -> bool,
     ) {
+        let is_over = |table: &Table<O>| {
+            table.has_ready()
+                || (table.in_flight(channel.delivered()) == 0 && !more_may_come(table))
+        };
         let mut idle_since = None;
-        loop {
-            // Asked first, so that a last request from a departing submitter is not missed.
-            let open = more_may_come();
+        while !channel.session.birthplace.is_an_ancestor() {
             let mut table = channel.table.lock();
             table.advance();
-            if table.has_ready() || (table.in_flight(channel.delivered()) == 0 && !open) {
+            if is_over(&table) {
                 return;
             }
-            self.ports.clone_from(&table.busy_ports);
+            self.watch.ports.clone_from(&table.busy_ports);
             drop(table);
             let now = Instant::now();
             if deadline.is_some_and(|deadline| now >= deadline) {
                 return;
             }
-            // A job may take any time, so only a wait without a deadline runs one.
+            // A job may take any time, so a wait with any deadline to keep runs none.
             if deadline.is_none() && self.help(channel) {
                 idle_since = None;
-            } else if now - *idle_since.get_or_insert(now) < SPIN {
+            } else if now - *idle_since.get_or_insert(now) < channel.session.engine.0.settings.spin
+            {
                 std::hint::spin_loop();
             } else {
-                self.sleep(channel, deadline.map(|deadline| deadline - now), &more_may_come);
+                self.watchlist.clear();
+                self.watch.begin(channel, &mut self.watchlist, is_over);
+                deadline.inspect(|&deadline| self.watchlist.wake_by(deadline));
+                self.watchlist.sleep();
+                self.watch.end(channel);
             }
         }
     }
 
     fn help<O: Operation>(&self, channel: &Shared<O>) -> bool {
-        let session = &*channel.session.0;
-        let rings = self.ports.iter().map(|&port| session.pool.ports[port].ring());
-        rings
-            .filter_map(|ring| ring.stock.as_deref())
-            .any(|stock| session.engine.0.workers.help(stock))
+        let session = &*channel.session;
+        let rings = self.watch.ports.iter().map(|&port| session.pool.ports[port].ring());
+        let mut stocks =
+            rings.filter_map(|ring| ring.stock.as_deref()).filter(|stock| stock.has_work());
+        stocks.any(|stock| channel.table.lock().may_help() && session.engine.0.workers.help(stock))
     }
+}
 
-    fn sleep<O: Operation>(
+impl Watch {
+    /// Makes `watchlist` wake its sleeper when the channel needs attention, and at once if `is_over`
+    /// holds after one more look.
+    pub(super) fn begin<O: Operation>(
         &mut self,
         channel: &Shared<O>,
-        mut timeout: Option<Duration>,
-        more_may_come: &impl Fn() -> bool,
+        watchlist: &mut Watchlist,
+        is_over: impl FnOnce(&Table<O>) -> bool,
     ) {
-        let ring = |&port: &usize| channel.session.0.pool.ports[port].ring();
-        self.watchlist.clear();
-        self.watchlist.add(channel.mailbox.bell.arm().map(|fd| fd.as_raw_fd()));
-        let open = more_may_come();
+        watchlist.add(channel.mailbox.bell.arm().map(|fd| fd.as_raw_fd()));
         let mut table = channel.table.lock();
         self.ports.clone_from(&table.busy_ports);
-        self.ports.iter().for_each(|port| self.watchlist.add(ring(port).watch()));
+        self.ports
+            .iter()
+            .for_each(|&port| watchlist.add(channel.session.pool.ports[port].ring().watch()));
         table.advance();
-        let unchanged = !table.has_ready() && table.busy_ports == self.ports;
-        if table.in_flight(channel.delivered()) > 0 {
-            timeout = Some(timeout.map_or(LONGEST_SLEEP, |timeout| timeout.min(LONGEST_SLEEP)));
+        if is_over(&table) || table.busy_ports != self.ports {
+            watchlist.wake_by(Instant::now());
+        } else if table.is_waiting_for_others() {
+            // Nobody will say when their requests have made room.
+            watchlist.wake_by(Instant::now() + NAP);
+        } else if !self.ports.is_empty() {
+            watchlist.wake_by(Instant::now() + LONGEST_SLEEP);
         }
-        if table.has_backlog() && self.ports.is_empty() {
-            // Others fill the rings, and nobody will say when there is room.
-            self.watchlist.add(None);
-        }
-        let expects_more = open || table.in_flight(channel.delivered()) > 0;
-        drop(table);
-        if unchanged && expects_more {
-            self.watchlist.sleep(timeout);
-        }
-        self.ports.iter().for_each(|port| ring(port).unwatch());
+        table.next_deadline().inspect(|&deadline| watchlist.wake_by(deadline));
+    }
+
+    pub(super) fn end<O: Operation>(&mut self, channel: &Shared<O>) {
+        self.ports.iter().for_each(|&port| channel.session.pool.ports[port].ring().unwatch());
         channel.mailbox.bell.disarm();
     }
 }

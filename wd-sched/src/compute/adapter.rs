@@ -95,6 +95,20 @@ unsafe impl<O: Operation> Queue<O> for Adapter<O> {
         Ok(count)
     }
 
+    fn withdraw(&mut self, tag: u64) -> bool {
+        // Only we push, so one lap leaves the others in order, less what workers took meanwhile.
+        let (waiting, before) = (&self.shelves.waiting, self.outstanding);
+        for job in std::iter::from_fn(|| waiting.pop()).take(waiting.len()) {
+            if job.tag == tag {
+                self.outstanding -= 1;
+            } else {
+                assert!(waiting.push(job).is_ok(), "a job fits where it came from");
+            }
+        }
+        self.crew.announce(waiting.len());
+        self.outstanding < before
+    }
+
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
         self.shelves.bell.arm()
     }

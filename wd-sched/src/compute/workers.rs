@@ -16,7 +16,7 @@ use arc_swap::ArcSwap;
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
-use crate::wake::SPIN;
+use crate::{fork::Birthplace, wake::SPIN};
 
 /// Jobs that a worker takes from one queue before it turns to the next.
 const BATCH: usize = 16;
@@ -31,7 +31,7 @@ pub(crate) trait Stock: Send + Sync {
 }
 
 /// Owns the threads; dropping it ends them.
-pub(crate) struct Workers(Arc<Crew>);
+pub(crate) struct Workers(Arc<Crew>, Birthplace);
 
 pub(crate) struct Crew {
     stocks: ArcSwap<Vec<Arc<dyn Stock>>>,
@@ -56,13 +56,16 @@ struct Help {
 
 impl Workers {
     pub(crate) fn new(threads: usize) -> Self {
-        Self(Arc::new(Crew {
-            stocks: ArcSwap::default(),
-            seats: (0..threads).map(|_| Seat::default()).collect(),
-            handles: Mutex::default(),
-            help: CachePadded::default(),
-            closing: AtomicBool::new(false),
-        }))
+        Self(
+            Arc::new(Crew {
+                stocks: ArcSwap::default(),
+                seats: (0..threads).map(|_| Seat::default()).collect(),
+                handles: Mutex::default(),
+                help: CachePadded::default(),
+                closing: AtomicBool::new(false),
+            }),
+            Birthplace::here(),
+        )
     }
 
     pub(super) fn serve(&self, stock: Arc<dyn Stock>) -> Arc<Crew> {
@@ -92,6 +95,9 @@ impl Workers {
 
 impl Drop for Workers {
     fn drop(&mut self) {
+        if self.1.is_an_ancestor() {
+            return std::mem::forget(self.0.clone());
+        }
         self.0.closing.store(true, Ordering::SeqCst);
         for handle in self.0.handles.lock().drain(..) {
             handle.thread().unpark();

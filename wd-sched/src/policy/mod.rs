@@ -1,17 +1,36 @@
 //! Policies choose a context for each request.
+//!
+//! | Policy | Chooses |
+//! |---|---|
+//! | [`Adaptive`], the default | the quickest nearby engine when idle, and like [`Throughput`] under load |
+//! | [`Throughput`] | the earliest expected finish anywhere |
+//! | [`NumaAffine`], [`OnNode`] | the hardware nearest to the caller, or to a node |
+//! | [`OnDevice`], [`Fixed`] | one device, or one context |
+//! | [`RoundRobin`] | each in turn |
 
-use std::{ops::Deref, sync::Arc};
+mod candidates;
+mod measured;
+mod placed;
 
-use crate::{Context, Mode};
+pub use candidates::Candidates;
+pub use measured::{Adaptive, Throughput};
+pub use placed::{Fixed, NumaAffine, OnDevice, OnNode, RoundRobin};
+
+use crate::{Mode, Priority};
 
 /// Chooses among the contexts that can run a request. It does nothing else: if its choice is full
-/// or out of service, the engine takes another.
+/// or out of service, the engine takes the nearest other one.
 ///
 /// It is called on the submitting thread, often, and only when there is a choice to make. It must
 /// not call into the engine.
 pub trait Policy: Send + Sync + 'static {
     /// Returns an index into `candidates`, which is never empty. A larger number wraps around.
     fn choose(&self, request: &Placement, candidates: &Candidates) -> usize;
+
+    /// Whether a request may go elsewhere when the chosen context is full. If not, it waits.
+    fn may_overflow(&self) -> bool {
+        true
+    }
 }
 
 /// What a policy knows about a request.
@@ -22,38 +41,11 @@ pub struct Placement {
     pub bytes: usize,
     /// Whether the caller waits for it.
     pub mode: Mode,
+    /// Its class.
+    pub priority: Priority,
+    /// The NUMA node on which the submitting thread runs now.
+    pub node: u32,
     /// Goes up by one with each request of a channel, or each sync call of a thread. It lets a
     /// policy rotate without a shared counter.
     pub turn: usize,
-}
-
-/// The contexts that can run a request, as a slice.
-#[derive(Debug)]
-pub struct Candidates {
-    contexts: Vec<Arc<Context>>,
-}
-
-impl Candidates {
-    pub(crate) fn new(contexts: Vec<Arc<Context>>) -> Self {
-        Self { contexts }
-    }
-}
-
-impl Deref for Candidates {
-    type Target = [Arc<Context>];
-
-    #[inline]
-    fn deref(&self) -> &[Arc<Context>] {
-        &self.contexts
-    }
-}
-
-/// Takes the candidates in turn, request by request.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct RoundRobin;
-
-impl Policy for RoundRobin {
-    fn choose(&self, request: &Placement, candidates: &Candidates) -> usize {
-        request.turn % candidates.len()
-    }
 }

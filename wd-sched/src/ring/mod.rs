@@ -1,6 +1,8 @@
 //! A driver's queue, shared by many owners. Nothing that the driver reports is trusted.
 #![allow(unsafe_code)]
 
+mod probe;
+mod recovery;
 mod tickets;
 
 use std::{
@@ -8,29 +10,39 @@ use std::{
     os::fd::{AsRawFd, RawFd},
     slice,
     sync::Arc,
+    time::Instant,
 };
 
 use parking_lot::Mutex;
 use wd_core::{
     Error, ErrorKind, Operation, Outcome, Result,
     driver::{Done, Job, Queue},
+    fault,
 };
 
-use self::tickets::Tickets;
+use self::{probe::Prober, tickets::Tickets};
+pub(crate) use self::{recovery::Source, tickets::Owner};
 use crate::{
     Context,
-    compute::Stock,
-    mailbox::{Mailbox, Verdict},
+    compute::{Adapter, Stock},
+    context::Label,
+    mailbox::Mailbox,
 };
 
 const MAX_DEPTH: usize = 1024;
 /// Jobs per doorbell, and per look at the queue, at most.
 const BATCH: usize = 64;
 
+static SUBMIT: fault::Point = fault::Point::new("sched.submit", 1002);
+static REAP: fault::Point = fault::Point::new("sched.reap", 1003);
+const INJECTED: Error = broken("an injected fault");
+
 pub(crate) struct Ring<O: Operation> {
     pub(crate) context: Arc<Context>,
     /// For a compute device, the work that a waiting thread can help with.
     pub(crate) stock: Option<Arc<dyn Stock>>,
+    /// For any other, the way to a new queue.
+    source: Option<Source<O>>,
     state: Mutex<State<O>>,
 }
 
@@ -41,6 +53,11 @@ struct State<O: Operation> {
     jobs: [MaybeUninit<Job<O>>; BATCH],
     done: [Done<O>; BATCH],
     sleepers: usize,
+    prober: Prober,
+    /// Since when it has had jobs and finished none.
+    stalled_since: Option<Instant>,
+    /// Failures since it last did its job.
+    failures: u32,
 }
 
 /// A job, and the number by which its owner knows it.
@@ -50,11 +67,16 @@ pub(crate) struct Errand<O: Operation> {
 }
 
 impl<O: Operation> Ring<O> {
-    pub(crate) fn new(
-        queue: Box<dyn Queue<O>>,
-        stock: Option<Arc<dyn Stock>>,
-        describe: impl FnOnce(usize) -> Arc<Context>,
-    ) -> Self {
+    pub(crate) fn on_device(label: Label, source: Source<O>) -> Result<Self> {
+        let queue = source.open()?;
+        Ok(Self { source: Some(source), ..Self::new(label, queue, 1) })
+    }
+
+    pub(crate) fn on_workers(label: Label, adapter: Adapter<O>, threads: usize) -> Self {
+        Self { stock: Some(adapter.stock()), ..Self::new(label, Box::new(adapter), threads) }
+    }
+
+    fn new(label: Label, queue: Box<dyn Queue<O>>, width: usize) -> Self {
         let depth = queue.depth().min(MAX_DEPTH);
         let state = State {
             queue: Ok(queue),
@@ -62,8 +84,16 @@ impl<O: Operation> Ring<O> {
             jobs: [MaybeUninit::uninit(); BATCH],
             done: std::array::from_fn(|_| Done::default()),
             sleepers: 0,
+            prober: Prober::default(),
+            stalled_since: None,
+            failures: 0,
         };
-        Self { context: describe(depth), stock, state: Mutex::new(state) }
+        Self {
+            context: Arc::new(Context::queued(label, depth, width)),
+            stock: None,
+            source: None,
+            state: Mutex::new(state),
+        }
     }
 
     /// Starts the errands that `next` takes from `source`, up to the `places` that the caller has
@@ -76,7 +106,7 @@ impl<O: Operation> Ring<O> {
     #[inline(always)]
     pub(crate) unsafe fn submit<S>(
         &self,
-        owner: &Arc<Mailbox<O>>,
+        owner: Owner<O>,
         places: usize,
         source: &mut S,
         mut next: impl FnMut(&mut S) -> Option<Errand<O>>,
@@ -85,18 +115,22 @@ impl<O: Operation> Ring<O> {
         let (mut started, mut bytes) = (0, 0);
         loop {
             let jobs = &mut state.jobs[..BATCH.min(places - started)];
-            let (count, batch_bytes) = state.tickets.issue(owner, jobs, || next(source));
+            let (count, batch_bytes) = state.tickets.issue(&owner, jobs, || next(source));
+            // SAFETY: `issue` wrote that many jobs.
+            let jobs: &[Job<O>] = unsafe { slice::from_raw_parts(jobs.as_ptr().cast(), count) };
+            let Some(last) = jobs.last() else { return (started, bytes) };
+            if state.prober.is_due(&self.context, batch_bytes) {
+                state.prober.start(last.tag, last.src.len(), state.tickets.held_bytes());
+            }
             let accepted = match &mut state.queue {
-                _ if count == 0 => Ok(()),
-                // SAFETY: `issue` wrote that many jobs. Each has a ticket, so the queue has room.
-                // Our caller keeps the memory until the verdict, which waits for the queue.
-                Ok(queue) => unsafe {
-                    queue.submit(slice::from_raw_parts(jobs.as_ptr().cast(), count))
-                },
+                Ok(_) if SUBMIT.fires().is_some() && self.source.is_some() => Err(INJECTED),
+                // SAFETY: each job has a ticket, so the queue has room. Our caller keeps the memory
+                // until the verdict, which waits for the queue.
+                Ok(queue) => unsafe { queue.submit(jobs) },
                 Err(cause) => Err(cause.clone()),
             };
             if let Err(cause) = accepted {
-                state.abandon(&self.context, cause);
+                self.abandon(state, cause, false);
             }
             (started, bytes) = (started + count, bytes + batch_bytes);
             if count < BATCH {
@@ -112,7 +146,7 @@ impl<O: Operation> Ring<O> {
     #[inline(always)]
     pub(crate) unsafe fn submit_one(&self, owner: &Arc<Mailbox<O>>, errand: Errand<O>) {
         // SAFETY: our caller's promise.
-        unsafe { self.submit(owner, 1, &mut Some(errand), Option::take) };
+        unsafe { self.submit(Owner::new(owner, false), 1, &mut Some(errand), Option::take) };
     }
 
     /// Collects what has finished. `receive` gathers `reaper`'s own successes into the value that
@@ -125,35 +159,58 @@ impl<O: Operation> Ring<O> {
     ) -> T {
         let (state, mut own) = (&mut *self.state.lock(), T::default());
         while let Ok(queue) = &mut state.queue {
-            let reaped = queue.reap(&mut state.done);
-            if let Ok(0) = reaped {
+            let count = match queue.reap(&mut state.done) {
+                Ok(0) => {
+                    self.check_for_hang(state);
+                    break;
+                }
+                Ok(count @ ..=BATCH) if REAP.fires().is_none() || self.source.is_none() => count,
+                failure => {
+                    self.refuse_report(state, failure);
+                    break;
+                }
+            };
+            // Reaping may have used up the wake-up that a sleeper waits for.
+            let rearmed = state.sleepers > 0 && queue.arm().is_some();
+            state.stalled_since = None;
+            if let Err(cause) = state.tickets.redeem(
+                &self.context,
+                &state.done[..count],
+                reaper,
+                &mut own,
+                &receive,
+            ) {
+                self.abandon(state, broken(cause), false);
+            } else if count < BATCH && !rearmed {
                 break;
             }
-            // Reaping may have used up the wake-up that a sleeper waits for.
-            let rearmed = state.sleepers > 0 && reaped.is_ok() && queue.arm().is_some();
-            let settled = reaped.and_then(|count| {
-                let reports = state
-                    .done
-                    .get(..count)
-                    .ok_or_else(|| broken("it reported more jobs than fit"))?;
-                state
-                    .tickets
-                    .redeem(&self.context, reports, reaper, &mut own, &receive)
-                    .map_err(broken)?;
-                Ok(count)
-            });
-            match settled {
-                Ok(count) if count < BATCH && !rearmed => break,
-                Ok(_) => {}
-                Err(cause) => state.abandon(&self.context, cause),
-            }
+        }
+        if state.prober.is_running() && state.prober.check(&self.context, &state.tickets) {
+            state.failures = 0;
         }
         own
     }
 
-    /// Why the ring is out of service, if it is.
-    pub(crate) fn failure(&self) -> Option<Error> {
-        self.state.lock().queue.as_ref().err().cloned()
+    #[cold]
+    fn refuse_report(&self, state: &mut State<O>, report: Result<usize>) {
+        let cause = match report {
+            Ok(..=BATCH) => INJECTED,
+            Ok(_) => broken("it reported more jobs than fit"),
+            Err(cause) => cause,
+        };
+        self.abandon(state, cause, false);
+    }
+
+    /// Takes `owner`'s job back if it has not begun. It then gets no verdict.
+    pub(crate) fn withdraw(&self, owner: &Mailbox<O>, token: usize) -> bool {
+        let state = &mut *self.state.lock();
+        let Ok(queue) = &mut state.queue else { return false };
+        let is_withdrawn =
+            state.tickets.cancel(&self.context, owner, token, |tag| queue.withdraw(tag));
+        if is_withdrawn {
+            state.prober.reset();
+        }
+        is_withdrawn
     }
 
     /// Asks for a wake-up until [`unwatch`](Self::unwatch). Reap once more before sleeping.
@@ -164,24 +221,9 @@ impl<O: Operation> Ring<O> {
     }
 
     pub(crate) fn unwatch(&self) {
-        self.state.lock().sleepers -= 1;
-    }
-}
-
-impl<O: Operation> State<O> {
-    /// Closes a broken queue and tells the owner of every job in it.
-    #[cold]
-    fn abandon(&mut self, context: &Context, mut cause: Error) {
-        let mut held = false;
-        if let Ok(queue) = &mut self.queue {
-            context.set_up(false);
-            held = !queue.quiesce();
-            let message = format!("{}: {}", context.device().name, cause.cause());
-            log::warn!("context {} is out of service: {message}", context.id());
-            cause = Error::with_message(ErrorKind::Unavailable, message);
-            self.queue = Err(cause.clone());
-        }
-        self.tickets.void(context, || Verdict::Lost { cause: cause.clone(), held });
+        let mut state = self.state.lock();
+        state.sleepers -= 1;
+        state.prober.note_attention();
     }
 }
 

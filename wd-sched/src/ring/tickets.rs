@@ -25,15 +25,28 @@ pub(super) struct Tickets<O: Operation> {
     all: Box<[Ticket<O>]>,
     /// Past the end of `all` if there is none.
     first_free: usize,
+    /// The input of all outstanding jobs.
+    held_bytes: u64,
 }
 
 // SAFETY: the only pointers are to mailboxes, which are `Sync`.
 unsafe impl<O: Operation> Send for Tickets<O> {}
 
+/// The address of an `Arc`'s mailbox. Its low bit, if set, makes even the owner's own reaping send
+/// verdicts by mail, at no cost to those that do not need it.
+pub(crate) struct Owner<O: Operation>(*const Mailbox<O>);
+
+impl<O: Operation> Owner<O> {
+    #[inline(always)]
+    pub(crate) fn new(mailbox: &Arc<Mailbox<O>>, by_mail: bool) -> Self {
+        Self(Arc::as_ptr(mailbox).map_addr(|address| address | usize::from(by_mail)))
+    }
+}
+
 struct Ticket<O: Operation> {
     /// The job's tag. A free ticket holds its next job's, which no device has seen.
     tag: u64,
-    /// From `Arc::as_ptr`, or null while the ticket is free.
+    /// From an [`Owner`], or null while the ticket is free.
     owner: *const Mailbox<O>,
     /// The owner's token, or in a free ticket the index of the next free one.
     token: usize,
@@ -52,7 +65,7 @@ impl<O: Operation> Tickets<O> {
             dst_len: 0,
             task: O::KINDS[0],
         };
-        Self { all: (0..depth).map(ticket).collect(), first_free: 0 }
+        Self { all: (0..depth).map(ticket).collect(), first_free: 0, held_bytes: 0 }
     }
 
     /// Fills the start of `jobs` from `next`, with a ticket for each. Returns their number and
@@ -60,11 +73,11 @@ impl<O: Operation> Tickets<O> {
     #[inline(always)]
     pub(super) fn issue(
         &mut self,
-        owner: &Arc<Mailbox<O>>,
+        owner: &Owner<O>,
         jobs: &mut [MaybeUninit<Job<O>>],
         mut next: impl FnMut() -> Option<Errand<O>>,
     ) -> (usize, u64) {
-        let (all, owner) = (&mut *self.all, Arc::as_ptr(owner));
+        let (all, owner) = (&mut *self.all, owner.0);
         let (mut first_free, mut bytes) = (self.first_free, 0);
         let mut count = 0;
         for place in jobs {
@@ -78,6 +91,7 @@ impl<O: Operation> Tickets<O> {
             (count, bytes) = (count + 1, bytes + job.src.len() as u64);
         }
         self.first_free = first_free;
+        self.held_bytes += bytes;
         (count, bytes)
     }
 
@@ -95,8 +109,9 @@ impl<O: Operation> Tickets<O> {
         loop {
             let (count, bytes_in, bytes_out) = self.redeem_own(reports, reaper, own, receive);
             if count > 0 {
+                self.held_bytes -= bytes_in;
                 context.adjust_load(-(count as isize), -(bytes_in as i64));
-                context.counters.add_successes(count as u64, bytes_in, bytes_out);
+                context.counters.first_shard().add_successes(count as u64, bytes_in, bytes_out);
             }
             let Some((other, rest)) = reports[count..].split_first() else { return Ok(()) };
             self.forward(context, other)?;
@@ -142,13 +157,71 @@ impl<O: Operation> Tickets<O> {
         let ticket = ticket.ok_or("it reported a job that it does not have")?;
         match &done.result {
             Ok(outcome) if outcome.is_possible(ticket.task, ticket.src_len, ticket.dst_len) => {
-                context.counters.add_successes(1, outcome.consumed as u64, outcome.produced as u64);
+                context.counters.first_shard().add_successes(
+                    1,
+                    outcome.consumed as u64,
+                    outcome.produced as u64,
+                );
             }
             Ok(_) => return Err("it reported impossible lengths"),
-            Err(_) => context.counters.add_error(),
+            Err(_) => context.counters.first_shard().add_error(),
         }
         self.post(context, index, Verdict::Finished(done.result.clone()));
         Ok(())
+    }
+
+    pub(super) fn is_outstanding(&self, tag: u64) -> bool {
+        self.all[usize::from(tag as u16)].tag == tag
+    }
+
+    pub(super) fn held_bytes(&self) -> u64 {
+        self.held_bytes
+    }
+
+    fn outstanding(&self) -> impl Iterator<Item = &Ticket<O>> {
+        self.all.iter().filter(|ticket| !ticket.owner.is_null())
+    }
+
+    /// All the memory that the outstanding jobs name.
+    pub(super) fn held_memory(&self) -> u64 {
+        self.outstanding().map(|ticket| (ticket.src_len + ticket.dst_len) as u64).sum()
+    }
+
+    /// The most work that may come before the next completion, or `None` if there is no job. Long
+    /// jobs may take turns, so they add up.
+    pub(super) fn longest_wait_in_bytes(&self) -> Option<usize> {
+        const LONG_JOB: usize = 4 << 20;
+        // Room far beyond what any format expands to is not work.
+        let sizes = || {
+            self.outstanding().map(|t| t.src_len.max(t.dst_len.min(t.src_len.saturating_mul(1024))))
+        };
+        Some(sizes().max()?.max(sizes().filter(|&size| size > LONG_JOB).sum()))
+    }
+
+    /// Frees the ticket of `owner`'s job, with no verdict, if `withdraw` gets the job back.
+    pub(super) fn cancel(
+        &mut self,
+        context: &Context,
+        owner: &Mailbox<O>,
+        token: usize,
+        withdraw: impl FnOnce(u64) -> bool,
+    ) -> bool {
+        let found = self
+            .all
+            .iter()
+            .position(|ticket| ticket.token == token && ptr::eq(ticket.mailbox(), owner));
+        found
+            .filter(|&index| withdraw(self.all[index].tag))
+            .map(|index| self.free(context, index))
+            .is_some()
+    }
+
+    /// Frees a ticket that is in use, and returns the owner's token.
+    fn free(&mut self, context: &Context, index: usize) -> usize {
+        let ticket = &mut self.all[index];
+        self.held_bytes -= ticket.src_len as u64;
+        context.adjust_load(-1, -(ticket.src_len as i64));
+        ticket.release(mem::replace(&mut self.first_free, index))
     }
 
     /// Gives every outstanding job a verdict.
@@ -162,17 +235,19 @@ impl<O: Operation> Tickets<O> {
 
     /// Frees a ticket that is in use, and mails its verdict.
     fn post(&mut self, context: &Context, index: usize, verdict: Verdict<O>) {
-        let ticket = &mut self.all[index];
         // SAFETY: the owner keeps its `Arc` until it has the verdict; this one is never dropped.
-        let borrowed = ManuallyDrop::new(unsafe { Arc::from_raw(ticket.owner) });
-        let token = ticket.release(mem::replace(&mut self.first_free, index));
-        context.adjust_load(-1, -(ticket.src_len as i64));
+        let borrowed = ManuallyDrop::new(unsafe { Arc::from_raw(self.all[index].mailbox()) });
+        let token = self.free(context, index);
         // The owner may leave as soon as the letter is in, before its bell has been rung.
         Arc::clone(&borrowed).post(token, verdict);
     }
 }
 
 impl<O: Operation> Ticket<O> {
+    fn mailbox(&self) -> *const Mailbox<O> {
+        self.owner.map_addr(|address| address & !1)
+    }
+
     /// Returns the owner's token.
     #[inline(always)]
     fn release(&mut self, next_free: usize) -> usize {

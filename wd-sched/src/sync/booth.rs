@@ -5,7 +5,7 @@ use std::{
     mem::{self, ManuallyDrop},
     os::fd::AsRawFd,
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -18,7 +18,8 @@ use super::Operands;
 use crate::{
     mailbox::{Mailbox, Verdict},
     ring::{Errand, Ring},
-    wake::{LONGEST_SLEEP, SPIN, Watchlist},
+    session,
+    wake::{LONGEST_SLEEP, Watchlist},
 };
 
 /// Larger staging buffers are ordinary memory, and are freed after their call.
@@ -51,12 +52,12 @@ impl<O: Operation> Booths<O> {
     pub(super) fn run(
         &self,
         ring: &Ring<O>,
-        setup: &Arc<O::Setup>,
+        session: &session::Shared<O>,
         task: O::Task,
         operands: &mut Operands<'_>,
     ) -> Verdict<O> {
         let booth = self.0.lock().pop().unwrap_or_else(Booth::new);
-        let mut lent: Lent<O> = ManuallyDrop::new((booth, setup.clone(), None));
+        let mut lent: Lent<O> = ManuallyDrop::new((booth, session.setup.clone(), None));
         let (booth, setup, state) = &mut *lent;
         let room = match operands {
             Operands::Owned { src, dst } => {
@@ -74,7 +75,7 @@ impl<O: Operation> Booths<O> {
         // SAFETY: `lent` owns the mailbox and all that the job points to, and gives it up only if
         // the verdict says that the device has let go.
         unsafe { ring.submit_one(&booth.mailbox, Errand { job: Job::new(0, call), token: 0 }) };
-        let verdict = booth.await_verdict(ring);
+        let verdict = booth.await_verdict(ring, &session.engine.0.settings.spin);
         let (mut booth, setup, mut state) = ManuallyDrop::into_inner(lent);
         if let Verdict::Lost { held: true, .. } = verdict {
             mem::forget((setup, state.take()));
@@ -133,18 +134,18 @@ impl<O: Operation> Booth<O> {
     }
 
     #[inline(always)]
-    fn await_verdict(&mut self, ring: &Ring<O>) -> Verdict<O> {
+    fn await_verdict(&mut self, ring: &Ring<O>, spin: &Duration) -> Verdict<O> {
         match ring.reap(&self.mailbox, |own: &mut Option<_>, _, outcome| *own = Some(outcome)) {
             Some(outcome) => Verdict::Finished(Ok(outcome)),
-            None => self.wait(ring),
+            None => self.wait(ring, *spin),
         }
     }
 
     #[inline(never)]
-    fn wait(&mut self, ring: &Ring<O>) -> Verdict<O> {
+    fn wait(&mut self, ring: &Ring<O>, spin: Duration) -> Verdict<O> {
         let started = Instant::now();
         loop {
-            let verdict = if started.elapsed() < SPIN { self.look(ring) } else { self.sleep(ring) };
+            let verdict = if started.elapsed() < spin { self.look(ring) } else { self.sleep(ring) };
             match verdict {
                 Some(verdict) => return verdict,
                 None => std::hint::spin_loop(),
@@ -155,9 +156,7 @@ impl<O: Operation> Booth<O> {
     #[inline(never)]
     fn look(&self, ring: &Ring<O>) -> Option<Verdict<O>> {
         let own = ring.reap(&self.mailbox, |own: &mut Option<_>, _, outcome| *own = Some(outcome));
-        let mut found = own.map(|outcome| Verdict::Finished(Ok(outcome)));
-        self.mailbox.collect(|_, verdict| found = Some(verdict));
-        found
+        own.map(|outcome| Verdict::Finished(Ok(outcome))).or_else(|| Some(self.mailbox.take()?.1))
     }
 
     fn sleep(&mut self, ring: &Ring<O>) -> Option<Verdict<O>> {
@@ -166,7 +165,8 @@ impl<O: Operation> Booth<O> {
         self.watchlist.add(ring.watch());
         let verdict = self.look(ring);
         if verdict.is_none() {
-            self.watchlist.sleep(Some(LONGEST_SLEEP));
+            self.watchlist.wake_by(Instant::now() + LONGEST_SLEEP);
+            self.watchlist.sleep();
         }
         ring.unwatch();
         self.mailbox.bell.disarm();

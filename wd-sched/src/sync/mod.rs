@@ -1,33 +1,35 @@
 //! Calls that return when the work is done.
 
 mod booth;
+mod operands;
+mod stream;
 
-use std::{sync::Arc, thread};
+use std::{sync::Arc, thread, time::Instant};
 
 pub(crate) use booth::Booths;
+use operands::Operands;
+pub use stream::Stream;
 use wd_core::{
-    Buffer, Error, ErrorKind, Operation, Outcome, Request, Result,
-    driver::{Call, Compute, StreamState},
+    Error, ErrorKind, Operation, Outcome, Request, Result,
+    driver::{Call, Compute},
 };
 
 use crate::{
-    Context, Mode, Session,
+    Context, Mode, Session, Verify,
+    context::{Admission, Wait},
     mailbox::Verdict,
     policy::Placement,
     pool::{Backend, Pool},
-    route::{self, Place, Route},
+    retry::{Attempt, Sequel},
+    route::{Band, Place, Route},
+    session::Shared,
+    stats::Shard,
     this_thread,
     wake::NAP,
 };
 
-/// A sequence of steps that share a driver's state, and therefore one context.
-#[derive(Debug, Default)]
-pub struct Stream {
-    state: Box<StreamState>,
-    /// The session's address and the port, once the first step has run.
-    home: Option<(usize, usize)>,
-    failure: Option<Error>,
-}
+/// Where there is a choice, one call in this many is timed for the policy.
+const TIMED_CALLS: usize = 16;
 
 /// Where short inputs go when there is no choice to make and no queue on the way.
 pub(crate) struct Shortcut<O: Operation> {
@@ -49,52 +51,24 @@ impl<O: Operation> Shortcut<O> {
     }
 }
 
-/// The memory of a sync call.
-enum Operands<'a> {
-    Borrowed {
-        src: &'a [u8],
-        dst: &'a mut [u8],
-        stream: Option<&'a mut Box<StreamState>>,
-    },
-    /// A device may work on these directly, because they can be replaced.
-    Owned {
-        src: &'a mut Buffer,
-        dst: &'a mut Buffer,
-    },
-}
-
-impl Operands<'_> {
-    #[inline(always)]
-    fn src_len(&self) -> usize {
-        match self {
-            Self::Borrowed { src, .. } => src.len(),
-            Self::Owned { src, .. } => src.len(),
-        }
-    }
-
-    #[inline(always)]
-    fn call<'a, O: Operation>(&'a mut self, setup: &'a O::Setup, task: O::Task) -> Call<'a, O> {
-        match self {
-            Self::Borrowed { src, dst, stream } => {
-                let mut call = Call::new(setup, task, src, dst);
-                call.stream = stream.as_deref_mut().map(|state| &mut **state);
-                call
-            }
-            Self::Owned { src, dst } => Call::new(setup, task, src, dst.room_mut()),
-        }
-    }
-}
-
 impl<O: Operation> Session<O> {
     /// Runs `task` and waits for it. CPU work runs on this thread.
     #[inline(always)]
     pub fn call(&self, task: O::Task, src: &[u8], dst: &mut [u8]) -> Result<Outcome<O>> {
-        match &self.0.shortcuts[O::kind(task)] {
-            Some(Shortcut { longest, context, compute }) if src.len() <= *longest => {
-                run_inline(context, &**compute, Call::new(self.setup(), task, src, dst))
-            }
-            _ => self.call_anywhere(task, &mut Operands::Borrowed { src, dst, stream: None }).1,
+        if let Some(Shortcut { longest, context, compute }) = &self.shared.shortcuts[O::kind(task)]
+            && src.len() <= *longest
+            && let shard = context.counters.shard()
+            && !shard.is_timing_due()
+            && !self.shared.birthplace.is_an_ancestor()
+        {
+            return run_inline(shard, &**compute, Call::new(self.setup(), task, src, dst));
         }
+        self.call_borrowed(task, src, dst)
+    }
+
+    #[inline(never)]
+    fn call_borrowed(&self, task: O::Task, src: &[u8], dst: &mut [u8]) -> Result<Outcome<O>> {
+        self.live()?.shared.call(task, &mut Operands::Borrowed { src, dst, stream: None })
     }
 
     /// Like [`call`](Self::call), but a device works straight on the request's buffers, with no
@@ -105,129 +79,178 @@ impl<O: Operation> Session<O> {
     #[inline]
     pub fn run(&self, request: &mut Request<O>) -> Result<Outcome<O>> {
         let Request { task, src, dst, .. } = request;
-        let result = self.call_anywhere(*task, &mut Operands::Owned { src, dst }).1;
-        dst.set_len(result.as_ref().map_or(0, |outcome| outcome.produced));
-        result
+        dst.set_len(0);
+        let outcome = self.live()?.shared.call(*task, &mut Operands::Owned { src, dst })?;
+        dst.set_len(outcome.produced);
+        Ok(outcome)
     }
+}
 
-    /// Runs the next step of `stream`. After an error, every later step gives the same error.
-    pub fn step(
-        &self,
-        stream: &mut Stream,
-        task: O::Task,
-        src: &[u8],
-        dst: &mut [u8],
-    ) -> Result<Outcome<O>> {
-        if let Some(failure) = &stream.failure {
-            return Err(failure.clone());
-        }
-        let identity = Arc::as_ptr(&self.0).addr();
-        let operands = &mut Operands::Borrowed { src, dst, stream: Some(&mut stream.state) };
-        let (port, result) = match stream.home {
-            None => self.call_anywhere(task, operands),
-            Some((session, port)) if session == identity && port < self.0.pool.ports.len() => {
-                let result = match wait_for_place(|| Place::at(&self.0.pool, port, src.len())) {
-                    Some(_) => self.run_on(port, task, operands),
-                    None => Err(Error::new(ErrorKind::Unavailable, "the stream's device is gone")),
-                };
-                (port, result)
+impl<O: Operation> Shared<O> {
+    /// A call with one place to go, which has room and does its job, takes the short way.
+    #[inline(always)]
+    fn call(&self, task: O::Task, operands: &mut Operands<'_>) -> Result<Outcome<O>> {
+        let (bytes, admission) = (operands.src_len(), self.options.priority.into());
+        let band = self.sync_routes[O::kind(task)].band(bytes);
+        let first = match band.only_port() {
+            Some(port) if self.pool.ports[port].context.admit(bytes, admission) => {
+                match self.run_on(port, task, operands) {
+                    Verdict::Finished(Ok(outcome)) if self.options.verify == Verify::Never => {
+                        return Ok(outcome);
+                    }
+                    verdict => Some((port, verdict)),
+                }
             }
-            Some(_) => {
-                return Err(Error::new(
-                    ErrorKind::InvalidSetting,
-                    "the stream is another session's",
-                ));
-            }
+            _ => None,
         };
-        stream.home = Some((identity, port));
-        stream.failure = result.as_ref().err().cloned();
-        result
+        self.call_anywhere(task, operands, first).map(|(_, outcome)| outcome)
     }
 
-    /// Returns the port that had the last word, with the result.
+    /// Carries on from the `first` attempt, if there was one. Returns the port that succeeded too.
     #[inline(never)]
     fn call_anywhere(
         &self,
         task: O::Task,
         operands: &mut Operands<'_>,
-    ) -> (usize, Result<Outcome<O>>) {
-        let (pool, bytes) = (&*self.0.pool, operands.src_len());
-        let band = self.0.sync_routes[O::kind(task)].band(bytes);
-        let turn = this_thread::next_turn(O::lane(task));
-        let request = Placement { bytes, mode: Mode::Sync, turn };
+        mut first: Option<(usize, Verdict<O>)>,
+    ) -> Result<(usize, Outcome<O>)> {
+        let route = &self.sync_routes[O::kind(task)];
+        let (band, mut number) = (route.band(operands.src_len()), 0);
         loop {
-            let place = || band.place(&***self.0.engine.0.policy.load(), &request);
-            let Some(port) = wait_for_place(place) else {
-                return (0, Err(self.0.sync_routes[O::kind(task)].refusal(pool, bytes)));
+            let attempt = match (first.take(), band.fallback) {
+                (Some(attempt), _) => Some(attempt),
+                (None, Some(port)) if number > 0 => self.attempt_at(port, task, operands),
+                (None, _) => self.attempt_by_policy(band, task, operands),
             };
-            let result = self.run_on(port, task, operands);
-            if !result.as_ref().is_err_and(route::deserves_second_try) {
-                return (port, result);
+            let Some((port, verdict)) = attempt else {
+                return Err(route.refusal(&self.pool, operands.src_len()));
+            };
+            match self.judge(
+                Attempt { band, port, number },
+                operands.call(&*self.setup, task),
+                verdict,
+            ) {
+                Sequel::Done(result) => return result.map(|outcome| (port, outcome)),
+                Sequel::Again => operands.restart_stream(),
             }
-            if let Operands::Borrowed { stream: Some(state), .. } = operands {
-                ***state = StreamState::default();
-            }
-            match band.fallback {
-                Some(fallback) if pool.ports[fallback].device != pool.ports[port].device => {
-                    return (fallback, self.run_on(fallback, task, operands));
-                }
-                // Each turn of the loop has one context fewer to choose from.
-                None if !pool.ports[port].context.is_up() => {}
-                _ => return (port, result),
-            }
+            number += 1;
         }
     }
 
-    #[inline(always)]
-    fn run_on(
+    fn attempt_at(
         &self,
         port: usize,
         task: O::Task,
         operands: &mut Operands<'_>,
-    ) -> Result<Outcome<O>> {
-        let port = &self.0.pool.ports[port];
-        match &port.backend {
-            Backend::Inline(compute) => {
-                run_inline(&port.context, &**compute, operands.call(self.setup(), task))
+    ) -> Option<(usize, Verdict<O>)> {
+        self.wait_for_place(|admission| {
+            Place::at(&self.pool, port, operands.src_len(), admission)
+        })?;
+        Some((port, self.run_anyhow(port, task, operands)))
+    }
+
+    fn attempt_by_policy(
+        &self,
+        band: &Band,
+        task: O::Task,
+        operands: &mut Operands<'_>,
+    ) -> Option<(usize, Verdict<O>)> {
+        let (engine, bytes, turn) =
+            (&*self.engine.0, operands.src_len(), this_thread::next_turn(O::lane(task)));
+        let request = Placement {
+            bytes,
+            mode: Mode::Sync,
+            priority: self.options.priority,
+            node: engine.current_node(),
+            turn,
+        };
+        let mut chosen = 0;
+        let port = self.wait_for_place(|admission| {
+            let place;
+            (place, chosen) = band.place(&self.pool, &***engine.policy.load(), &request, admission);
+            place
+        })?;
+        let pace = band.candidates.pace(chosen);
+        let is_timed = band.ports()[chosen] == port
+            && (turn.is_multiple_of(TIMED_CALLS) || pace.wants_sample());
+        let start = is_timed.then(|| (Instant::now(), band.candidates[chosen].queued_bytes()));
+        let verdict = self.run_anyhow(port, task, operands);
+        if let (Some((started, queued)), Verdict::Finished(Ok(_))) = (start, &verdict) {
+            pace.record(bytes, queued.max(bytes as u64), started.elapsed(), true);
+        }
+        Some((port, verdict))
+    }
+
+    /// Waits until `place` reserves a port. The callers that fill the ports will make room.
+    #[inline]
+    fn wait_for_place(&self, mut place: impl FnMut(Admission) -> Place) -> Option<usize> {
+        let (mut admission, mut wait) = (self.options.priority.into(), Wait::default());
+        loop {
+            self.pool.tend();
+            match place(admission) {
+                Place::Port(port) => return Some(port),
+                Place::Nowhere => return None,
+                Place::Busy => thread::sleep(NAP),
             }
-            Backend::Ring(ring) => match port.booths.run(ring, &self.0.setup, task, operands) {
-                Verdict::Finished(result) => result,
-                Verdict::Lost { cause, .. } => Err(cause),
-            },
+            if wait.is_overdue() {
+                admission = Admission::Overdue;
+            }
+        }
+    }
+
+    /// [`run_on`](Self::run_on), out of line.
+    #[inline(never)]
+    fn run_anyhow(&self, port: usize, task: O::Task, operands: &mut Operands<'_>) -> Verdict<O> {
+        self.run_on(port, task, operands)
+    }
+
+    #[inline(always)]
+    fn run_on(&self, port: usize, task: O::Task, operands: &mut Operands<'_>) -> Verdict<O> {
+        let port = &self.pool.ports[port];
+        match &port.backend {
+            Backend::Inline(compute) => Verdict::Finished(run_timed(
+                &port.context,
+                &**compute,
+                operands.call(&*self.setup, task),
+            )),
+            Backend::Ring(ring) => port.booths.run(ring, self, task, operands),
         }
     }
 }
 
-/// Waits until `place` reserves a port. The callers that fill the ports will make room.
-#[inline]
-fn wait_for_place(place: impl Fn() -> Place) -> Option<usize> {
-    loop {
-        match place() {
-            Place::Port(port) => return Some(port),
-            Place::Busy => thread::sleep(NAP),
-            Place::Nowhere => return None,
-        }
+#[inline(never)]
+fn run_timed<O: Operation>(
+    context: &Context,
+    compute: &dyn Compute<O>,
+    call: Call<'_, O>,
+) -> Result<Outcome<O>> {
+    let shard = context.counters.shard();
+    let started = shard.is_timing_due().then(Instant::now);
+    let result = run_inline(shard, compute, call);
+    if let Some(started) = started {
+        context.counters.latency.record(started.elapsed());
     }
+    result
 }
 
 #[inline(always)]
 fn run_inline<O: Operation>(
-    context: &Context,
+    shard: &Shard,
     compute: &dyn Compute<O>,
     call: Call<'_, O>,
 ) -> Result<Outcome<O>> {
     let (task, src_len, dst_len) = (call.task, call.src.len(), call.dst.len());
     match compute.run(call) {
         Ok(outcome) if outcome.is_possible(task, src_len, dst_len) => {
-            context.counters.add_successes(1, outcome.consumed as u64, outcome.produced as u64);
+            shard.add_successes(1, outcome.consumed as u64, outcome.produced as u64);
             Ok(outcome)
         }
-        failure => Err(note_failure(context, failure.err())),
+        failure => Err(note_failure(shard, failure.err())),
     }
 }
 
 #[cold]
-fn note_failure(context: &Context, error: Option<Error>) -> Error {
-    context.counters.add_error();
+fn note_failure(shard: &Shard, error: Option<Error>) -> Error {
+    shard.add_error();
     error.unwrap_or(Error::new(ErrorKind::Unavailable, "the driver reported impossible lengths"))
 }

@@ -1,8 +1,17 @@
 //! A context as policies and statistics see it.
 
-use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
+mod gate;
+mod pace;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicI64, AtomicUsize, Ordering},
+};
 
 use crossbeam_utils::CachePadded;
+use gate::Gate;
+pub(crate) use gate::{Admission, Wait};
+pub(crate) use pace::Pace;
 use wd_core::driver::DeviceInfo;
 
 use crate::stats::Counters;
@@ -16,6 +25,14 @@ pub enum Mode {
     Async,
 }
 
+/// What tells one context from another.
+pub(crate) struct Label {
+    pub(crate) id: usize,
+    pub(crate) device: DeviceInfo,
+    pub(crate) mode: Mode,
+    pub(crate) lane: &'static str,
+}
+
 /// One way into a device, opened for one mode and one type of work.
 #[derive(Debug)]
 pub struct Context {
@@ -24,9 +41,9 @@ pub struct Context {
     mode: Mode,
     lane: &'static str,
     depth: usize,
-    /// The depth while it is in service, else 0.
-    admits: AtomicUsize,
     load: CachePadded<Load>,
+    pub(crate) gate: Gate,
+    pub(crate) pace: Arc<Pace>,
     pub(crate) counters: Counters,
 }
 
@@ -38,19 +55,20 @@ struct Load {
 }
 
 impl Context {
-    /// The depth of a context whose calls run on the caller's thread.
-    pub(crate) const UNQUEUED: usize = usize::MAX;
+    /// A context whose calls run on the caller's thread.
+    pub(crate) fn inline(label: Label) -> Self {
+        Self {
+            counters: Counters::new(Counters::SHARDS),
+            ..Self::queued(label, usize::MAX, usize::MAX / 2)
+        }
+    }
 
-    pub(crate) fn new(
-        id: usize,
-        device: DeviceInfo,
-        mode: Mode,
-        lane: &'static str,
-        depth: usize,
-    ) -> Self {
-        let counters = Counters::new(if depth == Self::UNQUEUED { Counters::SHARDS } else { 1 });
-        let (admits, load) = (AtomicUsize::new(depth), CachePadded::default());
-        Self { id, device, mode, lane, depth, admits, load, counters }
+    /// A context that holds `depth` requests, and works on `width` of them at once.
+    pub(crate) fn queued(label: Label, depth: usize, width: usize) -> Self {
+        let Label { id, device, mode, lane } = label;
+        let (gate, counters, (load, pace)) =
+            (Gate::new(depth, width), Counters::new(1), Default::default());
+        Self { id, device, mode, lane, depth, load, gate, pace, counters }
     }
 
     /// Its number within the engine.
@@ -96,30 +114,30 @@ impl Context {
     /// Whether it is in service.
     #[inline]
     pub fn is_up(&self) -> bool {
-        self.admits.load(Ordering::Relaxed) > 0
+        self.gate.limit(Admission::Overdue) > 0
     }
 
     /// Whether it is in service and not full.
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.in_flight() < self.admits.load(Ordering::Relaxed)
+        self.in_flight() < self.gate.limit(Admission::Overdue)
     }
 
-    pub(crate) fn set_up(&self, up: bool) {
-        self.admits.store(if up { self.depth } else { 0 }, Ordering::Relaxed);
+    #[inline(always)]
+    pub(crate) fn is_queued(&self) -> bool {
+        self.depth != usize::MAX
     }
 
-    /// Takes up to `wanted` places in the queue, and returns how many there were.
-    #[inline]
-    pub(crate) fn reserve(&self, wanted: usize) -> usize {
-        let admits = self.admits.load(Ordering::Relaxed);
+    /// Takes up to `wanted` places in the queue, and returns how many it got.
+    #[inline(always)]
+    pub(crate) fn reserve(&self, wanted: usize, admission: Admission) -> usize {
+        if admission == Admission::High {
+            self.gate.note_urgent_work();
+        }
+        let (limit, requests) = (self.gate.limit(admission), &self.load.requests);
         let mut held = self.in_flight();
-        loop {
-            let granted = wanted.min(admits.saturating_sub(held));
-            if granted == 0 {
-                return 0;
-            }
-            let requests = &self.load.requests;
+        while held < limit {
+            let granted = wanted.min(limit - held);
             match requests.compare_exchange_weak(
                 held,
                 held + granted,
@@ -130,12 +148,19 @@ impl Context {
                 Err(now) => held = now,
             }
         }
+        if held < self.depth {
+            self.gate.relax();
+        }
+        0
     }
 
-    /// Takes one place for a request of `bytes`, if there is one.
-    #[inline]
-    pub(crate) fn reserve_one(&self, bytes: usize) -> bool {
-        let granted = self.reserve(1) == 1;
+    /// Takes one place for a request of `bytes`, if it needs one and there is one.
+    #[inline(always)]
+    pub(crate) fn admit(&self, bytes: usize, admission: Admission) -> bool {
+        if !self.is_queued() {
+            return true;
+        }
+        let granted = self.reserve(1, admission) == 1;
         if granted {
             self.load.bytes.fetch_add(bytes as i64, Ordering::Relaxed);
         }
@@ -143,7 +168,7 @@ impl Context {
     }
 
     /// Gives places back, with a negative `requests`, and accounts for bytes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn adjust_load(&self, requests: isize, bytes: i64) {
         self.load.requests.fetch_add(requests as usize, Ordering::Release);
         self.load.bytes.fetch_add(bytes, Ordering::Relaxed);

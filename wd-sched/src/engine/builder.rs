@@ -1,0 +1,182 @@
+//! An engine's settings.
+
+use std::{any::Any, fmt, sync::Arc, thread, time::Duration};
+
+use wd_core::{Error, ErrorKind, Operation, Result, Topology, driver::Driver};
+
+use super::Engine;
+use crate::{Mode, Policy, policy::Adaptive, wake::SPIN};
+
+const MAX_THREADS: usize = 1024;
+const MAX_CONTEXTS: usize = 1024;
+
+/// What a thread does while it waits for a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WaitMode {
+    /// It never sleeps. This has the least latency, and takes a whole core.
+    Spin,
+    /// It sleeps at once, until an interrupt or a worker wakes it.
+    Sleep,
+    /// It spins this long, and then sleeps. The default is 60 µs, about the cost of being woken.
+    SpinThenSleep(Duration),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) threads: usize,
+    pub(crate) contexts: usize,
+    pub(crate) quotas: Vec<Quota>,
+    pub(crate) builtin_drivers: bool,
+    pub(crate) spin: Duration,
+    /// Nodes, with their numbers of poller threads.
+    pub(crate) pollers: Vec<(u32, usize)>,
+    pub(crate) hang_timeout: Duration,
+    pub(crate) quarantine_limit: u64,
+    pub(crate) topology: Option<Arc<Topology>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Quota {
+    pub(crate) mode: Mode,
+    pub(crate) operation: String,
+    pub(crate) node: u32,
+    pub(crate) count: usize,
+}
+
+/// Settings for an [`Engine`].
+#[must_use]
+pub struct EngineBuilder {
+    settings: Settings,
+    policy: Box<dyn Policy>,
+    /// Each is an `Arc<dyn Driver<O>>`.
+    drivers: Vec<Arc<dyn Any + Send + Sync>>,
+}
+
+impl EngineBuilder {
+    pub(super) fn new() -> Self {
+        let settings = Settings {
+            threads: thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS),
+            contexts: 1,
+            quotas: Vec::new(),
+            builtin_drivers: true,
+            spin: SPIN,
+            pollers: Vec::new(),
+            hang_timeout: Duration::from_secs(2),
+            quarantine_limit: 256 << 20,
+            topology: None,
+        };
+        Self { settings, policy: Box::new(Adaptive::default()), drivers: Vec::new() }
+    }
+
+    /// The policy. The default is [`Adaptive`].
+    pub fn policy(mut self, policy: impl Policy) -> Self {
+        self.policy = Box::new(policy);
+        self
+    }
+
+    /// Threads for asynchronous CPU work, from 1 to 1024. The default is one per available CPU.
+    /// They start when first needed.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.settings.threads = threads;
+        self
+    }
+
+    /// Contexts to open per device, mode and type of work, from 1 to 1024. The default is one.
+    pub fn contexts(mut self, contexts: usize) -> Self {
+        self.settings.contexts = contexts;
+        self
+    }
+
+    /// Opens `count` hardware contexts, from 1 to 1024, for one mode and one type of work (such as
+    /// `compress`), dealt out among the devices of `node`. Once this is used, that algorithm gets
+    /// only the hardware contexts so named. A device on no known node counts as on node 0.
+    pub fn contexts_on(mut self, node: u32, mode: Mode, operation: &str, count: usize) -> Self {
+        self.settings.quotas.push(Quota { mode, operation: operation.into(), node, count });
+        self
+    }
+
+    /// Adds a driver.
+    pub fn driver<O: Operation>(mut self, driver: impl Driver<O>) -> Self {
+        self.drivers.push(Arc::new(Arc::new(driver) as Arc<dyn Driver<O>>));
+        self
+    }
+
+    /// Whether algorithm crates add their own drivers, such as the CPU's. They do by default.
+    pub fn builtin_drivers(mut self, enabled: bool) -> Self {
+        self.settings.builtin_drivers = enabled;
+        self
+    }
+
+    /// What a thread does while it waits for a result.
+    pub fn wait_mode(mut self, mode: WaitMode) -> Self {
+        self.settings.spin = match mode {
+            WaitMode::Spin => Duration::MAX,
+            WaitMode::Sleep => Duration::ZERO,
+            WaitMode::SpinThenSleep(spin) => spin,
+        };
+        self
+    }
+
+    /// Allows `threads` poller threads, from 1 to 1024, pinned to `node`. They serve futures,
+    /// descriptors and background channels, each from the node nearest to where it was made, and
+    /// start when first needed. By default there is one, not pinned.
+    pub fn pollers(mut self, node: u32, threads: usize) -> Self {
+        self.settings.pollers.retain(|&(other, _)| other != node);
+        self.settings.pollers.push((node, threads));
+        self
+    }
+
+    /// How long a queue may finish nothing before it counts as hung. The default is 2 seconds. Each
+    /// 20 MB of the longest waiting requests adds a second.
+    pub fn hang_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.hang_timeout = timeout;
+        self
+    }
+
+    /// How much memory one failed device may keep before it is never used again. The default is
+    /// 256 MiB. The requests that it has at that moment come on top.
+    pub fn quarantine_limit(mut self, bytes: u64) -> Self {
+        self.settings.quarantine_limit = bytes;
+        self
+    }
+
+    /// The NUMA topology, in place of the machine's own.
+    pub fn topology(mut self, topology: Topology) -> Self {
+        self.settings.topology = Some(Arc::new(topology));
+        self
+    }
+
+    /// Checks the settings and makes the engine. It starts no thread.
+    pub fn build(self) -> Result<Engine> {
+        let Self { settings, policy, drivers } = self;
+        check_count("threads", settings.threads, MAX_THREADS)?;
+        check_count("contexts", settings.contexts, MAX_CONTEXTS)?;
+        settings
+            .quotas
+            .iter()
+            .try_for_each(|quota| check_count("contexts", quota.count, MAX_CONTEXTS))?;
+        settings
+            .pollers
+            .iter()
+            .try_for_each(|&(_, threads)| check_count("pollers", threads, MAX_THREADS))?;
+        if settings.hang_timeout.is_zero() {
+            return Err(Error::new(ErrorKind::InvalidSetting, "the hang timeout must not be zero"));
+        }
+        Ok(Engine::new(settings, Arc::new(policy), drivers))
+    }
+}
+
+impl fmt::Debug for EngineBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("EngineBuilder").field(&self.settings).finish()
+    }
+}
+
+pub(crate) fn check_count(name: &str, value: usize, max: usize) -> Result<()> {
+    if (1..=max).contains(&value) {
+        return Ok(());
+    }
+    let message = format!("{name} must be from 1 to {max}, not {value}");
+    Err(Error::with_message(ErrorKind::InvalidSetting, message))
+}

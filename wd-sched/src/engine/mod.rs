@@ -1,0 +1,161 @@
+//! The engine.
+
+mod builder;
+
+use std::{
+    any::Any,
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use arc_swap::ArcSwap;
+pub use builder::{EngineBuilder, WaitMode};
+pub(crate) use builder::{Settings, check_count};
+use parking_lot::Mutex;
+use wd_core::{Error, Operation, Result, Topology, driver::Driver};
+
+use crate::{
+    Context, ContextStats, Policy, Session, SessionOptions, Stats, compute::Workers,
+    fork::Birthplace, pollers::Pollers, pool::Pool,
+};
+
+/// Lists an algorithm crate's own drivers.
+pub type BuiltinDrivers<O> = fn() -> Vec<Arc<dyn Driver<O>>>;
+
+/// Pools of contexts, a policy and threads. Clones share them.
+///
+/// Engines share nothing with each other. One lives until its last clone, session, channel and
+/// future are gone, so dropping it with requests in flight is safe.
+#[derive(Clone)]
+pub struct Engine(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) settings: Settings,
+    pub(crate) policy: ArcSwap<Box<dyn Policy>>,
+    pub(crate) workers: Workers,
+    pub(crate) pollers: Pollers,
+    pub(crate) birthplace: Birthplace,
+    /// Each is an `Arc<dyn Driver<O>>`.
+    drivers: Vec<Arc<dyn Any + Send + Sync>>,
+    topology: OnceLock<Arc<Topology>>,
+    registry: Mutex<Registry>,
+    /// What stands in for it in a forked child.
+    heir: OnceLock<Engine>,
+}
+
+#[derive(Default)]
+struct Registry {
+    /// Each is an `Arc<Pool<O>>`.
+    pools: Vec<Box<dyn Any + Send>>,
+    contexts: Vec<Arc<Context>>,
+    problems: Vec<Error>,
+}
+
+impl Engine {
+    /// Starts from the defaults.
+    pub fn builder() -> EngineBuilder {
+        EngineBuilder::new()
+    }
+
+    fn new(
+        settings: Settings,
+        policy: Arc<Box<dyn Policy>>,
+        drivers: Vec<Arc<dyn Any + Send + Sync>>,
+    ) -> Self {
+        Self(Arc::new(Shared {
+            policy: ArcSwap::new(policy),
+            workers: Workers::new(settings.threads),
+            pollers: Pollers::new(&settings.pollers),
+            birthplace: Birthplace::here(),
+            drivers,
+            topology: settings.topology.clone().map_or_else(OnceLock::new, OnceLock::from),
+            registry: Mutex::default(),
+            heir: OnceLock::new(),
+            settings,
+        }))
+    }
+
+    /// The process's default engine, built on first use.
+    pub fn shared() -> Result<Self> {
+        static SHARED: OnceLock<Result<Engine>> = OnceLock::new();
+        SHARED.get_or_init(|| Self::builder().build()).clone()
+    }
+
+    /// This engine, or in a forked child one like it.
+    fn live(&self) -> &Self {
+        let Shared { settings, policy, drivers, heir, birthplace, .. } = &*self.0;
+        if !birthplace.is_an_ancestor() {
+            return self;
+        }
+        heir.get_or_init(|| Self::new(settings.clone(), policy.load_full(), drivers.clone())).live()
+    }
+
+    /// How many threads work on CPU requests at most, a waiting caller that helps included.
+    pub fn threads(&self) -> usize {
+        self.0.settings.threads
+    }
+
+    /// Replaces the policy. Requests in flight stay where they are.
+    pub fn set_policy(&self, policy: impl Policy) {
+        self.live().0.policy.store(Arc::new(Box::new(policy)));
+    }
+
+    /// What every context has done so far.
+    pub fn stats(&self) -> Stats {
+        let registry = self.live().0.registry.lock();
+        let contexts = registry.contexts.iter().map(|context| ContextStats::of(context)).collect();
+        Stats { contexts, unusable: registry.problems.clone() }
+    }
+
+    /// Binds `setup` to the contexts that can serve it. Algorithm crates call this.
+    ///
+    /// The first session of an operation opens all its contexts, on the builder's drivers and on
+    /// those from `builtin`.
+    pub fn session<O: Operation>(
+        &self,
+        setup: impl Into<Arc<O::Setup>>,
+        options: SessionOptions,
+        builtin: BuiltinDrivers<O>,
+    ) -> Result<Session<O>> {
+        let engine = self.live();
+        Session::new(engine.clone(), engine.0.pool(builtin), setup.into(), options, builtin)
+    }
+}
+
+impl Shared {
+    fn pool<O: Operation>(&self, builtin: BuiltinDrivers<O>) -> Arc<Pool<O>> {
+        let mut registry = self.registry.lock();
+        if let Some(pool) = registry.pools.iter().find_map(|any| any.downcast_ref::<Arc<Pool<O>>>())
+        {
+            return pool.clone();
+        }
+        let builtin = if self.settings.builtin_drivers { builtin() } else { Vec::new() };
+        let named = self.drivers.iter().filter_map(|any| any.downcast_ref::<Arc<dyn Driver<O>>>());
+        let pool =
+            Arc::new(Pool::open(self, named.cloned().chain(builtin), registry.contexts.len()));
+        registry.contexts.extend(pool.ports.iter().map(|port| port.context.clone()));
+        registry.problems.extend(pool.problems.iter().cloned());
+        registry.pools.push(Box::new(pool.clone()));
+        pool
+    }
+
+    pub(crate) fn topology(&self) -> &Topology {
+        self.shared_topology()
+    }
+
+    pub(crate) fn shared_topology(&self) -> &Arc<Topology> {
+        self.topology.get_or_init(|| Arc::new(Topology::load()))
+    }
+
+    /// The caller's node. The topology is loaded wherever there is a choice to make.
+    #[inline]
+    pub(crate) fn current_node(&self) -> u32 {
+        self.topology.get().map_or(0, |topology| topology.current_node())
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Engine").field(&self.0.settings).finish()
+    }
+}

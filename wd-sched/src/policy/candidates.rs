@@ -1,0 +1,148 @@
+//! The contexts that can run a request, with what is worked out about them ahead of time.
+
+use std::{
+    ops::{Deref, Range},
+    sync::{Arc, atomic::AtomicUsize},
+};
+
+use wd_core::{Topology, driver::DeviceClass};
+
+use super::Placement;
+use crate::{Context, Mode, Priority, context::Pace};
+
+/// One request in this many tries a context whatever its record.
+const TRIAL_PERIOD: usize = 256;
+
+/// The contexts that can run a request, as a slice: hardware by device, then the CPU.
+#[derive(Debug)]
+pub struct Candidates {
+    contexts: Vec<Arc<Context>>,
+    paces: Vec<Arc<Pace>>,
+    /// Where the CPU's begin.
+    first_cpu: usize,
+    /// Each device's.
+    devices: Vec<Range<usize>>,
+    /// By node number. The last is for every node beyond.
+    views: Vec<View>,
+    /// The last winner of a search that samples, so that a good context is not lost sight of.
+    pub(super) favourite: AtomicUsize,
+}
+
+/// The candidates as seen from one node.
+#[derive(Debug)]
+struct View {
+    /// Hardware by distance, then the CPU.
+    order: Vec<usize>,
+    /// How many come first equal.
+    nearest: usize,
+}
+
+impl Candidates {
+    /// `contexts` has the CPU's last. Without a topology, all hardware is equally near.
+    pub(crate) fn new(contexts: Vec<Arc<Context>>, topology: Option<&Topology>) -> Self {
+        let is_cpu = |context: &Context| context.device().class == DeviceClass::Cpu;
+        let view = |from: Option<(&Topology, u32)>| {
+            let distance = |&index: &usize| match (from, contexts[index].device().node) {
+                _ if is_cpu(&contexts[index]) => u32::MAX,
+                (Some((topology, from)), node) => topology.distance(from, node.unwrap_or(from)),
+                (None, _) => 0,
+            };
+            let mut order: Vec<usize> = (0..contexts.len()).collect();
+            order.sort_by_cached_key(distance);
+            let nearest =
+                order.iter().take_while(|index| distance(index) == distance(&order[0])).count();
+            View { order, nearest }
+        };
+        let nodes = topology.into_iter().flat_map(|topology| {
+            let last = topology.nodes().last().map_or(0, |node| node.id);
+            (0..=last).map(move |node| Some((topology, node)))
+        });
+        // A sync caller times the whole call, for this session's settings alone.
+        let pace = |context: &Arc<Context>| match context.mode() {
+            Mode::Sync => Arc::default(),
+            Mode::Async => context.pace.clone(),
+        };
+        let mut end = 0;
+        let devices = contexts.chunk_by(|a, b| a.device() == b.device()).map(|group| {
+            end += group.len();
+            end - group.len()..end
+        });
+        Self {
+            paces: contexts.iter().map(pace).collect(),
+            first_cpu: contexts.iter().take_while(|context| !is_cpu(context)).count(),
+            devices: devices.collect(),
+            views: nodes.chain([None]).map(view).collect(),
+            favourite: AtomicUsize::new(0),
+            contexts,
+        }
+    }
+
+    #[inline]
+    fn view(&self, node: u32) -> &View {
+        &self.views[(node as usize).min(self.views.len() - 1)]
+    }
+
+    /// The indices of the hardware nearest to `node`, or if there is none, of the CPU's contexts.
+    #[inline]
+    pub fn nearest(&self, node: u32) -> &[usize] {
+        let view = self.view(node);
+        &view.order[..view.nearest]
+    }
+
+    /// Every index: hardware by its distance from `node`, then the CPU.
+    #[inline]
+    pub fn by_distance(&self, node: u32) -> &[usize] {
+        &self.view(node).order
+    }
+
+    /// The indices of the CPU's contexts.
+    #[inline]
+    pub fn cpu(&self) -> Range<usize> {
+        self.first_cpu..self.contexts.len()
+    }
+
+    /// The indices of the named device's contexts.
+    pub fn of_device(&self, name: &str) -> Range<usize> {
+        let mut devices = self.devices.iter();
+        devices.find(|range| self[range.start].device().name == name).cloned().unwrap_or_default()
+    }
+
+    /// Nanoseconds until the context at `index` would have finished `request`, from its measured
+    /// rate and its queue. It is 0 for an idle one that has not been measured, and `u64::MAX` for
+    /// one that is full or out of service.
+    #[inline(always)]
+    pub fn expected_finish(&self, index: usize, request: &Placement) -> u64 {
+        let context = &self.contexts[index];
+        if !context.has_room() {
+            return u64::MAX;
+        }
+        self.paces[index].forecast(context.queued_bytes(), request.bytes)
+    }
+
+    /// Now and then, an idle context that should have this request so that its rate stays known.
+    #[inline]
+    pub fn trial(&self, request: &Placement) -> Option<usize> {
+        if !request.turn.is_multiple_of(TRIAL_PERIOD) || request.priority == Priority::High {
+            return None;
+        }
+        let index = request.turn / TRIAL_PERIOD % self.len();
+        (self[index].is_up() && self[index].in_flight() == 0).then(|| {
+            self.paces[index].ask_for_sample();
+            index
+        })
+    }
+
+    #[inline]
+    pub(crate) fn pace(&self, index: usize) -> &Pace {
+        &self.paces[index]
+    }
+}
+
+impl Deref for Candidates {
+    type Target = [Arc<Context>];
+
+    #[inline]
+    fn deref(&self) -> &[Arc<Context>] {
+        &self.contexts
+    }
+}

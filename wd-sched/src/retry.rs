@@ -1,0 +1,87 @@
+//! What follows from a verdict: the request is done, or it runs again.
+
+use std::sync::atomic::Ordering;
+
+use wd_core::{
+    Error, ErrorKind, Operation, Outcome, Result,
+    driver::{Call, DeviceClass},
+    fault,
+};
+
+use crate::{Fallback, Verify, mailbox::Verdict, route::Band, session};
+
+/// A request that keeps breaking queues may be the cause, so it is given up.
+const MOST_ATTEMPTS: u8 = 4;
+
+static VERIFY: fault::Point = fault::Point::new("sched.verify", 1004);
+
+pub(crate) enum Sequel<O: Operation> {
+    Done(Result<Outcome<O>>),
+    /// It goes to the band's fallback if there is one.
+    Again,
+}
+
+/// One run of a request.
+pub(crate) struct Attempt<'a> {
+    pub(crate) band: &'a Band,
+    pub(crate) port: usize,
+    /// How many runs went before.
+    pub(crate) number: u8,
+}
+
+impl<O: Operation> session::Shared<O> {
+    /// `call` is the request as it was run, with its output in the destination.
+    pub(crate) fn judge(
+        &self,
+        attempt: Attempt<'_>,
+        call: Call<'_, O>,
+        verdict: Verdict<O>,
+    ) -> Sequel<O> {
+        let port = &self.pool.ports[attempt.port];
+        let has_fallback =
+            attempt.band.fallback.is_some_and(|other| self.pool.ports[other].device != port.device);
+        let (cause, error) = match verdict {
+            Verdict::Finished(Ok(outcome)) if self.is_right(attempt.port, call, &outcome) => {
+                return Sequel::Done(Ok(outcome));
+            }
+            Verdict::Finished(Ok(_)) => {
+                let error = Error::new(ErrorKind::Unavailable, "verification rejected its output");
+                (Fallback::WrongOutput, port.ring().take_out(error))
+            }
+            // Devices may be wrong about the data, and seldom say what is wrong with it.
+            Verdict::Finished(Err(error)) if has_fallback && !is_final(&error) => {
+                (Fallback::Declined, error)
+            }
+            Verdict::Finished(result) => return Sequel::Done(result),
+            Verdict::Lost { cause, .. } => (Fallback::Lost, cause),
+        };
+        if attempt.number + 1 >= MOST_ATTEMPTS {
+            return Sequel::Done(Err(error));
+        }
+        port.context.counters.add_fallback(cause);
+        Sequel::Again
+    }
+
+    fn is_right(&self, port: usize, call: Call<'_, O>, outcome: &Outcome<O>) -> bool {
+        let port = &self.pool.ports[port];
+        if port.context.device().class == DeviceClass::Cpu
+            || port.try_ring().is_none()
+            || call.stream.is_some()
+        {
+            return true;
+        }
+        let is_due = match self.options.verify {
+            Verify::Never => false,
+            Verify::OneIn(period) => {
+                self.unverified.fetch_add(1, Ordering::Relaxed).is_multiple_of(period.get().into())
+            }
+            Verify::Always => true,
+        };
+        let Some(reference) = self.pool.reference().filter(|_| is_due) else { return true };
+        VERIFY.fires().is_none() && O::verify(call, outcome, reference)
+    }
+}
+
+fn is_final(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::OutputFull | ErrorKind::Cancelled | ErrorKind::TimedOut)
+}

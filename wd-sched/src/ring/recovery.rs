@@ -1,0 +1,142 @@
+//! Taking a ring out of service, and bringing it back.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
+};
+
+use wd_core::{
+    Error, ErrorKind, Operation, Result,
+    driver::{Queue, QueueDevice},
+    fault,
+};
+
+use super::{Ring, State, broken};
+use crate::{health::DeviceHealth, mailbox::Verdict};
+
+/// A long job adds to the hang timeout as if the device did only this many bytes a second.
+const SLOWEST_RATE: f64 = 20e6;
+
+static OPEN: fault::Point = fault::Point::new("sched.open", 1001);
+
+/// Where a ring's queue comes from.
+pub(crate) struct Source<O: Operation> {
+    pub(crate) device: Arc<dyn QueueDevice<O>>,
+    pub(crate) lane: usize,
+    pub(crate) health: Arc<DeviceHealth>,
+}
+
+impl<O: Operation> Source<O> {
+    pub(crate) fn open(&self) -> Result<Box<dyn Queue<O>>> {
+        let refuse = |cause| {
+            Err(Error::with_message(
+                ErrorKind::Unavailable,
+                format!("{}: {cause}", self.device.info().name),
+            ))
+        };
+        if OPEN.fires().is_some() {
+            return refuse("an injected fault");
+        }
+        let queue = self.device.open(self.lane)?;
+        if queue.depth() == 0 { refuse("its queue holds nothing") } else { Ok(queue) }
+    }
+}
+
+impl<O: Operation> Ring<O> {
+    /// Why the ring is out of service, if it is.
+    pub(crate) fn failure(&self) -> Option<Error> {
+        let closed = self.state.lock().queue.as_ref().err().cloned();
+        closed.or_else(|| Some(self.source.as_ref()?.health.resting()?.1))
+    }
+
+    /// Closes the queue as if it had broken, and returns the cause with the device's name.
+    pub(crate) fn take_out(&self, cause: Error) -> Error {
+        self.abandon(&mut self.state.lock(), cause, false)
+    }
+
+    /// Call after a look that found nothing.
+    #[inline(never)]
+    pub(super) fn check_for_hang(&self, state: &mut State<O>) {
+        let Some(source) = self.source.as_ref().filter(|_| self.context.in_flight() > 0) else {
+            return;
+        };
+        let stalled = state.stalled_since.get_or_insert_with(Instant::now).elapsed();
+        let Some(beyond) = stalled.checked_sub(source.health.hang_timeout) else { return };
+        match state.tickets.longest_wait_in_bytes() {
+            None => state.stalled_since = None,
+            Some(bytes) if beyond < Duration::from_secs_f64(bytes as f64 / SLOWEST_RATE) => {}
+            Some(_) => _ = self.abandon(state, broken("the device stopped answering"), true),
+        }
+    }
+
+    /// Closes a broken queue and tells the owner of every job in it.
+    #[cold]
+    pub(super) fn abandon(&self, state: &mut State<O>, cause: Error, has_hung: bool) -> Error {
+        let (context, mut held) = (&*self.context, false);
+        let cause = match &mut state.queue {
+            Err(earlier) => earlier.clone(),
+            Ok(queue) => {
+                context.gate.close(Some(Instant::now()));
+                held = !queue.quiesce();
+                context.counters.resets.fetch_add(1, Ordering::Relaxed);
+                let message = format!("{}: {}", context.device().name, cause.cause());
+                log::warn!("context {} is out of service: {message}", context.id());
+                let cause = Error::with_message(ErrorKind::Unavailable, message);
+                if let Some(source) = self.source.as_ref().filter(|_| held) {
+                    let bytes = state.tickets.held_memory();
+                    source.health.add_quarantined(bytes);
+                    context.counters.quarantined_bytes.fetch_add(bytes, Ordering::Relaxed);
+                }
+                self.close(state, cause.clone(), has_hung);
+                cause
+            }
+        };
+        state.stalled_since = None;
+        state.prober.reset();
+        state.tickets.void(context, || Verdict::Lost { cause: cause.clone(), held });
+        cause
+    }
+
+    fn close(&self, state: &mut State<O>, cause: Error, has_hung: bool) {
+        state.queue = Err(cause.clone());
+        let Some(Source { health, .. }) = &self.source else {
+            return self.context.gate.close(None);
+        };
+        let now = Instant::now();
+        let back_at = now + health.pause(state.failures, has_hung);
+        state.failures += 1;
+        if has_hung {
+            health.rest_until(back_at, cause);
+        }
+        self.context.gate.close((!health.is_retired()).then_some(back_at));
+        // At once, because the device's other contexts may have to close too.
+        health.alarm.set_for(now);
+    }
+
+    /// Brings the context's service in line with its device's health, and reopens it when due.
+    pub(crate) fn tend(&self) {
+        let Some(source) = &self.source else { return };
+        let (state, gate, health) = (&mut *self.state.lock(), &self.context.gate, &source.health);
+        let own_pause = gate.back_at().filter(|&at| state.queue.is_err() && at > Instant::now());
+        if health.is_retired() {
+            gate.close(None);
+        } else if let Some(until) = own_pause.max(health.resting().map(|(until, _)| until)) {
+            gate.close(Some(until));
+            health.alarm.set_for(until);
+        } else if state.queue.is_ok() {
+            gate.open();
+        } else {
+            match source.open() {
+                Ok(queue) if queue.depth() >= self.context.depth() => {
+                    log::info!("context {} is back in service", self.context.id());
+                    state.queue = Ok(queue);
+                    gate.open();
+                }
+                Ok(_) => {
+                    self.close(state, broken("the device came back with a shorter queue"), false)
+                }
+                Err(cause) => self.close(state, cause, false),
+            }
+        }
+    }
+}
