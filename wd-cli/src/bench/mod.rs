@@ -2,6 +2,10 @@
 
 mod comp;
 mod output;
+mod sample;
+mod sched;
+
+use std::time::Duration;
 
 use clap::Subcommand;
 
@@ -11,12 +15,20 @@ use crate::problem::Result;
 pub enum Bench {
     /// Measure compression: sync calls, an async channel and whole streams
     Comp(comp::CompArgs),
+    /// Measure the scheduler on simulated devices: policies, priorities and the cost of a choice
+    Sched(sched::SchedArgs),
 }
 
 impl Bench {
     pub fn run(&self) -> Result<()> {
         match self {
             Self::Comp(args) => comp::run(args),
+            Self::Sched(args) => sched::run(args),
         }
     }
+}
+
+fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.filter(|time| !time.is_zero()).ok_or("expected a number above 0")
 }

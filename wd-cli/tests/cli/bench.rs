@@ -40,3 +40,21 @@ fn unusable_input_is_an_error() {
     dir.wd("bench comp missing").exits(1, "missing: cannot open");
     dir.wd("bench comp --seconds nan").exits(1, "above 0");
 }
+
+#[test]
+fn the_scheduler_benchmark_says_that_it_is_simulated() {
+    let dir = Sandbox::new();
+    let report: Value =
+        serde_json::from_slice(&dir.wd("bench sched --json --seconds 0.1").succeeds()).unwrap();
+    assert_eq!(report["simulated"], true);
+    assert_eq!(report["uneven"]["policies"][2]["policy"], "round robin");
+    for figure in [
+        "/scaling/async_over_sync",
+        "/hybrid/share_of_sum",
+        "/priority/loaded_p99_us",
+        "/choice/0/ratio",
+    ] {
+        assert!(report.pointer(figure).unwrap().as_f64().unwrap() > 0.0, "{figure}");
+    }
+    assert!(dir.wd("bench sched --seconds 0.1").succeeds().starts_with(b"simulated:"));
+}

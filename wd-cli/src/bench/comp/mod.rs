@@ -2,16 +2,14 @@
 
 mod measure;
 mod report;
-mod sample;
 
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
 use report::{FormatReport, Report};
-use sample::Sample;
 use wd_comp::{Codec, Format};
 
-use super::output::OutputArgs;
+use super::{output::OutputArgs, parse_seconds, sample::Sample};
 use crate::{
     engine::EngineArgs,
     formats::{self, FORMATS},
@@ -65,9 +63,4 @@ fn measure_format(codec: &Codec, data: &[u8], time: Duration) -> Result<FormatRe
         blocks: blocks.collect::<Result<_>>()?,
         stream: measure::stream(codec, data, time)?,
     })
-}
-
-fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.filter(|time| !time.is_zero()).ok_or("expected a number above 0")
 }
