@@ -3,6 +3,7 @@
 use std::{
     mem,
     os::fd::AsRawFd,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering},
@@ -17,7 +18,7 @@ use wd_core::{Error, ErrorKind, Result};
 use crate::{
     engine,
     fork::Birthplace,
-    wake::{Bell, SPIN, Watchlist},
+    wake::{Bell, LONGEST_SLEEP, SPIN, Watchlist},
 };
 
 /// A channel in a poller's care.
@@ -108,7 +109,9 @@ impl Post {
             channels.append(&mut self.arrivals.lock());
             let mut busiest = Tending::Idle;
             channels.retain_mut(|channel| {
-                let tending = channel.tend();
+                // A policy may panic. Its request stays in line, and this thread must live on.
+                let tending =
+                    catch_unwind(AssertUnwindSafe(|| channel.tend())).unwrap_or(Tending::Idle);
                 let is_kept = tending != Tending::Finished;
                 if tending > busiest {
                     busiest = tending;
@@ -128,7 +131,11 @@ impl Post {
     fn sleep(&self, channels: &mut [Box<dyn Tended>], watchlist: &mut Watchlist) {
         watchlist.clear();
         watchlist.add(self.bell.arm().map(|fd| fd.as_raw_fd()));
-        channels.iter_mut().for_each(|channel| channel.watch(watchlist));
+        for channel in &mut *channels {
+            if catch_unwind(AssertUnwindSafe(|| channel.watch(watchlist))).is_err() {
+                watchlist.wake_by(Instant::now() + LONGEST_SLEEP);
+            }
+        }
         if self.arrivals.lock().is_empty() && !self.closing.load(Ordering::Acquire) {
             watchlist.sleep();
         }

@@ -1,6 +1,9 @@
 //! What follows from a verdict: the request is done, or it runs again.
 
-use std::sync::atomic::Ordering;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::atomic::Ordering,
+};
 
 use wd_core::{
     Error, ErrorKind, Operation, Outcome, Result,
@@ -78,7 +81,9 @@ impl<O: Operation> session::Shared<O> {
             Verify::Always => true,
         };
         let Some(reference) = self.pool.reference().filter(|_| is_due) else { return true };
-        VERIFY.fires().is_none() && O::verify(call, outcome, reference)
+        // Unwinding from here would lose the request.
+        let verify = AssertUnwindSafe(|| O::verify(call, outcome, reference));
+        VERIFY.fires().is_none() && catch_unwind(verify).unwrap_or(false)
     }
 }
 

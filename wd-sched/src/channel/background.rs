@@ -1,7 +1,7 @@
 //! Channels that a poller thread looks after: to run their callback, or to light a descriptor.
 
 use std::{
-    os::fd::{AsFd, BorrowedFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd},
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
@@ -13,7 +13,8 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use wd_core::{Error, ErrorKind, Operation, Result};
 
 use super::{
-    Channel, Completion, Poller, Shared, Submitter, delivery::ROUND, table::Table, waiting::Watch,
+    CLOSED, Channel, Completion, Poller, Shared, Submitter, delivery::ROUND, table::Table,
+    waiting::Watch,
 };
 use crate::{
     pollers::{Tended, Tending},
@@ -47,7 +48,7 @@ impl<O: Operation> Poller<O> {
     ///
     /// The first call starts a poller thread, which watches the devices and the deadlines.
     pub fn descriptor(&mut self) -> Result<BorrowedFd<'_>> {
-        let beacon = match &mut self.beacon {
+        let beacon = match &mut self.waiter.beacon {
             Some(beacon) => beacon,
             none => {
                 let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
@@ -87,8 +88,20 @@ impl Beacon {
         }
     }
 
+    pub(super) fn as_raw_fd(&self) -> RawFd {
+        self.event.as_fd().as_raw_fd()
+    }
+
     pub(super) fn retire(&self) {
         self.is_wanted.store(false, Ordering::Relaxed);
+    }
+}
+
+impl<O: Operation> Shared<O> {
+    /// Whether a poller thread may let go. Dropping the channel any sooner would make that thread
+    /// wait for a device, and its other channels with it.
+    fn is_spent(&self, table: &Table<O>) -> bool {
+        !self.has_submitters() && table.busy_ports.is_empty()
     }
 }
 
@@ -100,13 +113,14 @@ struct Delivering<O: Operation, F> {
 
 impl<O: Operation, F: FnMut(Completion<O>) + Send> Tended for Delivering<O, F> {
     fn tend(&mut self) -> Tending {
-        // The panic has been reported, and the other completions come with the next call.
-        let polled = catch_unwind(AssertUnwindSafe(|| self.poller.poll(ROUND, &mut self.callback)));
+        // The panic has been reported, and the other completions need not wait.
+        let callback = |done| _ = catch_unwind(AssertUnwindSafe(|| (self.callback)(done)));
+        let polled = self.poller.poll(ROUND, callback);
         let (channel, table) = (&self.poller.shared, self.poller.shared.table.lock());
         match (polled, table.in_flight(channel.delivered())) {
-            (Ok(0), 0) if channel.has_submitters() => Tending::Idle,
-            (Ok(0), 0) => Tending::Finished,
-            (Ok(0), _) => Tending::Waiting,
+            (0, 0) if channel.is_spent(&table) => Tending::Finished,
+            (0, 0) => Tending::Idle,
+            (0, _) => Tending::Waiting,
             _ => Tending::Worked,
         }
     }
@@ -115,7 +129,7 @@ impl<O: Operation, F: FnMut(Completion<O>) + Send> Tended for Delivering<O, F> {
         let channel = &*self.poller.shared;
         let is_over = |table: &Table<O>| {
             table.has_ready()
-                || (table.in_flight(channel.delivered()) == 0 && !channel.has_submitters())
+                || (table.in_flight(channel.delivered()) == 0 && channel.is_spent(table))
         };
         self.watch.begin(channel, watchlist, is_over);
     }
@@ -133,10 +147,13 @@ struct Signalling<O: Operation> {
 
 impl<O: Operation> Tended for Signalling<O> {
     fn tend(&mut self) -> Tending {
-        if !self.beacon.is_wanted.load(Ordering::Relaxed) {
-            return Tending::Finished;
-        }
         let mut table = self.channel.table.lock();
+        if !self.beacon.is_wanted.load(Ordering::Relaxed) && !self.channel.has_submitters() {
+            table.fail_waiting(&CLOSED);
+            if self.channel.is_spent(&table) {
+                return Tending::Finished;
+            }
+        }
         table.advance();
         match (self.beacon.update(&table), table.busy_ports.is_empty()) {
             (true, _) => Tending::Worked,
@@ -148,7 +165,7 @@ impl<O: Operation> Tended for Signalling<O> {
     fn watch(&mut self, watchlist: &mut Watchlist) {
         self.watch.begin(&self.channel, watchlist, |table| {
             self.beacon.update(table);
-            !self.beacon.is_wanted.load(Ordering::Relaxed)
+            !self.beacon.is_wanted.load(Ordering::Relaxed) && self.channel.is_spent(table)
         });
     }
 

@@ -31,6 +31,7 @@ use crate::{engine::check_count, mailbox::Mailbox, session};
 
 const MAX_DEPTH: usize = 1 << 16;
 
+const CLOSED: Error = Error::new(ErrorKind::Cancelled, "the channel is closed");
 pub(crate) const INHERITED: Error =
     Error::new(ErrorKind::Unavailable, "the channel belongs to the parent process; open another");
 
@@ -50,7 +51,6 @@ pub struct Submitter<O: Operation>(Arc<Shared<O>>);
 pub struct Poller<O: Operation> {
     shared: Arc<Shared<O>>,
     waiter: Waiter,
-    beacon: Option<Arc<Beacon>>,
 }
 
 struct Shared<O: Operation> {
@@ -79,10 +79,7 @@ impl<O: Operation> Channel<O> {
         let table = Mutex::new(Table::new(session.clone(), mailbox.clone(), depth, prepared));
         let (delivered, submitters) = (AtomicU64::new(0), AtomicUsize::new(1));
         let shared = Arc::new(Shared { table, mailbox, delivered, submitters, session });
-        Self {
-            submitter: Submitter(shared.clone()),
-            poller: Poller { shared, waiter, beacon: None },
-        }
+        Self { submitter: Submitter(shared.clone()), poller: Poller { shared, waiter } }
     }
 
     /// See [`Submitter::submit`].
@@ -225,11 +222,17 @@ impl<O: Operation> Poller<O> {
 
     #[inline(always)]
     fn deliver(&mut self, budget: usize, callback: impl FnMut(Completion<O>)) -> usize {
-        let delivered = self.shared.deliver(budget, callback);
-        if let Some(beacon) = &self.beacon {
-            self.shared.refresh(beacon);
+        /// Brings the descriptor up to date, even if the callback panics.
+        struct Refresh<'a, O: Operation>(&'a Poller<O>);
+        impl<O: Operation> Drop for Refresh<'_, O> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                if let Some(beacon) = &self.0.waiter.beacon {
+                    self.0.shared.refresh(beacon);
+                }
+            }
         }
-        delivered
+        Refresh(self).0.shared.deliver(budget, callback)
     }
 }
 
@@ -261,13 +264,12 @@ impl<O: Operation> Shared<O> {
 
 impl<O: Operation> Drop for Shared<O> {
     fn drop(&mut self) {
-        let (mut waiter, closed) =
-            (Waiter::new(0), Error::new(ErrorKind::Cancelled, "the channel is closed"));
+        let mut waiter = Waiter::new(0);
         while !self.session.birthplace.is_an_ancestor() {
-            self.table.get_mut().fail_waiting(&closed);
+            self.table.get_mut().fail_waiting(&CLOSED);
             self.deliver(usize::MAX, drop);
-            let table = self.table.get_mut();
-            if table.in_flight(*self.delivered.get_mut()) == 0 && table.busy_ports.is_empty() {
+            let (delivered, table) = (self.delivered(), self.table.get_mut());
+            if table.in_flight(delivered) == 0 && table.busy_ports.is_empty() {
                 return;
             }
             waiter.wait(self, None, |table| !table.busy_ports.is_empty());
@@ -292,7 +294,7 @@ impl<O: Operation> Drop for Submitter<O> {
 
 impl<O: Operation> Drop for Poller<O> {
     fn drop(&mut self) {
-        if let Some(beacon) = &self.beacon {
+        if let Some(beacon) = &self.waiter.beacon {
             beacon.retire();
             self.shared.mailbox.bell.ring();
         }

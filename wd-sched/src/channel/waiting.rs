@@ -1,16 +1,18 @@
 //! How a poller passes the time: it helps, then spins, then sleeps.
 
-use std::{os::fd::AsRawFd, time::Instant};
+use std::{os::fd::AsRawFd, sync::Arc, time::Instant};
 
 use wd_core::Operation;
 
-use super::{Shared, table::Table};
+use super::{Shared, background::Beacon, table::Table};
 use crate::wake::{LONGEST_SLEEP, NAP, Watchlist};
 
 /// Room for one waiter's lists, made ahead so that waiting allocates nothing.
 pub(super) struct Waiter {
     watch: Watch,
     watchlist: Watchlist,
+    /// The channel's descriptor, if it has one.
+    pub(super) beacon: Option<Arc<Beacon>>,
 }
 
 /// The rings of a channel that have been asked for a wake-up.
@@ -24,6 +26,7 @@ impl Waiter {
         Self {
             watch: Watch { ports: Vec::with_capacity(ports) },
             watchlist: Watchlist::with_capacity(ports + 1),
+            beacon: None,
         }
     }
 
@@ -60,12 +63,24 @@ impl Waiter {
                 std::hint::spin_loop();
             } else {
                 self.watchlist.clear();
-                self.watch.begin(channel, &mut self.watchlist, is_over);
                 deadline.inspect(|&deadline| self.watchlist.wake_by(deadline));
-                self.watchlist.sleep();
-                self.watch.end(channel);
+                self.sleep(channel, is_over);
             }
         }
+    }
+
+    fn sleep<O: Operation>(&mut self, channel: &Shared<O>, is_over: impl Fn(&Table<O>) -> bool) {
+        if let Some(beacon) = &self.beacon {
+            // The poller thread listens to the bell, and a second listener would take its wake-ups.
+            channel.refresh(beacon);
+            self.watchlist.add(Some(beacon.as_raw_fd()));
+            // The descriptor does not tell when the last submitter goes.
+            self.watchlist.wake_by(Instant::now() + LONGEST_SLEEP);
+            return self.watchlist.sleep();
+        }
+        self.watch.begin(channel, &mut self.watchlist, is_over);
+        self.watchlist.sleep();
+        self.watch.end(channel);
     }
 
     fn help<O: Operation>(&self, channel: &Shared<O>) -> bool {

@@ -8,6 +8,7 @@ mod tickets;
 use std::{
     mem::MaybeUninit,
     os::fd::{AsRawFd, RawFd},
+    panic::{AssertUnwindSafe, catch_unwind},
     slice,
     sync::Arc,
     time::Instant,
@@ -126,7 +127,7 @@ impl<O: Operation> Ring<O> {
                 Ok(_) if SUBMIT.fires().is_some() && self.source.is_some() => Err(INJECTED),
                 // SAFETY: each job has a ticket, so the queue has room. Our caller keeps the memory
                 // until the verdict, which waits for the queue.
-                Ok(queue) => unsafe { queue.submit(jobs) },
+                Ok(queue) => contain(|| unsafe { queue.submit(jobs) }),
                 Err(cause) => Err(cause.clone()),
             };
             if let Err(cause) = accepted {
@@ -159,7 +160,7 @@ impl<O: Operation> Ring<O> {
     ) -> T {
         let (state, mut own) = (&mut *self.state.lock(), T::default());
         while let Ok(queue) = &mut state.queue {
-            let count = match queue.reap(&mut state.done) {
+            let count = match contain(|| queue.reap(&mut state.done)) {
                 Ok(0) => {
                     self.check_for_hang(state);
                     break;
@@ -209,6 +210,8 @@ impl<O: Operation> Ring<O> {
             state.tickets.cancel(&self.context, owner, token, |tag| queue.withdraw(tag));
         if is_withdrawn {
             state.prober.reset();
+            // Or the time for which it then stands empty would count towards a hang.
+            state.stalled_since.take_if(|_| self.context.in_flight() == 0);
         }
         is_withdrawn
     }
@@ -224,6 +227,15 @@ impl<O: Operation> Ring<O> {
         let mut state = self.state.lock();
         state.sleepers -= 1;
         state.prober.note_attention();
+    }
+}
+
+/// Makes a driver's panic an error. Unwinding would strand every job in the ring.
+#[inline(always)]
+fn contain<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(result) => result,
+        Err(_) => Err(broken("the driver panicked")),
     }
 }
 

@@ -11,7 +11,7 @@ use wd_core::{
     fault,
 };
 
-use super::{Ring, State, broken};
+use super::{Ring, State, broken, contain};
 use crate::{health::DeviceHealth, mailbox::Verdict};
 
 /// A long job adds to the hang timeout as if the device did only this many bytes a second.
@@ -37,7 +37,7 @@ impl<O: Operation> Source<O> {
         if OPEN.fires().is_some() {
             return refuse("an injected fault");
         }
-        let queue = self.device.open(self.lane)?;
+        let queue = contain(|| self.device.open(self.lane))?;
         if queue.depth() == 0 { refuse("its queue holds nothing") } else { Ok(queue) }
     }
 }
@@ -77,7 +77,7 @@ impl<O: Operation> Ring<O> {
             Err(earlier) => earlier.clone(),
             Ok(queue) => {
                 context.gate.close(Some(Instant::now()));
-                held = !queue.quiesce();
+                held = !contain(|| Ok(queue.quiesce())).unwrap_or(false);
                 context.counters.resets.fetch_add(1, Ordering::Relaxed);
                 let message = format!("{}: {}", context.device().name, cause.cause());
                 log::warn!("context {} is out of service: {message}", context.id());

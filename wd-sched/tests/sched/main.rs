@@ -2,6 +2,7 @@
 
 mod broken_queues;
 mod channels;
+mod mishaps;
 mod policies;
 mod toy;
 mod workers;
