@@ -8,6 +8,8 @@ export WD_CORPUS=$WD_SHARED/corpus
 export WD_QM_FIXTURE_SCRIPT=$WD_SHARED/qm-model/mkfixture.sh
 # .ci/run builds it.
 export WD_QM_MODEL=$PWD/target/qm_model.so
+# .ci/run installs it, with prometheus_client.
+export WD_PYTHON=$PWD/target/venv/bin/python
 
 step() { printf '\n== %s (at %ds)\n' "$1" "$SECONDS"; }
 

@@ -7,3 +7,7 @@ mod hardware {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/simulator.md")]
 mod simulator {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/scheduler.md")]
+mod scheduler {}

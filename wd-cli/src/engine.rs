@@ -1,7 +1,9 @@
 //! The options that make an engine, shared by every subcommand that runs one.
 
 use clap::{Args, ValueEnum};
-use wd_comp::{Codec, CodecBuilder, Engine, Fallback, Format, Preference, drivers::Cpu};
+use wd_comp::{
+    Codec, CodecBuilder, Engine, EngineBuilder, Fallback, Format, Preference, drivers::Cpu,
+};
 
 use crate::{problem::Result, stdio};
 
@@ -44,7 +46,7 @@ impl Engines {
 impl EngineArgs {
     /// Runs `work` on a new engine. Statistics are printed whether or not it succeeds.
     pub fn run(&self, work: impl FnOnce(&Engines) -> Result<()>) -> Result<()> {
-        let mut builder = Engine::builder();
+        let mut builder = EngineBuilder::from_env()?;
         if let Some(threads) = self.threads {
             builder = builder.threads(threads);
         }
@@ -63,7 +65,8 @@ impl EngineArgs {
 }
 
 fn print_stats(engine: &Engine) {
-    for (driver, totals) in engine.stats().by_driver() {
+    let stats = engine.stats();
+    for (driver, totals) in stats.by_driver() {
         let causes = Fallback::ALL.iter().filter(|&&cause| totals.fallbacks[cause] > 0);
         let causes: String = causes
             .map(|&cause| format!(" fallbacks_{}={}", cause.name(), totals.fallbacks[cause]))
@@ -79,4 +82,13 @@ fn print_stats(engine: &Engine) {
             totals.fallbacks.total(),
         ));
     }
+    for problem in &stats.unusable {
+        stdio::print_on_stderr(&format!("unusable: {}\n", on_one_line(problem.cause())));
+    }
+}
+
+/// A cause may quote a device's name, which must not start a line of its own.
+fn on_one_line(text: &str) -> String {
+    let show = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() };
+    text.chars().map(show).collect()
 }

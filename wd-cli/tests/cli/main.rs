@@ -2,6 +2,7 @@
 
 mod bench;
 mod devices;
+mod environment;
 mod failures;
 mod files;
 mod flags;

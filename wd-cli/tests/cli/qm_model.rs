@@ -45,8 +45,10 @@ impl Machine {
     /// Runs `wd`, and asserts that it opened a queue and broke no rule.
     #[track_caller]
     fn wd(&self, args: &str, input: &[u8]) -> Finished {
-        let mut command = self.sandbox.command(WD, args);
-        command.env("LD_PRELOAD", path_in("WD_QM_MODEL")).env("QM_MODEL_STATS", "1");
+        // The watchdog itself runs without the model.
+        let mut command = self.sandbox.command("timeout", "300 env");
+        command.arg(format!("LD_PRELOAD={}", path_in("WD_QM_MODEL").display()));
+        command.arg(WD).args(args.split_whitespace()).env("QM_MODEL_STATS", "1");
         command.env("QM_MODEL_ROOT", self.sandbox.path("machine"));
         let finished = run(command.envs(self.options.clone()), input);
         assert_eq!(count(&finished, "qm_model:", "violations"), Some(0), "{}", finished.stderr());
@@ -147,4 +149,47 @@ fn the_check_passes_on_a_sound_device_and_fails_on_one_that_resets() {
     let faulty = check(Machine::new(2, 16, "0").with("QM_MODEL_RESET_AFTER", 3), 1);
     let checks = faulty["devices"][0]["checks"].as_array().unwrap();
     assert!(checks.iter().any(|it| it["cause"].as_str().is_some_and(|it| it.contains("reset"))));
+}
+
+/// The total of a `--stats` key for the device's driver.
+fn device_count(finished: &Finished, key: &str) -> u64 {
+    count(finished, "engine=hisi_zip", key).unwrap_or(0)
+}
+
+#[test]
+#[ignore = "needs the LD_PRELOAD model, the sample data and gzip"]
+fn compression_rides_through_a_reset_or_a_hang_and_stats_tell() {
+    let data = corpus().concat();
+    for fault in ["QM_MODEL_RESET_AFTER", "QM_MODEL_HANG_AFTER"] {
+        let machine = Machine::new(3, 16, "0").with(fault, 1);
+        let finished = machine.wd("compress -p 1 --stats", &data);
+        for key in ["resets", "fallbacks_lost"] {
+            assert!(device_count(&finished, key) > 0, "{fault}: {}", finished.stderr());
+        }
+        assert!(machine.gzip("-dc", &finished.exits(0, "out of service")) == data);
+    }
+}
+
+#[test]
+#[ignore = "needs the LD_PRELOAD model, the sample data and gzip"]
+fn hardware_alone_carries_on_after_a_reset() {
+    let data = corpus().concat();
+    let machine = Machine::new(3, 16, "0").with("QM_MODEL_RESET_AFTER", 3);
+    let finished = machine.wd("compress --engine hardware --stats", &data);
+    assert!(device_count(&finished, "resets") > 0, "{}", finished.stderr());
+    assert_eq!(count(&finished, "engine=cpu", "requests").unwrap_or(0), 0);
+    assert!(machine.gzip("-dc", &finished.exits(0, "reset")) == data);
+}
+
+#[test]
+#[ignore = "needs the LD_PRELOAD model and the sample data"]
+fn a_hang_with_hardware_alone_is_an_error_that_keeps_the_source() {
+    let (data, machine) = (corpus().concat(), Machine::new(3, 16, "0"));
+    let machine = machine.with("QM_MODEL_HANG_AFTER", 3);
+    machine.sandbox.write("data", &data);
+    let finished = machine.wd("compress --engine hardware --stats data", b"");
+    assert!(device_count(&finished, "resets") > 0, "{}", finished.stderr());
+    finished.exits(1, "the device stopped answering");
+    assert_eq!(machine.sandbox.names(), ["data", "machine"]);
+    assert!(machine.sandbox.read("data") == data);
 }

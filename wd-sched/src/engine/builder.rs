@@ -1,14 +1,14 @@
 //! An engine's settings.
 
-use std::{any::Any, fmt, sync::Arc, thread, time::Duration};
+use std::{any::Any, fmt, mem, sync::Arc, thread, time::Duration};
 
 use wd_core::{Error, ErrorKind, Operation, Result, Topology, driver::Driver};
 
 use super::Engine;
 use crate::{Mode, Policy, policy::Adaptive, wake::SPIN};
 
-const MAX_THREADS: usize = 1024;
-const MAX_CONTEXTS: usize = 1024;
+pub(super) const MAX_THREADS: usize = 1024;
+pub(super) const MAX_CONTEXTS: usize = 1024;
 
 /// What a thread does while it waits for a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +47,9 @@ pub(crate) struct Quota {
 /// Settings for an [`Engine`].
 #[must_use]
 pub struct EngineBuilder {
-    settings: Settings,
+    pub(super) settings: Settings,
+    /// How many of the first quotas came from the environment.
+    pub(super) quotas_from_env: usize,
     policy: Box<dyn Policy>,
     /// Each is an `Arc<dyn Driver<O>>`.
     drivers: Vec<Arc<dyn Any + Send + Sync>>,
@@ -66,7 +68,12 @@ impl EngineBuilder {
             quarantine_limit: 256 << 20,
             topology: None,
         };
-        Self { settings, policy: Box::new(Adaptive::default()), drivers: Vec::new() }
+        Self {
+            settings,
+            quotas_from_env: 0,
+            policy: Box::new(Adaptive::default()),
+            drivers: Vec::new(),
+        }
     }
 
     /// The policy. The default is [`Adaptive`].
@@ -83,7 +90,9 @@ impl EngineBuilder {
     }
 
     /// Contexts to open per device, mode and type of work, from 1 to 1024. The default is one.
+    /// This overrides `WD_COMP_CTX_NUM`.
     pub fn contexts(mut self, contexts: usize) -> Self {
+        self.settings.quotas.drain(..mem::take(&mut self.quotas_from_env));
         self.settings.contexts = contexts;
         self
     }
@@ -149,7 +158,7 @@ impl EngineBuilder {
 
     /// Checks the settings and makes the engine. It starts no thread.
     pub fn build(self) -> Result<Engine> {
-        let Self { settings, policy, drivers } = self;
+        let Self { settings, policy, drivers, .. } = self;
         check_count("threads", settings.threads, MAX_THREADS)?;
         check_count("contexts", settings.contexts, MAX_CONTEXTS)?;
         settings

@@ -1,6 +1,7 @@
 //! The engine.
 
 mod builder;
+mod environment;
 
 use std::{
     any::Any,
@@ -52,7 +53,7 @@ struct Registry {
 }
 
 impl Engine {
-    /// Starts from the defaults.
+    /// Starts from the defaults, whatever the environment says.
     pub fn builder() -> EngineBuilder {
         EngineBuilder::new()
     }
@@ -75,10 +76,10 @@ impl Engine {
         }))
     }
 
-    /// The process's default engine, built on first use.
+    /// The process's default engine, built on first use by [`EngineBuilder::from_env`].
     pub fn shared() -> Result<Self> {
         static SHARED: OnceLock<Result<Engine>> = OnceLock::new();
-        SHARED.get_or_init(|| Self::builder().build()).clone()
+        SHARED.get_or_init(|| EngineBuilder::from_env()?.build()).clone()
     }
 
     /// This engine, or in a forked child one like it.

@@ -1,7 +1,11 @@
 //! What each context has done.
 
 mod counters;
+mod json;
 mod latency;
+mod prometheus;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Index;
 
@@ -10,6 +14,9 @@ pub use latency::Latency;
 use wd_core::{Error, driver::DeviceInfo};
 
 use crate::{Context, Mode};
+
+/// The latencies that the exports give: in percent, and as a quantile.
+const PERCENTILES: [(f64, &str); 3] = [(50.0, "0.5"), (90.0, "0.9"), (99.0, "0.99")];
 
 /// Why a request left the context that was chosen for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -144,6 +151,13 @@ impl Stats {
 }
 
 impl ContextStats {
+    fn mode_name(&self) -> &'static str {
+        match self.mode {
+            Mode::Sync => "sync",
+            Mode::Async => "async",
+        }
+    }
+
     pub(crate) fn of(context: &Context) -> Self {
         Self {
             id: context.id(),
