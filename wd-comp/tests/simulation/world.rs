@@ -1,0 +1,116 @@
+//! One round's machine, and what happens to it.
+
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
+
+use fastrand::Rng;
+use wd_comp::{
+    Codec, Engine, Format, Preference, Priority, Verify, WaitMode,
+    drivers::{Cpu, Zip},
+    policy::{Adaptive, Fixed, NumaAffine, OnDevice, OnNode, RoundRobin, Throughput},
+};
+use wd_driver_sim::{Fault, Model, Sim};
+
+use crate::ledger::{Ledger, Tally};
+
+pub const PRIORITIES: [Priority; 3] = [Priority::High, Priority::Normal, Priority::Background];
+
+pub struct World {
+    sim: Sim,
+    /// Only verification notices wrong bytes, so such a round verifies everything.
+    corrupts_output: bool,
+    pub ledger: Arc<Ledger>,
+}
+
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+impl World {
+    pub fn new(rng: &mut Rng) -> (Self, Engine) {
+        let mut sim = Sim::builder();
+        for node in 0..rng.u32(1..=3) {
+            let service = Duration::from_micros(pick(rng, &[0, 0, 50, 500]));
+            let model = Model::new().node(node).api(rng.u32(2..=3)).service(service, 0);
+            sim = sim.device(model.depth(pick(rng, &[2, 4, 16, 128])));
+        }
+        let sim = sim.build().unwrap();
+        let brief_spin = WaitMode::SpinThenSleep(Duration::from_micros(60));
+        let engine = Engine::builder()
+            .builtin_drivers(false)
+            .driver(Zip::on(sim.clone()))
+            .driver(Cpu)
+            .threads(rng.usize(1..=3))
+            .contexts(rng.usize(1..=2))
+            .pollers(0, rng.usize(1..=2))
+            .wait_mode(pick(rng, &[WaitMode::Sleep, WaitMode::Sleep, brief_spin]))
+            .hang_timeout(Duration::from_millis(rng.u64(5..25)))
+            .quarantine_limit(pick(rng, &[64 << 10, 16 << 20, 16 << 20]))
+            .build()
+            .unwrap();
+        // Opens the contexts while the devices are well.
+        Codec::builder(Format::Gzip).engine(&engine).build().unwrap();
+        (Self { sim, corrupts_output: rng.u8(..3) == 0, ledger: Arc::default() }, engine)
+    }
+
+    /// A codec with random settings, and whether it may use the CPU.
+    pub fn codec(&self, engine: Engine, rng: &mut Rng) -> (Codec, bool) {
+        use Preference::*;
+        let preference =
+            pick(rng, &[Auto, Auto, PreferHardware, PreferHardware, RequireHardware, CpuOnly]);
+        let formats = [Format::Gzip, Format::Zlib, Format::Gzip, Format::Deflate, Format::Zstd];
+        let format = pick(rng, &formats[..if preference == RequireHardware { 2 } else { 5 }]);
+        let sampled = Verify::OneIn(NonZeroU32::new(3).unwrap());
+        let verify = pick(rng, &[Verify::Never, Verify::Never, sampled, Verify::Always]);
+        let codec = Codec::builder(format)
+            .engine(&engine)
+            .preference(preference)
+            .priority(pick(rng, &PRIORITIES))
+            .verify(if self.corrupts_output { Verify::Always } else { verify });
+        (codec.build().unwrap(), preference != RequireHardware)
+    }
+
+    /// Changes the policy, or harms or heals a device.
+    pub fn disturb(&self, engine: Option<&Engine>, rng: &mut Rng) {
+        let device = self.sim.device(rng.usize(..self.sim.device_count()));
+        match (engine, rng.u8(..14)) {
+            (Some(engine), 0) => engine.set_policy(Adaptive::default()),
+            (Some(engine), 1) => engine.set_policy(Throughput),
+            (Some(engine), 2) => engine.set_policy(RoundRobin),
+            (Some(engine), 3) => engine.set_policy(NumaAffine),
+            (Some(engine), 4) => engine.set_policy(OnNode(rng.u32(..4))),
+            (Some(engine), 5) => engine.set_policy(OnDevice::new(device.name())),
+            (Some(engine), 6) => engine.set_policy(Fixed(rng.usize(..8))),
+            _ => {}
+        }
+        let late = Fault::LateWrite { delay: Duration::from_millis(pick(rng, &[30, 60, 60_000])) };
+        let fault = match rng.u8(..40) {
+            0 => Fault::Reset,
+            1 => Fault::Hang,
+            2 | 3 => late,
+            4 => Fault::WrongTag,
+            5 => Fault::WrongIndex,
+            6 => Fault::WrongLength,
+            7 => Fault::BusyOpen { times: rng.u32(1..4) },
+            8 => Fault::Isolate,
+            9 => Fault::Remove,
+            10..14 if self.corrupts_output => Fault::CorruptOutput,
+            14 | 15 => return device.flush_late_writes(),
+            _ => return device.heal(),
+        };
+        self.ledger.count("faults", 1);
+        match rng.bool() {
+            true => device.inject(fault),
+            false => device.inject_after(rng.u64(..8), fault),
+        }
+    }
+
+    /// Call once the clients are done.
+    pub fn audit(&self) -> Tally {
+        for device in (0..self.sim.device_count()).map(|index| self.sim.device(index)) {
+            device.flush_late_writes();
+            self.ledger.count("late writes", device.counters().late_writes);
+        }
+        assert_eq!(self.sim.violations(), [""; 0]);
+        self.ledger.audit()
+    }
+}
