@@ -15,7 +15,7 @@ use crate::{
     fork::Birthplace,
     health::{Alarm, DeviceHealth},
     ring::{Ring, Source},
-    sync::Booths,
+    sync::Staging,
 };
 
 /// A context with the means to run requests on it.
@@ -25,13 +25,13 @@ pub(crate) struct Port<O: Operation> {
     /// An index into [`Pool::devices`].
     pub(crate) device: usize,
     pub(crate) lane: usize,
-    pub(crate) booths: Booths<O>,
+    pub(crate) staging: Staging,
 }
 
 pub(crate) enum Backend<O: Operation> {
     /// Runs on the caller's thread.
     Inline(Arc<dyn Compute<O>>),
-    Ring(Box<Ring<O>>),
+    Ring(Arc<Ring<O>>),
 }
 
 impl<O: Operation> Port<O> {
@@ -122,7 +122,7 @@ impl<O: Operation> Pool<O> {
                 mode,
                 lane: O::LANES[lane],
             };
-            let ring = |ring: Ring<O>| (ring.context.clone(), Backend::Ring(Box::new(ring)));
+            let ring = |ring: Ring<O>| (ring.context.clone(), Backend::Ring(Arc::new(ring)));
             let (context, backend) = match (&self.devices[device], mode) {
                 (Device::Compute(compute), Mode::Sync) => {
                     (Arc::new(Context::inline(label)), Backend::Inline(compute.clone()))
@@ -137,7 +137,7 @@ impl<O: Operation> Pool<O> {
                     Source { device: queues.clone(), lane, health: health.clone() },
                 )?),
             };
-            self.ports.push(Port { context, backend, device, lane, booths: Booths::new() });
+            self.ports.push(Port { context, backend, device, lane, staging: Staging::default() });
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ pub(crate) struct Shared<O: Operation> {
     pub(crate) setup: Arc<O::Setup>,
     pub(crate) options: SessionOptions,
     /// These three are by kind of task.
-    pub(crate) shortcuts: Vec<Option<Shortcut<O>>>,
+    pub(crate) shortcuts: Vec<Shortcut<O>>,
     pub(crate) sync_routes: Vec<Route>,
     pub(crate) async_routes: Vec<Route>,
     /// Counts hardware's successes, for sampled verification.
@@ -62,7 +62,10 @@ impl<O: Operation> Session<O> {
             ));
         }
         let shared = Shared {
-            shortcuts: sync_routes.iter().map(|route| Shortcut::on(route, &pool)).collect(),
+            shortcuts: sync_routes
+                .iter()
+                .map(|route| Shortcut::on(route, &pool, options.verify))
+                .collect(),
             unverified: AtomicU64::new(0),
             birthplace: engine.0.birthplace,
             heir: OnceLock::new(),

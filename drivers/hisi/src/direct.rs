@@ -72,13 +72,14 @@ impl Direct {
         let job = Job::new(0, Call::new(&self.setup, self.task, src, dst.room_mut()));
         // SAFETY: the queue is idle. The buffers go back only once it has reported the job or has
         // vouched for them; the setup is read only within calls to the queue, which is then closed.
-        let ended = unsafe { queue.submit(&[job]) }.and_then(|()| {
-            wait(queue, self.timeout, |queue| {
-                let mut done = [Done::default()];
-                let count = queue.reap(&mut done)?;
-                Ok(done.into_iter().take(count).next().map(|done| done.result))
-            })
-        });
+        let ended =
+            queue.check_mapped().and_then(|()| unsafe { queue.submit(&[job]) }).and_then(|()| {
+                wait(queue, self.timeout, |queue| {
+                    let mut done = [Done::default()];
+                    let count = queue.reap(&mut done)?;
+                    Ok(done.into_iter().take(count).next().map(|done| done.result))
+                })
+            });
         let is_held = ended.is_err() && !queue.quiesce();
         (request.src, request.dst) = ManuallyDrop::into_inner(lent);
         if is_held {

@@ -34,6 +34,7 @@ const WANT_INTERRUPT: u64 = 1 << 48;
 /// How long a reset may take from stopping sends to stopping receives.
 const RESET_GRACE: Duration = Duration::from_millis(200);
 
+pub(crate) const RESET: Error = broken("the device was reset");
 pub(crate) const WRONG_TAG: Error = broken("the device answered with a wrong tag");
 pub(crate) const WRONG_LENGTH: Error = broken("the device reported impossible lengths");
 
@@ -141,7 +142,7 @@ impl QueuePair {
     /// The memory that those descriptors name must be the device's until they complete.
     #[inline]
     pub(crate) unsafe fn start_pushed(&mut self) -> Result<()> {
-        if self.kernel_lag >= self.completion_depth && !self.armed {
+        if self.kernel_lag >= self.completion_depth {
             self.follow_with_kernel_cursor();
         }
         self.check_running()?;
@@ -152,7 +153,12 @@ impl QueuePair {
 
     /// Only `poll` moves the kernel's cursor. Once lapped, it would sleep through completions.
     #[cold]
+    #[inline(never)]
     fn follow_with_kernel_cursor(&mut self) {
+        // A sleeper polls for itself, and must not lose its wake-up to us.
+        if self.armed {
+            return;
+        }
         // The answer does not matter.
         let _ = poll(&mut [PollFd::new(self.queue.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO);
         self.kernel_lag = self.outstanding;
@@ -226,7 +232,7 @@ impl QueuePair {
 
     #[inline]
     pub(crate) fn check_running(&self) -> Result<()> {
-        if self.stop_flags() == 0 { Ok(()) } else { Err(broken("the device was reset")) }
+        if self.stop_flags() == 0 { Ok(()) } else { Err(RESET) }
     }
 
     /// Stops the queue. Returns whether the device is known to have dropped all its work, which

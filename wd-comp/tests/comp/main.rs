@@ -6,3 +6,4 @@ mod data;
 mod hardware;
 mod other_tools;
 mod streams;
+mod verification;

@@ -29,7 +29,7 @@ pub unsafe trait Queue<O: Operation>: Send {
     /// # Safety
     /// No more than [`depth`](Self::depth) jobs may be outstanding. All that a job points to must
     /// stay valid and untouched until `reap` reports it or `quiesce` returns `true`. Dropping the
-    /// queue proves nothing.
+    /// queue proves nothing. Only the process that opened the queue may call this.
     unsafe fn submit(&mut self, jobs: &[Job<O>]) -> Result<()>;
 
     /// Writes finished jobs, in any order, to the start of `done`, and returns their number.

@@ -157,9 +157,11 @@ impl Context {
     /// Takes one place for a request of `bytes`, if it needs one and there is one.
     #[inline(always)]
     pub(crate) fn admit(&self, bytes: usize, admission: Admission) -> bool {
-        if !self.is_queued() {
-            return true;
-        }
+        !self.is_queued() || self.reserve_one(bytes, admission)
+    }
+
+    #[inline(always)]
+    pub(crate) fn reserve_one(&self, bytes: usize, admission: Admission) -> bool {
         let granted = self.reserve(1, admission) == 1;
         if granted {
             self.load.bytes.fetch_add(bytes as i64, Ordering::Relaxed);

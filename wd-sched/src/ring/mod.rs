@@ -1,6 +1,7 @@
 //! A driver's queue, shared by many owners. Nothing that the driver reports is trusted.
 #![allow(unsafe_code)]
 
+mod call;
 mod probe;
 mod recovery;
 mod tickets;
@@ -21,7 +22,7 @@ use wd_core::{
     fault,
 };
 
-use self::{probe::Prober, tickets::Tickets};
+use self::{call::Seat, probe::Prober, tickets::Tickets};
 pub(crate) use self::{recovery::Source, tickets::Owner};
 use crate::{
     Context,
@@ -59,6 +60,9 @@ struct State<O: Operation> {
     stalled_since: Option<Instant>,
     /// Failures since it last did its job.
     failures: u32,
+    /// Where the next sync call's verdict goes.
+    next_seat: Seat<O>,
+    spare_seats: Vec<Seat<O>>,
 }
 
 /// A job, and the number by which its owner knows it.
@@ -88,6 +92,8 @@ impl<O: Operation> Ring<O> {
             prober: Prober::default(),
             stalled_since: None,
             failures: 0,
+            next_seat: Seat::new(),
+            spare_seats: Vec::new(),
         };
         Self {
             context: Arc::new(Context::queued(label, depth, width)),
@@ -110,9 +116,23 @@ impl<O: Operation> Ring<O> {
         owner: Owner<O>,
         places: usize,
         source: &mut S,
+        next: impl FnMut(&mut S) -> Option<Errand<O>>,
+    ) -> (usize, u64) {
+        // SAFETY: our caller's promise.
+        unsafe { self.submit_locked(&mut self.state.lock(), owner, places, source, next) }
+    }
+
+    /// # Safety
+    /// As for [`submit`](Self::submit).
+    #[inline(always)]
+    unsafe fn submit_locked<S>(
+        &self,
+        state: &mut State<O>,
+        owner: Owner<O>,
+        places: usize,
+        source: &mut S,
         mut next: impl FnMut(&mut S) -> Option<Errand<O>>,
     ) -> (usize, u64) {
-        let state = &mut *self.state.lock();
         let (mut started, mut bytes) = (0, 0);
         loop {
             let jobs = &mut state.jobs[..BATCH.min(places - started)];
@@ -140,16 +160,6 @@ impl<O: Operation> Ring<O> {
         }
     }
 
-    /// [`submit`](Self::submit) for one errand.
-    ///
-    /// # Safety
-    /// The same.
-    #[inline(always)]
-    pub(crate) unsafe fn submit_one(&self, owner: &Arc<Mailbox<O>>, errand: Errand<O>) {
-        // SAFETY: our caller's promise.
-        unsafe { self.submit(Owner::new(owner, false), 1, &mut Some(errand), Option::take) };
-    }
-
     /// Collects what has finished. `receive` gathers `reaper`'s own successes into the value that
     /// is returned; all other verdicts go by mail.
     #[inline(always)]
@@ -158,9 +168,24 @@ impl<O: Operation> Ring<O> {
         reaper: &Mailbox<O>,
         receive: impl Fn(&mut T, usize, Outcome<O>),
     ) -> T {
-        let (state, mut own) = (&mut *self.state.lock(), T::default());
+        self.reap_locked(&mut self.state.lock(), None, reaper, receive)
+    }
+
+    /// `report` is the answer to a first look, if one has been taken.
+    #[inline(always)]
+    fn reap_locked<T: Default>(
+        &self,
+        state: &mut State<O>,
+        mut report: Option<Result<usize>>,
+        reaper: &Mailbox<O>,
+        receive: impl Fn(&mut T, usize, Outcome<O>),
+    ) -> T {
+        let mut own = T::default();
         while let Ok(queue) = &mut state.queue {
-            let count = match contain(|| queue.reap(&mut state.done)) {
+            let count = match report
+                .take()
+                .unwrap_or_else(|| contain(|| queue.reap(&mut state.done)))
+            {
                 Ok(0) => {
                     self.check_for_hang(state);
                     break;

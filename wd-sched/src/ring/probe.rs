@@ -33,7 +33,16 @@ impl Prober {
     #[inline(always)]
     pub(super) fn is_due(&mut self, context: &Context, bytes: u64) -> bool {
         self.credit -= bytes as i64 + DOORBELL;
-        (self.credit < 0 || context.pace.wants_sample()) && self.probe.is_none()
+        if self.credit >= 0 && !context.pace.wants_sample() {
+            return false;
+        }
+        self.is_free()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn is_free(&self) -> bool {
+        self.probe.is_none()
     }
 
     #[cold]

@@ -109,14 +109,32 @@ impl<O: Operation> Tickets<O> {
         loop {
             let (count, bytes_in, bytes_out) = self.redeem_own(reports, reaper, own, receive);
             if count > 0 {
-                self.held_bytes -= bytes_in;
-                context.adjust_load(-(count as isize), -(bytes_in as i64));
-                context.counters.first_shard().add_successes(count as u64, bytes_in, bytes_out);
+                self.book(context, count, bytes_in, bytes_out);
             }
             let Some((other, rest)) = reports[count..].split_first() else { return Ok(()) };
             self.forward(context, other)?;
             reports = rest;
         }
+    }
+
+    /// Takes one report if it is a plain success of `reaper`'s own.
+    #[inline(always)]
+    pub(super) fn redeem_one(
+        &mut self,
+        context: &Context,
+        done: &Done<O>,
+        reaper: &Mailbox<O>,
+    ) -> Option<Outcome<O>> {
+        let (_, &outcome) = take_plain(&mut self.all, &mut self.first_free, done, reaper)?;
+        self.book(context, 1, outcome.consumed as u64, outcome.produced as u64);
+        Some(outcome)
+    }
+
+    #[inline(always)]
+    fn book(&mut self, context: &Context, successes: usize, bytes_in: u64, bytes_out: u64) {
+        self.held_bytes -= bytes_in;
+        context.adjust_load(-(successes as isize), -(bytes_in as i64));
+        context.counters.first_shard().add_successes(successes as u64, bytes_in, bytes_out);
     }
 
     /// The usual case, in a loop with no calls: the reaper's own jobs that used all their input.
@@ -132,16 +150,10 @@ impl<O: Operation> Tickets<O> {
         let (all, mut first_free, mut gathered) = (&mut *self.all, self.first_free, mem::take(own));
         let (mut rest, mut bytes_in, mut bytes_out) = (reports.iter(), 0, 0);
         while let Some(done) = rest.clone().next() {
-            let index = usize::from(done.tag as u16);
-            let (Some(ticket), Ok(outcome)) = (all.get_mut(index), &done.result) else { break };
-            if ticket.tag != done.tag
-                || !ptr::eq(ticket.owner, reaper)
-                || outcome.consumed != ticket.src_len
-                || outcome.produced > ticket.dst_len
-            {
+            let Some((token, outcome)) = take_plain(all, &mut first_free, done, reaper) else {
                 break;
-            }
-            receive(&mut gathered, ticket.release(mem::replace(&mut first_free, index)), *outcome);
+            };
+            receive(&mut gathered, token, *outcome);
             rest.next();
             bytes_in += outcome.consumed as u64;
             bytes_out += outcome.produced as u64;
@@ -241,6 +253,27 @@ impl<O: Operation> Tickets<O> {
         // The owner may leave as soon as the letter is in, before its bell has been rung.
         Arc::clone(&borrowed).post(token, verdict);
     }
+}
+
+/// If `done` is the success of a job of `reaper`'s that used all its input, frees the ticket and
+/// returns the token.
+#[inline(always)]
+fn take_plain<'a, O: Operation>(
+    all: &mut [Ticket<O>],
+    first_free: &mut usize,
+    done: &'a Done<O>,
+    reaper: &Mailbox<O>,
+) -> Option<(usize, &'a Outcome<O>)> {
+    let index = usize::from(done.tag as u16);
+    let (ticket, outcome) = (all.get_mut(index)?, done.result.as_ref().ok()?);
+    if ticket.tag != done.tag
+        || !ptr::eq(ticket.owner, reaper)
+        || outcome.consumed != ticket.src_len
+        || outcome.produced > ticket.dst_len
+    {
+        return None;
+    }
+    Some((ticket.release(mem::replace(first_free, index)), outcome))
 }
 
 impl<O: Operation> Ticket<O> {

@@ -1,12 +1,12 @@
 //! Calls that return when the work is done.
 
-mod booth;
+mod lending;
 mod operands;
 mod stream;
 
 use std::{sync::Arc, thread, time::Instant};
 
-pub(crate) use booth::Booths;
+pub(crate) use lending::Staging;
 use operands::Operands;
 pub use stream::Stream;
 use wd_core::{
@@ -21,6 +21,7 @@ use crate::{
     policy::Placement,
     pool::{Backend, Pool},
     retry::{Attempt, Sequel},
+    ring::Ring,
     route::{Band, Place, Route},
     session::Shared,
     stats::Shard,
@@ -31,23 +32,28 @@ use crate::{
 /// Where there is a choice, one call in this many is timed for the policy.
 const TIMED_CALLS: usize = 16;
 
-/// Where short inputs go when there is no choice to make and no queue on the way.
-pub(crate) struct Shortcut<O: Operation> {
-    longest: usize,
-    context: Arc<Context>,
-    compute: Arc<dyn Compute<O>>,
+/// Where inputs of up to `longest` bytes go when there is no choice to make and nothing to verify.
+pub(crate) enum Shortcut<O: Operation> {
+    None,
+    Inline { longest: usize, context: Arc<Context>, compute: Arc<dyn Compute<O>> },
+    Ring { longest: usize, port: usize, ring: Arc<Ring<O>> },
 }
 
 impl<O: Operation> Shortcut<O> {
-    pub(crate) fn on(route: &Route, pool: &Pool<O>) -> Option<Self> {
+    pub(crate) fn on(route: &Route, pool: &Pool<O>, verify: Verify) -> Self {
         let band = route.band(0);
-        let port = &pool.ports[band.only_port()?];
-        let Backend::Inline(compute) = &port.backend else { return None };
-        Some(Self {
-            longest: band.longest,
-            context: port.context.clone(),
-            compute: compute.clone(),
-        })
+        let (Some(port), longest) = (band.only_port(), band.longest) else { return Self::None };
+        match &pool.ports[port].backend {
+            Backend::Inline(compute) => Self::Inline {
+                longest,
+                context: pool.ports[port].context.clone(),
+                compute: compute.clone(),
+            },
+            Backend::Ring(ring) if verify == Verify::Never => {
+                Self::Ring { longest, port, ring: ring.clone() }
+            }
+            Backend::Ring(_) => Self::None,
+        }
     }
 }
 
@@ -55,7 +61,8 @@ impl<O: Operation> Session<O> {
     /// Runs `task` and waits for it. CPU work runs on this thread.
     #[inline(always)]
     pub fn call(&self, task: O::Task, src: &[u8], dst: &mut [u8]) -> Result<Outcome<O>> {
-        if let Some(Shortcut { longest, context, compute }) = &self.shared.shortcuts[O::kind(task)]
+        if let Shortcut::Inline { longest, context, compute } =
+            &self.shared.shortcuts[O::kind(task)]
             && src.len() <= *longest
             && let shard = context.counters.shard()
             && !shard.is_timing_due()
@@ -68,7 +75,8 @@ impl<O: Operation> Session<O> {
 
     #[inline(never)]
     fn call_borrowed(&self, task: O::Task, src: &[u8], dst: &mut [u8]) -> Result<Outcome<O>> {
-        self.live()?.shared.call(task, &mut Operands::Borrowed { src, dst, stream: None })
+        let operands = &mut Operands::Borrowed { src, dst, stream: None };
+        Ok(self.live()?.shared.call_anywhere(task, operands, None)?.1)
     }
 
     /// Like [`call`](Self::call), but a device works straight on the request's buffers, with no
@@ -76,36 +84,38 @@ impl<O: Operation> Session<O> {
     ///
     /// If a device fails and may still use the buffers, they are left to it for ever, and the
     /// request gets copies.
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, request: &mut Request<O>) -> Result<Outcome<O>> {
+        let (session, Request { task, src, dst, .. }) = (&*self.shared, &mut *request);
+        if let Shortcut::Ring { longest, port, ring } = &session.shortcuts[O::kind(*task)]
+            && src.len() <= *longest
+            && !session.birthplace.is_an_ancestor()
+            && ring.context.reserve_one(src.len(), session.options.priority.into())
+        {
+            return match session.lend(ring, *task, src, dst) {
+                Ok(outcome) => Ok(outcome),
+                Err(verdict) => self.run_anywhere(request, Some((*port, verdict))),
+            };
+        }
+        self.run_anywhere(request, None)
+    }
+
+    #[inline(never)]
+    fn run_anywhere(
+        &self,
+        request: &mut Request<O>,
+        first: Option<(usize, Verdict<O>)>,
+    ) -> Result<Outcome<O>> {
         let Request { task, src, dst, .. } = request;
         dst.set_len(0);
-        let outcome = self.live()?.shared.call(*task, &mut Operands::Owned { src, dst })?;
+        let (_, outcome) =
+            self.live()?.shared.call_anywhere(*task, &mut Operands::Owned { src, dst }, first)?;
         dst.set_len(outcome.produced);
         Ok(outcome)
     }
 }
 
 impl<O: Operation> Shared<O> {
-    /// A call with one place to go, which has room and does its job, takes the short way.
-    #[inline(always)]
-    fn call(&self, task: O::Task, operands: &mut Operands<'_>) -> Result<Outcome<O>> {
-        let (bytes, admission) = (operands.src_len(), self.options.priority.into());
-        let band = self.sync_routes[O::kind(task)].band(bytes);
-        let first = match band.only_port() {
-            Some(port) if self.pool.ports[port].context.admit(bytes, admission) => {
-                match self.run_on(port, task, operands) {
-                    Verdict::Finished(Ok(outcome)) if self.options.verify == Verify::Never => {
-                        return Ok(outcome);
-                    }
-                    verdict => Some((port, verdict)),
-                }
-            }
-            _ => None,
-        };
-        self.call_anywhere(task, operands, first).map(|(_, outcome)| outcome)
-    }
-
     /// Carries on from the `first` attempt, if there was one. Returns the port that succeeded too.
     #[inline(never)]
     fn call_anywhere(
@@ -120,6 +130,9 @@ impl<O: Operation> Shared<O> {
             let attempt = match (first.take(), band.fallback) {
                 (Some(attempt), _) => Some(attempt),
                 (None, Some(port)) if number > 0 => self.attempt_at(port, task, operands),
+                (None, Some(port)) if band.only_port() == Some(port) => {
+                    self.attempt_at(port, task, operands)
+                }
                 (None, _) => self.attempt_by_policy(band, task, operands),
             };
             let Some((port, verdict)) = attempt else {
@@ -146,7 +159,7 @@ impl<O: Operation> Shared<O> {
         self.wait_for_place(|admission| {
             Place::at(&self.pool, port, operands.src_len(), admission)
         })?;
-        Some((port, self.run_anyhow(port, task, operands)))
+        Some((port, self.run_on(port, task, operands)))
     }
 
     fn attempt_by_policy(
@@ -174,7 +187,7 @@ impl<O: Operation> Shared<O> {
         let is_timed = band.ports()[chosen] == port
             && (turn.is_multiple_of(TIMED_CALLS) || pace.wants_sample());
         let start = is_timed.then(|| (Instant::now(), band.candidates[chosen].queued_bytes()));
-        let verdict = self.run_anyhow(port, task, operands);
+        let verdict = self.run_on(port, task, operands);
         if let (Some((started, queued)), Verdict::Finished(Ok(_))) = (start, &verdict) {
             pace.record(bytes, queued.max(bytes as u64), started.elapsed(), true);
         }
@@ -198,23 +211,23 @@ impl<O: Operation> Shared<O> {
         }
     }
 
-    /// [`run_on`](Self::run_on), out of line.
-    #[inline(never)]
-    fn run_anyhow(&self, port: usize, task: O::Task, operands: &mut Operands<'_>) -> Verdict<O> {
-        self.run_on(port, task, operands)
-    }
-
-    #[inline(always)]
+    /// A place must be reserved.
     fn run_on(&self, port: usize, task: O::Task, operands: &mut Operands<'_>) -> Verdict<O> {
         let port = &self.pool.ports[port];
-        match &port.backend {
-            Backend::Inline(compute) => Verdict::Finished(run_timed(
-                &port.context,
-                &**compute,
-                operands.call(&*self.setup, task),
-            )),
-            Backend::Ring(ring) => port.booths.run(ring, self, task, operands),
-        }
+        let result = match (&port.backend, operands) {
+            (Backend::Inline(compute), operands) => {
+                return Verdict::Finished(run_timed(
+                    &port.context,
+                    &**compute,
+                    operands.call(&*self.setup, task),
+                ));
+            }
+            (Backend::Ring(ring), Operands::Owned { src, dst }) => self.lend(ring, task, src, dst),
+            (Backend::Ring(ring), Operands::Borrowed { src, dst, stream }) => {
+                port.staging.run(self, ring, task, (src, dst), stream.as_deref_mut())
+            }
+        };
+        result.map_or_else(|verdict| verdict, |outcome| Verdict::Finished(Ok(outcome)))
     }
 }
 

@@ -2,7 +2,10 @@
 
 mod broken_queues;
 mod channels;
+mod health;
 mod mishaps;
 mod policies;
+mod terms;
 mod toy;
+mod waiting;
 mod workers;

@@ -6,6 +6,8 @@ use std::{
     ops::RangeInclusive,
     os::fd::BorrowedFd,
     sync::{Arc, Mutex, MutexGuard},
+    thread,
+    time::Duration,
 };
 
 use wd_core::{
@@ -79,6 +81,9 @@ pub enum Misdeed {
     ReapFails,
     SubmitFails,
     Declines,
+    FailsOnce,
+    /// Breaks, and cannot be opened.
+    Vanishes,
 }
 
 pub struct Script {
@@ -89,6 +94,10 @@ pub struct Script {
     /// Whether `quiesce` can vouch for the memory.
     pub lets_go: bool,
     pub doorbells: usize,
+    pub opens: usize,
+    pub node: Option<u32>,
+    /// How long a doorbell takes.
+    pub delay: Duration,
     /// Jobs of queues that did not let go.
     pub kept: Vec<Job<Invert>>,
 }
@@ -106,6 +115,9 @@ impl Hard {
             misdeed: None,
             lets_go: true,
             doorbells: 0,
+            opens: 0,
+            node: None,
+            delay: Duration::ZERO,
             kept: Vec::new(),
         })))
     }
@@ -127,7 +139,11 @@ impl Hard {
 
 impl Capabilities<Invert> for Hard {
     fn info(&self) -> DeviceInfo {
-        DeviceInfo::new("hard", "hard-0", DeviceClass::Hardware)
+        let node = self.script().node;
+        let mut info =
+            DeviceInfo::new("hard", format!("hard-{}", node.unwrap_or(0)), DeviceClass::Hardware);
+        info.node = node;
+        info
     }
     fn accepts(&self, (): &(), (): ()) -> Option<RangeInclusive<usize>> {
         Some(self.script().lengths.clone())
@@ -136,6 +152,10 @@ impl Capabilities<Invert> for Hard {
 
 impl QueueDevice<Invert> for Hard {
     fn open(&self, _lane: usize) -> Result<Box<dyn Queue<Invert>>> {
+        self.script().opens += 1;
+        if self.script().misdeed == Some(Misdeed::Vanishes) {
+            return Err(BROKEN);
+        }
         Ok(Box::new(HardQueue { device: self.clone(), jobs: VecDeque::new() }))
     }
 }
@@ -156,16 +176,20 @@ unsafe impl Queue<Invert> for HardQueue {
     unsafe fn submit(&mut self, jobs: &[Job<Invert>]) -> Result<()> {
         let mut script = self.device.script();
         script.doorbells += 1;
+        thread::sleep(script.delay);
         self.jobs.extend(jobs);
         assert!(self.jobs.len() <= script.depth, "the engine overran the queue");
         if script.misdeed == Some(Misdeed::SubmitFails) { Err(BROKEN) } else { Ok(()) }
     }
 
     fn reap(&mut self, done: &mut [Done<Invert>]) -> Result<usize> {
-        let script = self.device.script();
+        let mut script = self.device.script();
+        if script.misdeed.take_if(|misdeed| *misdeed == Misdeed::FailsOnce).is_some() {
+            return Err(BROKEN);
+        }
         match script.misdeed {
             _ if script.paused => return Ok(0),
-            Some(Misdeed::ReapFails) => return Err(BROKEN),
+            Some(Misdeed::ReapFails | Misdeed::Vanishes) => return Err(BROKEN),
             Some(Misdeed::TooMany) => return Ok(done.len() + 1),
             _ => {}
         }

@@ -35,6 +35,13 @@ impl<T> Line<T> {
         self.places[self.front % MOST_OUTSTANDING].as_ref()
     }
 
+    /// Removes the first, which there must be, without dropping it.
+    #[inline(always)]
+    pub(super) fn forget_front(&mut self) {
+        mem::forget(self.places[self.front % MOST_OUTSTANDING].take());
+        self.front = self.front.wrapping_add(1);
+    }
+
     #[inline(always)]
     pub(super) fn pop_front(&mut self) -> Option<T> {
         let value = self.places[self.front % MOST_OUTSTANDING].take()?;

@@ -16,7 +16,7 @@ use super::{
     inflate,
     line::Line,
 };
-use crate::qm::QueuePair;
+use crate::qm::{self, QueuePair};
 
 pub(crate) struct ZipQueue {
     pub(super) pair: QueuePair,
@@ -147,6 +147,7 @@ impl ZipQueue {
     }
 
     /// Deals with any reply but the plain success of a whole job.
+    #[cold]
     #[inline(never)]
     fn resume(&mut self, reply: &Reply) -> Option<Done<Compression>> {
         let mut active = self.active.pop_front()?;
@@ -169,13 +170,37 @@ impl ZipQueue {
         unsafe { self.advance(active, reply) }
     }
 
+    /// Fails in a forked child, which must not submit.
+    pub(crate) fn check_mapped(&mut self) -> Result<()> {
+        self.pair.refresh()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn send_on(&mut self) -> Result<()> {
+        self.start_pushed()
+    }
+
+    /// Adds the jobs that ended without the device to what the ring gave.
+    #[cold]
+    #[inline(never)]
+    fn reap_finished(
+        &mut self,
+        reaped: Result<usize>,
+        done: &mut [Done<Compression>],
+    ) -> Result<usize> {
+        let count = reaped.inspect_err(|_| self.is_broken = true)?;
+        let ended = std::iter::from_fn(|| self.finished.pop_front());
+        Ok(count + done[count..].iter_mut().zip(ended).map(|(place, ended)| *place = ended).count())
+    }
+
     #[inline(always)]
     fn reap_ring(&mut self, done: &mut [Done<Compression>]) -> Result<usize> {
         self.pair.refresh()?;
         let (mut count, mut has_popped) = (0, false);
-        while let Some(place) = done.get_mut(count)
+        while let Some(active) = self.active.front()
+            && let Some(place) = done.get_mut(count)
             && let Some(slot) = self.pair.pop()?
-            && let Some(active) = self.active.front()
         {
             has_popped = true;
             let job = &active.job;
@@ -188,7 +213,7 @@ impl ZipQueue {
                     Ok(Outcome::new(job.src.len(), active.at.written + produced)),
                 );
                 // A whole job has no flow to drop.
-                mem::forget(self.active.pop_front());
+                self.active.forget_front();
                 count += 1;
             } else {
                 let reply = self.dialect.decode(&slot, active.sent)?;
@@ -202,7 +227,9 @@ impl ZipQueue {
             return self.pair.check_running().map(|()| 0);
         }
         self.pair.acknowledge()?;
-        self.start_pushed()?;
+        if self.has_unstarted {
+            self.send_on()?;
+        }
         Ok(count)
     }
 }
@@ -215,7 +242,6 @@ unsafe impl Queue<Compression> for ZipQueue {
     }
 
     unsafe fn submit(&mut self, jobs: &[Job<Compression>]) -> Result<()> {
-        self.pair.refresh()?;
         for job in jobs {
             // SAFETY: the job is ours from now on, and the device has not seen it.
             let mut call = unsafe { job.call() };
@@ -231,18 +257,18 @@ unsafe impl Queue<Compression> for ZipQueue {
                 unsafe { self.begin_pieces(job) };
             }
         }
-        self.start_pushed().inspect_err(|_| self.is_broken = true)
+        if self.start_pushed().is_ok() {
+            return Ok(());
+        }
+        self.is_broken = true;
+        Err(qm::RESET)
     }
 
     fn reap(&mut self, done: &mut [Done<Compression>]) -> Result<usize> {
-        let mut count = self.reap_ring(done).inspect_err(|_| self.is_broken = true)?;
-        while let Some(place) = done.get_mut(count)
-            && let Some(ended) = self.finished.pop_front()
-        {
-            *place = ended;
-            count += 1;
+        match self.reap_ring(done) {
+            Ok(count) if self.finished.is_empty() => Ok(count),
+            reaped => self.reap_finished(reaped, done),
         }
-        Ok(count)
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
