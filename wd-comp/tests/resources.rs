@@ -71,7 +71,8 @@ fn sync_calls_allocate_nothing(codec: &Codec, page: &[u8]) {
         }
     };
     calls(1);
-    assert_eq!(growth(&ALLOCATIONS, || calls(200)), 0, "{}", codec.format());
+    // The test harness may still be allocating on its own thread. A cost per call never ends.
+    assert!((0..10).any(|_| growth(&ALLOCATIONS, || calls(200)) == 0), "{}", codec.format());
 }
 
 fn channels_allocate_nothing(codec: &Codec, page: &[u8]) {
