@@ -20,10 +20,14 @@ mod fork;
 mod future;
 mod health;
 mod mailbox;
+#[cfg(all(test, feature = "loom"))]
+mod model;
 mod options;
 pub mod policy;
 mod pollers;
 mod pool;
+#[cfg_attr(all(test, feature = "loom"), path = "model/primitives.rs")]
+mod primitives;
 mod retry;
 mod ring;
 mod route;

@@ -1,14 +1,13 @@
 //! Where results wait that another thread reaped on their owner's behalf.
 
-use std::{
-    collections::VecDeque,
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::{collections::VecDeque, sync::atomic::Ordering};
 
-use parking_lot::Mutex;
 use wd_core::{Error, Operation, Outcome, Result};
 
-use crate::wake::Bell;
+use crate::{
+    primitives::{AtomicBool, Mutex},
+    wake::Bell,
+};
 
 /// How a request left a ring.
 pub(crate) enum Verdict<O: Operation> {

@@ -1,23 +1,15 @@
 //! Sleeping on descriptors, and waking a sleeper only if there is one.
-#![allow(unsafe_code)]
 
 use std::{
     os::fd::{AsFd, BorrowedFd, RawFd},
-    sync::{
-        OnceLock,
-        atomic::{AtomicBool, Ordering, fence},
-    },
-    time::{Duration, Instant},
+    sync::{OnceLock, atomic::Ordering},
+    time::Instant,
 };
 
-use nix::sys::eventfd::{EfdFlags, EventFd};
+use nix::sys::eventfd::EfdFlags;
 
-/// How long a thread spins before it sleeps: about the cost of being woken.
-pub(crate) const SPIN: Duration = Duration::from_micros(60);
-/// The sleep of a thread that nothing will wake.
-pub(crate) const NAP: Duration = Duration::from_micros(100);
-/// The longest sleep with work outstanding. A device's descriptor is only a hint.
-pub(crate) const LONGEST_SLEEP: Duration = Duration::from_millis(20);
+use crate::primitives::{AtomicBool, EventFd, fence, sleep_on};
+pub(crate) use crate::primitives::{LONGEST_SLEEP, NAP, SPIN};
 
 /// A descriptor that costs a system call to ring only while someone listens.
 #[derive(Default)]
@@ -92,16 +84,9 @@ impl Watchlist {
     /// Sleeps until a descriptor is readable, a signal arrives or it is time to wake.
     pub(crate) fn sleep(&mut self) {
         let timeout = self.until.map(|until| until.saturating_duration_since(Instant::now()));
-        if timeout == Some(Duration::ZERO) {
+        if timeout.is_some_and(|timeout| timeout.is_zero()) {
             return;
         }
-        let timeout = timeout.map(|timeout| libc::timespec {
-            tv_sec: timeout.as_secs().try_into().unwrap_or(libc::time_t::MAX),
-            tv_nsec: timeout.subsec_nanos().into(),
-        });
-        let timeout = timeout.as_ref().map_or(std::ptr::null(), |timeout| timeout);
-        let (fds, count) = (self.fds.as_mut_ptr(), self.fds.len() as libc::nfds_t);
-        // SAFETY: the array and the timeout outlive the call. Any result just ends the sleep.
-        unsafe { libc::ppoll(fds, count, timeout, std::ptr::null()) };
+        sleep_on(&mut self.fds, timeout);
     }
 }

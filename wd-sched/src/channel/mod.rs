@@ -12,22 +12,23 @@ mod waiting;
 
 use std::{
     fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, AtomicUsize, Ordering},
-    },
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
 use background::Beacon;
 pub use completion::{Completion, Custody, Full};
-use parking_lot::Mutex;
 use table::Table;
 pub use terms::{Handle, Terms};
 use waiting::Waiter;
 use wd_core::{Error, ErrorKind, Operation, Request, Result};
 
-use crate::{engine::check_count, mailbox::Mailbox, session};
+use crate::{
+    engine::check_count,
+    mailbox::Mailbox,
+    primitives::{AtomicU64, AtomicUsize, Mutex},
+    session,
+};
 
 const MAX_DEPTH: usize = 1 << 16;
 

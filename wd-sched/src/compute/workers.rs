@@ -4,19 +4,21 @@
 //! that the number of busy threads stays at what was asked for.
 
 use std::{
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, AtomicUsize, Ordering, fence},
-    },
-    thread::{self, JoinHandle, Thread},
+    sync::{Arc, OnceLock, atomic::Ordering},
     time::{Duration, Instant},
 };
 
 use arc_swap::ArcSwap;
 use crossbeam_utils::CachePadded;
-use parking_lot::Mutex;
 
-use crate::{fork::Birthplace, wake::SPIN};
+use crate::{
+    fork::Birthplace,
+    primitives::{
+        AtomicBool, AtomicUsize, Mutex, fence,
+        thread::{self, JoinHandle, Thread},
+    },
+    wake::SPIN,
+};
 
 /// Jobs that a worker takes from one queue before it turns to the next.
 const BATCH: usize = 16;
@@ -68,7 +70,7 @@ impl Workers {
         )
     }
 
-    pub(super) fn serve(&self, stock: Arc<dyn Stock>) -> Arc<Crew> {
+    pub(crate) fn serve(&self, stock: Arc<dyn Stock>) -> Arc<Crew> {
         self.0
             .stocks
             .rcu(|stocks| stocks.iter().cloned().chain([stock.clone()]).collect::<Vec<_>>());
@@ -110,7 +112,7 @@ impl Drop for Workers {
 
 impl Crew {
     /// Sees to it that one worker is awake for each of `jobs`, as far as there are seats.
-    pub(super) fn announce(self: &Arc<Self>, jobs: usize) {
+    pub(crate) fn announce(self: &Arc<Self>, jobs: usize) {
         // Pairs with the fence in `sleep`: we see the worker asleep, or it sees the jobs.
         fence(Ordering::SeqCst);
         for (index, seat) in self.seats.iter().enumerate().take(jobs) {

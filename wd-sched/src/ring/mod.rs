@@ -15,7 +15,6 @@ use std::{
     time::Instant,
 };
 
-use parking_lot::Mutex;
 use wd_core::{
     Error, ErrorKind, Operation, Outcome, Result,
     driver::{Done, Job, Queue},
@@ -29,6 +28,7 @@ use crate::{
     compute::{Adapter, Stock},
     context::Label,
     mailbox::Mailbox,
+    primitives::Mutex,
 };
 
 const MAX_DEPTH: usize = 1024;

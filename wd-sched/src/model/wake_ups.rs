@@ -1,0 +1,114 @@
+//! The protocols that rest on fences.
+
+use std::{
+    os::fd::AsRawFd,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
+
+use wd_core::Outcome;
+
+use super::{check, device::Echo, spawn};
+use crate::{
+    compute::{Stock, Workers},
+    mailbox::{Mailbox, Verdict},
+    primitives::{AtomicUsize, thread},
+    wake::{Bell, Watchlist},
+};
+
+fn sleep_until(bell: &Bell, mut is_over: impl FnMut() -> bool) {
+    while !is_over() {
+        let mut watchlist = Watchlist::with_capacity(1);
+        watchlist.add(bell.arm().map(|fd| fd.as_raw_fd()));
+        if is_over() {
+            return bell.disarm();
+        }
+        watchlist.sleep();
+        bell.disarm();
+    }
+}
+
+#[test]
+fn a_bell_wakes_its_listener_for_each_change() {
+    check(4, || {
+        let shared = Arc::new((Bell::default(), AtomicUsize::new(0)));
+        let (bell, changes) = &*shared.clone();
+        let ringer = spawn(move || {
+            for change in 1..=2 {
+                shared.1.store(change, Relaxed);
+                shared.0.ring();
+            }
+        });
+        sleep_until(bell, || changes.load(Relaxed) == 2);
+        ringer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_sleeper_gets_each_letter_once() {
+    check(2, || {
+        let mailbox = Arc::new(Mailbox::<Echo>::new(2));
+        let posters = [0, 1].map(|token| {
+            let mailbox = mailbox.clone();
+            spawn(move || mailbox.post(token, Verdict::Finished(Ok(Outcome::new(0, 0)))))
+        });
+        let mut tokens = Vec::new();
+        sleep_until(&mailbox.bell, || {
+            tokens.extend(std::iter::from_fn(|| mailbox.take()).map(|(token, _)| token));
+            tokens.len() >= 2
+        });
+        posters.into_iter().for_each(|poster| poster.join().unwrap());
+        tokens.sort_unstable();
+        assert!(tokens == [0, 1] && mailbox.take().is_none());
+    });
+}
+
+/// Jobs with no ordering of their own, so that only the workers' fences make them visible.
+struct Jobs {
+    offered: AtomicUsize,
+    taken: AtomicUsize,
+    finished: AtomicUsize,
+    owner: thread::Thread,
+}
+
+impl Stock for Jobs {
+    fn has_work(&self) -> bool {
+        self.taken.load(Relaxed) < self.offered.load(Relaxed)
+    }
+
+    fn run_one(&self) -> bool {
+        let offered = self.offered.load(Relaxed);
+        let take = |taken| (taken < offered).then_some(taken + 1);
+        let has_job = self.taken.fetch_update(Relaxed, Relaxed, take).is_ok();
+        if has_job {
+            self.finished.fetch_add(1, Relaxed);
+            self.owner.unpark();
+        }
+        has_job
+    }
+}
+
+/// Announces each of `batches` once the one before is done, and then ends the workers.
+fn run_on_workers(threads: usize, batches: &[usize]) {
+    let (offered, taken, finished) = Default::default();
+    let jobs = Arc::new(Jobs { offered, taken, finished, owner: thread::current() });
+    let workers = Workers::new(threads);
+    let (crew, mut total) = (workers.serve(jobs.clone()), 0);
+    for &batch in batches {
+        total += batch;
+        jobs.offered.store(total, Relaxed);
+        crew.announce(batch);
+        while jobs.finished.load(Relaxed) < total {
+            thread::park();
+        }
+    }
+}
+
+#[test]
+fn a_worker_that_is_falling_asleep_misses_no_job() {
+    check(3, || run_on_workers(1, &[1, 1]));
+}
+
+#[test]
+fn two_workers_start_sleep_and_end() {
+    check(1, || run_on_workers(2, &[2, 1]));
+}
