@@ -8,7 +8,7 @@ pub(crate) use std::{
 };
 
 pub(crate) use nix::sys::eventfd::EventFd;
-pub(crate) use parking_lot::Mutex;
+pub(crate) use parking_lot::{Mutex, MutexGuard};
 
 /// How long a thread spins before it sleeps: about the cost of being woken.
 pub(crate) const SPIN: Duration = Duration::from_micros(60);

@@ -10,8 +10,9 @@ use std::{
     time::Duration,
 };
 
+use loom::sync::Condvar;
+pub(crate) use loom::sync::MutexGuard;
 pub(crate) use loom::sync::atomic::{AtomicU64, AtomicUsize, fence};
-use loom::sync::{Condvar, MutexGuard};
 use nix::sys::eventfd::EfdFlags;
 
 // Real time must not steer a model, so these are either over at once or never.

@@ -7,12 +7,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::MutexGuard;
 use wd_core::{Operation, Outcome, Result, driver::Job, fault};
 
 use super::{Errand, Owner, Ring, State, contain};
 use crate::{
     mailbox::{Mailbox, Verdict},
+    primitives::MutexGuard,
     wake::{LONGEST_SLEEP, Watchlist},
 };
 
