@@ -2,7 +2,7 @@
 
 use wd_core::comp::Task;
 
-use crate::{Codec, Error, ErrorKind, Format, Request, Result, decoder::Decoder};
+use crate::{Codec, Error, ErrorKind, Format, Request, Result, decode::Decoder};
 
 /// The first guess at a decoded size is never more than this many times the input, whatever the
 /// input claims. Beyond it, memory grows only with what has really been decoded.

@@ -3,20 +3,34 @@
 use std::sync::Arc;
 
 use wd_core::{
-    comp::{Compression, Setup},
+    comp::{Compression, Dictionary, Setup},
     driver::Driver,
 };
 use wd_sched::{Session, SessionOptions};
 
 use crate::{
-    Channel, Engine, Format, Pending, Preference, Priority, Request, Result, Terms, Verify,
+    Channel, Engine, Error, ErrorKind, Format, GzipHeader, Pending, Preference, Priority, Request,
+    Result, Terms, Verify,
 };
+
+const LEAST_MEMORY: usize = 4 << 20;
 
 /// Compresses and decompresses one format. Make it once and share it: it is `Send` and `Sync`, and
 /// clones are cheap.
 #[derive(Clone, Debug)]
 pub struct Codec {
     pub(crate) session: Session<Compression>,
+    pub(crate) streams: StreamSettings,
+}
+
+/// The settings that no driver sees.
+#[derive(Clone, Debug)]
+pub(crate) struct StreamSettings {
+    pub(crate) max_output: u64,
+    pub(crate) memory_limit: Option<usize>,
+    pub(crate) is_bgzf: bool,
+    /// A whole gzip header, in place of the plain one.
+    pub(crate) header: Option<Arc<[u8]>>,
 }
 
 /// Settings for a [`Codec`].
@@ -25,6 +39,7 @@ pub struct Codec {
 pub struct CodecBuilder {
     setup: Setup,
     options: SessionOptions,
+    streams: StreamSettings,
     engine: Option<Engine>,
 }
 
@@ -36,7 +51,18 @@ impl Codec {
 
     /// Starts from the defaults.
     pub fn builder(format: Format) -> CodecBuilder {
-        CodecBuilder { setup: Setup::new(format), options: SessionOptions::default(), engine: None }
+        let streams = StreamSettings {
+            max_output: u64::MAX,
+            memory_limit: None,
+            is_bgzf: false,
+            header: None,
+        };
+        CodecBuilder {
+            setup: Setup::new(format),
+            options: SessionOptions::default(),
+            streams,
+            engine: None,
+        }
     }
 
     /// The format.
@@ -52,6 +78,16 @@ impl Codec {
     /// The engine that runs its requests.
     pub fn engine(&self) -> &Engine {
         self.session.engine()
+    }
+
+    /// A codec like this one, whose streams start with `header`. It is cheap to make one per file.
+    pub fn with_header(&self, header: &GzipHeader) -> Result<Self> {
+        if self.format() != Format::Gzip || self.streams.is_bgzf {
+            return Err(Error::new(ErrorKind::InvalidSetting, "only plain gzip takes a header"));
+        }
+        let mut codec = self.clone();
+        codec.streams.header = Some(header.to_bytes()?.into());
+        Ok(codec)
     }
 
     /// Room in which `len` bytes always compress, whichever engine does it.
@@ -86,12 +122,59 @@ impl Codec {
     pub fn submit_with(&self, request: Request, terms: Terms) -> Pending {
         self.session.submit(request, terms)
     }
+
+    pub(crate) fn require_streams(&self) -> Result<()> {
+        if self.format() == Format::Lz4Block {
+            let cause = "a raw LZ4 block cannot be streamed; use the lz4 frame format";
+            return Err(Error::new(ErrorKind::Unsupported, cause));
+        }
+        Ok(())
+    }
 }
 
 impl CodecBuilder {
     /// The level, within [`Format::levels`].
     pub fn level(mut self, level: i32) -> Self {
         self.setup.level = level;
+        self
+    }
+
+    /// A preset dictionary, which the reader needs too. gzip has none.
+    pub fn dictionary(mut self, dictionary: impl Into<Dictionary>) -> Self {
+        self.setup.dictionary = Some(dictionary.into()).filter(|dictionary| !dictionary.is_empty());
+        self
+    }
+
+    /// Compresses with a window of 2^`bits` bytes: 9 to 15 for the deflate family, 10 to 31 for zstd.
+    pub fn window_bits(mut self, bits: u8) -> Self {
+        self.setup.window_bits = Some(bits);
+        self
+    }
+
+    /// Refuses zstd frames that need a window of more than 2^`bits` bytes, from 10 to 31. The
+    /// default is 27, or 128 MiB.
+    pub fn max_window_bits(mut self, bits: u8) -> Self {
+        self.setup.max_window_bits = bits;
+        self
+    }
+
+    /// Refuses to decompress more than `bytes` into a vector or from one stream. By default there is
+    /// no limit, so set one for data that you do not trust.
+    pub fn max_output(mut self, bytes: u64) -> Self {
+        self.streams.max_output = bytes;
+        self
+    }
+
+    /// The most that one stream may hold in buffers, at least 4 MiB. Less means less parallelism.
+    /// The codecs' own state comes on top. By default it follows the number of threads.
+    pub fn memory_limit(mut self, bytes: usize) -> Self {
+        self.streams.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Makes gzip streams BGZF: small members that can be read in parallel or from the middle.
+    pub fn bgzf(mut self, enabled: bool) -> Self {
+        self.streams.is_bgzf = enabled;
         self
     }
 
@@ -121,11 +204,20 @@ impl CodecBuilder {
 
     /// Checks the settings and makes the codec.
     pub fn build(self) -> Result<Codec> {
-        let Self { mut setup, options, engine } = self;
+        let Self { mut setup, options, streams, engine } = self;
         setup.validate()?;
+        if streams.is_bgzf && setup.format != Format::Gzip {
+            return Err(Error::new(ErrorKind::InvalidSetting, "BGZF is a kind of gzip"));
+        }
+        if streams.memory_limit.is_some_and(|limit| limit < LEAST_MEMORY) {
+            return Err(Error::new(
+                ErrorKind::InvalidSetting,
+                "memory_limit must be at least 4 MiB",
+            ));
+        }
         let engine = engine.map_or_else(Engine::shared, Ok)?;
         setup.stream_threads = engine.threads();
-        Ok(Codec { session: engine.session(setup, options, builtin_drivers)? })
+        Ok(Codec { session: engine.session(setup, options, builtin_drivers)?, streams })
     }
 }
 

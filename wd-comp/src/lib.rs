@@ -20,20 +20,20 @@
 #![forbid(unsafe_code)]
 
 mod block;
-mod chunked;
 mod codec;
-mod decoder;
-mod detect;
-mod framing;
+mod decode;
+mod encode;
+mod gzip_header;
 mod io;
-mod pipe;
+mod summary;
 
 pub use codec::{Codec, CodecBuilder};
-pub use detect::{Detected, detect};
-pub use pipe::Summary;
+pub use decode::{Detected, detect};
+pub use gzip_header::{GzipHeader, Rewound};
+pub use summary::Summary;
 pub use wd_core::{
     Buffer, BufferPool, Error, ErrorKind, Result,
-    comp::{Compression, Format},
+    comp::{Compression, Dictionary, Format},
 };
 pub use wd_sched::{
     Custody, Engine, EngineBuilder, Fallback, Full, Handle, Mode, Policy, Preference, Priority,

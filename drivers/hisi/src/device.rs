@@ -146,6 +146,10 @@ impl Capabilities<Compression> for ZipDevice {
     fn accepts(&self, setup: &Setup, task: Task) -> Option<RangeInclusive<usize>> {
         let format = setup.format;
         let offered = match task {
+            _ if setup.dictionary.is_some() => false,
+            Task::Compress | Task::Chunk if setup.window_bits.is_some_and(|bits| bits < 15) => {
+                false
+            }
             Task::Decompress | Task::Decode => self.dialect.offers(format),
             // The device has no levels. It stands in for those up to the default.
             Task::Compress | Task::Chunk => {

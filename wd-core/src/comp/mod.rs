@@ -2,50 +2,21 @@
 
 mod format;
 mod header;
+mod setup;
 mod verify;
 
 pub use format::{Format, Sequel};
 pub use header::HeaderParser;
+pub use setup::{Dictionary, Setup};
 
 use crate::{
-    Buffer, Error, ErrorKind, Operation, Outcome, Request, Result,
+    Buffer, Operation, Outcome, Request,
     driver::{Call, Compute},
 };
 
 /// The compression operation.
 #[derive(Clone, Copy, Debug)]
 pub struct Compression;
-
-/// What all requests of one codec share.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Setup {
-    /// The format.
-    pub format: Format,
-    /// The level, within [`Format::levels`].
-    pub level: i32,
-    /// Threads that an encoder may use for one stream, where its format cannot be cut in chunks.
-    /// With 0 it works on the calling thread.
-    pub stream_threads: usize,
-}
-
-impl Setup {
-    /// The defaults for `format`.
-    pub fn new(format: Format) -> Self {
-        Self { format, level: format.default_level(), stream_threads: 0 }
-    }
-
-    /// Refuses settings that the format does not have.
-    pub fn validate(&self) -> Result<()> {
-        let (format, level, levels) = (self.format, self.level, self.format.levels());
-        if levels.contains(&level) {
-            return Ok(());
-        }
-        let (low, high) = levels.into_inner();
-        let message = format!("level {level} is outside {format}'s range of {low} to {high}");
-        Err(Error::with_message(ErrorKind::InvalidSetting, message))
-    }
-}
 
 /// What one request asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,8 @@ use std::{collections::VecDeque, io::Write};
 
 use wd_core::comp::Task;
 
-use crate::{Buffer, Channel, Codec, Completion, Request, Result, framing::Framing, io::Sink};
+use super::framing::Framing;
+use crate::{Buffer, Channel, Codec, Completion, Request, Result, io::Sink};
 
 /// Fixed, so that the output does not depend on the number of threads.
 pub(crate) const CHUNK: usize = 512 << 10;

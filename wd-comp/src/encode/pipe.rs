@@ -5,30 +5,14 @@ use std::io::{Read, Write};
 use wd_core::comp::Task;
 use wd_sched::Stream;
 
-use crate::{
-    Buffer, Codec, Error, ErrorKind, Format, Result,
+use super::{
     chunked::{CHUNK, Chunked},
-    decoder::Decoder,
     framing::Framing,
-    io::{Sink, read_full, read_some},
 };
-
-/// Small enough that a decoder's input and output stay in the cache.
-const DECODE_INPUT: usize = 128 << 10;
-const DECODE_OUTPUT: usize = 256 << 10;
-
-/// What a call from a reader to a writer did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Summary {
-    /// Bytes taken from the reader, not counting trailing garbage.
-    pub bytes_in: u64,
-    /// Bytes given to the writer.
-    pub bytes_out: u64,
-    /// Whether bytes that are not gzip followed the last gzip member. Like GNU gzip, wd writes
-    /// everything before them and leaves the rest unread.
-    pub trailing_garbage: bool,
-}
+use crate::{
+    Buffer, Codec, Result, Summary,
+    io::{Sink, read_full},
+};
 
 impl Codec {
     /// Compresses all of `input` into one ordinary member or frame, on all the engine's threads and
@@ -88,43 +72,5 @@ impl Codec {
             }
             fill(&mut chunk)?;
         }
-    }
-
-    /// Decompresses every member or frame of `input`, of any size, in bounded memory.
-    ///
-    /// Output is written as it is decoded, and a checksum comes last: after an error, do not trust
-    /// what was written.
-    pub fn decompress_stream(&self, mut input: impl Read, output: impl Write) -> Result<Summary> {
-        self.require_streams()?;
-        let (mut decoder, mut sink) = (Decoder::new(self), Sink::new(output));
-        let (mut src, mut dst) = (vec![0; DECODE_INPUT], vec![0; DECODE_OUTPUT]);
-        let (mut unread, mut last, mut bytes_in) = (0..0, false, 0);
-        let mut hungry = true;
-        loop {
-            if hungry {
-                src.copy_within(unread.clone(), 0);
-                let read = read_some(&mut input, &mut src[unread.len()..])?;
-                (unread, last) = (0..unread.len() + read, read == 0);
-            }
-            let step = decoder.step(&src[unread.clone()], &mut dst, last)?;
-            unread.start += step.consumed;
-            bytes_in += step.consumed as u64;
-            sink.put(&dst[..step.produced])?;
-            if let Some(end) = step.end {
-                sink.flush()?;
-                let trailing_garbage = end.trailing_garbage;
-                return Ok(Summary { bytes_in, bytes_out: sink.written, trailing_garbage });
-            }
-            let stalled = step.consumed == 0 && step.produced == 0;
-            hungry = !last && (stalled || (unread.is_empty() && step.produced < dst.len()));
-        }
-    }
-
-    fn require_streams(&self) -> Result<()> {
-        if self.format() == Format::Lz4Block {
-            let cause = "a raw LZ4 block cannot be streamed; use the lz4 frame format";
-            return Err(Error::new(ErrorKind::Unsupported, cause));
-        }
-        Ok(())
     }
 }

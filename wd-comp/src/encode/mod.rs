@@ -1,0 +1,5 @@
+//! Writing streams.
+
+mod chunked;
+mod framing;
+mod pipe;
