@@ -216,7 +216,7 @@ impl CodecBuilder {
             ));
         }
         let engine = engine.map_or_else(Engine::shared, Ok)?;
-        setup.stream_threads = engine.threads();
+        (setup.stream_threads, setup.stream_memory) = (engine.threads(), streams.memory_limit);
         Ok(Codec { session: engine.session(setup, options, builtin_drivers)?, streams })
     }
 }

@@ -36,7 +36,7 @@ pub(crate) fn read_full(input: &mut impl Read, buffer: &mut [u8]) -> Result<usiz
 
 /// A writer that counts.
 pub(crate) struct Sink<W> {
-    writer: W,
+    pub(crate) writer: W,
     pub(crate) written: u64,
 }
 

@@ -15,6 +15,7 @@
 //! | keep many buffers in flight | [`Codec::channel`] |
 //! | await a request | [`Codec::submit`] |
 //! | compress a file or pipe on all cores | [`Codec::compress_stream`] |
+//! | write a stream piece by piece | [`Codec::writer`], [`Codec::parallel_writer`], [`Codec::encoder`] |
 //! | read one of any size | [`detect`], [`Codec::decompress_stream`] |
 //! | choose threads, drivers or a policy | [`Engine::builder`], [`CodecBuilder::engine`] |
 #![forbid(unsafe_code)]
@@ -26,9 +27,11 @@ mod encode;
 mod gzip_header;
 mod io;
 mod summary;
+mod vectored;
 
 pub use codec::{Codec, CodecBuilder};
 pub use decode::{Detected, detect};
+pub use encode::{CompressingReader, Encoder, Flush, Writer};
 pub use gzip_header::{GzipHeader, Rewound};
 pub use summary::Summary;
 pub use wd_core::{

@@ -8,7 +8,7 @@ use wd_core::{
     driver::Call,
 };
 
-use crate::{decode, deflate, lz4, zstd};
+use crate::{decode, deflate, lz4, zstd, zstd_encoder};
 
 const NOT_OFFERED: Error =
     Error::new(ErrorKind::Unsupported, "the CPU driver has no such task for this format");
@@ -18,6 +18,7 @@ const NOT_OFFERED: Error =
 struct Codecs {
     deflate: deflate::Blocks,
     zstd: zstd::Blocks,
+    zstd_compressors: zstd_encoder::Compressors,
     lz4: lz4::Blocks,
 }
 
@@ -54,7 +55,7 @@ impl Codecs {
     fn whole(&mut self, call: &mut Call<'_, Compression>) -> Result<usize> {
         let (setup, src, dst) = (call.setup, call.src, &mut *call.dst);
         match (call.task == Task::Compress, setup.format) {
-            (true, Format::Zstd) => self.zstd.compress(setup, src, dst),
+            (true, Format::Zstd) => self.zstd_compressors.compress(setup, src, dst),
             (true, Format::Lz4) => self.lz4.compress_frame(setup, src, dst),
             (true, Format::Lz4Block) => self.lz4.compress_block(setup, src, dst),
             (true, _) => self.deflate.compress(setup, src, dst),
@@ -93,9 +94,12 @@ fn step(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
             })?;
             decoder.step(call.src, call.dst)
         }
-        (task @ (Task::Encode | Task::Finish), Format::Zstd) => {
-            state.get_or_create(|| zstd::Encoder::new(setup))?.step(call.src, call.dst, task)
-        }
+        (task, Format::Zstd) => state
+            .get_or_create(|| zstd_encoder::Encoder::new(setup))?
+            .step(setup, call.src, call.dst, task),
+        (task, format) if format.is_deflate() => state
+            .get_or_create(|| deflate::Encoder::for_stream(setup))?
+            .step(call.src, call.dst, task),
         _ => Err(NOT_OFFERED),
     }
 }

@@ -18,6 +18,7 @@ mod deflate;
 mod join;
 mod lz4;
 mod zstd;
+mod zstd_encoder;
 
 use std::{ops::RangeInclusive, sync::Arc};
 
@@ -48,7 +49,10 @@ impl Capabilities<Compression> for Cpu {
             Task::Compress | Task::Decompress => true,
             Task::Chunk => format.is_deflate() || format == Format::Lz4,
             Task::Decode => format != Format::Lz4Block,
-            Task::Encode | Task::Finish => format == Format::Zstd,
+            Task::Encode | Task::SyncFlush | Task::FullFlush | Task::Finish => {
+                format.is_deflate() || format == Format::Zstd
+            }
+            Task::Spread => format == Format::Zstd,
             _ => false,
         };
         let longest = match (format, task) {

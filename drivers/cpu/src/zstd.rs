@@ -1,42 +1,22 @@
-//! Zstandard on libzstd.
+//! Decompressing Zstandard, on libzstd.
 
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
-    comp::{Compression, Format, Setup, Task},
+    comp::{Compression, Format, Setup},
 };
-use zstd_safe::{
-    CCtx, CParameter, DCtx, ErrorCode, InBuffer, OutBuffer, ResetDirective,
-    zstd_sys::{ZSTD_EndDirective, ZSTD_ErrorCode},
-};
+use zstd_safe::{DCtx, ErrorCode, InBuffer, OutBuffer, zstd_sys::ZSTD_ErrorCode};
 
 use crate::decode::{self, decode_all};
 
-const OUT_OF_MEMORY: Error = Error::new(ErrorKind::Limit, "out of memory");
+pub(crate) const OUT_OF_MEMORY: Error = Error::new(ErrorKind::Limit, "out of memory");
 
 /// One thread's state for whole buffers.
 #[derive(Default)]
 pub(crate) struct Blocks {
-    /// With the level that it is set to.
-    compressor: Option<(CCtx<'static>, i32)>,
     decompressor: Option<DCtx<'static>>,
 }
 
 impl Blocks {
-    #[inline]
-    pub(crate) fn compress(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
-        let (context, level) = match &mut self.compressor {
-            Some(compressor) => compressor,
-            empty => empty.insert((new_compressor(setup)?, setup.level)),
-        };
-        if *level != setup.level {
-            // A call that ran out of room leaves its frame open, and the level locked.
-            context.reset(ResetDirective::SessionOnly).map_err(classify)?;
-            context.set_parameter(CParameter::CompressionLevel(setup.level)).map_err(classify)?;
-            *level = setup.level;
-        }
-        context.compress2(dst, src).map_err(classify)
-    }
-
     #[inline]
     pub(crate) fn decompress(
         &mut self,
@@ -67,40 +47,6 @@ fn diagnose(code: ErrorCode, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Resul
     }
 }
 
-fn new_compressor(setup: &Setup) -> Result<CCtx<'static>> {
-    let mut context = CCtx::try_create().ok_or(OUT_OF_MEMORY)?;
-    context.set_parameter(CParameter::CompressionLevel(setup.level)).map_err(classify)?;
-    context.set_parameter(CParameter::ChecksumFlag(true)).map_err(classify)?;
-    Ok(context)
-}
-
-pub(crate) struct Encoder(CCtx<'static>);
-
-impl Encoder {
-    pub(crate) fn new(setup: &Setup) -> Result<Self> {
-        let mut context = new_compressor(setup)?;
-        let threads = u32::try_from(setup.stream_threads).unwrap_or(u32::MAX);
-        context.set_parameter(CParameter::NbWorkers(threads)).map_err(classify)?;
-        Ok(Self(context))
-    }
-
-    pub(crate) fn step(
-        &mut self,
-        src: &[u8],
-        dst: &mut [u8],
-        task: Task,
-    ) -> Result<Outcome<Compression>> {
-        let directive = match task {
-            Task::Finish => ZSTD_EndDirective::ZSTD_e_end,
-            _ => ZSTD_EndDirective::ZSTD_e_continue,
-        };
-        let (mut input, mut output) = (InBuffer::around(src), OutBuffer::around(dst));
-        let held = self.0.compress_stream2(&mut output, &mut input, directive).map_err(classify)?;
-        let ended = task == Task::Finish && held == 0 && input.pos() == src.len();
-        Ok(Outcome::step(input.pos(), output.pos(), ended))
-    }
-}
-
 pub(crate) struct Decoder(DCtx<'static>);
 
 impl Decoder {
@@ -124,7 +70,7 @@ impl decode::Decoder for Decoder {
 }
 
 #[cold]
-fn classify(code: ErrorCode) -> Error {
+pub(crate) fn classify(code: ErrorCode) -> Error {
     use ZSTD_ErrorCode::*;
     let is = |kind| zstd_safe::is_error_kind(code, kind);
     if is(ZSTD_error_dstSize_tooSmall) {

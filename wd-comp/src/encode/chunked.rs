@@ -1,22 +1,26 @@
-//! Compresses chunks in parallel on a channel, and writes them in order as one stream.
+//! Compresses independent chunks, on a channel or one by one, and writes them in order.
 
 use std::{collections::VecDeque, io::Write};
 
-use wd_core::comp::Task;
+use wd_core::{Outcome, comp::Task};
 
-use super::framing::Framing;
-use crate::{Buffer, Channel, Codec, Completion, Request, Result, io::Sink};
+use super::{Flush, bgzf, framing::Framing, packer::Spread};
+use crate::{Buffer, Channel, Codec, Completion, Compression, Request, Result, io::Sink};
 
-/// Fixed, so that the output does not depend on the number of threads.
-pub(crate) const CHUNK: usize = 512 << 10;
-
-/// A device is fed only between the caller's own chunks, so it needs a few in hand.
-const CHUNKS_PER_DEVICE: usize = 4;
+/// An empty, final deflate block in fixed codes.
+const LAST_BLOCK: [u8; 2] = [0x03, 0x00];
+/// The window of work under way is counted in these.
+const SHARE: usize = 512 << 10;
+/// A device is fed only between the caller's own chunks, so it needs a few shares in hand.
+const SHARES_PER_DEVICE: usize = 4;
 const MOST_DEVICES: usize = 8;
 
-pub(crate) struct Chunked {
-    channel: Channel,
+pub(super) struct Chunked {
+    codec: Codec,
+    /// `None` for a serial stream.
+    channel: Option<Channel>,
     framing: Framing,
+    task: Task,
     /// One place for each chunk from `next_to_write` on.
     finished: VecDeque<Option<Completion>>,
     next_to_write: u64,
@@ -28,67 +32,104 @@ pub(crate) struct Chunked {
 }
 
 impl Chunked {
-    pub(crate) fn new(
-        codec: &Codec,
-        framing: Framing,
-        sink: &mut Sink<impl Write>,
-    ) -> Result<Self> {
+    pub(super) fn new(codec: &Codec, framing: Framing, len: usize, spread: Spread) -> Result<Self> {
+        let (task, room) = match framing {
+            Framing::Bgzf => (Task::Compress, bgzf::ROOM),
+            _ => (Task::Chunk, codec.bound(len)),
+        };
+        let devices = codec.session.hardware_contexts(task, len).min(MOST_DEVICES);
         // One slow chunk must not leave the other threads without work.
-        let devices = codec.session.hardware_contexts(Task::Chunk, CHUNK).min(MOST_DEVICES);
-        let window = 2 * codec.engine().threads() + 2 + CHUNKS_PER_DEVICE * devices;
-        sink.put(framing.header())?;
+        let shares = 2 * codec.engine().threads() + 2 + SHARES_PER_DEVICE * devices;
+        let affordable =
+            codec.streams.memory_limit.map_or(usize::MAX, |limit| limit / (len + room));
+        let window = (shares * (SHARE / len)).min(affordable);
         Ok(Self {
-            channel: codec.channel(window)?,
+            codec: codec.clone(),
+            channel: (spread == Spread::Parallel).then(|| codec.channel(window)).transpose()?,
             framing,
-            finished: VecDeque::with_capacity(window),
+            task,
+            finished: VecDeque::new(),
             next_to_write: 0,
             window,
-            room: codec.bound(CHUNK),
-            spare_inputs: Vec::with_capacity(window),
-            spare_outputs: Vec::with_capacity(window),
+            room,
+            spare_inputs: Vec::new(),
+            spare_outputs: Vec::new(),
         })
     }
 
-    /// Starts on `chunk`, writes what is ready, and returns a buffer for the next chunk.
-    pub(crate) fn push(&mut self, chunk: Buffer, sink: &mut Sink<impl Write>) -> Result<Buffer> {
+    /// Starts on `chunk`, writes what is ready, and returns an empty buffer like it.
+    pub(super) fn push(&mut self, chunk: Buffer, sink: &mut Sink<impl Write>) -> Result<Buffer> {
+        let len = chunk.capacity();
         let room = self.spare_outputs.pop().unwrap_or_else(|| Buffer::with_capacity(self.room));
-        let number = self.next_to_write + self.finished.len() as u64;
-        let request = Request::new(Task::Chunk, chunk, room).tag(number);
-        self.channel.submit(request).expect("the channel is as deep as the window");
-        self.finished.push_back(None);
-        self.drain_to(self.window - 1, sink)?;
-        Ok(self.spare_inputs.pop().unwrap_or_else(|| Buffer::with_capacity(CHUNK)))
+        let mut request = Request::new(self.task, chunk, room)
+            .tag(self.next_to_write + self.finished.len() as u64);
+        if let Some(channel) = &mut self.channel {
+            channel.submit(request).expect("the channel is as deep as the window");
+            self.finished.push_back(None);
+            self.drain_to(self.window - 1, sink)?;
+        } else {
+            let result = self.codec.session.run(&mut request);
+            self.write(request.src, request.dst, result, sink)?;
+        }
+        Ok(self.spare_inputs.pop().unwrap_or_else(|| Buffer::with_capacity(len)))
     }
 
-    pub(crate) fn finish(mut self, sink: &mut Sink<impl Write>) -> Result<()> {
-        self.drain_to(0, sink)?;
-        sink.put(&self.framing.trailer())
+    /// Chunks are independent and end on a byte boundary, so a flush only has to wait for them.
+    pub(super) fn flush(&mut self, flush: Flush, sink: &mut Sink<impl Write>) -> Result<()> {
+        if flush != Flush::None {
+            self.drain_to(0, sink)?;
+        }
+        if flush == Flush::Finish {
+            let is_open_deflate = self.task == Task::Chunk && self.codec.format().is_deflate();
+            sink.put(
+                &[if is_open_deflate { &LAST_BLOCK[..] } else { &[] }, &self.framing.trailer()]
+                    .concat(),
+            )?;
+        }
+        Ok(())
     }
 
     /// Writes all that is ready, and waits until at most `under_way` chunks remain.
     fn drain_to(&mut self, under_way: usize, sink: &mut Sink<impl Write>) -> Result<()> {
-        loop {
+        while let Some(channel) = &mut self.channel {
             let must_wait = self.finished.len() > under_way;
             let file = |done: Completion| {
                 let place = (done.tag - self.next_to_write) as usize;
                 self.finished[place] = Some(done);
             };
             if must_wait {
-                self.channel.wait(self.window, file);
+                channel.wait(self.window, file);
             } else {
-                self.channel.poll(self.window, file);
+                channel.poll(self.window, file);
             }
             while let Some(done) = self.finished.front_mut().and_then(Option::take) {
-                self.framing.append(&done.src, done.result?.detail.checksum);
-                sink.put(&done.dst)?;
                 self.finished.pop_front();
                 self.next_to_write += 1;
-                self.spare_inputs.push(done.src);
-                self.spare_outputs.push(done.dst);
+                self.write(done.src, done.dst, done.result, sink)?;
             }
             if self.finished.len() <= under_way {
-                return Ok(());
+                break;
             }
         }
+        Ok(())
+    }
+
+    fn write(
+        &mut self,
+        mut src: Buffer,
+        dst: Buffer,
+        result: Result<Outcome<Compression>>,
+        sink: &mut Sink<impl Write>,
+    ) -> Result<()> {
+        if let Framing::Bgzf = self.framing {
+            bgzf::put_member(&src, result.map(|_| &*dst), sink)?;
+        } else {
+            self.framing.add_chunk(&src, result?.detail.checksum);
+            sink.put(&dst)?;
+        }
+        src.set_len(0);
+        self.spare_inputs.push(src);
+        self.spare_outputs.push(dst);
+        Ok(())
     }
 }

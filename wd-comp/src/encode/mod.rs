@@ -1,5 +1,24 @@
 //! Writing streams.
 
+mod adapters;
+mod bgzf;
 mod chunked;
 mod framing;
-mod pipe;
+mod packer;
+mod stepped;
+
+pub use adapters::{CompressingReader, Encoder, Writer};
+
+/// How much of what it has been given a stream must have written out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Flush {
+    /// As much as suits it.
+    None,
+    /// All, so that a reader can decode everything so far.
+    Sync,
+    /// All, and nothing later refers to anything earlier. In zstd this starts a new frame.
+    Full,
+    /// All, and the stream's end.
+    Finish,
+}

@@ -7,3 +7,4 @@ mod hardware;
 mod other_tools;
 mod streams;
 mod verification;
+mod writing;

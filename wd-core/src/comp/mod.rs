@@ -27,16 +27,23 @@ pub enum Task {
     /// Decompress all input: every member or frame, by the rules of [`Format::sequel`].
     Decompress,
     /// Compress all input into a piece of a longer stream: no header, no trailer, no reference to
-    /// other pieces. Deflate data ends with an empty, non-final stored block and reports
+    /// other pieces. Deflate data uses no dictionary, ends with an empty, non-final stored block and reports
     /// [`Detail::checksum`]. LZ4 data is frame blocks of at most [`LZ4_CHUNK_BLOCK`] input bytes.
     Chunk,
     /// One step of decoding a stream. It stops at the end of a member or frame and reports
     /// [`Detail::ended`]; the next step begins a new one.
     Decode,
-    /// One step of encoding a stream. The encoder may hold output back.
+    /// One step of encoding a stream. The encoder may hold output back. In a stream, deflate data
+    /// has no header and no trailer.
     Encode,
-    /// A last step of encoding a stream. Repeat it until it reports [`Detail::ended`].
+    /// Like `Encode`, with all output given. Repeat it until it reports [`Detail::ended`].
+    SyncFlush,
+    /// Like `SyncFlush`, and nothing later refers to anything earlier.
+    FullFlush,
+    /// Like `SyncFlush`, with the stream's end.
     Finish,
+    /// A first step, with no input, that lets the encoder use [`Setup::stream_threads`].
+    Spread,
 }
 
 /// The most input that one LZ4 block of a [`Task::Chunk`] may hold.
@@ -57,8 +64,17 @@ impl Operation for Compression {
     type Task = Task;
     type Detail = Detail;
 
-    const KINDS: &'static [Task] =
-        &[Task::Compress, Task::Decompress, Task::Chunk, Task::Decode, Task::Encode, Task::Finish];
+    const KINDS: &'static [Task] = &[
+        Task::Compress,
+        Task::Decompress,
+        Task::Chunk,
+        Task::Decode,
+        Task::Encode,
+        Task::SyncFlush,
+        Task::FullFlush,
+        Task::Finish,
+        Task::Spread,
+    ];
     const LANES: &'static [&'static str] = &["compress", "decompress"];
 
     #[inline]
@@ -73,7 +89,10 @@ impl Operation for Compression {
 
     #[inline]
     fn may_leave_input(task: Task) -> bool {
-        matches!(task, Task::Decode | Task::Encode | Task::Finish)
+        matches!(
+            task,
+            Task::Decode | Task::Encode | Task::SyncFlush | Task::FullFlush | Task::Finish
+        )
     }
 
     fn verify(

@@ -16,6 +16,8 @@ pub struct Setup {
     /// Threads that an encoder may use for one stream, where its format cannot be cut in chunks.
     /// With 0 it works on the calling thread.
     pub stream_threads: usize,
+    /// The most memory that such threads' buffers may take.
+    pub stream_memory: Option<usize>,
     /// A preset dictionary, for both directions.
     pub dictionary: Option<Dictionary>,
     /// The base-2 logarithm of the window that an encoder may use, or `None` for its own choice.
@@ -63,10 +65,17 @@ impl Setup {
             format,
             level,
             stream_threads: 0,
+            stream_memory: None,
             dictionary: None,
             window_bits: None,
             max_window_bits: 27,
         }
+    }
+
+    /// Whether it has neither a dictionary nor a window of its own.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.dictionary.is_none() && self.window_bits.is_none()
     }
 
     /// Refuses settings that the format does not have.

@@ -38,7 +38,8 @@ pub(crate) const INHERITED: Error =
 
 /// A bounded set of requests in flight. Completions come in any order.
 ///
-/// Dropping it discards its completions, and waits until no device has its buffers.
+/// Dropping it discards its completions, and waits until no device has its buffers. If it has a
+/// [descriptor](Self::descriptor), the poller thread does that waiting.
 #[derive(Debug)]
 pub struct Channel<O: Operation> {
     submitter: Submitter<O>,

@@ -4,7 +4,7 @@
 use std::{
     os::fd::BorrowedFd,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     thread,
 };
 
@@ -38,6 +38,13 @@ impl<O: Operation> Adapter<O> {
         let (waiting, finished) = (ArrayQueue::new(DEPTH), ArrayQueue::new(DEPTH));
         let shelves = Arc::new(Shelves { compute, waiting, finished, bell: Bell::default() });
         Self { crew: workers.serve(shelves.clone()), shelves, outstanding: 0 }
+    }
+
+    fn retire(&mut self, jobs: usize) {
+        if jobs > 0 {
+            self.outstanding -= jobs;
+            self.crew.outstanding.fetch_sub(jobs, Relaxed);
+        }
     }
 
     pub(crate) fn stock(&self) -> Arc<dyn Stock> {
@@ -84,29 +91,31 @@ unsafe impl<O: Operation> Queue<O> for Adapter<O> {
             assert!(pushed.is_ok(), "no more jobs are submitted than the queue holds");
         }
         self.outstanding += jobs.len();
-        self.crew.announce(self.outstanding);
+        // Workers that are busy with another queue's jobs must not count as free for these.
+        self.crew.announce(self.crew.outstanding.fetch_add(jobs.len(), Relaxed) + jobs.len());
         Ok(())
     }
 
     fn reap(&mut self, done: &mut [Done<O>]) -> Result<usize> {
         let finished = std::iter::from_fn(|| self.shelves.finished.pop());
         let count = done.iter_mut().zip(finished).map(|(place, job)| *place = job).count();
-        self.outstanding -= count;
+        self.retire(count);
         Ok(count)
     }
 
     fn withdraw(&mut self, tag: u64) -> bool {
         // Only we push, so one lap leaves the others in order, less what workers took meanwhile.
-        let (waiting, before) = (&self.shelves.waiting, self.outstanding);
+        let (waiting, mut is_found) = (&self.shelves.waiting, false);
         for job in std::iter::from_fn(|| waiting.pop()).take(waiting.len()) {
             if job.tag == tag {
-                self.outstanding -= 1;
+                is_found = true;
             } else {
                 assert!(waiting.push(job).is_ok(), "a job fits where it came from");
             }
         }
-        self.crew.announce(waiting.len());
-        self.outstanding < before
+        self.retire(is_found.into());
+        self.crew.announce(self.crew.outstanding.load(Relaxed));
+        is_found
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
@@ -116,7 +125,7 @@ unsafe impl<O: Operation> Queue<O> for Adapter<O> {
     fn quiesce(&mut self) -> bool {
         while self.outstanding > 0 {
             if self.shelves.waiting.pop().is_some() || self.shelves.finished.pop().is_some() {
-                self.outstanding -= 1;
+                self.retire(1);
             } else {
                 thread::sleep(NAP);
             }

@@ -41,6 +41,8 @@ pub(crate) struct Crew {
     handles: Mutex<Vec<JoinHandle<()>>>,
     help: CachePadded<Help>,
     closing: AtomicBool,
+    /// The jobs of all its queues that have not been reaped.
+    pub(super) outstanding: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -65,6 +67,7 @@ impl Workers {
                 handles: Mutex::default(),
                 help: CachePadded::default(),
                 closing: AtomicBool::new(false),
+                outstanding: AtomicUsize::new(0),
             }),
             Birthplace::here(),
         )

@@ -1,15 +1,17 @@
 //! Deflate, zlib and gzip: whole buffers on libdeflate, streams on zlib-rs.
 
 mod decoder;
+mod encoder;
 mod inflater;
 mod noise;
 
 pub(crate) use decoder::Decoder;
+pub(crate) use encoder::Encoder;
 use inflater::Inflater;
 use libdeflater::{CompressionLvl, Compressor};
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
-    comp::{Compression, Format, Setup},
+    comp::{Compression, Format, Setup, Task},
 };
 
 use crate::{
@@ -21,12 +23,18 @@ const LEVELS: usize = 13;
 /// Above this level every byte counts, so nothing is taken for noise.
 const LAST_HASTY_LEVEL: i32 = 6;
 
+#[inline]
+fn has_small_window(setup: &Setup) -> bool {
+    setup.window_bits.is_some_and(|bits| bits < 15)
+}
+
 /// One thread's state for whole buffers.
 #[derive(Default)]
 pub(crate) struct Blocks {
     compressors: [Option<Compressor>; LEVELS],
     inflater: Option<Inflater>,
     joiner: Option<Box<Joiner>>,
+    encoder: Option<Encoder>,
 }
 
 impl Blocks {
@@ -42,6 +50,9 @@ impl Blocks {
 
     #[inline]
     pub(crate) fn compress(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
+        if setup.dictionary.is_some() || has_small_window(setup) {
+            return self.compress_with_zlib(setup, src, dst);
+        }
         let compressor = self.compressor(setup.level)?;
         match setup.format {
             Format::Gzip => compressor.gzip_compress(src, dst),
@@ -49,6 +60,13 @@ impl Blocks {
             _ => compressor.deflate_compress(src, dst),
         }
         .map_err(|_| Error::output_full())
+    }
+
+    #[inline(never)]
+    fn compress_with_zlib(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
+        let encoder = Encoder::reuse(&mut self.encoder, setup, setup.format);
+        encoder.prime(setup)?;
+        encoder.run_whole(Task::Finish, src, dst)
     }
 
     pub(crate) fn compress_chunk(
@@ -63,7 +81,13 @@ impl Blocks {
             _ => 0,
         };
         let mut written = 0;
-        if src.is_empty() || !(1..=LAST_HASTY_LEVEL).contains(&setup.level) {
+        if has_small_window(setup) {
+            written = Encoder::reuse(&mut self.encoder, setup, Format::Deflate).run_whole(
+                Task::SyncFlush,
+                src,
+                dst,
+            )?;
+        } else if src.is_empty() || !(1..=LAST_HASTY_LEVEL).contains(&setup.level) {
             written = self.compress_open_ended(setup.level, src, dst)?;
         } else {
             for (run, is_noise) in noise::Runs::of(src) {

@@ -7,7 +7,10 @@ use std::{
 };
 
 use lz4_sys as sys;
-use wd_core::{Error, ErrorKind, Outcome, Result, comp::Compression};
+use wd_core::{
+    Error, ErrorKind, Outcome, Result,
+    comp::{Compression, Setup},
+};
 
 use crate::decode::Decoder;
 
@@ -37,7 +40,11 @@ pub(super) struct Compressor {
 impl Compressor {
     /// Returns `None` if the block does not fit `dst`.
     #[inline(always)]
-    pub(super) fn compress(&mut self, level: i32, src: &[u8], dst: &mut [u8]) -> Option<usize> {
+    pub(super) fn compress(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Option<usize> {
+        let level = setup.level;
+        if let Some(dictionary) = &setup.dictionary {
+            return super::primed::compress(&mut self.high, level, dictionary, src, dst);
+        }
         let (src_len, dst_len) = (c_int::try_from(src.len()).ok()?, room(dst));
         let (src, dst) = (src.as_ptr().cast(), dst.as_mut_ptr().cast());
         let written = if level < 2 {

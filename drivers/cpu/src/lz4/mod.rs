@@ -2,6 +2,7 @@
 
 mod ffi;
 mod measure;
+mod primed;
 
 pub(crate) use ffi::FrameDecoder;
 use wd_core::{
@@ -37,7 +38,7 @@ impl Blocks {
         src: &[u8],
         dst: &mut [u8],
     ) -> Result<usize> {
-        self.compressor.compress(setup.level, src, dst).ok_or(Error::output_full())
+        self.compressor.compress(setup, src, dst).ok_or(Error::output_full())
     }
 
     /// Writes `src` as the blocks of a frame.
@@ -53,7 +54,7 @@ impl Blocks {
             let (size_word, room) =
                 dst[written..].split_first_chunk_mut().ok_or(Error::output_full())?;
             let worthwhile = room.len().min(block.len() - 1);
-            let size = match self.compressor.compress(setup.level, block, &mut room[..worthwhile]) {
+            let size = match self.compressor.compress(setup, block, &mut room[..worthwhile]) {
                 Some(len) => len as u32,
                 None => {
                     room.get_mut(..block.len()).ok_or(Error::output_full())?.copy_from_slice(block);

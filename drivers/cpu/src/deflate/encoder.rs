@@ -1,0 +1,107 @@
+//! Deflate on zlib-rs, for what libdeflate lacks: streams, dictionaries and small windows.
+
+use wd_core::{
+    Error, ErrorKind, Outcome, Result,
+    comp::{Compression, Format, Setup, Task},
+};
+use zlib_rs::{Deflate, DeflateFlush, Status};
+
+/// zlib's convention: adding this to the window bits selects the gzip wrapper.
+const GZIP_WRAPPER: u8 = 16;
+
+const FAILED: Error =
+    Error::new(ErrorKind::InvalidSetting, "the deflate stream is in no state for this");
+
+pub(crate) struct Encoder {
+    deflate: Deflate,
+    /// The level, window and wrapper that it was made for.
+    shape: (i32, u8, Format),
+}
+
+impl Encoder {
+    /// Writes `wrapper`'s header and trailer.
+    fn new(shape @ (level, window_bits, wrapper): (i32, u8, Format)) -> Self {
+        // Level 1 of zlib-rs has only fixed codes, and is a quarter larger than libdeflate's.
+        let level = if level == 1 { 2 } else { level.clamp(0, 9) };
+        let deflate = match wrapper {
+            Format::Gzip => Deflate::new(level, true, window_bits + GZIP_WRAPPER),
+            _ => Deflate::new(level, wrapper == Format::Zlib, window_bits),
+        };
+        Self { deflate, shape }
+    }
+
+    fn shape(setup: &Setup, wrapper: Format) -> (i32, u8, Format) {
+        (setup.level, setup.window_bits.unwrap_or(15).clamp(9, 15), wrapper)
+    }
+
+    /// An encoder for the steps of a stream.
+    pub(crate) fn for_stream(setup: &Setup) -> Result<Self> {
+        let mut encoder = Self::new(Self::shape(setup, Format::Deflate));
+        encoder.prime(setup)?;
+        Ok(encoder)
+    }
+
+    /// A fresh encoder, which is the `cached` one if that has the right shape.
+    pub(super) fn reuse<'a>(
+        cached: &'a mut Option<Self>,
+        setup: &Setup,
+        wrapper: Format,
+    ) -> &'a mut Self {
+        let shape = Self::shape(setup, wrapper);
+        cached.take_if(|encoder| encoder.shape != shape);
+        let encoder = cached.get_or_insert_with(|| Self::new(shape));
+        encoder.deflate.reset();
+        encoder
+    }
+
+    pub(super) fn prime(&mut self, setup: &Setup) -> Result<()> {
+        let primed =
+            setup.dictionary.as_ref().map(|dictionary| self.deflate.set_dictionary(dictionary));
+        primed.transpose().map(drop).map_err(|_| FAILED)
+    }
+
+    /// Runs `task`, a flush, on all of `src`.
+    pub(super) fn run_whole(&mut self, task: Task, src: &[u8], dst: &mut [u8]) -> Result<usize> {
+        let (mut read, mut written) = (0, 0);
+        loop {
+            let step = self.step(&src[read..], &mut dst[written..], task)?;
+            (read, written) = (read + step.consumed, written + step.produced);
+            if step.detail.ended {
+                return Ok(written);
+            }
+            if written == dst.len() {
+                return Err(Error::output_full());
+            }
+        }
+    }
+
+    pub(crate) fn step(
+        &mut self,
+        src: &[u8],
+        dst: &mut [u8],
+        task: Task,
+    ) -> Result<Outcome<Compression>> {
+        // zlib-rs counts in 32 bits, and must not flush before the input's true end.
+        let (whole_len, src) = (src.len(), &src[..src.len().min(u32::MAX as usize)]);
+        let flush = match task {
+            _ if src.len() < whole_len => DeflateFlush::NoFlush,
+            Task::SyncFlush => DeflateFlush::SyncFlush,
+            Task::FullFlush => DeflateFlush::FullFlush,
+            Task::Finish => DeflateFlush::Finish,
+            _ => DeflateFlush::NoFlush,
+        };
+        if dst.is_empty() {
+            return Ok(Outcome::step(0, 0, false));
+        }
+        let (read, written) = (self.deflate.total_in(), self.deflate.total_out());
+        let status = self.deflate.compress(src, dst, flush).map_err(|_| FAILED)?;
+        let consumed = (self.deflate.total_in() - read) as usize;
+        let produced = (self.deflate.total_out() - written) as usize;
+        let ended = match flush {
+            DeflateFlush::NoFlush => false,
+            DeflateFlush::Finish => status == Status::StreamEnd,
+            _ => consumed == src.len() && produced < dst.len().min(u32::MAX as usize),
+        };
+        Ok(Outcome::step(consumed, produced, ended))
+    }
+}

@@ -1,0 +1,131 @@
+//! Compressing to Zstandard, on libzstd.
+
+use wd_core::{
+    Outcome, Result,
+    comp::{Compression, Dictionary, Setup, Task},
+};
+use zstd_safe::{
+    CCtx, CParameter, InBuffer, OutBuffer, ResetDirective, zstd_sys::ZSTD_EndDirective,
+};
+
+use crate::zstd::{OUT_OF_MEMORY, classify};
+
+/// The input per thread and turn, up to [`LAST_SHORT_LEVEL`]. libzstd would take twice as much.
+const JOB: usize = 4 << 20;
+/// Higher levels have longer windows, which short jobs would waste.
+const LAST_SHORT_LEVEL: i32 = 8;
+/// Beyond one per thread, libzstd keeps input and room for this many jobs.
+const SPARE_JOBS: usize = 3;
+
+/// One thread's state for whole buffers.
+#[derive(Default)]
+pub(crate) struct Compressors {
+    /// With the level that it is set to.
+    plain: Option<(CCtx<'static>, i32)>,
+    /// With its level, window and dictionary, which is digested once.
+    special: Option<(CCtx<'static>, i32, Option<u8>, Option<Dictionary>)>,
+}
+
+impl Compressors {
+    #[inline]
+    pub(crate) fn compress(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
+        match &mut self.plain {
+            Some((context, level)) if *level == setup.level && setup.is_plain() => {
+                context.compress2(dst, src)
+            }
+            _ => self.prepare(setup)?.compress2(dst, src),
+        }
+        .map_err(classify)
+    }
+
+    #[inline(never)]
+    fn prepare(&mut self, setup: &Setup) -> Result<&mut CCtx<'static>> {
+        if !setup.is_plain() {
+            let is_same = |a: &Dictionary, b: &Dictionary| a.is_same(b);
+            self.special.take_if(|(_, level, window, dictionary)| {
+                let both = dictionary.as_ref().zip(setup.dictionary.as_ref());
+                let keeps_dictionary = both
+                    .map_or(dictionary.is_none() && setup.dictionary.is_none(), |(a, b)| {
+                        is_same(a, b)
+                    });
+                (*level, *window, keeps_dictionary) != (setup.level, setup.window_bits, true)
+            });
+            return Ok(match &mut self.special {
+                Some((context, ..)) => context,
+                none => {
+                    &mut none
+                        .insert((
+                            new_context(setup)?,
+                            setup.level,
+                            setup.window_bits,
+                            setup.dictionary.clone(),
+                        ))
+                        .0
+                }
+            });
+        }
+        let (context, level) = match &mut self.plain {
+            Some(plain) => plain,
+            none => none.insert((new_context(setup)?, setup.level)),
+        };
+        // A call that ran out of room leaves its frame open, and the level locked.
+        context.reset(ResetDirective::SessionOnly).map_err(classify)?;
+        context.set_parameter(CParameter::CompressionLevel(setup.level)).map_err(classify)?;
+        *level = setup.level;
+        Ok(context)
+    }
+}
+
+fn new_context(setup: &Setup) -> Result<CCtx<'static>> {
+    let mut context = CCtx::try_create().ok_or(OUT_OF_MEMORY)?;
+    let window = setup.window_bits.map(|bits| CParameter::WindowLog(bits.into()));
+    for parameter in [CParameter::CompressionLevel(setup.level), CParameter::ChecksumFlag(true)]
+        .into_iter()
+        .chain(window)
+    {
+        context.set_parameter(parameter).map_err(classify)?;
+    }
+    if let Some(dictionary) = &setup.dictionary {
+        context.load_dictionary(dictionary).map_err(classify)?;
+    }
+    Ok(context)
+}
+
+pub(crate) struct Encoder(CCtx<'static>);
+
+impl Encoder {
+    pub(crate) fn new(setup: &Setup) -> Result<Self> {
+        new_context(setup).map(Self)
+    }
+
+    pub(crate) fn step(
+        &mut self,
+        setup: &Setup,
+        src: &[u8],
+        dst: &mut [u8],
+        task: Task,
+    ) -> Result<Outcome<Compression>> {
+        let directive = match task {
+            Task::Spread => return self.spread(setup).map(|()| Outcome::step(0, 0, false)),
+            Task::SyncFlush => ZSTD_EndDirective::ZSTD_e_flush,
+            Task::FullFlush | Task::Finish => ZSTD_EndDirective::ZSTD_e_end,
+            _ => ZSTD_EndDirective::ZSTD_e_continue,
+        };
+        let (mut input, mut output) = (InBuffer::around(src), OutBuffer::around(dst));
+        let held = self.0.compress_stream2(&mut output, &mut input, directive).map_err(classify)?;
+        let ended = task != Task::Encode && held == 0 && input.pos() == src.len();
+        Ok(Outcome::step(input.pos(), output.pos(), ended))
+    }
+
+    fn spread(&mut self, setup: &Setup) -> Result<()> {
+        let affordable =
+            setup.stream_memory.map(|limit| (limit / (2 * JOB)).saturating_sub(SPARE_JOBS));
+        let threads = setup.stream_threads.min(affordable.unwrap_or(usize::MAX));
+        self.0.set_parameter(CParameter::NbWorkers(threads as u32)).map_err(classify)?;
+        if affordable.is_some() || (setup.level <= LAST_SHORT_LEVEL && setup.window_bits.is_none())
+        {
+            self.0.set_parameter(CParameter::JobSize(JOB as u32)).map_err(classify)?;
+        }
+        Ok(())
+    }
+}

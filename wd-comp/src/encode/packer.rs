@@ -1,0 +1,166 @@
+//! Gathers a stream's input into pieces, and picks the way to compress them.
+
+use std::{io::Write, mem};
+
+use wd_core::comp::{HeaderParser, Task};
+
+use super::{Flush, bgzf, chunked::Chunked, framing::Framing, stepped::Stepped};
+use crate::{Buffer, Codec, Error, ErrorKind, Format, Preference, Result, io::Sink};
+
+/// Fixed, so that the output does not depend on the number of threads.
+const CHUNK: usize = 512 << 10;
+/// A stream with one encoder gains nothing from longer pieces.
+const STEP: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Spread {
+    Serial,
+    Parallel,
+}
+
+pub(super) struct Packer {
+    codec: Codec,
+    spread: Spread,
+    piece: Buffer,
+    state: State,
+    pub(super) bytes_in: u64,
+}
+
+enum State {
+    /// Nothing has been written. If all input fits one piece, it takes a single call.
+    Fresh,
+    Chunked(Box<Chunked>),
+    Stepped(Box<Stepped>),
+    /// Every further call gives this.
+    Closed(Error),
+}
+
+impl Packer {
+    pub(super) fn new(codec: &Codec, spread: Spread) -> Result<Self> {
+        codec.require_streams()?;
+        let len = match spread {
+            _ if codec.streams.is_bgzf => bgzf::BLOCK,
+            Spread::Serial if !is_chunked(codec, spread) => STEP,
+            _ => CHUNK,
+        };
+        Ok(Self {
+            codec: codec.clone(),
+            spread,
+            piece: Buffer::with_capacity(len),
+            state: State::Fresh,
+            bytes_in: 0,
+        })
+    }
+
+    /// Where the next input goes. It is never empty.
+    pub(super) fn room(&mut self) -> &mut [u8] {
+        let len = self.piece.len();
+        &mut self.piece.room_mut()[len..]
+    }
+
+    /// Takes the first `len` bytes of the room as input.
+    pub(super) fn commit(&mut self, len: usize, sink: &mut Sink<impl Write>) -> Result<()> {
+        self.guarded(|this| {
+            this.piece.set_len(this.piece.len() + len);
+            this.bytes_in += len as u64;
+            if this.piece.len() == this.piece.capacity() {
+                this.send(Flush::None, sink)
+            } else {
+                Ok(())
+            }
+        })
+    }
+
+    pub(super) fn write(&mut self, mut input: &[u8], sink: &mut Sink<impl Write>) -> Result<()> {
+        self.guarded(|_| Ok(()))?;
+        while !input.is_empty() {
+            let room = self.room();
+            let (now, later) = input.split_at(input.len().min(room.len()));
+            room[..now.len()].copy_from_slice(now);
+            self.commit(now.len(), sink)?;
+            input = later;
+        }
+        Ok(())
+    }
+
+    pub(super) fn flush(&mut self, flush: Flush, sink: &mut Sink<impl Write>) -> Result<()> {
+        self.guarded(|this| {
+            match (flush, &this.state) {
+                (Flush::None, _) => return Ok(()),
+                (Flush::Finish, State::Fresh) if !this.codec.streams.is_bgzf => {
+                    this.send_whole(sink)?
+                }
+                _ => this.send(flush, sink)?,
+            }
+            if flush == Flush::Finish {
+                this.state =
+                    State::Closed(Error::new(ErrorKind::InvalidSetting, "the stream is finished"));
+            }
+            sink.flush()
+        })
+    }
+
+    /// After a failure some output may be missing, so the stream must never look complete.
+    fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if let State::Closed(error) = &self.state {
+            return Err(error.clone());
+        }
+        work(self).inspect_err(|error| {
+            self.state = State::Closed(error.clone());
+            self.piece = Buffer::with_capacity(1);
+        })
+    }
+
+    fn send_whole(&self, sink: &mut Sink<impl Write>) -> Result<()> {
+        let packed = self.codec.compress(&self.piece)?;
+        match &self.codec.streams.header {
+            Some(header) => sink
+                .put(&[header, &packed[HeaderParser::measure(Format::Gzip, &packed)?..]].concat()),
+            None => sink.put(&packed),
+        }
+    }
+
+    fn send(&mut self, flush: Flush, sink: &mut Sink<impl Write>) -> Result<()> {
+        let (codec, len) = (&self.codec, self.piece.capacity());
+        match &mut self.state {
+            State::Chunked(chunks) => {
+                if !self.piece.is_empty() {
+                    self.piece = chunks.push(mem::take(&mut self.piece), sink)?;
+                }
+                chunks.flush(flush, sink)
+            }
+            State::Stepped(stepped) => {
+                stepped.push(&self.piece, flush, sink)?;
+                self.piece.set_len(0);
+                Ok(())
+            }
+            State::Closed(error) => Err(error.clone()),
+            State::Fresh => {
+                let framing = Framing::begin(codec, sink)?;
+                self.state = match is_chunked(codec, self.spread) {
+                    true => {
+                        State::Chunked(Box::new(Chunked::new(codec, framing, len, self.spread)?))
+                    }
+                    false => State::Stepped(Box::new(Stepped::new(codec, framing, self.spread)?)),
+                };
+                self.send(flush, sink)
+            }
+        }
+    }
+}
+
+/// Chunks need no state on a device, so the scheduler can run one again elsewhere. That is how a
+/// stream survives the loss of its device.
+fn is_chunked(codec: &Codec, spread: Spread) -> bool {
+    let preference = codec.session.options().preference;
+    let wants_hardware =
+        matches!(preference, Preference::PreferHardware | Preference::RequireHardware)
+            && codec.session.hardware_contexts(Task::Chunk, CHUNK) > 0;
+    match codec.format() {
+        // A zstd block depends on those before it, so one frame needs one encoder. Several frames
+        // would be simpler, but some readers stop after the first.
+        Format::Zstd => false,
+        Format::Lz4 => true,
+        _ => spread == Spread::Parallel || codec.streams.is_bgzf || wants_hardware,
+    }
+}
