@@ -26,6 +26,9 @@ pub enum ErrorKind {
     /// The stream needs a dictionary that was not given.
     #[error("dictionary needed")]
     DictionaryNeeded,
+    /// The stream names another dictionary than the one that was given.
+    #[error("wrong dictionary")]
+    WrongDictionary,
     /// The output does not fit the buffer. The same request succeeds with more room.
     #[error("output buffer too small")]
     OutputFull,
@@ -41,6 +44,10 @@ pub enum ErrorKind {
     /// A device is absent, busy or broken. This says nothing about the data.
     #[error("device unavailable")]
     Unavailable,
+    /// A stream's device failed, and the stream could not be carried on elsewhere. The data may be
+    /// sound: start again from its beginning.
+    #[error("stream lost")]
+    StreamLost,
     /// The request was cancelled.
     #[error("cancelled")]
     Cancelled,
@@ -137,7 +144,9 @@ impl From<Error> for io::Error {
         let kind = match (error.io_error(), error.kind) {
             (Some(source), _) => source.kind(),
             (_, Truncated) => io::ErrorKind::UnexpectedEof,
-            (_, Corrupt | Checksum | TrailingData | DictionaryNeeded) => io::ErrorKind::InvalidData,
+            (_, Corrupt | Checksum | TrailingData | DictionaryNeeded | WrongDictionary) => {
+                io::ErrorKind::InvalidData
+            }
             (_, InvalidSetting) => io::ErrorKind::InvalidInput,
             (_, TimedOut) => io::ErrorKind::TimedOut,
             (_, Unsupported) => io::ErrorKind::Unsupported,

@@ -17,9 +17,10 @@ const NOT_OFFERED: Error =
 #[derive(Default)]
 struct Codecs {
     deflate: deflate::Blocks,
-    zstd: zstd::Blocks,
     zstd_compressors: zstd_encoder::Compressors,
     lz4: lz4::Blocks,
+    unzstd: zstd::Decompressor,
+    unlz4: lz4::Decompressor,
 }
 
 thread_local! {
@@ -59,9 +60,9 @@ impl Codecs {
             (true, Format::Lz4) => self.lz4.compress_frame(setup, src, dst),
             (true, Format::Lz4Block) => self.lz4.compress_block(setup, src, dst),
             (true, _) => self.deflate.compress(setup, src, dst),
-            (false, Format::Zstd) => self.zstd.decompress(setup, src, dst),
-            (false, Format::Lz4) => self.lz4.decompress_frames(src, dst),
-            (false, Format::Lz4Block) => lz4::decompress_block(src, dst),
+            (false, Format::Zstd) => self.unzstd.run(setup, src, dst),
+            (false, Format::Lz4) => self.unlz4.run(setup, src, dst),
+            (false, Format::Lz4Block) => lz4::decompress_block(setup, src, dst),
             (false, _) => self.deflate.decompress(setup, src, dst),
         }
     }
@@ -87,7 +88,7 @@ fn step(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
             let decoder = state.get_or_create(|| -> Result<Box<dyn decode::Decoder>> {
                 Ok(match setup.format {
                     Format::Zstd => Box::new(zstd::Decoder::new(setup)?),
-                    Format::Lz4 => Box::new(lz4::FrameDecoder::new()?),
+                    Format::Lz4 => Box::new(lz4::Decoder::new(setup)?),
                     format if format.is_deflate() => Box::new(deflate::Decoder::new(setup)),
                     _ => return Err(NOT_OFFERED),
                 })

@@ -1,9 +1,50 @@
 //! What the streaming decoders have in common.
 
 use wd_core::{
-    Error, Outcome, Result,
+    Error, ErrorKind, Outcome, Result,
     comp::{Compression, Format},
 };
+
+pub(crate) const WRONG_CHECKSUM: Error =
+    Error::new(ErrorKind::Checksum, "the data does not match its stored checksum");
+pub(crate) const WRONG_LENGTH: Error =
+    Error::new(ErrorKind::Checksum, "the data does not match its stored length");
+
+/// The error for a stream that names a dictionary which we do not have.
+pub(crate) fn dictionary_error(has_another: bool) -> Error {
+    if has_another {
+        Error::new(ErrorKind::WrongDictionary, "the stream was written with another dictionary")
+    } else {
+        Error::new(ErrorKind::DictionaryNeeded, "the stream was written with a preset dictionary")
+    }
+}
+
+/// A field of `N` bytes that may arrive in pieces.
+#[derive(Clone, Copy)]
+pub(crate) struct Held<const N: usize> {
+    bytes: [u8; N],
+    len: usize,
+}
+
+impl<const N: usize> Default for Held<N> {
+    fn default() -> Self {
+        Self { bytes: [0; N], len: 0 }
+    }
+}
+
+impl<const N: usize> Held<N> {
+    /// Takes what it lacks from `src`, and returns the field once it is whole.
+    pub(crate) fn fill(&mut self, src: &mut &[u8]) -> Option<[u8; N]> {
+        let (taken, rest) = src.split_at(src.len().min(N - self.len));
+        self.bytes[self.len..][..taken.len()].copy_from_slice(taken);
+        (self.len, *src) = (self.len + taken.len(), rest);
+        (self.len == N).then_some(self.bytes)
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+}
 
 pub(crate) trait Decoder: Send {
     /// Decodes what it can. After the end of a member it is ready for the next.
@@ -45,6 +86,7 @@ fn decode_rest(
         step = decoder.step(src, if full { &mut probe } else { &mut dst[written..] })?;
         match (step.consumed, step.produced) {
             (_, 1..) if full => return Err(Error::output_full()),
+            (0, 0) if step.detail.may_end => return Ok(written),
             (0, 0) if !step.detail.ended => return Err(Error::truncated()),
             _ => {}
         }

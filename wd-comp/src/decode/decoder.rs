@@ -3,7 +3,7 @@
 use wd_core::comp::{Sequel, Task};
 use wd_sched::Stream;
 
-use crate::{Codec, Error, Format, Result};
+use crate::{Codec, Error, ErrorKind, Format, Result};
 
 /// Between members, this much input tells what comes next.
 const LOOKAHEAD: usize = 4;
@@ -12,6 +12,7 @@ pub(crate) struct Decoder {
     codec: Codec,
     stream: Stream,
     place: Place,
+    bytes_out: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -36,10 +37,15 @@ pub(crate) struct End {
 
 impl Decoder {
     pub(crate) fn new(codec: &Codec) -> Self {
-        Self { codec: codec.clone(), stream: Stream::default(), place: Place::InMember }
+        Self {
+            codec: codec.clone(),
+            stream: Stream::default(),
+            place: Place::InMember,
+            bytes_out: 0,
+        }
     }
 
-    /// `last` says that no input follows `src`. `dst` must not be empty.
+    /// `last` says that no input follows `src`. `dst` may be empty only at the output limit.
     pub(crate) fn step(&mut self, src: &[u8], dst: &mut [u8], last: bool) -> Result<Step> {
         let format = self.codec.format();
         let end =
@@ -63,15 +69,34 @@ impl Decoder {
     }
 
     fn decode(&mut self, src: &[u8], dst: &mut [u8], last: bool) -> Result<Step> {
-        let outcome = self.codec.session.step(&mut self.stream, Task::Decode, src, dst)?;
+        let limit = self.codec.streams.max_output;
+        let allowed = (limit - self.bytes_out).min(dst.len() as u64) as usize;
+        // At the limit, only a byte that the stream really has is an error.
+        let room = if allowed == 0 { &mut [0] } else { &mut dst[..allowed] };
+        let outcome = self.codec.session.step(&mut self.stream, Task::Decode, src, room)?;
+        if outcome.produced > allowed {
+            return Err(too_much_output(limit));
+        }
+        self.bytes_out += outcome.produced as u64;
         if outcome.detail.ended {
             self.place = Place::AfterMember;
             if outcome.consumed == 0 && outcome.produced == 0 {
                 return self.step(src, dst, last);
             }
         } else if last && outcome.consumed == 0 && outcome.produced == 0 {
-            return Err(Error::truncated());
+            if !outcome.detail.may_end {
+                return Err(Error::truncated());
+            }
+            self.place = Place::AfterMember;
+            return self.step(src, dst, last);
         }
         Ok(Step { consumed: outcome.consumed, produced: outcome.produced, end: None })
     }
+}
+
+/// The error for output beyond `max_output`.
+pub(crate) fn too_much_output(limit: u64) -> Error {
+    let message =
+        format!("the data decodes to more than {limit} bytes; raise max_output to read it");
+    Error::with_message(ErrorKind::Limit, message)
 }

@@ -4,6 +4,7 @@ mod decoder;
 mod detect;
 mod pipe;
 mod serial;
+mod vector;
 
-pub(crate) use decoder::Decoder;
+pub(crate) use decoder::{Decoder, too_much_output};
 pub use detect::{Detected, detect};

@@ -7,6 +7,7 @@ use crate::{Error, ErrorKind};
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 const LZ4_MAGIC: [u8; 4] = [0x04, 0x22, 0x4d, 0x18];
+const LZ4_LEGACY_MAGIC: [u8; 4] = [0x02, 0x21, 0x4c, 0x18];
 
 /// A standard compressed format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,7 +21,7 @@ pub enum Format {
     Gzip,
     /// Zstandard frames (RFC 8878).
     Zstd,
-    /// LZ4 frames, as the `lz4` command writes them.
+    /// LZ4 frames, as the `lz4` command writes them. Legacy frames are read too.
     Lz4,
     /// One raw LZ4 block. It stores neither length nor checksum, and cannot be streamed.
     Lz4Block,
@@ -92,7 +93,9 @@ impl Format {
         match *prefix {
             _ if prefix.starts_with(&GZIP_MAGIC) => Some(Self::Gzip),
             _ if prefix.starts_with(&ZSTD_MAGIC) => Some(Self::Zstd),
-            _ if prefix.starts_with(&LZ4_MAGIC) => Some(Self::Lz4),
+            _ if prefix.starts_with(&LZ4_MAGIC) || prefix.starts_with(&LZ4_LEGACY_MAGIC) => {
+                Some(Self::Lz4)
+            }
             [method, flags, ..] if method & 0x8f == 8 => {
                 u16::from_be_bytes([method, flags]).is_multiple_of(31).then_some(Self::Zlib)
             }
@@ -114,7 +117,9 @@ impl Format {
             (Self::Gzip, [0, ..]) => Sequel::Padding,
             (Self::Gzip, _) if agrees(rest, &GZIP_MAGIC) => Sequel::Member,
             (Self::Zstd, _) if agrees(rest, &ZSTD_MAGIC) => Sequel::Member,
-            (Self::Lz4, _) if agrees(rest, &LZ4_MAGIC) => Sequel::Member,
+            (Self::Lz4, _) if agrees(rest, &LZ4_MAGIC) || agrees(rest, &LZ4_LEGACY_MAGIC) => {
+                Sequel::Member
+            }
             (Self::Zstd | Self::Lz4, [0x50..=0x5f, tail @ ..])
                 if agrees(tail, &[0x2a, 0x4d, 0x18]) =>
             {

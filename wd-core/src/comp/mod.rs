@@ -57,6 +57,8 @@ pub struct Detail {
     pub checksum: u32,
     /// Whether a stream step reached the end of a member or frame, with all output delivered.
     pub ended: bool,
+    /// Whether the input may end here though the frame has not: legacy LZ4 has no end mark.
+    pub may_end: bool,
 }
 
 impl Operation for Compression {
@@ -107,12 +109,12 @@ impl Operation for Compression {
 impl Outcome<Compression> {
     /// The outcome of a [`Task::Chunk`].
     pub fn chunk(consumed: usize, produced: usize, checksum: u32) -> Self {
-        Self { consumed, produced, detail: Detail { checksum, ended: false } }
+        Self { consumed, produced, detail: Detail { checksum, ..Detail::default() } }
     }
 
     /// The outcome of one step of a stream.
     pub fn step(consumed: usize, produced: usize, ended: bool) -> Self {
-        Self { consumed, produced, detail: Detail { checksum: 0, ended } }
+        Self { consumed, produced, detail: Detail { ended, ..Detail::default() } }
     }
 }
 

@@ -33,6 +33,7 @@ fn has_small_window(setup: &Setup) -> bool {
 pub(crate) struct Blocks {
     compressors: [Option<Compressor>; LEVELS],
     inflater: Option<Inflater>,
+    decoder: Option<Box<Decoder>>,
     joiner: Option<Box<Joiner>>,
     encoder: Option<Encoder>,
 }
@@ -123,7 +124,7 @@ impl Blocks {
         };
         match inflater.member(setup.format, src, dst) {
             Some((read, written)) if read == src.len() => Ok(written),
-            first => decompress_rest(inflater, setup, src, dst, first),
+            first => decompress_rest(inflater, &mut self.decoder, setup, src, dst, first),
         }
     }
 }
@@ -132,6 +133,7 @@ impl Blocks {
 #[inline(never)]
 fn decompress_rest(
     inflater: &mut Inflater,
+    decoder: &mut Option<Box<Decoder>>,
     setup: &Setup,
     mut src: &[u8],
     dst: &mut [u8],
@@ -145,6 +147,8 @@ fn decompress_rest(
         }
         member = inflater.member(setup.format, src, &mut dst[written..]);
     }
-    // libdeflate does not say why it failed; the streaming decoder does.
-    Ok(written + decode_all(&mut Decoder::new(setup), setup.format, src, &mut dst[written..])?)
+    // libdeflate has no dictionaries, and does not say why it failed.
+    let decoder = decoder.get_or_insert_with(|| Box::new(Decoder::new(setup)));
+    decoder.restart(setup);
+    Ok(written + decode_all(&mut **decoder, setup.format, src, &mut dst[written..])?)
 }

@@ -9,13 +9,31 @@ use std::{
 use lz4_sys as sys;
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
-    comp::{Compression, Setup},
+    comp::{Compression, Dictionary, Setup},
 };
 
-use crate::decode::Decoder;
+use crate::decode::{Decoder, WRONG_CHECKSUM, WRONG_LENGTH};
 
 // Stable parts of liblz4 that `lz4-sys` links but does not declare.
 unsafe extern "C" {
+    fn LZ4_decompress_safe_usingDict(
+        src: *const c_char,
+        dst: *mut c_char,
+        src_len: c_int,
+        dst_len: c_int,
+        history: *const c_char,
+        history_len: c_int,
+    ) -> c_int;
+    fn LZ4F_decompress_usingDict(
+        context: sys::LZ4FDecompressionContext,
+        dst: *mut u8,
+        dst_len: &mut usize,
+        src: *const u8,
+        src_len: &mut usize,
+        dictionary: *const u8,
+        dictionary_len: usize,
+        options: *const c_void,
+    ) -> usize;
     safe fn LZ4_sizeofStateHC() -> c_int;
     fn LZ4_compress_HC_extStateHC(
         state: *mut c_void,
@@ -73,20 +91,61 @@ pub(super) fn decompress(src: &[u8], dst: &mut [u8]) -> Option<usize> {
     usize::try_from(written).ok()
 }
 
-pub(crate) struct FrameDecoder(sys::LZ4FDecompressionContext);
+/// Like [`decompress`], where matches may reach back into `history`.
+pub(super) fn decompress_after(history: &[u8], src: &[u8], dst: &mut [u8]) -> Option<usize> {
+    let history = &history[history.len().saturating_sub(64 << 10)..];
+    let (src_len, dst_len) = (c_int::try_from(src.len()).ok()?, room(dst));
+    let (src, dst, start) = (src.as_ptr().cast(), dst.as_mut_ptr().cast(), history.as_ptr().cast());
+    // SAFETY: each pointer comes with no more than its slice's length.
+    let written =
+        unsafe { LZ4_decompress_safe_usingDict(src, dst, src_len, dst_len, start, room(history)) };
+    usize::try_from(written).ok()
+}
+
+/// A context, and the dictionary that it may point into.
+pub(super) struct FrameDecoder(sys::LZ4FDecompressionContext, Option<Dictionary>);
 
 impl FrameDecoder {
-    pub(crate) fn new() -> Result<Self> {
+    pub(super) fn new() -> Result<Self> {
         let mut context = sys::LZ4FDecompressionContext(ptr::null_mut());
         // SAFETY: writes only `context`.
         check(unsafe { sys::LZ4F_createDecompressionContext(&mut context, sys::LZ4F_VERSION) })?;
-        Ok(Self(context))
+        Ok(Self(context, None))
     }
 
-    /// Forgets a frame that was left unfinished.
-    pub(super) fn reset(&mut self) {
+    /// Forgets a frame that was left unfinished, and takes the dictionary for those to come.
+    pub(super) fn reset(&mut self, dictionary: Option<Dictionary>) {
         // SAFETY: the context is live and ours alone.
-        unsafe { sys::LZ4F_resetDecompressionContext(self.0) }
+        unsafe { sys::LZ4F_resetDecompressionContext(self.0) };
+        self.1 = dictionary;
+    }
+
+    pub(super) fn has_dictionary(&self) -> bool {
+        self.1.is_some()
+    }
+
+    pub(super) fn step_with_dictionary(
+        &mut self,
+        src: &[u8],
+        dst: &mut [u8],
+    ) -> Result<Outcome<Compression>> {
+        let Some(dictionary) = &self.1 else { return self.step(src, dst) };
+        let (mut consumed, mut produced) = (src.len(), dst.len());
+        // SAFETY: as in `step`. The context keeps a pointer to the dictionary, which we hold until
+        // the context is reset or freed.
+        let wanted = check(unsafe {
+            LZ4F_decompress_usingDict(
+                self.0,
+                dst.as_mut_ptr(),
+                &mut produced,
+                src.as_ptr(),
+                &mut consumed,
+                dictionary.as_ptr(),
+                dictionary.len(),
+                ptr::null(),
+            )
+        })?;
+        Ok(Outcome::step(consumed, produced, wanted == 0))
     }
 }
 
@@ -123,13 +182,13 @@ fn classify(code: usize) -> Error {
     let name = unsafe { CStr::from_ptr(sys::LZ4F_getErrorName(code)) }.to_bytes();
     let (kind, cause) = match name {
         b"ERROR_contentChecksum_invalid" | b"ERROR_blockChecksum_invalid" => {
-            (ErrorKind::Checksum, "the data does not match its stored checksum")
+            return WRONG_CHECKSUM;
         }
         b"ERROR_headerChecksum_invalid" => {
             (ErrorKind::Checksum, "the header does not match its stored checksum")
         }
         b"ERROR_frameSize_wrong" => {
-            (ErrorKind::Checksum, "the data does not match its stored length")
+            return WRONG_LENGTH;
         }
         b"ERROR_allocation_failed" => (ErrorKind::Limit, "out of memory"),
         b"ERROR_frameType_unknown" => (ErrorKind::Corrupt, "not an LZ4 frame"),

@@ -4,9 +4,9 @@ use wd_core::{Error, ErrorKind, Result};
 
 const MIN_MATCH: usize = 4;
 
-/// The length that `block` decodes to.
+/// The length that `block` decodes to, after a dictionary of `history` bytes.
 #[cold]
-pub(super) fn decoded_len(mut block: &[u8]) -> Result<usize> {
+pub(super) fn decoded_len(mut block: &[u8], history: usize) -> Result<usize> {
     let mut decoded = 0;
     loop {
         let token = take(&mut block, 1)?[0];
@@ -17,7 +17,9 @@ pub(super) fn decoded_len(mut block: &[u8]) -> Result<usize> {
             return Ok(decoded);
         }
         let offset = take(&mut block, 2)?;
-        if !(1..=decoded).contains(&usize::from(u16::from_le_bytes([offset[0], offset[1]]))) {
+        if !(1..=history + decoded)
+            .contains(&usize::from(u16::from_le_bytes([offset[0], offset[1]])))
+        {
             return Err(Error::new(ErrorKind::Corrupt, "a match points outside the block"));
         }
         decoded += MIN_MATCH + extended_len(&mut block, token & 15)?;

@@ -1,17 +1,17 @@
 //! LZ4 blocks and frames on liblz4.
 
+mod decoder;
 mod ffi;
+mod legacy;
 mod measure;
 mod primed;
 
-pub(crate) use ffi::FrameDecoder;
+pub(crate) use decoder::{Decoder, Decompressor, decompress_block};
 use wd_core::{
-    Error, ErrorKind, Result,
-    comp::{Format, LZ4_CHUNK_BLOCK, Setup},
+    Error, Result,
+    comp::{LZ4_CHUNK_BLOCK, Setup},
 };
 use xxhash_rust::xxh32::xxh32;
-
-use crate::decode::decode_all;
 
 pub(crate) const MAX_BLOCK_INPUT: usize = 0x7e00_0000;
 
@@ -27,7 +27,6 @@ const HEADER_1M: [u8; 7] = [0x04, 0x22, 0x4d, 0x18, 0x64, 0x60, 0x85];
 #[derive(Default)]
 pub(crate) struct Blocks {
     compressor: ffi::Compressor,
-    decoder: Option<FrameDecoder>,
 }
 
 impl Blocks {
@@ -84,29 +83,4 @@ impl Blocks {
         *trailer = (u64::from(xxh32(src, 0)) << 32).to_le_bytes();
         Ok(header.len() + blocks + trailer.len())
     }
-
-    #[inline(always)]
-    pub(crate) fn decompress_frames(&mut self, src: &[u8], dst: &mut [u8]) -> Result<usize> {
-        let decoder = match &mut self.decoder {
-            Some(decoder) => decoder,
-            empty => empty.insert(FrameDecoder::new()?),
-        };
-        let result = decode_all(decoder, Format::Lz4, src, dst);
-        if result.is_err() {
-            decoder.reset();
-        }
-        result
-    }
-}
-
-#[inline]
-pub(crate) fn decompress_block(src: &[u8], dst: &mut [u8]) -> Result<usize> {
-    ffi::decompress(src, dst).ok_or_else(|| match measure::decoded_len(src) {
-        Ok(len) if len > i32::MAX as usize => {
-            Error::new(ErrorKind::Limit, "an LZ4 block holds at most 2 GiB")
-        }
-        Ok(len) if len > dst.len() => Error::output_full(),
-        Ok(_) => Error::new(ErrorKind::Corrupt, "the block breaks LZ4's rules for its last bytes"),
-        Err(error) => error,
-    })
 }

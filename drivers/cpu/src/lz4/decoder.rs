@@ -1,0 +1,145 @@
+//! Decoding LZ4: raw blocks, and frames of every kind.
+
+use wd_core::{
+    Error, ErrorKind, Outcome, Result,
+    comp::{Compression, Format, Setup},
+};
+
+use super::{
+    ffi::{self, FrameDecoder},
+    legacy::{self, Stop},
+    measure,
+};
+use crate::decode::{self, Held, decode_all, dictionary_error};
+
+/// In a frame's flags: the header names a dictionary.
+const HAS_DICTIONARY_ID: u8 = 1;
+
+/// One thread's state for whole buffers.
+#[derive(Default)]
+pub(crate) struct Decompressor {
+    plain: Option<FrameDecoder>,
+    general: Option<Box<Decoder>>,
+}
+
+impl Decompressor {
+    /// Tries the usual case first: no legacy frame, and no match in a dictionary.
+    #[inline(always)]
+    pub(crate) fn run(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
+        let decoder = match &mut self.plain {
+            Some(decoder) => decoder,
+            empty => empty.insert(FrameDecoder::new()?),
+        };
+        decode_all(decoder, Format::Lz4, src, dst).or_else(|error| {
+            decoder.reset(None);
+            match error.kind() {
+                ErrorKind::OutputFull => Err(error),
+                _ => decode_generally(&mut self.general, setup, src, dst),
+            }
+        })
+    }
+}
+
+#[inline(never)]
+fn decode_generally(
+    slot: &mut Option<Box<Decoder>>,
+    setup: &Setup,
+    src: &[u8],
+    dst: &mut [u8],
+) -> Result<usize> {
+    let decoder = match slot {
+        Some(decoder) => decoder,
+        empty => empty.insert(Box::new(Decoder::new(setup)?)),
+    };
+    decoder.frames.reset(setup.dictionary.clone());
+    let result = decode_all(&mut **decoder, Format::Lz4, src, dst);
+    decoder.part = Part::Magic(Held::default());
+    result
+}
+
+pub(crate) struct Decoder {
+    frames: FrameDecoder,
+    part: Part,
+}
+
+enum Part {
+    Magic(Held<4>),
+    /// With the byte after the magic number, once that is known.
+    Frame(Option<u8>),
+    Legacy(legacy::Blocks),
+}
+
+impl Decoder {
+    pub(crate) fn new(setup: &Setup) -> Result<Self> {
+        let mut frames = FrameDecoder::new()?;
+        frames.reset(setup.dictionary.clone());
+        Ok(Self { frames, part: Part::Magic(Held::default()) })
+    }
+
+    fn begin_frame(&mut self, magic: [u8; 4]) -> Result<Part> {
+        if magic == legacy::MAGIC {
+            return Ok(Part::Legacy(legacy::Blocks::default()));
+        }
+        self.frames.step_with_dictionary(&magic, &mut [])?;
+        Ok(Part::Frame((Format::detect(&magic) != Some(Format::Lz4)).then_some(0)))
+    }
+}
+
+impl decode::Decoder for Decoder {
+    fn step(&mut self, src: &[u8], dst: &mut [u8]) -> Result<Outcome<Compression>> {
+        let (mut rest, mut outcome) = (src, Outcome::step(0, 0, false));
+        loop {
+            let room = &mut dst[outcome.produced..];
+            let magic = match &mut self.part {
+                Part::Magic(held) => held.fill(&mut rest),
+                Part::Frame(flags) => {
+                    *flags = flags.or(rest.first().copied());
+                    let lacks_dictionary = flags.is_some_and(|it| it & HAS_DICTIONARY_ID != 0)
+                        && !self.frames.has_dictionary();
+                    let step = self.frames.step_with_dictionary(rest, room).map_err(|error| {
+                        let is_explained = lacks_dictionary && error.kind() == ErrorKind::Corrupt;
+                        if is_explained { dictionary_error(false) } else { error }
+                    })?;
+                    rest = &rest[step.consumed..];
+                    outcome.produced += step.produced;
+                    outcome.detail.ended = step.detail.ended;
+                    None
+                }
+                Part::Legacy(blocks) => {
+                    let (written, stop) = blocks.step(&mut rest, room)?;
+                    outcome.produced += written;
+                    outcome.detail.may_end = matches!(stop, Stop::BetweenBlocks);
+                    if let Stop::NextFrame(magic) = stop { Some(magic) } else { None }
+                }
+            };
+            let Some(magic) = magic else { break };
+            self.part = self.begin_frame(magic)?;
+        }
+        if outcome.detail.ended {
+            self.part = Part::Magic(Held::default());
+        }
+        outcome.consumed = src.len() - rest.len();
+        Ok(outcome)
+    }
+}
+
+#[inline]
+pub(crate) fn decompress_block(setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
+    ffi::decompress(src, dst).map_or_else(|| retry_block(setup, src, dst), Ok)
+}
+
+/// A block that needs its dictionary fails without it at the first match there.
+#[inline(never)]
+fn retry_block(setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
+    let dictionary = setup.dictionary.as_deref();
+    if let Some(len) = dictionary.and_then(|history| ffi::decompress_after(history, src, dst)) {
+        return Ok(len);
+    }
+    Err(match measure::decoded_len(src, dictionary.map_or(0, <[u8]>::len))? {
+        len if len > i32::MAX as usize => {
+            Error::new(ErrorKind::Limit, "an LZ4 block holds at most 2 GiB")
+        }
+        len if len > dst.len() => Error::output_full(),
+        _ => Error::new(ErrorKind::Corrupt, "the block breaks LZ4's rules for its last bytes"),
+    })
+}

@@ -1,0 +1,90 @@
+//! Decompressing into a vector, whose size is not known ahead.
+
+use super::{Decoder, too_much_output};
+use crate::{Codec, Error, ErrorKind, Format, Result, block::trimmed};
+
+/// The first guess at a decoded size is never more than this many times the input, whatever the
+/// input claims. Beyond it, memory grows only with what has really been decoded.
+const TRUSTED_RATIO: usize = 16;
+const USUAL_RATIO: usize = 4;
+const SMALLEST_GUESS: usize = 4096;
+
+impl Codec {
+    /// Decompresses every member or frame of `src` into a new vector, of at most
+    /// [`max_output`](crate::CodecBuilder::max_output) bytes.
+    pub fn decompress(&self, src: &[u8]) -> Result<Vec<u8>> {
+        let limit = usize::try_from(self.streams.max_output).unwrap_or(usize::MAX);
+        let times = |ratio| src.len().saturating_mul(ratio).max(SMALLEST_GUESS).min(limit);
+        // A claim far below the input's size speaks for one member of many.
+        let claim = claimed_len(self.format(), src).filter(|&len| len + 64 >= src.len() as u64 / 2);
+        let mut dst = match claim {
+            Some(len) if len > times(TRUSTED_RATIO) as u64 => {
+                return self.decompress_growing(src, vec![0; times(TRUSTED_RATIO)], limit);
+            }
+            Some(len) => vec![0; len as usize],
+            None => vec![0; times(USUAL_RATIO)],
+        };
+        loop {
+            match self.decompress_into(src, &mut dst) {
+                Ok(written) => return Ok(trimmed(dst, written)),
+                Err(error) if error.kind() != ErrorKind::OutputFull => return Err(error),
+                Err(_) if dst.len() == limit => return Err(too_much_output(limit as u64)),
+                // A raw block cannot be streamed, but it expands 255 times at most.
+                Err(_) if self.format() == Format::Lz4Block => grow(&mut dst, limit)?,
+                Err(_) => return self.decompress_growing(src, dst, limit),
+            }
+        }
+    }
+
+    fn decompress_growing(
+        &self,
+        mut src: &[u8],
+        mut dst: Vec<u8>,
+        limit: usize,
+    ) -> Result<Vec<u8>> {
+        let (mut decoder, mut written) = (Decoder::new(self), 0);
+        loop {
+            if written == dst.len() {
+                grow(&mut dst, limit)?;
+            }
+            let step = decoder.step(src, &mut dst[written..], true)?;
+            src = &src[step.consumed..];
+            written += step.produced;
+            match step.end {
+                Some(end) if end.trailing_garbage => return Err(Error::trailing_data()),
+                Some(_) => return Ok(trimmed(dst, written)),
+                None => {}
+            }
+        }
+    }
+}
+
+/// The decoded length that the last gzip member or the first frame states, up to 2^62.
+fn claimed_len(format: Format, src: &[u8]) -> Option<u64> {
+    let number = |at: usize, len: usize| {
+        let bytes = src.get(at..at + len)?.iter().rev();
+        Some(bytes.fold(0, |number, &byte| number << 8 | u64::from(byte)).min(1 << 62))
+    };
+    match (format, src) {
+        (Format::Gzip, _) => number(src.len().checked_sub(4)?, 4),
+        (Format::Lz4, &[0x04, 0x22, 0x4d, 0x18, flags, ..]) if flags & 8 != 0 => number(6, 8),
+        (Format::Zstd, &[0x28, 0xb5, 0x2f, 0xfd, flags, ..]) => {
+            let has_window_byte = flags & 0x20 == 0;
+            let at = 5 + usize::from(has_window_byte) + [0, 1, 2, 4][usize::from(flags & 3)];
+            match flags >> 6 {
+                0 if has_window_byte => None,
+                1 => Some(number(at, 2)? + 256),
+                code => number(at, 1 << code),
+            }
+        }
+        _ => None,
+    }
+}
+
+fn grow(buffer: &mut Vec<u8>, limit: usize) -> Result<()> {
+    let extra = buffer.len().max(SMALLEST_GUESS).min(limit - buffer.len());
+    let no_memory = |_| Error::new(ErrorKind::Limit, "the decoded data does not fit in memory");
+    buffer.try_reserve_exact(extra).map_err(no_memory)?;
+    buffer.resize(buffer.len() + extra, 0);
+    Ok(())
+}
