@@ -17,6 +17,7 @@
 //! | compress a file or pipe on all cores | [`Codec::compress_stream`] |
 //! | write a stream piece by piece | [`Codec::writer`], [`Codec::parallel_writer`], [`Codec::encoder`] |
 //! | read one of any size | [`detect`], [`Codec::decompress_stream`] |
+//! | read one in pieces | [`Codec::reader`], [`Codec::decoder`] |
 //! | choose threads, drivers or a policy | [`Engine::builder`], [`CodecBuilder::engine`] |
 #![forbid(unsafe_code)]
 
@@ -30,7 +31,10 @@ mod summary;
 mod vectored;
 
 pub use codec::{Codec, CodecBuilder};
-pub use decode::{Detected, detect};
+pub use decode::{
+    DecompressingWriter, Detected, Reader, detect,
+    push::{Decoded, Decoder},
+};
 pub use encode::{CompressingReader, Encoder, Flush, Writer};
 pub use gzip_header::{GzipHeader, Rewound};
 pub use summary::Summary;

@@ -1,8 +1,8 @@
 //! Decoding a sequence of members or frames, step by step.
 
-use wd_core::comp::{Sequel, Task};
-use wd_sched::Stream;
+use wd_core::comp::Sequel;
 
+use super::replay::Replayable;
 use crate::{Codec, Error, ErrorKind, Format, Result};
 
 /// Between members, this much input tells what comes next.
@@ -10,7 +10,7 @@ const LOOKAHEAD: usize = 4;
 
 pub(crate) struct Decoder {
     codec: Codec,
-    stream: Stream,
+    pub(super) stream: Replayable,
     place: Place,
     bytes_out: u64,
 }
@@ -39,7 +39,7 @@ impl Decoder {
     pub(crate) fn new(codec: &Codec) -> Self {
         Self {
             codec: codec.clone(),
-            stream: Stream::default(),
+            stream: Replayable::new(codec),
             place: Place::InMember,
             bytes_out: 0,
         }
@@ -73,7 +73,7 @@ impl Decoder {
         let allowed = (limit - self.bytes_out).min(dst.len() as u64) as usize;
         // At the limit, only a byte that the stream really has is an error.
         let room = if allowed == 0 { &mut [0] } else { &mut dst[..allowed] };
-        let outcome = self.codec.session.step(&mut self.stream, Task::Decode, src, room)?;
+        let outcome = self.stream.step(&self.codec, src, room)?;
         if outcome.produced > allowed {
             return Err(too_much_output(limit));
         }
@@ -83,7 +83,11 @@ impl Decoder {
             if outcome.consumed == 0 && outcome.produced == 0 {
                 return self.step(src, dst, last);
             }
-        } else if last && outcome.consumed == 0 && outcome.produced == 0 {
+        } else if last
+            && outcome.consumed == 0
+            && outcome.produced == 0
+            && !self.stream.awaits_rewind()
+        {
             if !outcome.detail.may_end {
                 return Err(Error::truncated());
             }

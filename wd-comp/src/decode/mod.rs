@@ -3,8 +3,15 @@
 mod decoder;
 mod detect;
 mod pipe;
+pub(crate) mod push;
+mod reader;
+mod replay;
 mod serial;
+mod tally;
 mod vector;
+mod writer;
 
 pub(crate) use decoder::{Decoder, too_much_output};
 pub use detect::{Detected, detect};
+pub use reader::Reader;
+pub use writer::DecompressingWriter;

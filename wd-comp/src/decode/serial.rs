@@ -1,11 +1,13 @@
 //! From a reader to a writer, on one thread.
 
-use std::io::{Read, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
+
+use wd_core::comp::Task;
 
 use super::decoder::Decoder;
 use crate::{
     Codec, Result, Summary,
-    io::{Sink, read_some},
+    io::{Sink, read_error, read_some},
 };
 
 /// Small enough that a decoder's input and output stay in the cache.
@@ -13,14 +15,47 @@ const DECODE_INPUT: usize = 128 << 10;
 const DECODE_OUTPUT: usize = 256 << 10;
 
 impl Codec {
+    /// Like [`decompress_stream`](Self::decompress_stream), from the input's current position. If
+    /// the stream is on a device that fails, it seeks back and carries on elsewhere, however long
+    /// the member is.
+    pub fn decompress_seekable(
+        &self,
+        mut input: impl Read + Seek,
+        output: impl Write,
+    ) -> Result<Summary> {
+        if !self.session.streams_on_hardware(Task::Decode) {
+            return self.decompress_stream(input, output);
+        }
+        // A `File` may be a pipe.
+        let Ok(start) = input.stream_position() else {
+            return self.decompress_stream(input, output);
+        };
+        let mut decoder = Decoder::new(self);
+        decoder.stream.rely_on_seeking();
+        self.pump(decoder, input, output, |input, offset| {
+            input.seek(SeekFrom::Start(start + offset)).map(drop).map_err(read_error)
+        })
+    }
+
     /// Decompresses `input` on this thread, through one [`Decoder`].
     pub(crate) fn decompress_serially(
         &self,
-        mut input: impl Read,
+        input: impl Read,
         output: impl Write,
     ) -> Result<Summary> {
+        self.pump(Decoder::new(self), input, output, |_, _| Ok(()))
+    }
+
+    /// `seek` is called only if the decoder relies on seeking.
+    fn pump<R: Read>(
+        &self,
+        mut decoder: Decoder,
+        mut input: R,
+        output: impl Write,
+        seek: impl Fn(&mut R, u64) -> Result<()>,
+    ) -> Result<Summary> {
         self.require_streams()?;
-        let (mut decoder, mut sink) = (Decoder::new(self), Sink::new(output));
+        let mut sink = Sink::new(output);
         let (mut src, mut dst) = (vec![0; DECODE_INPUT], vec![0; DECODE_OUTPUT]);
         let (mut unread, mut last, mut bytes_in) = (0..0, false, 0);
         let mut hungry = true;
@@ -31,6 +66,12 @@ impl Codec {
                 (unread, last) = (0..unread.len() + read, read == 0);
             }
             let step = decoder.step(&src[unread.clone()], &mut dst, last)?;
+            if let Some(distance) = decoder.stream.take_rewind() {
+                bytes_in -= distance;
+                seek(&mut input, bytes_in)?;
+                (unread, hungry) = (0..0, true);
+                continue;
+            }
             unread.start += step.consumed;
             bytes_in += step.consumed as u64;
             sink.put(&dst[..step.produced])?;

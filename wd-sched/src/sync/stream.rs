@@ -2,10 +2,13 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
-use wd_core::{Error, ErrorKind, Operation, Outcome, Result, driver::StreamState};
+use wd_core::{
+    Error, ErrorKind, Operation, Outcome, Result,
+    driver::{DeviceClass, StreamState},
+};
 
 use super::Operands;
-use crate::{Preference, Session, mailbox::Verdict, session::Shared};
+use crate::{Fallback, Preference, Session, mailbox::Verdict, session::Shared};
 
 /// A sequence of steps that share a driver's state, and therefore one context.
 ///
@@ -16,6 +19,20 @@ pub struct Stream {
     state: Box<StreamState>,
     home: Option<Home>,
     failure: Option<Error>,
+    class: Option<DeviceClass>,
+    avoids_hardware: bool,
+}
+
+impl Stream {
+    /// Whether its first step succeeded on the CPU.
+    pub fn is_on_cpu(&self) -> bool {
+        self.class == Some(DeviceClass::Cpu)
+    }
+
+    /// Whether its first step succeeded anywhere else.
+    pub fn is_on_hardware(&self) -> bool {
+        self.class.is_some() && !self.is_on_cpu()
+    }
 }
 
 /// Where a stream's first step ran.
@@ -50,7 +67,9 @@ impl<O: Operation> Session<O> {
                 .map_or(0, |port| port.context.counters.resets.load(Ordering::Relaxed)),
         };
         let band = session.sync_routes[O::kind(task)].band(src.len());
-        let on_cpu = band.fallback.filter(|_| session.options.preference == Preference::Auto);
+        let on_cpu = band
+            .fallback
+            .filter(|_| stream.avoids_hardware || session.options.preference == Preference::Auto);
         let operands = &mut Operands::Borrowed { src, dst, stream: Some(&mut stream.state) };
         let result = match stream.home.or(on_cpu.map(home_at)) {
             None => session.call_anywhere(task, operands, None),
@@ -63,7 +82,27 @@ impl<O: Operation> Session<O> {
         };
         let (port, outcome) = result.inspect_err(|error| stream.failure = Some(error.clone()))?;
         stream.home.get_or_insert_with(|| home_at(port));
+        stream.class = Some(session.pool.ports[port].context.device().class);
         Ok(outcome)
+    }
+
+    /// Whether a new stream for `task` goes to hardware, as long as that is in service.
+    pub fn streams_on_hardware(&self, task: O::Task) -> bool {
+        let band = self.shared.sync_routes[O::kind(task)].band(0);
+        band.candidates.cpu().start > 0
+            && (band.fallback.is_none() || self.shared.options.preference != Preference::Auto)
+    }
+
+    /// Replaces a stream that failed for `cause` with a new one, which starts on the CPU if the
+    /// session may use it. The statistics count a fallback.
+    pub fn restart(&self, stream: &mut Stream, cause: &Error) {
+        if let Some(home) = stream.home.filter(|it| it.session == Arc::as_ptr(&self.shared).addr())
+        {
+            let is_lost = cause.kind() == ErrorKind::Unavailable;
+            let counters = &self.shared.pool.ports[home.port].context.counters;
+            counters.add_fallback(if is_lost { Fallback::Lost } else { Fallback::Declined });
+        }
+        *stream = Stream { avoids_hardware: true, ..Stream::default() };
     }
 }
 

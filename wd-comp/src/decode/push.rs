@@ -1,0 +1,156 @@
+//! The push-style decoder: input and output in pieces of any size.
+
+use std::fmt;
+
+use super::decoder;
+use crate::{Codec, Error, ErrorKind, Result, Summary};
+
+/// Decompresses every member or frame of a stream that arrives in pieces. Made by
+/// [`Codec::decoder`].
+///
+/// A checksum comes last, so trust the output only once [`finish`](Self::finish) has ended. After
+/// an error, every call gives that error.
+pub struct Decoder {
+    steps: decoder::Decoder,
+    /// Input that was taken before it could be told from the start of a member.
+    ahead: Vec<u8>,
+    /// A byte that was decoded when the caller had no room.
+    spare: Option<u8>,
+    summary: Summary,
+    is_finishing: bool,
+    has_ended: bool,
+    failure: Option<Error>,
+}
+
+/// What one call to a [`Decoder`] did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Decoded {
+    /// Bytes taken from the input. It is all of them, unless the output is full.
+    pub consumed: usize,
+    /// Bytes written to the output.
+    pub produced: usize,
+    /// Whether all output has been given and checked. Before [`Decoder::finish`], only trailing
+    /// garbage after gzip ends a stream.
+    pub ended: bool,
+}
+
+impl Codec {
+    /// Starts decompressing a stream that is pushed in pieces.
+    ///
+    /// ```
+    /// use wd_comp::{Codec, Format};
+    ///
+    /// let gzip = Codec::new(Format::Gzip)?;
+    /// let (mut decoder, mut room, mut plain) = (gzip.decoder()?, [0; 4], Vec::new());
+    /// for mut piece in gzip.compress(b"hello, hello")?.chunks(3) {
+    ///     while !piece.is_empty() {
+    ///         let step = decoder.decode(piece, &mut room)?;
+    ///         plain.extend_from_slice(&room[..step.produced]);
+    ///         piece = &piece[step.consumed..];
+    ///     }
+    /// }
+    /// loop {
+    ///     let step = decoder.finish(&mut room)?;
+    ///     plain.extend_from_slice(&room[..step.produced]);
+    ///     if step.ended {
+    ///         break;
+    ///     }
+    /// }
+    /// assert_eq!(plain, b"hello, hello");
+    /// # Ok::<(), wd_comp::Error>(())
+    /// ```
+    pub fn decoder(&self) -> Result<Decoder> {
+        self.require_streams()?;
+        Ok(Decoder {
+            steps: decoder::Decoder::new(self),
+            ahead: Vec::new(),
+            spare: None,
+            summary: Summary::default(),
+            is_finishing: false,
+            has_ended: false,
+            failure: None,
+        })
+    }
+}
+
+impl Decoder {
+    /// Decodes until `input` is used up or `output` is full. Either may be empty. If the output
+    /// was filled, more may be waiting: call again, with no input if there is none.
+    ///
+    /// Trailing garbage after gzip is consumed, and noted in the [`summary`](Self::summary).
+    pub fn decode(&mut self, input: &[u8], output: &mut [u8]) -> Result<Decoded> {
+        if self.is_finishing && self.failure.is_none() && !input.is_empty() {
+            return Err(Error::new(ErrorKind::InvalidSetting, "input was given after finish"));
+        }
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        let mut done = Decoded::default();
+        let result = self.run(input, output, &mut done);
+        self.summary.bytes_out += done.produced as u64;
+        if let Err(error) = result {
+            self.failure = Some(error.clone());
+            // What was decoded before the error is the caller's, and the error waits.
+            if done.produced == 0 {
+                return Err(error);
+            }
+        }
+        Ok(done)
+    }
+
+    /// Says that the input has ended, and gives the output that is left. Repeat it, with room,
+    /// until it reports [`Decoded::ended`]. An incomplete stream is [`ErrorKind::Truncated`].
+    pub fn finish(&mut self, output: &mut [u8]) -> Result<Decoded> {
+        self.is_finishing = true;
+        self.decode(&[], output)
+    }
+
+    /// The totals so far, and whether trailing garbage was met.
+    pub fn summary(&self) -> Summary {
+        self.summary
+    }
+
+    fn run(&mut self, input: &[u8], output: &mut [u8], done: &mut Decoded) -> Result<()> {
+        loop {
+            if let Some(byte) = self.spare {
+                let Some(place) = output.get_mut(done.produced) else { return Ok(()) };
+                (*place, self.spare) = (byte, None);
+                done.produced += 1;
+            }
+            if self.has_ended {
+                (done.consumed, done.ended) = (input.len(), true);
+                return Ok(());
+            }
+            let (rest, mut probe) = (&input[done.consumed..], [0]);
+            let is_full = done.produced == output.len();
+            let room = if is_full { &mut probe } else { &mut output[done.produced..] };
+            let src = if self.ahead.is_empty() { rest } else { &self.ahead };
+            let step = self.steps.step(src, room, self.is_finishing)?;
+            self.summary.bytes_in += step.consumed as u64;
+            if self.ahead.is_empty() {
+                done.consumed += step.consumed;
+            } else {
+                self.ahead.drain(..step.consumed);
+            }
+            if is_full {
+                self.spare = (step.produced > 0).then_some(probe[0]);
+            } else {
+                done.produced += step.produced;
+            }
+            if let Some(end) = step.end {
+                (self.has_ended, self.summary.trailing_garbage) = (true, end.trailing_garbage);
+            } else if step.consumed == 0 && step.produced == 0 {
+                let Some(&byte) = rest.first() else { return Ok(()) };
+                self.ahead.push(byte);
+                done.consumed += 1;
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Decoder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Decoder").field("summary", &self.summary).finish_non_exhaustive()
+    }
+}
