@@ -58,7 +58,7 @@ impl<O: Operation> Ring<O> {
             && state.sleepers == 0
             && !state.prober.is_running()
             && !fault::is_enabled()
-            && let Some(outcome) =
+            && let Some(&outcome) =
                 state.tickets.redeem_one(&self.context, &state.done[0], &state.next_seat.mailbox)
         {
             state.stalled_since = None;

@@ -7,7 +7,7 @@ mod recovery;
 mod tickets;
 
 use std::{
-    mem::MaybeUninit,
+    mem::{ManuallyDrop, MaybeUninit},
     os::fd::{AsRawFd, RawFd},
     panic::{AssertUnwindSafe, catch_unwind},
     slice,
@@ -258,10 +258,10 @@ impl<O: Operation> Ring<O> {
 /// Makes a driver's panic an error. Unwinding would strand every job in the ring.
 #[inline(always)]
 fn contain<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(call)) {
-        Ok(result) => result,
-        Err(_) => Err(broken("the driver panicked")),
-    }
+    // Written in place: a result that `catch_unwind` returns is copied twice.
+    let mut result = ManuallyDrop::new(Err(broken("the driver panicked")));
+    let _ = catch_unwind(AssertUnwindSafe(|| result = ManuallyDrop::new(call())));
+    ManuallyDrop::into_inner(result)
 }
 
 const fn broken(cause: &'static str) -> Error {

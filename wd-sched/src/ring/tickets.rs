@@ -119,13 +119,13 @@ impl<O: Operation> Tickets<O> {
 
     /// Takes one report if it is a plain success of `reaper`'s own.
     #[inline(always)]
-    pub(super) fn redeem_one(
+    pub(super) fn redeem_one<'a>(
         &mut self,
         context: &Context,
-        done: &Done<O>,
+        done: &'a Done<O>,
         reaper: &Mailbox<O>,
-    ) -> Option<Outcome<O>> {
-        let (_, &outcome) = take_plain(&mut self.all, &mut self.first_free, done, reaper)?;
+    ) -> Option<&'a Outcome<O>> {
+        let (_, outcome) = take_plain(&mut self.all, &mut self.first_free, done, reaper)?;
         self.book(context, 1, outcome.consumed as u64, outcome.produced as u64);
         Some(outcome)
     }

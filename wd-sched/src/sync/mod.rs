@@ -75,8 +75,13 @@ impl<O: Operation> Session<O> {
 
     #[inline(never)]
     fn call_borrowed(&self, task: O::Task, src: &[u8], dst: &mut [u8]) -> Result<Outcome<O>> {
-        let operands = &mut Operands::Borrowed { src, dst, stream: None };
-        Ok(self.live()?.shared.call_anywhere(task, operands, None)?.1)
+        let session = &*self.live()?.shared;
+        if let Shortcut::Inline { longest, context, compute } = &session.shortcuts[O::kind(task)]
+            && src.len() <= *longest
+        {
+            return run_timed(context, &**compute, Call::new(&*session.setup, task, src, dst));
+        }
+        Ok(session.call_anywhere(task, &mut Operands::Borrowed { src, dst, stream: None }, None)?.1)
     }
 
     /// Like [`call`](Self::call), but a device works straight on the request's buffers, with no

@@ -39,7 +39,7 @@ pub(crate) struct Blocks {
 }
 
 impl Blocks {
-    #[inline]
+    #[inline(always)]
     fn compressor(&mut self, level: i32) -> Result<&mut Compressor> {
         let (Ok(valid), Some(slot)) =
             (CompressionLvl::new(level), self.compressors.get_mut(level as usize))
@@ -49,7 +49,7 @@ impl Blocks {
         Ok(slot.get_or_insert_with(|| Compressor::new(valid)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn compress(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
         if setup.dictionary.is_some() || has_small_window(setup) {
             return self.compress_with_zlib(setup, src, dst);
