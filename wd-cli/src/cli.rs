@@ -2,7 +2,8 @@
 
 use std::ffi::OsString;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
 
 use crate::{
     bench::Bench,
@@ -12,6 +13,9 @@ use crate::{
     problem::{Problem, Result},
     stdio,
 };
+
+const COMPRESS: &str = "Compress files, or stdin to stdout";
+const DECOMPRESS: &str = "Decompress files, or stdin to stdout";
 
 /// Fast, standard compression on accelerators and the CPU
 #[derive(Debug, Parser)]
@@ -23,26 +27,51 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Compress files, or stdin to stdout
-    Compress {
-        /// Decompress instead
-        #[arg(short, long)]
-        decompress: bool,
-        #[command(flatten)]
-        args: FileArgs,
-    },
-    /// Decompress files, or stdin to stdout
-    Decompress(FileArgs),
+    #[command(flatten)]
+    Files(FileCommand),
     /// List engines, NUMA nodes and accelerators, and say why one cannot be used
     Devices(DevicesArgs),
     /// Measure this machine
     #[command(subcommand)]
     Bench(Bench),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
+    /// Print the man page
+    Man,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum FileCommand {
+    #[command(about = COMPRESS)]
+    Compress(FileArgs),
+    #[command(about = DECOMPRESS)]
+    Decompress(FileArgs),
+}
+
+/// Every subcommand and option.
+pub fn grammar() -> clap::Command {
+    Cli::command()
+}
+
+/// Scripts start wd once per file, so the file commands do without the others' grammar.
+fn grammar_for(subcommand: Option<&OsString>) -> clap::Command {
+    let (name, about) = match subcommand.and_then(|name| name.to_str()) {
+        Some("compress") => ("compress", COMPRESS),
+        Some("decompress") => ("decompress", DECOMPRESS),
+        _ => return grammar(),
+    };
+    let only = FileArgs::augment_args(clap::Command::new(name)).about(about);
+    clap::Command::new("wd").disable_help_subcommand(true).subcommand(only)
 }
 
 /// Reads the command line. For `--help` and `--version`, it prints the answer and gives `None`.
 pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Option<Command>> {
-    let grammar = Cli::command();
+    let args: Vec<_> = args.into_iter().collect();
+    let grammar = grammar_for(args.get(1));
     let args = level_flags::expand(&grammar, args);
     let matches = grammar.try_get_matches_from(args);
     match matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches)) {

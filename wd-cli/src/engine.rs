@@ -10,7 +10,7 @@ use crate::{problem::Result, stdio};
 #[derive(Debug, Args)]
 pub struct EngineArgs {
     /// CPU threads [default: one per CPU]
-    #[arg(short = 'p', long, value_name = "N")]
+    #[arg(short = 'p', long, alias = "processes", value_name = "N")]
     threads: Option<usize>,
     /// What may do the work
     #[arg(long, value_enum, default_value = "auto", ignore_case = true)]

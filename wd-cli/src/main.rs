@@ -1,5 +1,4 @@
 //! The `wd` command.
-#![forbid(unsafe_code)]
 // The print macros panic when their stream is closed or full.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
@@ -10,13 +9,14 @@ mod engine;
 mod files;
 mod formats;
 mod level_flags;
+mod manual;
 mod problem;
 mod stdio;
 
 use std::{env, process::ExitCode};
 
-use cli::Command;
-use files::Direction;
+use cli::{Command, FileCommand};
+use files::FileArgs;
 use problem::{Problem, Result, Status};
 use wd_core::logger::Logger;
 
@@ -41,12 +41,12 @@ fn start_logging(status: &mut Status) {
 fn run(status: &mut Status) -> Result<()> {
     let Some(command) = cli::parse(env::args_os())? else { return Ok(()) };
     match command {
-        Command::Compress { decompress: false, args } => {
-            files::run(Direction::Compress, &args, status)
+        Command::Files(FileCommand::Compress(args)) => files::run(&args, status),
+        Command::Files(FileCommand::Decompress(args)) => {
+            files::run(&FileArgs { decompress: true, ..args }, status)
         }
-        Command::Compress { decompress: true, args } | Command::Decompress(args) => {
-            files::run(Direction::Decompress, &args, status)
-        }
+        Command::Completions { shell } => manual::print_completions(shell),
+        Command::Man => manual::print_man_page(),
         Command::Devices(devices) => devices.run(),
         Command::Bench(bench) => bench.run(),
     }

@@ -13,6 +13,8 @@ pub enum Problem {
     /// Worth a message, but not an exit code.
     Notice(String),
     Warning(String),
+    /// A warning that `-q` does not hide.
+    Refusal(String),
     Error(String),
     /// clap's complaint about the command line.
     Usage(String),
@@ -27,6 +29,10 @@ impl Problem {
 
     pub fn warning(file: impl AsRef<Path>, cause: impl Display) -> Self {
         Self::Warning(about(file.as_ref(), cause))
+    }
+
+    pub fn refusal(file: impl AsRef<Path>, cause: impl Display) -> Self {
+        Self::Refusal(about(file.as_ref(), cause))
     }
 
     pub fn error(file: impl AsRef<Path>, cause: impl Display) -> Self {
@@ -52,9 +58,9 @@ pub trait OrCannot<T> {
     fn or_cannot(self, action: &str, file: impl AsRef<Path>) -> Result<T>;
 }
 
-impl<T> OrCannot<T> for io::Result<T> {
+impl<T, E: Into<io::Error>> OrCannot<T> for std::result::Result<T, E> {
     fn or_cannot(self, action: &str, file: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|error| Problem::error(file, format_args!("cannot {action}: {error}")))
+        self.map_err(|error| Problem::error(file, format_args!("cannot {action}: {}", error.into())))
     }
 }
 
@@ -74,7 +80,7 @@ impl Status {
         let Err(problem) = result else { return };
         let (status, text) = match problem {
             Problem::Notice(message) => (Self::Success, format!("wd: {message}\n")),
-            Problem::Warning(message) => (Self::Warning, format!("wd: {message}\n")),
+            Problem::Warning(message) | Problem::Refusal(message) => (Self::Warning, format!("wd: {message}\n")),
             Problem::Error(message) => (Self::Error, format!("wd: {message}\n")),
             Problem::Usage(text) => {
                 (Self::Error, text.lines().map(|line| escape(line.as_bytes()) + "\n").collect())

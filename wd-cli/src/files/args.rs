@@ -1,32 +1,134 @@
 //! The options of `wd compress` and `wd decompress`.
 
-use std::path::PathBuf;
+use std::{ffi::OsString, path::PathBuf};
 
 use clap::Args;
 use wd_comp::Format;
 
-use crate::{engine::EngineArgs, formats};
+use crate::{
+    engine::EngineArgs,
+    formats::{self, FileFormat},
+};
 
 #[derive(Debug, Args)]
+#[command(version, display_name = "wd", args_override_self = true, infer_long_args = true)]
+#[group(skip)]
 pub struct FileArgs {
     /// With none, or with -, read stdin and write stdout
     #[arg(value_name = "FILE", default_value = "-", hide_default_value = true)]
     pub files: Vec<PathBuf>,
     /// Write to stdout and keep the files
-    #[arg(short = 'c', long)]
+    #[arg(short = 'c', long, alias = "to-stdout")]
     pub stdout: bool,
+    /// Decompress
+    #[arg(short, long, alias = "uncompress")]
+    pub decompress: bool,
+    /// Overwrite output, accept links and terminals; with -cd, copy data that is not compressed
+    #[arg(short, long)]
+    pub force: bool,
     /// Keep the files
     #[arg(short, long)]
     pub keep: bool,
-    /// Overwrite output, accept links, and allow compressed data on a terminal
+    /// List the sizes of compressed files
     #[arg(short, long)]
-    pub force: bool,
-    /// The format [default: gzip to compress, detected to decompress]
-    #[arg(long, value_parser = formats::parser(), ignore_case = true)]
-    pub format: Option<Format>,
-    /// The level to compress at, also written -N, as in -1, -9 or -19
+    pub list: bool,
+    /// Do not store or restore the name and time; the default to decompress
+    #[arg(short, long, overrides_with = "name")]
+    pub no_name: bool,
+    /// Store or restore the name and time; the default to compress
+    #[arg(short = 'N', long)]
+    pub name: bool,
+    /// Show no warnings and no progress
+    #[arg(short, long, alias = "silent", overrides_with = "verbose")]
+    pub quiet: bool,
+    /// Work through directories, without following links
+    #[arg(short, long)]
+    pub recursive: bool,
+    /// The suffix of compressed files, in place of the format's
+    #[arg(short = 'S', long, value_name = "SUF", allow_hyphen_values = true)]
+    pub suffix: Option<OsString>,
+    /// Check compressed files and write nothing
+    #[arg(short, long)]
+    pub test: bool,
+    /// Tell each file's name and how much was saved
+    #[arg(short, long)]
+    pub verbose: bool,
+    /// The level to compress at, also written as in -1, -9 or -19
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub level: Option<i32>,
+    /// Level 1
+    #[arg(long, overrides_with = "level")]
+    pub fast: bool,
+    /// Level 9; 19 for zstd and 12 for lz4
+    #[arg(long, overrides_with_all = ["level", "fast"])]
+    pub best: bool,
+    /// The format [default: gzip to compress, detected to decompress]
+    #[arg(long, value_parser = formats::file_parser(), ignore_case = true)]
+    pub format: Option<FileFormat>,
+    /// A preset dictionary of up to 32 MiB, which the reader needs too
+    #[arg(long, value_name = "FILE")]
+    pub dict: Option<PathBuf>,
+    /// Refuse an input that decompresses to more than this, such as 500M or 2G
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub max_output: Option<u64>,
+    /// Refuse zstd frames whose window is over 2^N bytes [default: 27]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(10..=31))]
+    pub max_window_bits: Option<u8>,
     #[command(flatten)]
     pub engine: EngineArgs,
+}
+
+impl FileArgs {
+    pub fn compresses(&self) -> bool {
+        !(self.decompress || self.test || self.list)
+    }
+
+    pub fn writes_files(&self) -> bool {
+        !(self.stdout || self.test || self.list)
+    }
+
+    /// The format of everything that is not detected to have another.
+    pub fn default_format(&self) -> Format {
+        self.format.map_or(Format::Gzip, |chosen| chosen.format)
+    }
+
+    pub fn is_bgzf(&self) -> bool {
+        self.format.is_some_and(|chosen| chosen.is_bgzf)
+    }
+
+    pub fn chosen_level(&self) -> Option<i32> {
+        let best = match self.default_format() {
+            Format::Zstd => 19,
+            Format::Lz4 => 12,
+            _ => 9,
+        };
+        self.level.or(self.fast.then_some(1)).or(self.best.then_some(best))
+    }
+}
+
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let text = text.trim().to_ascii_uppercase();
+    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let unit = unit.trim_start();
+    let power = ["", "K", "M", "G", "T", "P"].iter().position(|prefix| {
+        unit.strip_prefix(prefix).is_some_and(|rest| matches!(rest, "" | "B" | "IB"))
+    });
+    let size = digits.parse::<u64>().ok().zip(power);
+    size.and_then(|(count, power)| count.checked_mul(1 << (10 * power)))
+        .ok_or("expected a whole number of bytes below 2^64, or of K, M, G, T or P")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_take_binary_units() {
+        for (text, size) in [("0", 0), ("7b", 7), ("2k", 2048), (" 3 MiB", 3 << 20), ("5GB", 5 << 30)] {
+            assert_eq!(parse_size(text), Ok(size));
+        }
+        for text in ["", "K", "-1", "1.5G", "1X", "99999P"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
 }

@@ -1,98 +1,176 @@
 //! Running one open input through the right codec.
 
 use std::{
+    cell::RefCell,
     fs::File,
-    io::{self, Write},
+    io::{self, Read, Seek, Write},
+    os::unix::ffi::OsStrExt,
     path::Path,
 };
 
-use wd_comp::{Codec, Format, Summary, detect};
+use wd_comp::{Codec, CodecBuilder, Dictionary, Error, ErrorKind, Format, GzipHeader, Summary, detect};
 
-use super::{Direction, FileArgs};
+use super::{FileArgs, input::Input, names::Names, passthrough, source::Source};
 use crate::{
     engine::Engines,
-    formats,
-    problem::{Problem, Result},
+    problem::{OrCannot, Problem, Result},
 };
 
-/// An open file and what messages call it.
-#[derive(Clone, Copy)]
-pub struct Named<'a> {
-    pub file: &'a File,
-    pub name: &'a Path,
+const MAX_DICTIONARY: u64 = 32 << 20;
+
+pub struct Coder<'a> {
+    args: &'a FileArgs,
+    names: Names<'a>,
+    engines: &'a Engines,
+    dictionary: Option<Dictionary>,
+    /// One for each format met so far.
+    codecs: RefCell<Vec<Codec>>,
 }
 
-pub struct Coder {
-    codec: Codec,
-    action: Action,
-    engines: Engines,
+/// Where a coder writes.
+pub struct Output<'a> {
+    writer: &'a mut (dyn Write + Send),
+    name: &'a Path,
+    /// Whether it may get data that was not compressed.
+    takes_anything: bool,
+    has_failed: bool,
 }
 
-enum Action {
-    Compress,
-    Decompress,
-    DetectAndDecompress,
-}
-
-impl Coder {
-    pub fn new(direction: Direction, args: &FileArgs, engines: &Engines) -> Result<Self> {
-        let action = match (direction, args.format) {
-            (Direction::Compress, _) => Action::Compress,
-            (Direction::Decompress, Some(_)) => Action::Decompress,
-            (Direction::Decompress, None) => Action::DetectAndDecompress,
-        };
-        let mut builder = engines.codec(args.format.unwrap_or(Format::Gzip));
-        // `tar -I` passes the same level in both directions.
-        if let (Action::Compress, Some(level)) = (&action, args.level) {
-            builder = builder.level(level);
-        }
-        Ok(Self { codec: builder.build()?, action, engines: engines.clone() })
+impl<'a> Coder<'a> {
+    pub fn new(args: &'a FileArgs, names: Names<'a>, engines: &'a Engines) -> Result<Self> {
+        let dictionary = args.dict.as_deref().map(read_dictionary).transpose()?;
+        let coder = Self { args, names, engines, dictionary, codecs: RefCell::default() };
+        // Wrong settings are told once, before any file is touched.
+        coder.codec(args.default_format())?;
+        Ok(coder)
     }
 
-    /// The format of every input that is not detected to have another.
-    pub fn default_format(&self) -> Format {
-        self.codec.format()
+    pub fn builder(&self, format: Format) -> CodecBuilder {
+        let (args, mut builder) = (self.args, self.engines.codec(format));
+        // Among inputs of several formats, the dictionary is for those that can have one.
+        if let Some(dictionary) = &self.dictionary
+            && (args.compresses() || format != Format::Gzip)
+        {
+            builder = builder.dictionary(dictionary.clone());
+        }
+        // `tar -I` passes the same options in both directions.
+        if args.compresses() {
+            if let Some(level) = args.chosen_level() {
+                builder = builder.level(level);
+            }
+            return builder.bgzf(args.is_bgzf());
+        }
+        if let Some(bits) = args.max_window_bits {
+            builder = builder.max_window_bits(bits);
+        }
+        builder.max_output(args.max_output.unwrap_or(u64::MAX))
+    }
+
+    pub fn codec(&self, format: Format) -> wd_comp::Result<Codec> {
+        let mut codecs = self.codecs.borrow_mut();
+        if let Some(codec) = codecs.iter().find(|codec| codec.format() == format) {
+            return Ok(codec.clone());
+        }
+        self.builder(format).build().inspect(|codec| codecs.push(codec.clone()))
+    }
+
+    /// The header to compress `source` with, if any. A time that does not fit is left out.
+    pub fn header_for(&self, source: &Source, has_name: bool) -> Option<GzipHeader> {
+        if self.args.no_name || self.args.default_format() != Format::Gzip || self.args.is_bgzf() {
+            return None;
+        }
+        let mut header = GzipHeader::default();
+        let name = source.place.name.file_name().filter(|_| has_name);
+        header.name = name.map(|name| name.as_bytes().to_vec());
+        header.mtime = source.size().and_then(|_| source.stat.st_mtime.try_into().ok()).unwrap_or(0);
+        Some(header)
+    }
+
+    /// The format to decompress `source` as, unless its content is to tell.
+    pub fn stated_format(&self, source: &Source) -> Option<Format> {
+        let by_suffix = self.names.suffix_of(&source.place.name).map(|suffix| suffix.format);
+        // Raw deflate has no magic number.
+        self.args.format.map(|chosen| chosen.format).or(by_suffix.filter(|&format| format == Format::Deflate))
     }
 
     /// A failure names the file that is to blame.
-    pub fn run(&self, input: Named, output: Named) -> Result<Summary> {
-        let mut writer = WatchedWriter { file: output.file, failed: false };
-        let result = match self.action {
-            Action::Compress => self.codec.compress_stream(input.file, &mut writer),
-            Action::Decompress => self.codec.decompress_stream(input.file, &mut writer),
-            Action::DetectAndDecompress => self.detect_and_decompress(input, &mut writer),
+    pub fn run(&self, source: &Source, input: &mut Input, header: Option<&GzipHeader>, mut output: Output) -> Result<Summary> {
+        let result = if self.args.compresses() {
+            self.compress(header, input, &mut output)
+        } else {
+            match self.stated_format(source) {
+                None | Some(Format::Gzip | Format::Zstd | Format::Lz4) if output.takes_anything => {
+                    passthrough::decompress_or_copy(self, input, &mut output)
+                }
+                format => self.decompress(format, input, &mut output),
+            }
         };
         result.map_err(|error| match error.io_error() {
-            Some(cause) if writer.failed => Problem::cannot_write(output.name, cause),
-            _ => Problem::error(input.name, error),
+            Some(cause) if output.has_failed => Problem::cannot_write(output.name, cause),
+            _ => Problem::error(&source.place.shown, in_terms_of_flags(&error)),
         })
     }
 
-    fn detect_and_decompress(&self, input: Named, output: impl Write) -> wd_comp::Result<Summary> {
-        let codec = |format| self.engines.codec(format).build();
-        // Raw deflate has no magic number.
-        if formats::suffix_of(input.name).is_some_and(|suffix| suffix.format == Format::Deflate) {
-            return codec(Format::Deflate)?.decompress_stream(input.file, output);
+    fn compress(&self, header: Option<&GzipHeader>, input: &mut Input, output: &mut Output) -> wd_comp::Result<Summary> {
+        let codec = self.codec(self.args.default_format())?;
+        match header {
+            Some(header) => codec.with_header(header)?.compress_stream(input, output),
+            None => codec.compress_stream(input, output),
         }
-        let detected = detect(input.file)?;
-        codec(detected.format())?.decompress_stream(detected, output)
+    }
+
+    pub fn decompress(&self, format: Option<Format>, input: &mut Input, output: &mut impl Write) -> wd_comp::Result<Summary> {
+        if input.is_seekable() {
+            let format = format.map_or_else(|| detect(&mut *input).map(|found| found.format()), Ok)?;
+            input.rewind().map_err(|error| Error::from_io(ErrorKind::Io, "cannot seek", error))?;
+            self.codec(format)?.decompress_stream(input, output) //SEEKABLE
+        } else if let Some(format) = format {
+            self.codec(format)?.decompress_stream(input, output)
+        } else {
+            let detected = detect(input)?;
+            self.codec(detected.format())?.decompress_stream(detected, output)
+        }
     }
 }
 
-/// Remembers whether its last write failed.
-struct WatchedWriter<'a> {
-    file: &'a File,
-    failed: bool,
+fn read_dictionary(path: &Path) -> Result<Dictionary> {
+    let mut bytes = Vec::new();
+    let file = File::open(path).or_cannot("open", path)?;
+    file.take(MAX_DICTIONARY + 1).read_to_end(&mut bytes).or_cannot("read", path)?;
+    if bytes.len() as u64 > MAX_DICTIONARY {
+        return Err(Problem::error(path, "is too large: --dict takes up to 32 MiB"));
+    }
+    Ok(bytes.into())
 }
 
-impl Write for WatchedWriter<'_> {
+/// The library's errors name its settings.
+fn in_terms_of_flags(error: &Error) -> String {
+    let text = error.to_string();
+    match error.kind() {
+        ErrorKind::Limit => text.replace("max_output", "--max-output").replace("max_window_bits", "--max-window-bits"),
+        ErrorKind::DictionaryNeeded => text + "; name it with --dict",
+        _ => text,
+    }
+}
+
+impl<'a> Output<'a> {
+    pub fn new(writer: &'a mut (dyn Write + Send), name: &'a Path) -> Self {
+        Self { writer, name, takes_anything: false, has_failed: false }
+    }
+
+    pub fn taking_anything(self, takes_anything: bool) -> Self {
+        Self { takes_anything, ..self }
+    }
+}
+
+impl Write for Output<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let result = self.file.write(bytes);
-        self.failed = result.is_err();
+        let result = self.writer.write(bytes);
+        self.has_failed = result.is_err();
         result
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        self.writer.flush()
     }
 }

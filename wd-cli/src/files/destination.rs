@@ -1,93 +1,106 @@
-//! An output file that gets its name only once it is complete.
+//! An output file, which is removed again unless it gets complete.
 
-use std::{
-    fs::{File, FileTimes, Metadata, Permissions},
-    io,
-    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
-    path::{Path, PathBuf},
+use std::fs::File;
+
+use nix::{
+    errno::Errno,
+    fcntl::{OFlag, renameat},
+    sys::{
+        stat::{FileStat, Mode, fchmod, futimens},
+        time::TimeSpec,
+    },
+    unistd::fchown,
 };
 
-use tempfile::NamedTempFile;
-
-use super::coder::Named;
+use super::{place::Place, signals::Deferral};
 use crate::problem::{OrCannot, Problem, Result};
 
-const ACCESS_BITS: u32 = 0o777;
-const ALL_MODE_BITS: u32 = 0o7777;
+const CREATE: OFlag = OFlag::O_WRONLY.union(OFlag::O_CREAT).union(OFlag::O_EXCL);
+const ACCESS_BITS: libc::mode_t = 0o777;
 
-/// Dropping it unpublished removes what was written, and leaves a previous output as it was.
+/// Dropping it unpublished removes what was written, and leaves a previous output as it was. Only
+/// one may live at a time.
 pub struct Destination {
-    path: PathBuf,
     /// Only its owner can read it until it has the source's mode.
-    temporary: NamedTempFile,
-    overwrite: bool,
+    pub file: File,
+    unfinished: Unfinished,
 }
+
+struct Unfinished(Option<Place>);
 
 impl Destination {
-    pub fn create(path: PathBuf, overwrite: bool) -> Result<Self> {
-        match path.symlink_metadata() {
-            Ok(_) if !overwrite => return Err(already_exists(&path)),
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                return Err(error).or_cannot("create", &path);
+    /// Under its final name, for content that is ready to be written at once.
+    pub fn create(place: Place) -> nix::Result<Self> {
+        let deferral = Deferral::begin();
+        let file = place.open(CREATE)?;
+        deferral.doom(&place);
+        Ok(Self { file, unfinished: Unfinished(Some(place)) })
+    }
+
+    /// Under a temporary name beside `target`.
+    pub fn create_hidden(target: &Place) -> Result<Self> {
+        loop {
+            match Self::create(target.sibling(format!(".wd-{:012x}", fastrand::u64(..1 << 48)))) {
+                Err(Errno::EEXIST) => {}
+                created => return created.or_cannot("create", &target.shown),
             }
-            _ => {}
         }
-        let temporary = NamedTempFile::with_prefix_in(".wd-", directory_of(&path));
-        Ok(Self { temporary: temporary.or_cannot("create", &path)?, path, overwrite })
     }
 
-    pub fn named(&self) -> Named<'_> {
-        Named { file: self.temporary.as_file(), name: &self.path }
+    /// Call it after the last write.
+    pub fn copy_attributes(&self, source: &FileStat, stored_time: Option<u32>) -> nix::Result<()> {
+        let modified = stored_time.map_or(TimeSpec::new(source.st_mtime, source.st_mtime_nsec), |seconds| TimeSpec::new(seconds.into(), 0));
+        let times = futimens(&self.file, &TimeSpec::new(source.st_atime, source.st_atime_nsec), &modified);
+        // The group comes before the mode, which would open the file to the wrong one, and the owner
+        // last, since only an owner may set a mode. Few users may set either, so failure is normal.
+        let _ = fchown(&self.file, None, Some(source.st_gid.into()));
+        let mode = fchmod(&self.file, Mode::from_bits_truncate(source.st_mode & ACCESS_BITS));
+        let _ = fchown(&self.file, Some(source.st_uid.into()), None);
+        times.and(mode)
     }
 
-    /// Call it after the last write. Some file systems store no mode, so failure is only a warning.
-    pub fn copy_attributes(&self, source: &Metadata) -> Result<()> {
-        copy_attributes(source, self.temporary.as_file()).map_err(|error| {
-            Problem::warning(&self.path, format_args!("cannot keep the mode and times: {error}"))
-        })
-    }
-
-    /// Gives the file its name.
-    pub fn publish(self) -> Result<()> {
-        let Self { path, temporary, overwrite } = self;
-        let renamed =
-            if overwrite { temporary.persist(&path) } else { temporary.persist_noclobber(&path) };
-        match renamed.map_err(io::Error::from) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                Err(already_exists(&path))
+    /// Gives the file its name, and gives it back.
+    pub fn publish(mut self, target: &Place, overwrite: bool) -> Result<File> {
+        let deferral = Deferral::begin();
+        if let Some(place) = self.unfinished.0.as_ref().filter(|place| place.name != target.name) {
+            match rename(place, target, overwrite) {
+                Err(Errno::EEXIST) => return Err(already_exists(target)),
+                renamed => renamed.or_cannot("create", &target.shown)?,
             }
-            renamed => renamed.map(drop).or_cannot("create", &path),
         }
-    }
-
-    /// Gives the file its name, and returns once both would survive a power cut.
-    pub fn publish_durably(self) -> Result<()> {
-        let path = self.path.clone();
-        self.temporary.as_file().sync_all().or_cannot("sync", &path)?;
-        self.publish()?;
-        match File::open(directory_of(&path)).and_then(|directory| directory.sync_all()) {
-            // Some network file systems have no such call, and commit each rename instead.
-            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(()),
-            synced => synced.or_cannot("sync its directory", &path),
-        }
+        deferral.spare();
+        self.unfinished.0 = None;
+        Ok(self.file)
     }
 }
 
-fn copy_attributes(source: &Metadata, file: &File) -> io::Result<()> {
-    let times = FileTimes::new().set_accessed(source.accessed()?).set_modified(source.modified()?);
-    file.set_times(times)?;
-    // Apart, because a user who cannot give a file away may still be able to set its group.
-    let group = fchown(file, None, Some(source.gid()));
-    let owner = fchown(file, Some(source.uid()), None);
-    // Set-ID bits must not pass to another owner.
-    let kept_bits = if group.and(owner).is_ok() { ALL_MODE_BITS } else { ACCESS_BITS };
-    file.set_permissions(Permissions::from_mode(source.mode() & kept_bits))
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        if let Some(place) = &self.0 {
+            let deferral = Deferral::begin();
+            // The failure that led here is the one to tell.
+            let _ = place.remove();
+            deferral.spare();
+        }
+    }
 }
 
-fn directory_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+fn rename(from: &Place, to: &Place, overwrite: bool) -> nix::Result<()> {
+    #[cfg(target_env = "gnu")]
+    if !overwrite {
+        use nix::fcntl::{RenameFlags, renameat2};
+        match renameat2(from.base(), &from.name, to.base(), &to.name, RenameFlags::RENAME_NOREPLACE) {
+            // Some file systems, such as NFS, lack the flag.
+            Err(Errno::EINVAL | Errno::ENOSYS) => {}
+            renamed => return renamed,
+        }
+    }
+    if !overwrite && to.lstat().is_ok() {
+        return Err(Errno::EEXIST);
+    }
+    renameat(from.base(), &from.name, to.base(), &to.name)
 }
 
-fn already_exists(path: &Path) -> Problem {
-    Problem::warning(path, "already exists; not overwritten without -f")
+pub fn already_exists(target: &Place) -> Problem {
+    Problem::refusal(&target.shown, "already exists; not overwritten without -f")
 }

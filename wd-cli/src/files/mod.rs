@@ -1,128 +1,207 @@
 //! `wd compress` and `wd decompress`: where each input comes from, and where its output goes.
 
 mod args;
+mod batch;
 mod coder;
 mod destination;
+mod input;
+mod ledger;
+mod listing;
+mod local_time;
+mod names;
+mod passthrough;
+mod place;
+mod progress;
+mod signals;
 mod source;
+mod terminal;
+mod to_file;
+mod to_stream;
+mod walk;
 
-use std::{
-    io::IsTerminal,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashSet, io::Seek, path::{Path, PathBuf}};
 
 pub use args::FileArgs;
-use coder::{Coder, Named};
-use destination::Destination;
+use batch::Batch;
+use coder::Coder;
+use input::Content;
+use ledger::Ledger;
+use listing::Listing;
+use names::Names;
+use place::Place;
+use progress::Progress;
 use source::Source;
-use wd_comp::{Format, Summary};
+use to_file::Task;
+use walk::Walk;
+use wd_comp::{Buffer, Format, GzipHeader, Summary};
 
 use crate::{
-    formats,
     problem::{Problem, Result, Status},
-    stdio::{self, STDIN, STDOUT},
+    stdio::{self, STDOUT},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    Compress,
-    Decompress,
-}
-
 /// Works through the files. Each one's problem goes to `status`, and does not stop the others.
-pub fn run(direction: Direction, args: &FileArgs, status: &mut Status) -> Result<()> {
+pub fn run(args: &FileArgs, status: &mut Status) -> Result<()> {
+    let names = Names::new(args)?;
     args.engine.run(|engines| {
-        let job = Job { direction, args, coder: Coder::new(direction, args, engines)? };
-        job.check_concatenation()?;
-        for path in &args.files {
-            status.record(job.process(path));
-            if *status == Status::ClosedPipe {
-                break;
-            }
-        }
-        Ok(())
+        let writes_stdout = args.stdout || args.files.iter().any(|path| is_stdin(path));
+        let progress = Progress::new(!args.quiet, writes_stdout && !args.test && !args.list);
+        let coder = Coder::new(args, names, engines)?;
+        check_concatenation(args)?;
+        let mut job = Job {
+            args,
+            names,
+            progress: &progress,
+            batch: Batch::new(coder.codec(args.default_format())?),
+            coder,
+            ledger: Ledger::new(status, &progress, args.quiet),
+            listing: Listing::default(),
+            claimed: HashSet::new(),
+            holdings: Default::default(),
+        };
+        args.files.iter().for_each(|path| job.process_argument(path));
+        job.settle();
+        job.listing.totals(args).map_or(Ok(()), |line| progress.aside(|| stdio::print(&line)))
     })
 }
 
 struct Job<'a> {
-    direction: Direction,
     args: &'a FileArgs,
-    coder: Coder,
+    names: Names<'a>,
+    progress: &'a Progress,
+    coder: Coder<'a>,
+    /// Small files under way, and the problems of those between them.
+    batch: Batch<Result<Task>>,
+    ledger: Ledger<'a>,
+    listing: Listing,
+    /// Files that unsettled work may yet create or remove.
+    claimed: HashSet<PathBuf>,
+    
+    holdings: to_file::Holdings,
 }
 
 impl Job<'_> {
-    fn check_concatenation(&self) -> Result<()> {
-        let format = self.coder.default_format();
-        let streams = self.args.files.iter().filter(|path| self.args.stdout || is_stdin(path));
-        if self.direction == Direction::Compress
-            && matches!(format, Format::Zlib | Format::Deflate)
-            && streams.count() > 1
-        {
-            let cause = format!("{format} holds only one input; use gzip, zstd or lz4 for several");
-            return Err(Problem::error(STDOUT, cause));
-        }
-        Ok(())
-    }
-
-    fn process(&self, path: &Path) -> Result<()> {
-        if is_stdin(path) {
-            self.write_to_stdout(Named { file: &stdio::stdin()?, name: STDIN.as_ref() })
-        } else if self.args.stdout {
-            self.write_to_stdout(Source::open_any(path)?.named())
-        } else {
-            self.write_to_file(path)
+    fn process_argument(&mut self, path: &Path) {
+        let (mut walk, mut next) = (Walk::default(), Some(Place::named(path)));
+        while let Some(place) = next.filter(|_| !self.ledger.has_lost_stdout()) {
+            let result = if place.folder.is_none() && is_stdin(path) {
+                self.process_stdin()
+            } else {
+                self.process(place, &mut walk)
+            };
+            self.record(result);
+            next = walk.next_entry().unwrap_or_else(|problem| {
+                self.record(Err(problem));
+                None
+            });
         }
     }
 
-    fn write_to_stdout(&self, input: Named) -> Result<()> {
-        let output = Named { file: &stdio::stdout()?, name: STDOUT.as_ref() };
-        let (packed, verb) = match self.direction {
-            Direction::Compress => (output, "written to"),
-            Direction::Decompress => (input, "read from"),
-        };
-        if !self.args.force && packed.file.is_terminal() {
-            let cause = format!("compressed data not {verb} a terminal; use -f to force it");
-            return Err(Problem::error(packed.name, cause));
-        }
-        check_ending(input.name, self.coder.run(input, output)?)
-    }
-
-    fn write_to_file(&self, path: &Path) -> Result<()> {
-        let source = Source::open_regular(path, self.args.force)?;
-        let destination = Destination::create(self.output_name(path)?, self.args.force)?;
-        let summary = self.coder.run(source.named(), destination.named())?;
-        let attributes = destination.copy_attributes(source.metadata());
-        if self.args.keep {
-            destination.publish()?;
-        } else {
-            destination.publish_durably()?;
-            source.remove()?;
-        }
-        check_ending(path, summary).and(attributes)
-    }
-
-    fn output_name(&self, path: &Path) -> Result<PathBuf> {
-        if self.direction == Direction::Decompress {
-            return formats::plain_name(path)
-                .ok_or_else(|| Problem::warning(path, "unknown suffix; ignored"));
-        }
-        let format = self.coder.default_format();
-        match formats::suffix_of(path) {
-            Some(suffix) if suffix.format == format && !self.args.force => {
-                let cause = format!("already has the .{} suffix; unchanged", suffix.packed);
-                Err(Problem::notice(path, cause))
+    /// Tells of a problem in its turn.
+    fn record(&mut self, result: Result<()>) {
+        match result {
+            Err(problem) if !self.batch.is_empty() => {
+                self.batch.push_idle(Err(problem), Buffer::default());
+                self.advance_batch(false);
             }
-            _ => Ok(formats::packed_name(path, format)),
+            result => self.ledger.record(result),
         }
     }
+
+    fn process_stdin(&mut self) -> Result<()> {
+        self.settle();
+        if !self.args.force && !self.args.list {
+            terminal::refuse_compressed_data(self.args.compresses())?;
+        }
+        let (source, mut file) = Source::stdin()?;
+        let is_seekable = source.size().is_some() && file.stream_position().is_ok_and(|at| at == 0);
+        let content = if is_seekable { Content::File(file) } else { Content::Stream(file) };
+        self.write_to_stream(&source, content, false)
+    }
+
+    fn process(&mut self, place: Place, walk: &mut Walk) -> Result<()> {
+        self.wait_for(&place);
+        let (source, file) = Source::open(place, self.args, self.names)?;
+        if self.args.recursive && source.is_directory() {
+            return walk.enter(source, file);
+        }
+        source.check(self.args)?;
+        if !self.accepts_name(&source.place)? {
+            Ok(())
+        } else if self.args.writes_files() {
+            self.write_to_file(source, file)
+        } else {
+            let is_seekable = source.size().is_some();
+            let content = if is_seekable { Content::File(file) } else { Content::Stream(file) };
+            self.write_to_stream(&source, content, true)
+        }
+    }
+
+    /// A file with the wrong suffix is skipped, and under `-r` that is too common to tell.
+    fn accepts_name(&self, place: &Place) -> Result<bool> {
+        let (args, suffix) = (self.args, self.names.suffix_of(&place.name));
+        let needs_suffix = args.writes_files() || (args.recursive && (args.test || args.list));
+        let problem = match suffix {
+            None if !args.compresses() && needs_suffix => Problem::warning(&place.shown, "unknown suffix; ignored"),
+            Some(suffix) if args.compresses() && needs_suffix && !args.force && suffix.format == args.default_format() => {
+                let cause = format!("already has the {} suffix; unchanged", suffix.packed.escape_ascii());
+                Problem::notice(&place.shown, cause)
+            }
+            _ => return Ok(true),
+        };
+        if args.verbose || !(args.recursive || args.quiet) { Err(problem) } else { Ok(false) }
+    }
+
+    /// Warnings about work that succeeded.
+    fn check_outcome(&self, source: &Source, header: Option<&GzipHeader>, summary: Summary) -> Result<()> {
+        let has_no_time = header.is_some_and(|header| header.mtime == 0);
+        let cause = if summary.trailing_garbage {
+            "decompression OK, trailing garbage ignored"
+        } else if self.args.compresses() && has_no_time && source.size().is_some() {
+            "file timestamp out of range for gzip format"
+        } else {
+            return Ok(());
+        };
+        Err(Problem::warning(&source.place.shown, cause))
+    }
+
+    fn sizes(&self, summary: Summary, header: Option<&GzipHeader>) -> listing::Sizes {
+        if self.args.compresses() {
+            listing::Sizes::new(summary.bytes_out, summary.bytes_in, header)
+        } else {
+            listing::Sizes::new(summary.bytes_in, summary.bytes_out, header)
+        }
+    }
+
+    /// Where `source` decompresses to.
+    fn plain_place(&self, source: &Source, header: Option<&GzipHeader>) -> Place {
+        let place = &source.place;
+        let stored = header.filter(|_| self.args.name).and_then(|header| header.name.as_deref());
+        let restored = stored.and_then(|name| names::restored(name, &place.name));
+        let name = restored.map(ToOwned::to_owned).or_else(|| self.names.plain(&place.name));
+        name.map_or_else(|| place.clone(), |name| place.sibling(name))
+    }
+
+    /// The time that `-N` restores.
+    fn stored_time(&self, header: Option<&GzipHeader>) -> Option<u32> {
+        let restores = self.args.name && !self.args.compresses();
+        header.map(|header| header.mtime).filter(|&time| restores && time != 0)
+    }
+}
+
+fn check_concatenation(args: &FileArgs) -> Result<()> {
+    let format = args.default_format();
+    let streams = args.files.iter().filter(|path| args.stdout || is_stdin(path));
+    if args.compresses()
+        && matches!(format, Format::Zlib | Format::Deflate)
+        && (streams.count() > 1 || (args.stdout && args.recursive))
+    {
+        let cause = format!("{format} holds only one input; use gzip, zstd or lz4 for several");
+        return Err(Problem::error(STDOUT, cause));
+    }
+    Ok(())
 }
 
 fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
-}
-
-fn check_ending(input: &Path, summary: Summary) -> Result<()> {
-    if summary.trailing_garbage {
-        return Err(Problem::warning(input, "decompression OK, trailing garbage ignored"));
-    }
-    Ok(())
 }

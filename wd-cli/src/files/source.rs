@@ -1,74 +1,112 @@
 //! An input file: which ones are accepted, and when one may be removed.
 
-use std::{
-    fs::{self, File, Metadata},
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
-    path::Path,
+use std::fs::File;
+
+use nix::{
+    errno::Errno,
+    fcntl::OFlag,
+    sys::stat::{FileStat, fstat},
 };
 
-use super::coder::Named;
-use crate::problem::{OrCannot, Problem, Result};
+use super::{
+    FileArgs,
+    names::Names,
+    place::{Place, has_type},
+};
+use crate::{
+    problem::{OrCannot, Problem, Result},
+    stdio::{self, STDIN},
+};
 
-pub struct Source<'a> {
-    path: &'a Path,
-    file: File,
-    metadata: Metadata,
+pub struct Source {
+    pub place: Place,
+    /// As it was before the file was read.
+    pub stat: FileStat,
 }
 
-impl<'a> Source<'a> {
-    /// Opens anything that can be read, such as a named pipe or a device.
-    pub fn open_any(path: &'a Path) -> Result<Self> {
-        Self::open(path, 0)
+impl Source {
+    pub fn stdin() -> Result<(Self, File)> {
+        Self::inspect(Place::named(STDIN.as_ref()), stdio::stdin()?)
     }
 
-    /// Opens a file that its output can stand in for. Only `force` accepts links.
-    pub fn open_regular(path: &'a Path, force: bool) -> Result<Self> {
-        if !force && path.is_symlink() {
-            return Err(Problem::error(path, "is a symbolic link; use -f to follow it"));
-        }
+    pub fn open(mut place: Place, args: &FileArgs, names: Names) -> Result<(Self, File)> {
+        let is_named = place.folder.is_none();
+        let accepts_links = args.force || !args.writes_files();
+        let mut flags = OFlag::O_RDONLY;
+        flags.set(OFlag::O_NOFOLLOW, !(is_named && accepts_links));
         // A blocking open of a named pipe would wait for a writer.
-        let source = Self::open(path, libc::O_NONBLOCK | if force { 0 } else { libc::O_NOFOLLOW })?;
-        if !source.metadata.is_file() {
-            return Err(Problem::warning(path, "is not a directory or a regular file; ignored"));
+        flags.set(OFlag::O_NONBLOCK, !is_named || args.writes_files());
+        let mut opened = place.open(flags);
+        if matches!(opened, Err(Errno::ENOENT))
+            && !args.compresses()
+            && names.suffix_of(&place.name).is_none()
+        {
+            let meant = names.completions(&place.name).map(|name| place.sibling(name)).find(|meant| meant.lstat().is_ok());
+            if let Some(meant) = meant {
+                (opened, place) = (meant.open(flags), meant);
+            }
         }
-        if !force && source.metadata.nlink() > 1 {
-            return Err(Problem::warning(path, "has other hard links; unchanged without -f"));
+        if matches!(opened, Err(Errno::ELOOP)) && flags.contains(OFlag::O_NOFOLLOW) {
+            let problem = if accepts_links { Problem::warning } else { Problem::error };
+            let remedy = if is_named { "use -f to follow it" } else { "-r follows none" };
+            return Err(problem(&place.shown, format!("is a symbolic link; {remedy}")));
         }
-        Ok(source)
+        let file = opened.or_cannot("open", &place.shown)?;
+        Self::inspect(place, file)
     }
 
-    fn open(path: &'a Path, flags: i32) -> Result<Self> {
-        let file = File::options().read(true).custom_flags(flags | libc::O_NOCTTY).open(path);
-        let file = file.or_cannot("open", path)?;
-        let metadata = file.metadata().or_cannot("inspect", path)?;
-        if metadata.is_dir() {
-            return Err(Problem::warning(path, "is a directory; ignored"));
-        }
-        Ok(Self { path, file, metadata })
+    fn inspect(place: Place, file: File) -> Result<(Self, File)> {
+        let stat = fstat(&file).or_cannot("inspect", &place.shown)?;
+        Ok((Self { place, stat }, file))
     }
 
-    pub fn named(&self) -> Named<'_> {
-        Named { file: &self.file, name: self.path }
+    pub fn is_directory(&self) -> bool {
+        has_type(&self.stat, libc::S_IFDIR)
     }
 
-    /// As it was before the file was read.
-    pub fn metadata(&self) -> &Metadata {
-        &self.metadata
+    /// The length, if it is a regular file.
+    pub fn size(&self) -> Option<u64> {
+        has_type(&self.stat, libc::S_IFREG).then_some(self.stat.st_size as u64)
+    }
+
+    /// Refuses what gzip refuses: above all, a file that its output could not stand in for.
+    pub fn check(&self, args: &FileArgs) -> Result<()> {
+        let has = |bit| self.stat.st_mode & bit != 0;
+        let cause = if self.is_directory() {
+            "is a directory; ignored"
+        } else if self.size().is_none() && (args.writes_files() || self.place.folder.is_some()) {
+            "is not a directory or a regular file; ignored"
+        } else if !args.writes_files() {
+            return Ok(());
+        } else if has(libc::S_ISUID) {
+            "is set-user-ID on execution; ignored"
+        } else if has(libc::S_ISGID) {
+            "is set-group-ID on execution; ignored"
+        } else if has(libc::S_ISVTX) && !args.force {
+            "has the sticky bit set; unchanged without -f"
+        } else if self.stat.st_nlink > 1 && !args.force {
+            "has other hard links; unchanged without -f"
+        } else {
+            return Ok(());
+        };
+        Err(Problem::warning(&self.place.shown, cause))
     }
 
     /// Removes the file, unless it has changed and so may hold data that the output lacks.
-    pub fn remove(self) -> Result<()> {
-        let version = |of: &Metadata| (of.dev(), of.ino(), of.len(), of.mtime(), of.mtime_nsec());
-        let now = fs::metadata(self.path).or_cannot("remove", self.path)?;
-        if version(&now) != version(&self.metadata) {
-            return Err(Problem::warning(self.path, "changed while it was read; not removed"));
+    pub fn remove(&self) -> Result<()> {
+        let version = |of: &FileStat| (of.st_dev, of.st_ino, of.st_size, of.st_mtime, of.st_mtime_nsec);
+        let shown = &self.place.shown;
+        if version(&self.place.stat().or_cannot("remove", shown)?) != version(&self.stat) {
+            return Err(Problem::refusal(shown, "changed while it was read; not removed"));
         }
-        fs::remove_file(self.path).or_cannot("remove", self.path)
+        self.place.remove().or_cannot("remove", shown)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]
@@ -76,9 +114,9 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("log");
         fs::write(&path, "one").unwrap();
-        let source = Source::open_regular(&path, false).unwrap();
+        let (source, _) = Source::inspect(Place::named(&path), File::open(&path).unwrap()).unwrap();
         fs::write(&path, "one, two").unwrap();
-        assert!(matches!(source.remove(), Err(Problem::Warning(_))));
+        assert!(matches!(source.remove(), Err(Problem::Refusal(_))));
         assert!(path.exists());
     }
 }

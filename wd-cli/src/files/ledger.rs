@@ -1,0 +1,148 @@
+//! Finished work that waits for a sync before its sources go, and the messages that queue behind it.
+
+use std::{fs::File, mem};
+
+use nix::{
+    errno::Errno,
+    sys::stat::fstat,
+    unistd::{fsync, syncfs},
+};
+
+use super::{place::Place, progress::Progress, source::Source};
+use crate::{
+    problem::{OrCannot, Problem, Result, Status},
+    stdio,
+};
+
+/// Up to this many files are synced one by one. For more, syncing their file system is cheaper.
+const FEW: usize = 8;
+const MAX_ENTRIES: usize = 4096;
+/// The most disk space that waiting sources hold.
+const MAX_BYTES: u64 = 32 << 20;
+
+pub struct Ledger<'a> {
+    status: &'a mut Status,
+    progress: &'a Progress,
+    is_quiet: bool,
+    entries: Vec<Entry>,
+    /// The first few outputs, and the first one on each file system, with their devices.
+    outputs: Vec<(libc::dev_t, File, Place)>,
+    replacements: usize,
+    bytes: u64,
+}
+
+enum Entry {
+    Problem(Problem),
+    Remark(String),
+    Replacement { source: Box<Source>, target: Place, remark: Option<String> },
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(status: &'a mut Status, progress: &'a Progress, is_quiet: bool) -> Self {
+        let (entries, outputs) = Default::default();
+        Self { status, progress, is_quiet, entries, outputs, replacements: 0, bytes: 0 }
+    }
+
+    pub fn has_lost_stdout(&self) -> bool {
+        *self.status == Status::ClosedPipe
+    }
+
+    pub fn record(&mut self, result: Result<()>) {
+        if let Err(problem) = result {
+            // The disk may be full, and removing sources makes room.
+            let is_urgent = matches!(problem, Problem::Error(_) | Problem::ClosedPipe);
+            self.push(Entry::Problem(problem));
+            if is_urgent {
+                self.settle();
+            }
+        }
+    }
+
+    /// A line of `-v`.
+    pub fn remark(&mut self, line: String) {
+        self.push(Entry::Remark(line));
+    }
+
+    /// Removes `source` once `output`, at `target`, would survive a power cut.
+    pub fn replace(&mut self, source: Source, output: File, target: Place, remark: Option<String>) -> Result<()> {
+        let device = fstat(&output).or_cannot("inspect", &target.shown)?.st_dev;
+        if self.replacements < FEW || self.outputs.iter().all(|(known, ..)| *known != device) {
+            self.outputs.push((device, output, target.clone()));
+        } else {
+            close(output, &target)?;
+        }
+        self.replacements += 1;
+        self.bytes += source.size().unwrap_or(0);
+        self.push(Entry::Replacement { source: Box::new(source), target, remark });
+        Ok(())
+    }
+
+    /// Settles first if `bytes` more would be too many, so that long work delays nothing.
+    pub fn make_room(&mut self, bytes: u64) {
+        if self.bytes.saturating_add(bytes) > MAX_BYTES {
+            self.settle();
+        }
+    }
+
+    fn push(&mut self, entry: Entry) {
+        self.entries.push(entry);
+        if self.replacements == 0 || self.entries.len() >= MAX_ENTRIES || self.outputs.len() > 2 * FEW {
+            self.settle();
+        }
+        self.make_room(0);
+    }
+
+    pub fn settle(&mut self) {
+        let synced = self.sync();
+        (self.replacements, self.bytes) = (0, 0);
+        for entry in mem::take(&mut self.entries) {
+            match entry {
+                Entry::Problem(problem) => self.tell(problem),
+                Entry::Remark(line) => self.print(&line),
+                Entry::Replacement { source, target, remark } => {
+                    // What could not be synced may not be whole.
+                    let synced = synced.inspect_err(|_| _ = target.remove());
+                    match synced.or_cannot("sync", &target.shown).and_then(|()| source.remove()) {
+                        Ok(()) => remark.iter().for_each(|line| self.print(line)),
+                        Err(problem) => self.tell(problem),
+                    }
+                }
+            }
+        }
+    }
+
+    fn sync(&mut self) -> nix::Result<()> {
+        let mut outputs = mem::take(&mut self.outputs);
+        if self.replacements > FEW {
+            outputs.sort_by_key(|(device, ..)| *device);
+            outputs.dedup_by_key(|(device, ..)| *device);
+            return outputs.iter().try_for_each(|(_, file, _)| syncfs(file));
+        }
+        outputs.iter().try_for_each(|(_, file, _)| fsync(file))?;
+        outputs.dedup_by(|(.., one), (.., other)| one.shown.parent() == other.shown.parent());
+        outputs.iter().try_for_each(|(_, file, place)| match place.open_parent().and_then(fsync) {
+            // Some network file systems have no such call, and commit each name instead.
+            Err(Errno::EINVAL) => Ok(()),
+            // A drop box can be written but not opened.
+            Err(Errno::EACCES) => syncfs(file),
+            synced => synced,
+        })
+    }
+
+    fn print(&self, line: &str) {
+        self.progress.aside(|| stdio::print_on_stderr(line));
+    }
+
+    fn tell(&mut self, problem: Problem) {
+        match problem {
+            Problem::Notice(_) if self.is_quiet => {}
+            Problem::Warning(_) if self.is_quiet => *self.status = Status::Warning.max(*self.status),
+            problem => self.progress.aside(|| self.status.record(Err(problem))),
+        }
+    }
+}
+
+/// A network file system may tell only now that the disk is full.
+pub fn close(output: File, target: &Place) -> Result<()> {
+    nix::unistd::close(output).inspect_err(|_| _ = target.remove()).or_cannot("write", &target.shown)
+}

@@ -1,0 +1,77 @@
+//! `-cdf`: data that is not compressed is copied, also where it follows gzip data.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Read, Seek, SeekFrom, Write},
+};
+
+use wd_comp::{Error, ErrorKind, Format, Result, Summary, detect};
+
+use super::{coder::Coder, input::Input};
+
+/// Bounds how far a decoder reads ahead in a pipe.
+const READ_AHEAD: usize = 4 << 20;
+const TRIAL_LEN: usize = 4096;
+
+pub fn decompress_or_copy(coder: &Coder, input: &mut Input, output: &mut impl Write) -> Result<Summary> {
+    let mut summary = Summary::default();
+    let head = input.peek(4).map_err(copy_error)?;
+    let is_compressed = match detect(head).map(|detected| detected.format()) {
+        Ok(Format::Zlib) => is_really_zlib(coder, input)?,
+        detected => detected.is_ok() || Format::is_skippable_frame(head),
+    };
+    let mut read_too_far = VecDeque::new();
+    if is_compressed {
+        if input.is_seekable() {
+            summary = coder.decompress(None, input, output)?;
+            input.seek(SeekFrom::Start(summary.bytes_in)).map_err(copy_error)?;
+        } else {
+            let mut recent = Recent { input, bytes: VecDeque::new(), forgotten: 0 };
+            let detected = detect(&mut recent)?;
+            let codec = coder.builder(detected.format()).memory_limit(READ_AHEAD).build()?;
+            summary = codec.decompress_stream(detected, &mut *output)?;
+            let Some(used) = summary.bytes_in.checked_sub(recent.forgotten) else { return Ok(summary) };
+            read_too_far = recent.bytes.split_off(recent.bytes.len().min(used as usize));
+        }
+        if !summary.trailing_garbage {
+            return Ok(summary);
+        }
+    }
+    let copied = io::copy(&mut read_too_far.chain(input), output).map_err(copy_error)?;
+    summary.bytes_in += copied;
+    summary.bytes_out += copied;
+    summary.trailing_garbage = false;
+    Ok(summary)
+}
+
+/// zlib's header is so short that some text starts with one, such as `x^2` or `800`.
+fn is_really_zlib(coder: &Coder, input: &mut Input) -> Result<bool> {
+    let head = input.peek(TRIAL_LEN).map_err(copy_error)?;
+    Ok(match coder.codec(Format::Zlib)?.decompress_stream(head, io::sink()) {
+        Ok(_) => true,
+        Err(error) if error.kind() == ErrorKind::Truncated => head.len() == TRIAL_LEN,
+        Err(error) => matches!(error.kind(), ErrorKind::Limit | ErrorKind::Unavailable),
+    })
+}
+
+fn copy_error(error: io::Error) -> Error {
+    Error::from_io(ErrorKind::Io, "cannot read", error)
+}
+
+/// Keeps the bytes that were read last.
+struct Recent<R> {
+    input: R,
+    bytes: VecDeque<u8>,
+    forgotten: u64,
+}
+
+impl<R: Read> Read for Recent<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let excess = self.bytes.len().saturating_sub(READ_AHEAD);
+        self.bytes.drain(..excess);
+        self.forgotten += excess as u64;
+        let len = self.input.read(buffer)?;
+        self.bytes.extend(&buffer[..len]);
+        Ok(len)
+    }
+}

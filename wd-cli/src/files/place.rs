@@ -1,0 +1,70 @@
+//! A file's place: a name relative to an open directory, so that no depth makes a path too long.
+
+use std::{
+    ffi::OsStr,
+    fs::File,
+    os::fd::{AsFd, BorrowedFd},
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+use nix::{
+    fcntl::{AT_FDCWD, AtFlags, OFlag, openat},
+    sys::stat::{FileStat, Mode, fstatat},
+    unistd::{UnlinkatFlags, unlinkat},
+};
+
+#[derive(Clone, Debug)]
+pub struct Place {
+    /// The directory in which `-r` found it. Without one, the user named it.
+    pub folder: Option<Rc<File>>,
+    pub name: PathBuf,
+    /// What messages call it.
+    pub shown: PathBuf,
+}
+
+impl Place {
+    pub fn named(path: &Path) -> Self {
+        Self { folder: None, name: path.into(), shown: path.into() }
+    }
+
+    pub fn sibling(&self, name: impl AsRef<OsStr>) -> Self {
+        let (name, shown) = (self.name.with_file_name(&name), self.shown.with_file_name(&name));
+        Self { folder: self.folder.clone(), name, shown }
+    }
+
+    pub fn base(&self) -> BorrowedFd<'_> {
+        self.folder.as_ref().map_or(AT_FDCWD, |folder| folder.as_fd())
+    }
+
+    /// A file that this creates is private to its owner.
+    pub fn open(&self, flags: OFlag) -> nix::Result<File> {
+        let (flags, mode) = (flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY, Mode::S_IRUSR | Mode::S_IWUSR);
+        openat(self.base(), &self.name, flags, mode).map(File::from)
+    }
+
+    pub fn open_parent(&self) -> nix::Result<File> {
+        self.sibling(".").open(OFlag::O_DIRECTORY)
+    }
+
+    pub fn stat(&self) -> nix::Result<FileStat> {
+        fstatat(self.base(), &self.name, AtFlags::empty())
+    }
+
+    /// Of a link itself, not of what it points at.
+    pub fn lstat(&self) -> nix::Result<FileStat> {
+        fstatat(self.base(), &self.name, AtFlags::AT_SYMLINK_NOFOLLOW)
+    }
+
+    pub fn remove(&self) -> nix::Result<()> {
+        unlinkat(self.base(), &self.name, UnlinkatFlags::NoRemoveDir)
+    }
+}
+
+pub fn has_type(stat: &FileStat, kind: libc::mode_t) -> bool {
+    stat.st_mode & libc::S_IFMT == kind
+}
+
+pub fn is_same_file(one: &FileStat, other: &FileStat) -> bool {
+    (one.st_dev, one.st_ino) == (other.st_dev, other.st_ino)
+}

@@ -1,0 +1,75 @@
+//! Work that creates no file: `-c`, `-t`, `-l`, and stdin to stdout.
+
+use std::io;
+
+use nix::sys::stat::fstat;
+use wd_comp::{Format, GzipHeader, detect};
+
+use super::{
+    Job,
+    coder::Output,
+    input::{Content, Input},
+    listing::{Checksum, Row, Sizes},
+    place::is_same_file,
+    source::Source,
+};
+use crate::{
+    problem::{OrCannot, Problem, Result, printable},
+    stdio::{self, STDOUT},
+};
+
+/// Enough to see past the skippable frames that tools put first.
+const FORMAT_ROOM: usize = 128 << 10;
+
+impl Job<'_> {
+    pub(super) fn write_to_stream(&mut self, source: &Source, content: Content, has_name: bool) -> Result<()> {
+        let (args, shown) = (self.args, &source.place.shown);
+        let mut input = Input::new(source, content, self.progress);
+        let header = if args.compresses() {
+            self.coder.header_for(source, has_name)
+        } else if args.list || args.verbose {
+            input.gzip_header().or_cannot("read", shown)?
+        } else {
+            None
+        };
+        let header = header.as_ref();
+        if args.list {
+            return self.list(source, input, header, has_name);
+        }
+        let (mut sink, mut stdout) = (io::sink(), stdio::stdout()?);
+        // Reading what is being written would never end.
+        if !args.test && source.size() > Some(0) && fstat(&stdout).is_ok_and(|stat| is_same_file(&stat, &source.stat)) {
+            return Err(Problem::refusal(shown, "is the output too; ignored"));
+        }
+        let output = Output::new(if args.test { &mut sink } else { &mut stdout }, STDOUT.as_ref());
+        let summary = self.coder.run(source, &mut input, header, output.taking_anything(args.force))?;
+        if args.verbose {
+            let ratio = self.sizes(summary, header).ratio();
+            let result = if args.test { " OK" } else { &ratio };
+            let ending = if args.test || !has_name { "" } else { " -- replaced with stdout" };
+            let name = if has_name { printable(shown) + ":\t" } else { String::new() };
+            self.ledger.remark(format!("{name}{result}{ending}\n"));
+        }
+        self.check_outcome(source, header, summary)
+    }
+
+    /// Decodes everything: a trailer tells only the last member's size, and only modulo 4 GiB.
+    fn list(&mut self, source: &Source, mut input: Input, header: Option<&GzipHeader>, has_name: bool) -> Result<()> {
+        let head = input.peek(FORMAT_ROOM).or_cannot("read", &source.place.shown)?;
+        let detected = detect(head).map_or(Format::Zstd, |detected| detected.format());
+        let mut checksum = Checksum(self.args.verbose.then(Default::default));
+        let output = Output::new(&mut checksum, STDOUT.as_ref());
+        let summary = self.coder.run(source, &mut input, header, output)?;
+        let plain = self.plain_place(source, header).shown;
+        let row = Row {
+            name: if has_name || plain != source.place.shown { &plain } else { STDOUT.as_ref() },
+            sizes: Sizes::new(source.size().unwrap_or(summary.bytes_in), summary.bytes_out, header),
+            format: self.coder.stated_format(source).unwrap_or(detected),
+            checksum,
+            time: self.stored_time(header).map_or(source.stat.st_mtime, Into::into),
+        };
+        let text = self.listing.add(row, self.args);
+        self.progress.aside(|| stdio::print(&text))?;
+        self.check_outcome(source, header, summary)
+    }
+}

@@ -1,0 +1,85 @@
+//! The entries under a directory, in order of name, at any depth and with few descriptors.
+
+use std::{
+    ffi::{OsStr, OsString},
+    fs::File,
+    os::unix::ffi::OsStrExt,
+    path::PathBuf,
+    rc::Rc,
+};
+
+use nix::{
+    dir::Dir,
+    fcntl::OFlag,
+    sys::stat::{FileStat, fstat},
+};
+
+use super::{
+    place::{Place, is_same_file},
+    source::Source,
+};
+use crate::problem::{OrCannot, Problem, Result};
+
+/// Directories further up are closed, and opened again through `..`.
+const OPEN_LEVELS: usize = 4;
+
+#[derive(Default)]
+pub struct Walk {
+    levels: Vec<Level>,
+    /// The path of the deepest level.
+    shown: PathBuf,
+}
+
+struct Level {
+    folder: Option<Rc<File>>,
+    stat: FileStat,
+    /// Listed up front, so that no output is met as an input. The next one is last.
+    names: Vec<OsString>,
+}
+
+impl Walk {
+    /// Makes the directory's entries the next ones.
+    pub fn enter(&mut self, directory: Source, folder: File) -> Result<()> {
+        let Source { place, stat } = directory;
+        let copy = folder.try_clone().or_cannot("list", &place.shown)?;
+        let mut names = Vec::new();
+        for entry in Dir::from_fd(copy.into()).or_cannot("list", &place.shown)? {
+            match entry.or_cannot("list", &place.shown)?.file_name().to_bytes() {
+                b"." | b".." => {}
+                name => names.push(OsStr::from_bytes(name).to_owned()),
+            }
+        }
+        names.sort_unstable_by(|one, other| other.cmp(one));
+        if let Some(far) = self.levels.iter_mut().nth_back(OPEN_LEVELS - 1) {
+            far.folder = None;
+        }
+        self.levels.push(Level { folder: Some(Rc::new(folder)), stat, names });
+        self.shown = place.shown;
+        Ok(())
+    }
+
+    pub fn next_entry(&mut self) -> Result<Option<Place>> {
+        while let Some(level) = self.levels.last_mut() {
+            if let Some(name) = level.names.pop() {
+                let shown = self.shown.join(&name);
+                return Ok(Some(Place { folder: level.folder.clone(), name: name.into(), shown }));
+            }
+            self.leave().inspect_err(|_| self.levels.clear())?;
+        }
+        Ok(None)
+    }
+
+    fn leave(&mut self) -> Result<()> {
+        let folder = self.levels.pop().and_then(|level| level.folder);
+        self.shown.pop();
+        if let Some(parent) = self.levels.last_mut().filter(|level| level.folder.is_none()) {
+            let above = Place { folder, name: "..".into(), shown: self.shown.clone() };
+            let file = above.open(OFlag::O_DIRECTORY).or_cannot("open", &above.shown)?;
+            if !is_same_file(&fstat(&file).or_cannot("inspect", &above.shown)?, &parent.stat) {
+                return Err(Problem::error(&above.shown, "a directory in it moved; the rest is skipped"));
+            }
+            parent.folder = Some(Rc::new(file));
+        }
+        Ok(())
+    }
+}
