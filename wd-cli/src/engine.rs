@@ -46,8 +46,17 @@ impl Engines {
 impl EngineArgs {
     /// Runs `work` on a new engine. Statistics are printed whether or not it succeeds.
     pub fn run(&self, work: impl FnOnce(&Engines) -> Result<()>) -> Result<()> {
+        self.run_with_default_threads(None, work)
+    }
+
+    /// Like [`run`](Self::run). Without `-p`, `threads` spares counting the CPUs.
+    pub fn run_with_default_threads(
+        &self,
+        threads: Option<usize>,
+        work: impl FnOnce(&Engines) -> Result<()>,
+    ) -> Result<()> {
         let mut builder = EngineBuilder::from_env()?;
-        if let Some(threads) = self.threads {
+        if let Some(threads) = self.threads.or(threads) {
             builder = builder.threads(threads);
         }
         let (builder, preference) = match self.engine {

@@ -12,7 +12,8 @@ use crate::{
     stdio,
 };
 
-const EXIT_STATUS: &str = ".SH \"EXIT STATUS\"\n0 on success, 1 after an error, 2 after a warning.\n";
+const EXIT_STATUS: &str =
+    ".SH \"EXIT STATUS\"\n0 on success, 1 after an error, 2 after a warning.\n";
 
 pub fn print_completions(shell: Shell) -> Result<()> {
     // The generator panics if a write fails.

@@ -60,7 +60,9 @@ pub trait OrCannot<T> {
 
 impl<T, E: Into<io::Error>> OrCannot<T> for std::result::Result<T, E> {
     fn or_cannot(self, action: &str, file: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|error| Problem::error(file, format_args!("cannot {action}: {}", error.into())))
+        self.map_err(|error| {
+            Problem::error(file, format_args!("cannot {action}: {}", error.into()))
+        })
     }
 }
 
@@ -80,7 +82,9 @@ impl Status {
         let Err(problem) = result else { return };
         let (status, text) = match problem {
             Problem::Notice(message) => (Self::Success, format!("wd: {message}\n")),
-            Problem::Warning(message) | Problem::Refusal(message) => (Self::Warning, format!("wd: {message}\n")),
+            Problem::Warning(message) | Problem::Refusal(message) => {
+                (Self::Warning, format!("wd: {message}\n"))
+            }
             Problem::Error(message) => (Self::Error, format!("wd: {message}\n")),
             Problem::Usage(text) => {
                 (Self::Error, text.lines().map(|line| escape(line.as_bytes()) + "\n").collect())

@@ -124,7 +124,9 @@ mod tests {
 
     #[test]
     fn sizes_take_binary_units() {
-        for (text, size) in [("0", 0), ("7b", 7), ("2k", 2048), (" 3 MiB", 3 << 20), ("5GB", 5 << 30)] {
+        for (text, size) in
+            [("0", 0), ("7b", 7), ("2k", 2048), (" 3 MiB", 3 << 20), ("5GB", 5 << 30)]
+        {
             assert_eq!(parse_size(text), Ok(size));
         }
         for text in ["", "K", "-1", "1.5G", "1X", "99999P"] {

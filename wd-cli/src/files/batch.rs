@@ -24,7 +24,6 @@ enum State {
     Done(Coded),
 }
 
-
 pub struct Coded {
     pub src: Buffer,
     /// Without it, the work is still to do: the stream path knows every special case and cause.
@@ -67,7 +66,8 @@ impl<T> Batch<T> {
             let mut requests = Vec::new();
             for (tag, (_, state)) in (self.first_tag..).zip(&mut self.queue) {
                 if let State::Unsent { src, room } = state {
-                    requests.push(make_request(mem::take(src), Buffer::with_capacity(*room)).tag(tag));
+                    requests
+                        .push(make_request(mem::take(src), Buffer::with_capacity(*room)).tag(tag));
                     *state = State::Sent;
                 }
             }
@@ -82,7 +82,8 @@ impl<T> Batch<T> {
 
     /// Waits for the oldest item.
     pub fn pop(&mut self) -> Option<(T, Coded)> {
-        while let (Some((_, State::Sent)), Some(channel)) = (self.queue.front(), &mut self.channel) {
+        while let (Some((_, State::Sent)), Some(channel)) = (self.queue.front(), &mut self.channel)
+        {
             channel.wait(2 * GROUP, |done| {
                 let coded = Coded { src: done.src, dst: done.result.is_ok().then_some(done.dst) };
                 self.queue[(done.tag - self.first_tag) as usize].1 = State::Done(coded);

@@ -8,7 +8,9 @@ use std::{
     path::Path,
 };
 
-use wd_comp::{Codec, CodecBuilder, Dictionary, Error, ErrorKind, Format, GzipHeader, Summary, detect};
+use wd_comp::{
+    Codec, CodecBuilder, Dictionary, Error, ErrorKind, Format, GzipHeader, Summary, detect,
+};
 
 use super::{FileArgs, input::Input, names::Names, passthrough, source::Source};
 use crate::{
@@ -82,7 +84,8 @@ impl<'a> Coder<'a> {
         let mut header = GzipHeader::default();
         let name = source.place.name.file_name().filter(|_| has_name);
         header.name = name.map(|name| name.as_bytes().to_vec());
-        header.mtime = source.size().and_then(|_| source.stat.st_mtime.try_into().ok()).unwrap_or(0);
+        header.mtime =
+            source.size().and_then(|_| source.stat.st_mtime.try_into().ok()).unwrap_or(0);
         Some(header)
     }
 
@@ -90,11 +93,20 @@ impl<'a> Coder<'a> {
     pub fn stated_format(&self, source: &Source) -> Option<Format> {
         let by_suffix = self.names.suffix_of(&source.place.name).map(|suffix| suffix.format);
         // Raw deflate has no magic number.
-        self.args.format.map(|chosen| chosen.format).or(by_suffix.filter(|&format| format == Format::Deflate))
+        self.args
+            .format
+            .map(|chosen| chosen.format)
+            .or(by_suffix.filter(|&format| format == Format::Deflate))
     }
 
     /// A failure names the file that is to blame.
-    pub fn run(&self, source: &Source, input: &mut Input, header: Option<&GzipHeader>, mut output: Output) -> Result<Summary> {
+    pub fn run(
+        &self,
+        source: &Source,
+        input: &mut Input,
+        header: Option<&GzipHeader>,
+        mut output: Output,
+    ) -> Result<Summary> {
         let result = if self.args.compresses() {
             self.compress(header, input, &mut output)
         } else {
@@ -111,7 +123,12 @@ impl<'a> Coder<'a> {
         })
     }
 
-    fn compress(&self, header: Option<&GzipHeader>, input: &mut Input, output: &mut Output) -> wd_comp::Result<Summary> {
+    fn compress(
+        &self,
+        header: Option<&GzipHeader>,
+        input: &mut Input,
+        output: &mut Output,
+    ) -> wd_comp::Result<Summary> {
         let codec = self.codec(self.args.default_format())?;
         match header {
             Some(header) => codec.with_header(header)?.compress_stream(input, output),
@@ -119,11 +136,17 @@ impl<'a> Coder<'a> {
         }
     }
 
-    pub fn decompress(&self, format: Option<Format>, input: &mut Input, output: &mut impl Write) -> wd_comp::Result<Summary> {
+    pub fn decompress(
+        &self,
+        format: Option<Format>,
+        input: &mut Input,
+        output: &mut impl Write,
+    ) -> wd_comp::Result<Summary> {
         if input.is_seekable() {
-            let format = format.map_or_else(|| detect(&mut *input).map(|found| found.format()), Ok)?;
+            let format =
+                format.map_or_else(|| detect(&mut *input).map(|found| found.format()), Ok)?;
             input.rewind().map_err(|error| Error::from_io(ErrorKind::Io, "cannot seek", error))?;
-            self.codec(format)?.decompress_stream(input, output) //SEEKABLE
+            self.codec(format)?.decompress_seekable(input, output)
         } else if let Some(format) = format {
             self.codec(format)?.decompress_stream(input, output)
         } else {
@@ -147,7 +170,9 @@ fn read_dictionary(path: &Path) -> Result<Dictionary> {
 fn in_terms_of_flags(error: &Error) -> String {
     let text = error.to_string();
     match error.kind() {
-        ErrorKind::Limit => text.replace("max_output", "--max-output").replace("max_window_bits", "--max-window-bits"),
+        ErrorKind::Limit => text
+            .replace("max_output", "--max-output")
+            .replace("max_window_bits", "--max-window-bits"),
         ErrorKind::DictionaryNeeded => text + "; name it with --dict",
         _ => text,
     }

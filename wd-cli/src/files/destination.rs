@@ -49,8 +49,12 @@ impl Destination {
 
     /// Call it after the last write.
     pub fn copy_attributes(&self, source: &FileStat, stored_time: Option<u32>) -> nix::Result<()> {
-        let modified = stored_time.map_or(TimeSpec::new(source.st_mtime, source.st_mtime_nsec), |seconds| TimeSpec::new(seconds.into(), 0));
-        let times = futimens(&self.file, &TimeSpec::new(source.st_atime, source.st_atime_nsec), &modified);
+        let modified = stored_time
+            .map_or(TimeSpec::new(source.st_mtime, source.st_mtime_nsec), |seconds| {
+                TimeSpec::new(seconds.into(), 0)
+            });
+        let times =
+            futimens(&self.file, &TimeSpec::new(source.st_atime, source.st_atime_nsec), &modified);
         // The group comes before the mode, which would open the file to the wrong one, and the owner
         // last, since only an owner may set a mode. Few users may set either, so failure is normal.
         let _ = fchown(&self.file, None, Some(source.st_gid.into()));
@@ -89,7 +93,8 @@ fn rename(from: &Place, to: &Place, overwrite: bool) -> nix::Result<()> {
     #[cfg(target_env = "gnu")]
     if !overwrite {
         use nix::fcntl::{RenameFlags, renameat2};
-        match renameat2(from.base(), &from.name, to.base(), &to.name, RenameFlags::RENAME_NOREPLACE) {
+        match renameat2(from.base(), &from.name, to.base(), &to.name, RenameFlags::RENAME_NOREPLACE)
+        {
             // Some file systems, such as NFS, lack the flag.
             Err(Errno::EINVAL | Errno::ENOSYS) => {}
             renamed => return renamed,

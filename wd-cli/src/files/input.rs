@@ -83,7 +83,9 @@ impl Read for Input<'_> {
 impl Seek for Input<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let to = match to {
-            SeekFrom::Current(step) => SeekFrom::Start(self.position.checked_add_signed(step).ok_or(io::ErrorKind::InvalidInput)?),
+            SeekFrom::Current(step) => SeekFrom::Start(
+                self.position.checked_add_signed(step).ok_or(io::ErrorKind::InvalidInput)?,
+            ),
             absolute => absolute,
         };
         self.position = match &mut self.content {

@@ -64,7 +64,13 @@ impl<'a> Ledger<'a> {
     }
 
     /// Removes `source` once `output`, at `target`, would survive a power cut.
-    pub fn replace(&mut self, source: Source, output: File, target: Place, remark: Option<String>) -> Result<()> {
+    pub fn replace(
+        &mut self,
+        source: Source,
+        output: File,
+        target: Place,
+        remark: Option<String>,
+    ) -> Result<()> {
         let device = fstat(&output).or_cannot("inspect", &target.shown)?.st_dev;
         if self.replacements < FEW || self.outputs.iter().all(|(known, ..)| *known != device) {
             self.outputs.push((device, output, target.clone()));
@@ -86,7 +92,10 @@ impl<'a> Ledger<'a> {
 
     fn push(&mut self, entry: Entry) {
         self.entries.push(entry);
-        if self.replacements == 0 || self.entries.len() >= MAX_ENTRIES || self.outputs.len() > 2 * FEW {
+        if self.replacements == 0
+            || self.entries.len() >= MAX_ENTRIES
+            || self.outputs.len() > 2 * FEW
+        {
             self.settle();
         }
         self.make_room(0);
@@ -136,7 +145,9 @@ impl<'a> Ledger<'a> {
     fn tell(&mut self, problem: Problem) {
         match problem {
             Problem::Notice(_) if self.is_quiet => {}
-            Problem::Warning(_) if self.is_quiet => *self.status = Status::Warning.max(*self.status),
+            Problem::Warning(_) if self.is_quiet => {
+                *self.status = Status::Warning.max(*self.status)
+            }
             problem => self.progress.aside(|| self.status.record(Err(problem))),
         }
     }
@@ -144,5 +155,7 @@ impl<'a> Ledger<'a> {
 
 /// A network file system may tell only now that the disk is full.
 pub fn close(output: File, target: &Place) -> Result<()> {
-    nix::unistd::close(output).inspect_err(|_| _ = target.remove()).or_cannot("write", &target.shown)
+    nix::unistd::close(output)
+        .inspect_err(|_| _ = target.remove())
+        .or_cannot("write", &target.shown)
 }

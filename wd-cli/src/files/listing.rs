@@ -41,7 +41,9 @@ pub struct Listing {
 impl Sizes {
     pub fn new(packed: u64, plain: u64, header: Option<&GzipHeader>) -> Self {
         let framing = header.map_or(0, |header| {
-            let len = |field: &Option<Vec<u8>>, more| field.as_ref().map_or(0, |bytes| bytes.len() + more);
+            let len = |field: &Option<Vec<u8>>, more| {
+                field.as_ref().map_or(0, |bytes| bytes.len() + more)
+            };
             GZIP_FRAMING + len(&header.name, 1) + len(&header.comment, 1) + len(&header.extra, 2)
         });
         Self { packed, plain, framing: framing as u64 }
@@ -64,11 +66,15 @@ impl Listing {
         let mut text = String::new();
         if self.rows == 0 && !args.quiet {
             let lead = if args.verbose { VERBOSE_TITLE } else { "" };
-            text = format!("{lead}{:>19} {:>19}  ratio uncompressed_name\n", "compressed", "uncompressed");
+            text = format!(
+                "{lead}{:>19} {:>19}  ratio uncompressed_name\n",
+                "compressed", "uncompressed"
+            );
         }
         if let Some(hasher) = row.checksum.0 {
             let method = if row.format == Format::Gzip { Format::Deflate } else { row.format };
-            let time = local_time::day_and_minute(row.time).unwrap_or_else(|| "??? ?? ??:??".into());
+            let time =
+                local_time::day_and_minute(row.time).unwrap_or_else(|| "??? ?? ??:??".into());
             text += &format!("{:5.5} {:08x} {time} ", method.name(), hasher.finalize());
         }
         self.rows += 1;

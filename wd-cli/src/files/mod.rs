@@ -19,7 +19,11 @@ mod to_file;
 mod to_stream;
 mod walk;
 
-use std::{collections::HashSet, io::Seek, path::{Path, PathBuf}};
+use std::{
+    collections::HashSet,
+    io::{self, Seek},
+    path::{Path, PathBuf},
+};
 
 pub use args::FileArgs;
 use batch::Batch;
@@ -28,6 +32,7 @@ use input::Content;
 use ledger::Ledger;
 use listing::Listing;
 use names::Names;
+use nix::sys::stat::fstat;
 use place::Place;
 use progress::Progress;
 use source::Source;
@@ -40,10 +45,13 @@ use crate::{
     stdio::{self, STDOUT},
 };
 
+/// No format splits this little input among threads.
+const ONE_THREAD_SIZE: libc::off_t = 32 << 10;
+
 /// Works through the files. Each one's problem goes to `status`, and does not stop the others.
 pub fn run(args: &FileArgs, status: &mut Status) -> Result<()> {
     let names = Names::new(args)?;
-    args.engine.run(|engines| {
+    args.engine.run_with_default_threads(is_one_small_file(args).then_some(1), |engines| {
         let writes_stdout = args.stdout || args.files.iter().any(|path| is_stdin(path));
         let progress = Progress::new(!args.quiet, writes_stdout && !args.test && !args.list);
         let coder = Coder::new(args, names, engines)?;
@@ -76,7 +84,7 @@ struct Job<'a> {
     listing: Listing,
     /// Files that unsettled work may yet create or remove.
     claimed: HashSet<PathBuf>,
-    
+
     holdings: to_file::Holdings,
 }
 
@@ -142,9 +150,17 @@ impl Job<'_> {
         let (args, suffix) = (self.args, self.names.suffix_of(&place.name));
         let needs_suffix = args.writes_files() || (args.recursive && (args.test || args.list));
         let problem = match suffix {
-            None if !args.compresses() && needs_suffix => Problem::warning(&place.shown, "unknown suffix; ignored"),
-            Some(suffix) if args.compresses() && needs_suffix && !args.force && suffix.format == args.default_format() => {
-                let cause = format!("already has the {} suffix; unchanged", suffix.packed.escape_ascii());
+            None if !args.compresses() && needs_suffix => {
+                Problem::warning(&place.shown, "unknown suffix; ignored")
+            }
+            Some(suffix)
+                if args.compresses()
+                    && needs_suffix
+                    && !args.force
+                    && suffix.format == args.default_format() =>
+            {
+                let cause =
+                    format!("already has the {} suffix; unchanged", suffix.packed.escape_ascii());
                 Problem::notice(&place.shown, cause)
             }
             _ => return Ok(true),
@@ -153,7 +169,12 @@ impl Job<'_> {
     }
 
     /// Warnings about work that succeeded.
-    fn check_outcome(&self, source: &Source, header: Option<&GzipHeader>, summary: Summary) -> Result<()> {
+    fn check_outcome(
+        &self,
+        source: &Source,
+        header: Option<&GzipHeader>,
+        summary: Summary,
+    ) -> Result<()> {
         let has_no_time = header.is_some_and(|header| header.mtime == 0);
         let cause = if summary.trailing_garbage {
             "decompression OK, trailing garbage ignored"
@@ -187,6 +208,12 @@ impl Job<'_> {
         let restores = self.args.name && !self.args.compresses();
         header.map(|header| header.mtime).filter(|&time| restores && time != 0)
     }
+}
+
+fn is_one_small_file(args: &FileArgs) -> bool {
+    let [path] = &args.files[..] else { return false };
+    let stat = if is_stdin(path) { fstat(io::stdin()) } else { Place::named(path).stat() };
+    stat.is_ok_and(|stat| place::has_type(&stat, libc::S_IFREG) && stat.st_size <= ONE_THREAD_SIZE)
 }
 
 fn check_concatenation(args: &FileArgs) -> Result<()> {

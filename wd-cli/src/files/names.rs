@@ -86,7 +86,8 @@ impl<'a> Names<'a> {
     /// The file names that a user who left out the suffix may have meant.
     pub fn completions(self, path: &Path) -> impl Iterator<Item = OsString> {
         let name = last_part(path.as_os_str().as_bytes());
-        let suffixes = self.all().filter(move |suffix| suffix.plain.is_empty() && names_a_file(name));
+        let suffixes =
+            self.all().filter(move |suffix| suffix.plain.is_empty() && names_a_file(name));
         suffixes.map(move |suffix| joined(name, suffix.packed))
     }
 }

@@ -13,7 +13,11 @@ use super::{coder::Coder, input::Input};
 const READ_AHEAD: usize = 4 << 20;
 const TRIAL_LEN: usize = 4096;
 
-pub fn decompress_or_copy(coder: &Coder, input: &mut Input, output: &mut impl Write) -> Result<Summary> {
+pub fn decompress_or_copy(
+    coder: &Coder,
+    input: &mut Input,
+    output: &mut impl Write,
+) -> Result<Summary> {
     let mut summary = Summary::default();
     let head = input.peek(4).map_err(copy_error)?;
     let is_compressed = match detect(head).map(|detected| detected.format()) {
@@ -26,11 +30,13 @@ pub fn decompress_or_copy(coder: &Coder, input: &mut Input, output: &mut impl Wr
             summary = coder.decompress(None, input, output)?;
             input.seek(SeekFrom::Start(summary.bytes_in)).map_err(copy_error)?;
         } else {
-            let mut recent = Recent { input, bytes: VecDeque::new(), forgotten: 0 };
+            let mut recent = Recent { input: &mut *input, bytes: VecDeque::new(), forgotten: 0 };
             let detected = detect(&mut recent)?;
             let codec = coder.builder(detected.format()).memory_limit(READ_AHEAD).build()?;
             summary = codec.decompress_stream(detected, &mut *output)?;
-            let Some(used) = summary.bytes_in.checked_sub(recent.forgotten) else { return Ok(summary) };
+            let Some(used) = summary.bytes_in.checked_sub(recent.forgotten) else {
+                return Ok(summary);
+            };
             read_too_far = recent.bytes.split_off(recent.bytes.len().min(used as usize));
         }
         if !summary.trailing_garbage {

@@ -39,7 +39,8 @@ impl Place {
 
     /// A file that this creates is private to its owner.
     pub fn open(&self, flags: OFlag) -> nix::Result<File> {
-        let (flags, mode) = (flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY, Mode::S_IRUSR | Mode::S_IWUSR);
+        let (flags, mode) =
+            (flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY, Mode::S_IRUSR | Mode::S_IWUSR);
         openat(self.base(), &self.name, flags, mode).map(File::from)
     }
 

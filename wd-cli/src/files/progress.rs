@@ -13,7 +13,8 @@ use super::terminal;
 use crate::problem::printable;
 
 const DELAY: Duration = Duration::from_secs(1);
-const SIZED: &str = "[{bar:20}] {percent:>3}% {bytes}/{total_bytes} {bytes_per_sec} {eta} {wide_msg}";
+const SIZED: &str =
+    "[{bar:20}] {percent:>3}% {bytes}/{total_bytes} {bytes_per_sec} {eta} {wide_msg}";
 const UNSIZED: &str = "{spinner} {bytes} {bytes_per_sec} {elapsed} {wide_msg}";
 
 pub struct Progress {
@@ -73,7 +74,9 @@ impl Meter<'_> {
             return bar.set_position(position);
         }
         self.is_shown = true;
-        if let Ok(style) = ProgressStyle::with_template(if self.size.is_some() { SIZED } else { UNSIZED }) {
+        if let Ok(style) =
+            ProgressStyle::with_template(if self.size.is_some() { SIZED } else { UNSIZED })
+        {
             bar.set_style(style.progress_chars("=> "));
         }
         bar.update(|state| {

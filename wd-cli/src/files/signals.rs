@@ -74,7 +74,9 @@ fn catch(signal: c_int) {
     // only async-signal-safe calls.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
-        if libc::sigaction(signal, ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_DFL {
+        if libc::sigaction(signal, ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_DFL
+        {
             action.sa_sigaction = handle as extern "C" fn(c_int) as usize;
             action.sa_flags = libc::SA_RESTART;
             libc::sigaction(signal, &action, ptr::null_mut());

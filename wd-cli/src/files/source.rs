@@ -41,7 +41,10 @@ impl Source {
             && !args.compresses()
             && names.suffix_of(&place.name).is_none()
         {
-            let meant = names.completions(&place.name).map(|name| place.sibling(name)).find(|meant| meant.lstat().is_ok());
+            let meant = names
+                .completions(&place.name)
+                .map(|name| place.sibling(name))
+                .find(|meant| meant.lstat().is_ok());
             if let Some(meant) = meant {
                 (opened, place) = (meant.open(flags), meant);
             }
@@ -94,7 +97,8 @@ impl Source {
 
     /// Removes the file, unless it has changed and so may hold data that the output lacks.
     pub fn remove(&self) -> Result<()> {
-        let version = |of: &FileStat| (of.st_dev, of.st_ino, of.st_size, of.st_mtime, of.st_mtime_nsec);
+        let version =
+            |of: &FileStat| (of.st_dev, of.st_ino, of.st_size, of.st_mtime, of.st_mtime_nsec);
         let shown = &self.place.shown;
         if version(&self.place.stat().or_cannot("remove", shown)?) != version(&self.stat) {
             return Err(Problem::refusal(shown, "changed while it was read; not removed"));

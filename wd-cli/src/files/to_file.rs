@@ -135,7 +135,8 @@ impl Job<'_> {
     }
 
     pub(super) fn advance_batch(&mut self, is_last: bool) {
-        let make_request: MakeRequest = if self.args.compresses() { Request::compress } else { Request::decompress };
+        let make_request: MakeRequest =
+            if self.args.compresses() { Request::compress } else { Request::decompress };
         for _ in 0..self.batch.start(is_last, make_request) {
             let Some((task, coded)) = self.batch.pop() else { break };
             let result = task.and_then(|task| self.store(task, coded));
@@ -193,13 +194,23 @@ impl Job<'_> {
         }
     }
 
-    fn finish(&mut self, task: Task, destination: Destination, overwrite: bool, summary: Summary) -> Result<()> {
+    fn finish(
+        &mut self,
+        task: Task,
+        destination: Destination,
+        overwrite: bool,
+        summary: Summary,
+    ) -> Result<()> {
         let Task { source, target, header } = task;
         let header = header.as_ref();
         // Some file systems store no mode, so this is only a warning.
-        let attributes = destination.copy_attributes(&source.stat, self.stored_time(header)).map_err(|error| {
-            Problem::warning(&target.shown, format_args!("cannot keep the mode and times: {error}"))
-        });
+        let attributes =
+            destination.copy_attributes(&source.stat, self.stored_time(header)).map_err(|error| {
+                Problem::warning(
+                    &target.shown,
+                    format_args!("cannot keep the mode and times: {error}"),
+                )
+            });
         let output = destination.publish(&target, overwrite)?;
         let outcome = self.check_outcome(&source, header, summary).and(attributes);
         let remark = self.args.verbose.then(|| {

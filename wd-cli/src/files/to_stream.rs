@@ -22,7 +22,12 @@ use crate::{
 const FORMAT_ROOM: usize = 128 << 10;
 
 impl Job<'_> {
-    pub(super) fn write_to_stream(&mut self, source: &Source, content: Content, has_name: bool) -> Result<()> {
+    pub(super) fn write_to_stream(
+        &mut self,
+        source: &Source,
+        content: Content,
+        has_name: bool,
+    ) -> Result<()> {
         let (args, shown) = (self.args, &source.place.shown);
         let mut input = Input::new(source, content, self.progress);
         let header = if args.compresses() {
@@ -38,11 +43,15 @@ impl Job<'_> {
         }
         let (mut sink, mut stdout) = (io::sink(), stdio::stdout()?);
         // Reading what is being written would never end.
-        if !args.test && source.size() > Some(0) && fstat(&stdout).is_ok_and(|stat| is_same_file(&stat, &source.stat)) {
+        if !args.test
+            && source.size() > Some(0)
+            && fstat(&stdout).is_ok_and(|stat| is_same_file(&stat, &source.stat))
+        {
             return Err(Problem::refusal(shown, "is the output too; ignored"));
         }
         let output = Output::new(if args.test { &mut sink } else { &mut stdout }, STDOUT.as_ref());
-        let summary = self.coder.run(source, &mut input, header, output.taking_anything(args.force))?;
+        let summary =
+            self.coder.run(source, &mut input, header, output.taking_anything(args.force))?;
         if args.verbose {
             let ratio = self.sizes(summary, header).ratio();
             let result = if args.test { " OK" } else { &ratio };
@@ -54,7 +63,13 @@ impl Job<'_> {
     }
 
     /// Decodes everything: a trailer tells only the last member's size, and only modulo 4 GiB.
-    fn list(&mut self, source: &Source, mut input: Input, header: Option<&GzipHeader>, has_name: bool) -> Result<()> {
+    fn list(
+        &mut self,
+        source: &Source,
+        mut input: Input,
+        header: Option<&GzipHeader>,
+        has_name: bool,
+    ) -> Result<()> {
         let head = input.peek(FORMAT_ROOM).or_cannot("read", &source.place.shown)?;
         let detected = detect(head).map_or(Format::Zstd, |detected| detected.format());
         let mut checksum = Checksum(self.args.verbose.then(Default::default));

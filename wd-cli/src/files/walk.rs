@@ -76,7 +76,10 @@ impl Walk {
             let above = Place { folder, name: "..".into(), shown: self.shown.clone() };
             let file = above.open(OFlag::O_DIRECTORY).or_cannot("open", &above.shown)?;
             if !is_same_file(&fstat(&file).or_cannot("inspect", &above.shown)?, &parent.stat) {
-                return Err(Problem::error(&above.shown, "a directory in it moved; the rest is skipped"));
+                return Err(Problem::error(
+                    &above.shown,
+                    "a directory in it moved; the rest is skipped",
+                ));
             }
             parent.folder = Some(Rc::new(file));
         }

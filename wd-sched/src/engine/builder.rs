@@ -50,6 +50,8 @@ pub struct EngineBuilder {
     pub(super) settings: Settings,
     /// How many of the first quotas came from the environment.
     pub(super) quotas_from_env: usize,
+    /// The default takes several files to work out, so it waits until it is needed.
+    threads: Option<usize>,
     policy: Box<dyn Policy>,
     /// Each is an `Arc<dyn Driver<O>>`.
     drivers: Vec<Arc<dyn Any + Send + Sync>>,
@@ -58,7 +60,7 @@ pub struct EngineBuilder {
 impl EngineBuilder {
     pub(super) fn new() -> Self {
         let settings = Settings {
-            threads: thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS),
+            threads: 1,
             contexts: 1,
             quotas: Vec::new(),
             builtin_drivers: true,
@@ -71,6 +73,7 @@ impl EngineBuilder {
         Self {
             settings,
             quotas_from_env: 0,
+            threads: None,
             policy: Box::new(Adaptive::default()),
             drivers: Vec::new(),
         }
@@ -85,7 +88,7 @@ impl EngineBuilder {
     /// Threads for asynchronous CPU work, from 1 to 1024. The default is one per available CPU.
     /// They start when first needed.
     pub fn threads(mut self, threads: usize) -> Self {
-        self.settings.threads = threads;
+        self.threads = Some(threads);
         self
     }
 
@@ -158,7 +161,9 @@ impl EngineBuilder {
 
     /// Checks the settings and makes the engine. It starts no thread.
     pub fn build(self) -> Result<Engine> {
-        let Self { settings, policy, drivers, .. } = self;
+        let Self { mut settings, threads, policy, drivers, .. } = self;
+        let per_cpu = || thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        settings.threads = threads.unwrap_or_else(per_cpu);
         check_count("threads", settings.threads, MAX_THREADS)?;
         check_count("contexts", settings.contexts, MAX_CONTEXTS)?;
         settings
@@ -178,7 +183,7 @@ impl EngineBuilder {
 
 impl fmt::Debug for EngineBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("EngineBuilder").field(&self.settings).finish()
+        f.debug_tuple("EngineBuilder").field(&self.threads).field(&self.settings).finish()
     }
 }
 
