@@ -5,6 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # Sample data that lives beside the checkout.
 WD_SHARED=${WD_SHARED:-$(realpath ../shared)}
 export WD_CORPUS=$WD_SHARED/corpus
+export WD_VECTORS=$WD_SHARED/vectors
 export WD_QM_FIXTURE_SCRIPT=$WD_SHARED/qm-model/mkfixture.sh
 # .ci/run builds it.
 export WD_QM_MODEL=$PWD/target/qm_model.so

@@ -38,6 +38,7 @@ pub(super) struct Replayable {
     /// The last bytes of that, which at the end are the trailer.
     tail: [u8; 8],
     replays: u32,
+    has_begun: bool,
     /// What the device last said was wrong with the data.
     complaint: Option<ErrorKind>,
     rewind: Option<u64>,
@@ -54,6 +55,7 @@ impl Replayable {
             taken: 0,
             tail: [0; 8],
             replays: 0,
+            has_begun: false,
             complaint: None,
             rewind: None,
             scratch: Vec::new(),
@@ -115,6 +117,7 @@ impl Replayable {
         };
         let input = &input[..input.len().min(room.len().max(SHORTEST_OFFER))];
         let mut outcome = codec.session.step(&mut self.stream, Task::Decode, input, room)?;
+        self.has_begun = true;
         let (is_on_cpu, ended) = (self.stream.is_on_cpu(), outcome.detail.ended);
         if is_on_cpu && self.replays == 0 {
             return Ok(Some(outcome));
@@ -186,7 +189,8 @@ impl Replayable {
             Err(Error::with_message(ErrorKind::StreamLost, format!("{}; {why}", error.cause())))
         };
         if self.replays == MOST_REPLAYS {
-            return lost(format!("{MOST_REPLAYS} attempts to carry on failed"));
+            let why = format!("{MOST_REPLAYS} attempts to carry on failed");
+            return if self.has_begun { lost(why) } else { Err(error) };
         }
         match self.source {
             Source::Memory(_) => {}

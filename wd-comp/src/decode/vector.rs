@@ -36,19 +36,15 @@ impl Codec {
         }
     }
 
-    fn decompress_growing(
-        &self,
-        mut src: &[u8],
-        mut dst: Vec<u8>,
-        limit: usize,
-    ) -> Result<Vec<u8>> {
-        let (mut decoder, mut written) = (Decoder::new(self), 0);
+    fn decompress_growing(&self, src: &[u8], mut dst: Vec<u8>, limit: usize) -> Result<Vec<u8>> {
+        let (mut decoder, mut read, mut written) = (Decoder::new(self), 0, 0);
+        decoder.stream.rely_on_seeking();
         loop {
             if written == dst.len() {
                 grow(&mut dst, limit)?;
             }
-            let step = decoder.step(src, &mut dst[written..], true)?;
-            src = &src[step.consumed..];
+            let step = decoder.step(&src[read..], &mut dst[written..], true)?;
+            read = read + step.consumed - decoder.stream.take_rewind().unwrap_or(0) as usize;
             written += step.produced;
             match step.end {
                 Some(end) if end.trailing_garbage => return Err(Error::trailing_data()),

@@ -3,8 +3,14 @@
 mod bad_input;
 mod blocks;
 mod data;
+mod field_reports;
 mod hardware;
+mod limits;
 mod other_tools;
+mod reading;
+mod replay;
 mod streams;
+mod vectors;
 mod verification;
+mod ways;
 mod writing;
