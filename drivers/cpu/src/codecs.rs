@@ -8,7 +8,7 @@ use wd_core::{
     driver::Call,
 };
 
-use crate::{decode, deflate, lz4, zstd, zstd_encoder};
+use crate::{decode, deflate, lz4, zstd};
 
 const NOT_OFFERED: Error =
     Error::new(ErrorKind::Unsupported, "the CPU driver has no such task for this format");
@@ -17,7 +17,7 @@ const NOT_OFFERED: Error =
 #[derive(Default)]
 struct Codecs {
     deflate: deflate::Blocks,
-    zstd_compressors: zstd_encoder::Compressors,
+    zstd_compressors: zstd::Compressors,
     lz4: lz4::Blocks,
     unzstd: zstd::Decompressor,
     unlz4: lz4::Decompressor,
@@ -95,9 +95,9 @@ fn step(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
             })?;
             decoder.step(call.src, call.dst)
         }
-        (task, Format::Zstd) => state
-            .get_or_create(|| zstd_encoder::Encoder::new(setup))?
-            .step(setup, call.src, call.dst, task),
+        (task, Format::Zstd) => {
+            state.get_or_create(|| zstd::Encoder::new(setup))?.step(setup, call.src, call.dst, task)
+        }
         (task, format) if format.is_deflate() => state
             .get_or_create(|| deflate::Encoder::for_stream(setup))?
             .step(call.src, call.dst, task),

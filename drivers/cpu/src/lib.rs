@@ -18,7 +18,6 @@ mod deflate;
 mod join;
 mod lz4;
 mod zstd;
-mod zstd_encoder;
 
 use std::{ops::RangeInclusive, sync::Arc};
 

@@ -30,13 +30,26 @@ impl Decompressor {
             Some(decoder) => decoder,
             empty => empty.insert(FrameDecoder::new()?),
         };
-        decode_all(decoder, Format::Lz4, src, dst).or_else(|error| {
-            decoder.reset(None);
-            match error.kind() {
-                ErrorKind::OutputFull => Err(error),
-                _ => decode_generally(&mut self.general, setup, src, dst),
-            }
-        })
+        match decode_all(decoder, Format::Lz4, src, dst) {
+            Ok(produced) => Ok(produced),
+            Err(error) => self.recover(error, setup, src, dst),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn recover(
+        &mut self,
+        error: Error,
+        setup: &Setup,
+        src: &[u8],
+        dst: &mut [u8],
+    ) -> Result<usize> {
+        self.plain.iter_mut().for_each(|decoder| decoder.reset(None));
+        match error.kind() {
+            ErrorKind::OutputFull => Err(error),
+            _ => decode_generally(&mut self.general, setup, src, dst),
+        }
     }
 }
 

@@ -30,14 +30,17 @@ pub(crate) struct Blocks {
 }
 
 impl Blocks {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn compress_block(
         &mut self,
         setup: &Setup,
         src: &[u8],
         dst: &mut [u8],
     ) -> Result<usize> {
-        self.compressor.compress(setup, src, dst).ok_or(Error::output_full())
+        match self.compressor.compress(setup, src, dst) {
+            Some(len) => Ok(len),
+            None => Err(Error::output_full()),
+        }
     }
 
     /// Writes `src` as the blocks of a frame.

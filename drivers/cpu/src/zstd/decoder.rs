@@ -12,6 +12,8 @@ use zstd_safe::{
 use super::{OUT_OF_MEMORY, classify, window};
 use crate::decode::{self, Held, decode_all, dictionary_error};
 
+/// Input that is cheap to decode twice, should it prove to hold several frames.
+const SMALL_INPUT: usize = 16 << 10;
 /// A thread may serve several codecs in turn.
 const KEPT_DICTIONARIES: usize = 8;
 
@@ -27,8 +29,23 @@ pub(crate) struct Decompressor {
 }
 
 impl Decompressor {
-    #[inline]
+    /// A small frame that accounts for all the output needs no search for large windows.
+    #[inline(always)]
     pub(crate) fn run(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
+        if let (Some(context), None) = (&mut self.context, &setup.dictionary)
+            && let Some(len) = window::small_content_len(src)
+            && src.len() <= SMALL_INPUT
+            && len >> setup.max_window_bits == 0
+            && let Ok(produced) = context.decompress(dst, src)
+            && produced == len
+        {
+            return Ok(len);
+        }
+        self.run_with_checks(setup, src, dst)
+    }
+
+    #[inline(never)]
+    fn run_with_checks(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
         if src.is_empty() || window::any_exceeds(src, setup.max_window_bits) {
             return decode_as_stream(setup, src, dst);
         }

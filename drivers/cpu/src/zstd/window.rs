@@ -40,6 +40,15 @@ fn header(frame: &[u8]) -> Option<Header> {
     Some(Header { window, len: 5 + id_len + (1 << size_code), has_checksum })
 }
 
+/// The content's length, which is also the window, if the frame gives it in two bytes and names no
+/// dictionary. libzstd does that for 256 bytes to 64 KiB.
+#[inline(always)]
+pub(super) fn small_content_len(frame: &[u8]) -> Option<usize> {
+    let &[0x28, _, _, _, flags, low, high, ..] = frame else { return None };
+    (flags & !HAS_CHECKSUM == 1 << 6 | SINGLE_SEGMENT)
+        .then(|| usize::from(u16::from_le_bytes([low, high])) + 256)
+}
+
 /// Refuses the frame that starts with `prefix`, if that shows too large a window.
 pub(super) fn check(prefix: &[u8], max_bits: u8) -> Result<()> {
     let Some(Header { window, .. }) = header(prefix).filter(|it| it.window > 1 << max_bits) else {

@@ -8,7 +8,7 @@ use zstd_safe::{
     CCtx, CParameter, InBuffer, OutBuffer, ResetDirective, zstd_sys::ZSTD_EndDirective,
 };
 
-use crate::zstd::{OUT_OF_MEMORY, classify};
+use super::{OUT_OF_MEMORY, classify};
 
 /// The input per thread and turn, up to [`LAST_SHORT_LEVEL`]. libzstd would take twice as much.
 const JOB: usize = 4 << 20;

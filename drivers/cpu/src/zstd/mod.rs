@@ -1,16 +1,18 @@
-//! Decompressing Zstandard, on libzstd.
+//! Zstandard, on libzstd.
 
 mod decoder;
+mod encoder;
 mod window;
 
 pub(crate) use decoder::{Decoder, Decompressor};
+pub(crate) use encoder::{Compressors, Encoder};
 use wd_core::{Error, ErrorKind};
 use zstd_safe::{ErrorCode, zstd_sys::ZSTD_ErrorCode};
 
-pub(crate) const OUT_OF_MEMORY: Error = Error::new(ErrorKind::Limit, "out of memory");
+const OUT_OF_MEMORY: Error = Error::new(ErrorKind::Limit, "out of memory");
 
 #[cold]
-pub(crate) fn classify(code: ErrorCode) -> Error {
+fn classify(code: ErrorCode) -> Error {
     use ZSTD_ErrorCode::*;
     let is = |kind| zstd_safe::is_error_kind(code, kind);
     if is(ZSTD_error_dstSize_tooSmall) {
