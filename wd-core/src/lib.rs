@@ -20,6 +20,7 @@ pub mod fault;
 #[cfg(feature = "logger")]
 pub mod logger;
 mod operation;
+mod privilege;
 mod request;
 mod topology;
 pub mod uacce;

@@ -25,7 +25,6 @@
 mod file;
 mod number;
 mod point;
-pub(crate) mod privilege;
 mod registry;
 mod rule;
 mod yaml;
@@ -36,6 +35,7 @@ pub use point::{Firing, Point, Selector};
 pub use registry::{clear, clear_all, counts, disable, enable, is_enabled, set};
 pub use rule::{Counts, Rule};
 
+use crate::privilege;
 use crate::{Error, Result};
 
 const VARIABLE: &str = "D_FI_CONFIG";

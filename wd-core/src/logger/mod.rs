@@ -25,7 +25,7 @@ use std::{io, os::fd::AsFd, path::PathBuf, process};
 use log::{LevelFilter, Log, Metadata, Record};
 use nix::errno::Errno;
 
-use crate::{Error, ErrorKind, Result, fault::privilege};
+use crate::{Error, ErrorKind, Result, privilege};
 use file::{FileSettings, LogFile};
 use filter::Filter;
 use target::Target;
