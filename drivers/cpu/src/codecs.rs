@@ -8,7 +8,7 @@ use wd_core::{
     driver::Call,
 };
 
-use crate::{decode, deflate, lz4, zstd};
+use crate::{ahead, decode, deflate, lz4, zstd};
 
 const NOT_OFFERED: Error =
     Error::new(ErrorKind::Unsupported, "the CPU driver has no such task for this format");
@@ -44,6 +44,7 @@ fn run_any(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
     let mut run = |codecs: &mut Codecs| match call.task {
         Task::Compress | Task::Decompress => Ok(Outcome::new(call.src.len(), codecs.whole(call)?)),
         Task::Chunk => codecs.chunk(call),
+        Task::DecodeMembers | Task::DecodeChunk => ahead::run(call),
         _ => step(call),
     };
     // A thread's destructors may call us after it has dropped its codecs.
@@ -84,6 +85,9 @@ fn step(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
         return Err(Error::new(ErrorKind::InvalidSetting, "a stream step needs a stream"));
     };
     match (call.task, setup.format) {
+        (Task::Inflate, format) => {
+            state.get_or_create(|| Ok(deflate::BodyDecoder::new(format)))?.step(call.src, call.dst)
+        }
         (Task::Decode, _) => {
             let decoder = state.get_or_create(|| -> Result<Box<dyn decode::Decoder>> {
                 Ok(match setup.format {

@@ -12,6 +12,7 @@
 //! # Ok::<(), wd_core::Error>(())
 //! ```
 
+mod ahead;
 mod codecs;
 mod decode;
 mod deflate;
@@ -47,6 +48,8 @@ impl Capabilities<Compression> for Cpu {
         let offered = match task {
             Task::Compress | Task::Decompress => true,
             Task::Chunk => format.is_deflate() || format == Format::Lz4,
+            Task::DecodeMembers => matches!(format, Format::Gzip | Format::Zstd),
+            Task::DecodeChunk | Task::Inflate => format.is_deflate(),
             Task::Decode => format != Format::Lz4Block,
             Task::Encode | Task::SyncFlush | Task::FullFlush | Task::Finish => {
                 format.is_deflate() || format == Format::Zstd

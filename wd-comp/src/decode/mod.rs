@@ -2,6 +2,7 @@
 
 mod decoder;
 mod detect;
+mod parallel;
 mod pipe;
 pub(crate) mod push;
 mod reader;
@@ -13,5 +14,6 @@ mod writer;
 
 pub(crate) use decoder::{Decoder, too_much_output};
 pub use detect::{Detected, detect};
+pub use parallel::ParallelReader;
 pub use reader::Reader;
 pub use writer::DecompressingWriter;

@@ -2,14 +2,29 @@
 
 use std::io::{Read, Write};
 
-use crate::{Codec, Result, Summary};
+use super::parallel::{Opening, Pipeline};
+use crate::{Codec, Result, Summary, io::Sink};
 
 impl Codec {
     /// Decompresses every member or frame of `input`, of any size, in bounded memory.
     ///
+    /// BGZF, several members or frames, and the deflate streams that wd writes are decoded on all
+    /// the engine's threads. That reads up to some MiB ahead of what has been written.
+    ///
     /// Output is written as it is decoded, and a checksum comes last: after an error, do not trust
     /// what was written.
     pub fn decompress_stream(&self, input: impl Read, output: impl Write) -> Result<Summary> {
-        self.decompress_serially(input, output)
+        let opening = Opening::read(self, input);
+        if !opening.is_worth_threads() {
+            return self.decompress_serially(opening, output);
+        }
+        let (mut pipeline, mut sink) = (Pipeline::start(self, opening)?, Sink::new(output));
+        loop {
+            if let Some(summary) = pipeline.advance()? {
+                sink.flush()?;
+                return Ok(summary);
+            }
+            sink.put(pipeline.output())?;
+        }
     }
 }

@@ -7,6 +7,7 @@ mod field_reports;
 mod hardware;
 mod limits;
 mod other_tools;
+mod parallel;
 mod reading;
 mod replay;
 mod streams;

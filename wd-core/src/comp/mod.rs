@@ -2,11 +2,13 @@
 
 mod format;
 mod header;
+mod seal;
 mod setup;
 mod verify;
 
 pub use format::{Format, Sequel};
 pub use header::HeaderParser;
+pub use seal::Seal;
 pub use setup::{Dictionary, Setup};
 
 use crate::{
@@ -44,6 +46,15 @@ pub enum Task {
     Finish,
     /// A first step, with no input, that lets the encoder use [`Setup::stream_threads`].
     Spread,
+    /// Decode whole gzip members or zstd frames from the start of the input, and stop with no error
+    /// before the first that is damaged, cut short or too large.
+    DecodeMembers,
+    /// Decode whole, non-final deflate blocks that refer to nothing before them, followed by a
+    /// [`Seal`]. It reports [`Detail::checksum`].
+    DecodeChunk,
+    /// Like `Decode`, for deflate data with no header and no trailer. It reports each step's
+    /// [`Detail::checksum`], and [`Detail::at_marker`].
+    Inflate,
 }
 
 /// The most input that one LZ4 block of a [`Task::Chunk`] may hold.
@@ -57,6 +68,9 @@ pub struct Detail {
     pub checksum: u32,
     /// Whether a stream step reached the end of a member or frame, with all output delivered.
     pub ended: bool,
+    /// Whether a [`Task::Inflate`] stopped behind an empty, non-final stored block, with all output
+    /// delivered. It looks for one only before the last byte of its input.
+    pub at_marker: bool,
     /// Whether the input may end here though the frame has not: legacy LZ4 has no end mark.
     pub may_end: bool,
 }
@@ -76,6 +90,9 @@ impl Operation for Compression {
         Task::FullFlush,
         Task::Finish,
         Task::Spread,
+        Task::DecodeMembers,
+        Task::DecodeChunk,
+        Task::Inflate,
     ];
     const LANES: &'static [&'static str] = &["compress", "decompress"];
 
@@ -86,14 +103,27 @@ impl Operation for Compression {
 
     #[inline]
     fn lane(task: Task) -> usize {
-        usize::from(matches!(task, Task::Decompress | Task::Decode))
+        usize::from(matches!(
+            task,
+            Task::Decompress
+                | Task::Decode
+                | Task::DecodeMembers
+                | Task::DecodeChunk
+                | Task::Inflate
+        ))
     }
 
     #[inline]
     fn may_leave_input(task: Task) -> bool {
         matches!(
             task,
-            Task::Decode | Task::Encode | Task::SyncFlush | Task::FullFlush | Task::Finish
+            Task::Decode
+                | Task::Encode
+                | Task::SyncFlush
+                | Task::FullFlush
+                | Task::Finish
+                | Task::DecodeMembers
+                | Task::Inflate
         )
     }
 

@@ -128,7 +128,7 @@ impl decode::Decoder for Decoder {
     }
 }
 
-fn classify(error: InflateError, message: Option<&'static str>) -> Error {
+pub(super) fn classify(error: InflateError, message: Option<&'static str>) -> Error {
     match (error, message) {
         (InflateError::MemError, _) => Error::new(ErrorKind::Limit, "out of memory"),
         (_, Some("incorrect data check")) => WRONG_CHECKSUM,

@@ -7,10 +7,10 @@ use std::ptr::NonNull;
 use libdeflate_sys as sys;
 use wd_core::{Error, ErrorKind, Result, comp::Format};
 
-pub(super) struct Inflater(NonNull<sys::libdeflate_decompressor>);
+pub(crate) struct Inflater(NonNull<sys::libdeflate_decompressor>);
 
 impl Inflater {
-    pub(super) fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         // SAFETY: takes no arguments; null is handled below.
         let state = unsafe { sys::libdeflate_alloc_decompressor() };
         NonNull::new(state).map(Self).ok_or(Error::new(ErrorKind::Limit, "out of memory"))
@@ -18,7 +18,7 @@ impl Inflater {
 
     /// Decodes the member at the start of `src`. Returns the bytes read and written.
     #[inline]
-    pub(super) fn member(
+    pub(crate) fn member(
         &mut self,
         format: Format,
         src: &[u8],

@@ -1,13 +1,15 @@
 //! Deflate, zlib and gzip: whole buffers on libdeflate, streams on zlib-rs.
 
+mod body;
 mod decoder;
 mod encoder;
 mod inflater;
 mod noise;
 
+pub(crate) use body::{BodyDecoder, checksum};
 pub(crate) use decoder::Decoder;
 pub(crate) use encoder::Encoder;
-use inflater::Inflater;
+pub(crate) use inflater::Inflater;
 use libdeflater::{CompressionLvl, Compressor};
 use wd_core::{
     Error, ErrorKind, Outcome, Result,

@@ -2,7 +2,7 @@
 
 mod decoder;
 mod encoder;
-mod window;
+pub(crate) mod window;
 
 pub(crate) use decoder::{Decoder, Decompressor};
 pub(crate) use encoder::{Compressors, Encoder};

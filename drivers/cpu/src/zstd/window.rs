@@ -50,7 +50,7 @@ pub(super) fn small_content_len(frame: &[u8]) -> Option<usize> {
 }
 
 /// Refuses the frame that starts with `prefix`, if that shows too large a window.
-pub(super) fn check(prefix: &[u8], max_bits: u8) -> Result<()> {
+pub(crate) fn check(prefix: &[u8], max_bits: u8) -> Result<()> {
     let Some(Header { window, .. }) = header(prefix).filter(|it| it.window > 1 << max_bits) else {
         return Ok(());
     };

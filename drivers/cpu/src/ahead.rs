@@ -1,0 +1,89 @@
+//! Decoding a piece from the middle of a stream, before what precedes it is known.
+
+use std::cell::RefCell;
+
+use wd_core::{
+    Error, ErrorKind, Outcome, Result,
+    comp::{Compression, Format, HeaderParser, Seal, Setup, Task},
+    driver::Call,
+};
+use zstd_safe::DCtx;
+
+use crate::{
+    deflate::{Inflater, checksum},
+    zstd::window,
+};
+
+const NOT_A_CHUNK: Error = Error::new(ErrorKind::Corrupt, "not whole, independent deflate blocks");
+
+/// One thread's decoders, each made on first use.
+#[derive(Default)]
+struct Decoders {
+    deflate: Option<Inflater>,
+    zstd: Option<DCtx<'static>>,
+}
+
+thread_local! {
+    static DECODERS: RefCell<Decoders> = RefCell::default();
+}
+
+/// Runs a [`Task::DecodeChunk`] or a [`Task::DecodeMembers`].
+pub(crate) fn run(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
+    let mut run = |decoders: &mut Decoders| match call.task {
+        Task::DecodeChunk => decoders.chunk(call.setup.format, call.src, call.dst),
+        _ => Ok(decoders.members(call.setup, call.src, call.dst)),
+    };
+    // A thread's destructors may call us after it has dropped its decoders.
+    let result = DECODERS.try_with(|decoders| run(&mut decoders.borrow_mut()));
+    result.unwrap_or_else(|_| run(&mut Decoders::default()))
+}
+
+impl Decoders {
+    fn inflate(&mut self, format: Format, src: &[u8], dst: &mut [u8]) -> Option<(usize, usize)> {
+        if self.deflate.is_none() {
+            self.deflate = Inflater::new().ok();
+        }
+        self.deflate.as_mut()?.member(format, src, dst)
+    }
+
+    fn chunk(
+        &mut self,
+        format: Format,
+        src: &[u8],
+        dst: &mut [u8],
+    ) -> Result<Outcome<Compression>> {
+        let (read, written) = self.inflate(Format::Deflate, src, dst).ok_or(NOT_A_CHUNK)?;
+        let plain = Seal::strip(src, &dst[..written]).filter(|_| read == src.len());
+        let plain = plain.ok_or(NOT_A_CHUNK)?;
+        Ok(Outcome::chunk(read, plain.len(), checksum(format, plain)))
+    }
+
+    fn members(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Outcome<Compression> {
+        let (mut consumed, mut produced) = (0, 0);
+        while consumed < src.len() {
+            let (src, dst) = (&src[consumed..], &mut dst[produced..]);
+            let member = match setup.format {
+                Format::Zstd => self.frame(setup, src, dst),
+                _ => self.gzip_member(src, dst),
+            };
+            let Some((read, written)) = member else { break };
+            (consumed, produced) = (consumed + read, produced + written);
+        }
+        Outcome::new(consumed, produced)
+    }
+
+    fn gzip_member(&mut self, src: &[u8], dst: &mut [u8]) -> Option<(usize, usize)> {
+        // libdeflate passes over a header's own checksum.
+        HeaderParser::measure(Format::Gzip, src).ok()?;
+        self.inflate(Format::Gzip, src, dst)
+    }
+
+    fn frame(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Option<(usize, usize)> {
+        window::check(src, setup.max_window_bits).ok()?;
+        let frame = src.get(..zstd_safe::find_frame_compressed_size(src).ok()?)?;
+        if self.zstd.is_none() {
+            self.zstd = DCtx::try_create();
+        }
+        Some((frame.len(), self.zstd.as_mut()?.decompress(dst, frame).ok()?))
+    }
+}

@@ -1,0 +1,102 @@
+//! Seeded files of each kind that the parallel decoder meets.
+
+use fastrand::Rng;
+use wd_comp::{Codec, Format};
+use zlib_rs::{Deflate, DeflateFlush};
+
+use crate::data::{MIB, codec, mixed, noise, pack_stream};
+
+pub struct Sample {
+    pub name: &'static str,
+    pub format: Format,
+    pub plain: Vec<u8>,
+    pub packed: Vec<u8>,
+}
+
+/// Files whose pieces can be decoded ahead.
+pub fn independent(seed: u64, len: usize) -> Vec<Sample> {
+    let plain = mixed(seed, len);
+    let sample = |name, format, packed| Sample { name, format, plain: plain.clone(), packed };
+    let (gzip, zstd) = (codec(Format::Gzip), codec(Format::Zstd));
+    let bgzf = Codec::builder(Format::Gzip).bgzf(true).build().unwrap();
+    let streamed = |format| pack_stream(&codec(format), &plain[..]);
+    vec![
+        sample("wd's gzip", Format::Gzip, streamed(Format::Gzip)),
+        sample("wd's zlib", Format::Zlib, streamed(Format::Zlib)),
+        sample("wd's deflate", Format::Deflate, streamed(Format::Deflate)),
+        sample("full flushes", Format::Zlib, flushed(&plain, seed, |_| DeflateFlush::FullFlush)),
+        sample("BGZF", Format::Gzip, pack_stream(&bgzf, &plain[..])),
+        sample("members", Format::Gzip, members(&gzip, &plain, seed, 200_000)),
+        sample("tiny members", Format::Gzip, members(&gzip, &plain, seed, 2000)),
+        sample("frames", Format::Zstd, members(&zstd, &plain, seed, 200_000)),
+    ]
+}
+
+/// Files in which many guesses are wrong.
+pub fn misleading(seed: u64, len: usize) -> Vec<Sample> {
+    let (plain, decoys) = (mixed(seed, len), decoys(seed, len));
+    let sample =
+        |name, format, plain: &[u8], packed| Sample { name, format, plain: plain.to_vec(), packed };
+    let storing = |format| Codec::builder(format).level(0).build().unwrap();
+    let (gzip, raw, zstd) = (storing(Format::Gzip), storing(Format::Deflate), codec(Format::Zstd));
+    let dependent = flushed(&plain, seed, |_| DeflateFlush::SyncFlush);
+    let either = |rng: &mut Rng| [DeflateFlush::SyncFlush, DeflateFlush::FullFlush][rng.usize(..2)];
+    let halves = plain.chunks(len / 2).flat_map(|half| pack_stream(&codec(Format::Gzip), half));
+    vec![
+        sample("dependent blocks", Format::Zlib, &plain, dependent),
+        sample("some dependent blocks", Format::Zlib, &plain, flushed(&plain, seed, either)),
+        sample("no markers", Format::Gzip, &plain, codec(Format::Gzip).compress(&plain).unwrap()),
+        sample("one frame", Format::Zstd, &plain, zstd.compress(&plain).unwrap()),
+        sample("two of wd's files", Format::Gzip, &plain, halves.collect()),
+        sample("decoys in gzip", Format::Gzip, &decoys, pack_stream(&gzip, &decoys[..])),
+        sample("decoys in deflate", Format::Deflate, &decoys, pack_stream(&raw, &decoys[..])),
+        sample("decoys in members", Format::Gzip, &decoys, members(&gzip, &decoys, seed, 200_000)),
+        sample("decoys in frames", Format::Zstd, &decoys, members(&zstd, &decoys, seed, 200_000)),
+    ]
+}
+
+pub fn members(codec: &Codec, mut plain: &[u8], seed: u64, longest: usize) -> Vec<u8> {
+    let (mut rng, mut packed) = (Rng::with_seed(seed), Vec::new());
+    while !plain.is_empty() {
+        let (member, rest) = plain.split_at(rng.usize(..longest).min(plain.len()));
+        packed.extend(codec.compress(member).unwrap());
+        if codec.format() == Format::Zstd && rng.u8(..8) == 0 {
+            packed.extend(b"\x50\x2a\x4d\x18\x04\0\0\0skip");
+        }
+        plain = rest;
+    }
+    packed
+}
+
+/// zlib from another encoder, with flushes at random places.
+pub fn flushed(mut plain: &[u8], seed: u64, flush: impl Fn(&mut Rng) -> DeflateFlush) -> Vec<u8> {
+    let (mut rng, mut deflate) = (Rng::with_seed(seed), Deflate::new(3, true, 15));
+    let mut packed = vec![0; plain.len() * 2 + MIB];
+    while !plain.is_empty() {
+        let (block, rest) = plain.split_at(rng.usize(1..100_000).min(plain.len()));
+        let flush = if rest.is_empty() { DeflateFlush::Finish } else { flush(&mut rng) };
+        deflate.compress(block, &mut packed[deflate.total_out() as usize..], flush).unwrap();
+        plain = rest;
+    }
+    packed.truncate(deflate.total_out() as usize);
+    packed
+}
+
+/// Noise with valid chunks, members and frames in it, and things that only start like them.
+fn decoys(seed: u64, len: usize) -> Vec<u8> {
+    let (mut rng, mut data) = (Rng::with_seed(seed), Vec::new());
+    while data.len() < len {
+        let inner = noise(rng.u64(..), rng.usize(..30_000));
+        let stored_len = (inner.len() as u16).to_le_bytes();
+        let stored = [&stored_len[..], &stored_len.map(|byte| !byte), &inner].concat();
+        data.extend(match rng.u8(..7) {
+            0 => codec(Format::Gzip).compress(&inner).unwrap(),
+            1 => codec(Format::Zstd).compress(&inner).unwrap(),
+            2 => [b"\0\0\xff\xff\0", &stored[..], b"\0\0\0\xff\xff"].concat(),
+            3 => [b"\0\0\xff\xff\x01", &stored[..]].concat(),
+            4 => b"\0\0\xff\xff\x03\0\x1f\x8b\x08\0\x28\xb5\x2f\xfd".to_vec(),
+            _ => inner,
+        });
+    }
+    data
+}
