@@ -1,13 +1,21 @@
 //! Runs the real `wd` binary in temporary directories.
 
+mod against_gzip;
 mod bench;
 mod devices;
 mod environment;
 mod failures;
 mod files;
 mod flags;
+mod gzip_flags;
 mod logging;
+mod manual;
+mod many_files;
 mod qm_model;
 mod round_trips;
 mod sandbox;
+mod settings;
+mod signals;
 mod stock_tools;
+mod terminals;
+mod vectors;

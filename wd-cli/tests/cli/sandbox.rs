@@ -66,6 +66,11 @@ impl Sandbox {
         command
     }
 
+    /// Runs a shell script, in which `$WD` is the command.
+    pub fn sh(&self, script: &str) -> Finished {
+        run(self.command("sh", "-ec").arg(script).env("WD", WD), b"")
+    }
+
     pub fn wd(&self, args: &str) -> Finished {
         self.pipe(args, b"")
     }
@@ -88,6 +93,12 @@ pub fn run(command: &mut Command, input: &[u8]) -> Finished {
 impl Finished {
     pub fn stderr(&self) -> String {
         String::from_utf8(self.0.stderr.clone()).unwrap()
+    }
+
+    /// Asserts silent success, and gives stdout as text.
+    #[track_caller]
+    pub fn prints(self) -> String {
+        String::from_utf8(self.succeeds()).unwrap()
     }
 
     /// Asserts silent success, and gives stdout.

@@ -28,3 +28,26 @@ fn zstd_reads_ours_and_we_read_its() {
 fn lz4_reads_ours_and_we_read_its() {
     assert_interoperates("lz4");
 }
+
+#[test]
+#[ignore = "needs the bgzip command"]
+fn bgzip_seeks_in_our_bgzf() {
+    let (dir, data) = (Sandbox::new(), text(LARGE));
+    dir.write("a", &data);
+    let part =
+        dir.sh(r#""$WD" compress --format bgzf a; bgzip -r a.gz; bgzip -b 1000000 -s 50 a.gz"#);
+    assert_eq!(part.succeeds(), &data[1_000_000..][..50]);
+}
+
+#[test]
+#[ignore = "needs GNU tar and gzip"]
+fn tar_runs_it_in_both_directions() {
+    let dir = Sandbox::new();
+    dir.write("a", text(LARGE));
+    for options in ["", "-9 -p2", "--format zstd -5", "--format bgzf"] {
+        let tar = format!(r#"tar -I "'$WD' compress {options}""#);
+        dir.sh(&format!("{tar} -cf t a; {tar} -xOf t | cmp - a")).succeeds();
+    }
+    dir.sh(r#"tar -xzOf t | cmp - a; tar -czf t a; tar -I "'$WD' compress" -xOf t | cmp - a"#)
+        .succeeds();
+}
