@@ -78,10 +78,13 @@ impl<'a> Coder<'a> {
 
     /// The header to compress `source` with, if any. A time that does not fit is left out.
     pub fn header_for(&self, source: &Source, has_name: bool) -> Option<GzipHeader> {
-        if self.args.no_name || self.args.default_format() != Format::Gzip || self.args.is_bgzf() {
+        if self.args.default_format() != Format::Gzip || self.args.is_bgzf() {
             return None;
         }
         let mut header = GzipHeader::default();
+        if self.args.no_name {
+            return Some(header);
+        }
         let name = source.place.name.file_name().filter(|_| has_name);
         header.name = name.map(|name| name.as_bytes().to_vec());
         header.mtime =

@@ -175,7 +175,7 @@ impl Job<'_> {
         header: Option<&GzipHeader>,
         summary: Summary,
     ) -> Result<()> {
-        let has_no_time = header.is_some_and(|header| header.mtime == 0);
+        let has_no_time = !self.args.no_name && header.is_some_and(|header| header.mtime == 0);
         let cause = if summary.trailing_garbage {
             "decompression OK, trailing garbage ignored"
         } else if self.args.compresses() && has_no_time && source.size().is_some() {

@@ -29,7 +29,7 @@ fn a_tree_round_trips_with_few_descriptors_and_messages_in_order() {
     assert!(told.len() == 301 && told.is_sorted(), "{stderr}");
     assert_eq!(GzipHeader::peek(&dir.read(name(7) + ".gz")[..]).unwrap().0.name.unwrap(), b"007");
     fs::remove_file(dir.path(name(50) + ".gz")).unwrap();
-    dir.sh(r#"ulimit -n 48; "$WD" decompress -r t"#).succeeds();
+    dir.sh(r#"rm link; ulimit -n 48; "$WD" decompress -r t"#).succeeds();
     assert!((0..300).all(|index| dir.read(name(index)) == content(index)));
     assert_eq!(dir.sh("find t -type f").prints().lines().count(), 300);
 }

@@ -12,7 +12,7 @@ fn a_dictionary_helps_and_is_needed_again() {
         assert_eq!(dir.pipe("decompress --dict dict", &packed).succeeds(), data);
         dir.pipe("decompress", &packed).exits(1, if format == "zlib" { "--dict" } else { "stdin" });
     }
-    dir.wd("compress --dict dict").exits(1, "dictionary");
+    dir.wd("compress --dict dict").exits(1, "gzip has no dictionar");
     dir.wd("decompress --dict missing").exits(1, "missing: cannot open");
     File::create(dir.path("huge")).unwrap().set_len(1 << 30).unwrap();
     dir.wd("decompress --dict huge").exits(1, "up to 32 MiB");
