@@ -94,7 +94,8 @@ fn a_loss_at_any_step_of_several_members_changes_nothing() {
 #[test]
 fn required_hardware_goes_on_with_the_reopened_device_or_another() {
     let (packed, plain) = sample(Format::Zlib);
-    let strikes: [(usize, fn(&Sim)); 3] = [
+    type Strike = fn(&Sim);
+    let strikes: [(usize, Strike); 3] = [
         (1, |sim| sim.device(0).inject(Fault::Reset)),
         (1, |sim| {
             sim.device(0).inject(Fault::BusyOpen { times: 2 });

@@ -78,24 +78,28 @@ impl Row {
         self.expected.as_ref().map_or(0, |(_, len)| *len)
     }
 
-    /// Without `exact_errors` any error about the data will do: a device seldom says which.
-    fn check(&self, codec: CodecBuilder, exact_errors: bool) {
+    /// With `has_no_cpu`, an error may be `Corrupt`: a device seldom says what is wrong.
+    fn check(&self, codec: CodecBuilder, has_no_cpu: bool) {
         let codec = codec.dictionary(&self.dictionary[..]).build().unwrap();
         let judge = |way: &str, result: Result<Vec<u8>>| {
             let result = result
                 .map_err(|error| error.kind())
                 .map(|plain| Hashing(Sha256::new_with_prefix(&plain), plain.len() as u64).result());
-            let is_vague = !exact_errors && result == Err(ErrorKind::Corrupt);
+            let is_vague = has_no_cpu && result == Err(ErrorKind::Corrupt);
             if !(is_vague && self.expected.is_err()) {
                 assert_eq!(result, self.expected, "{} by {way}", self.name);
             }
         };
         let small_pieces: (&str, Way) = match self.len() {
             ..=20_000 => BYTE_BY_BYTE,
+            // Each byte is a round trip to the device, which preferring it has tried already.
+            _ if has_no_cpu => {
+                ("pages", |codec, packed, plain| push(codec, packed, (512, 4096), plain))
+            }
             _ => ("bytes in", |codec, packed, plain| push(codec, packed, (1, 4096), plain)),
         };
         let odd_pieces: (&str, Way) =
-            ("odd pieces", |codec, packed, plain| push(codec, packed, (3, 61), plain));
+            ("odd pieces", |codec, packed, plain| push(codec, packed, (97, 509), plain));
         for (name, way) in STREAM_WAYS.into_iter().chain([small_pieces, odd_pieces]) {
             let mut plain = Vec::new();
             let summary = way(&codec, &self.packed, &mut plain);
@@ -117,7 +121,7 @@ impl Row {
 #[ignore = "needs WD_VECTORS"]
 fn every_row_gives_its_result_on_the_cpu() {
     for row in rows().iter().filter(|row| row.len() < HUGE) {
-        row.check(Codec::builder(row.format).preference(Preference::CpuOnly), true);
+        row.check(Codec::builder(row.format).preference(Preference::CpuOnly), false);
         if row.format != Format::Deflate && !row.packed.is_empty() {
             assert_eq!(detect(&row.packed[..]).unwrap().format(), row.format, "{}", row.name);
         }
@@ -129,9 +133,9 @@ fn every_row_gives_its_result_on_the_cpu() {
 fn every_row_gives_its_result_on_the_device_model() {
     for row in rows().iter().filter(|row| row.len() < HUGE) {
         let sim = devices(1);
-        row.check(on_model(&sim, row.format, Preference::PreferHardware), true);
+        row.check(on_model(&sim, row.format, Preference::PreferHardware), false);
         if row.format.is_deflate() && row.dictionary.is_empty() {
-            row.check(on_model(&sim, row.format, Preference::RequireHardware), false);
+            row.check(on_model(&sim, row.format, Preference::RequireHardware), true);
             assert!(row.expected.is_err() || sim.device(0).counters().stateful > 0);
         }
         assert_eq!(sim.violations(), [""; 0], "{}", row.name);

@@ -7,7 +7,7 @@ use std::{
 
 use wd_comp::{
     Codec, CodecBuilder, Engine, EngineBuilder, Error, ErrorKind, Format, Preference, Result,
-    Summary,
+    Summary, WaitMode,
     drivers::{Cpu, Zip},
 };
 use wd_driver_sim::{Model, Sim};
@@ -88,7 +88,9 @@ pub fn devices(count: usize) -> Sim {
 }
 
 pub fn engine_on(sim: &Sim) -> EngineBuilder {
-    Engine::builder().builtin_drivers(false).driver(Zip::on(sim.clone())).driver(Cpu)
+    // Spinning would take the core that the model needs.
+    let engine = Engine::builder().wait_mode(WaitMode::Sleep);
+    engine.builtin_drivers(false).driver(Zip::on(sim.clone())).driver(Cpu)
 }
 
 pub fn on_model(sim: &Sim, format: Format, preference: Preference) -> CodecBuilder {
