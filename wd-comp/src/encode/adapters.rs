@@ -11,7 +11,7 @@ use super::{
     packer::{Packer, Spread},
 };
 use crate::{
-    Codec, Result, Summary,
+    Codec, Error, Result, Summary,
     io::{Sink, read_some},
 };
 
@@ -103,7 +103,10 @@ impl Encoder {
 /// A [`Write`] that compresses. Its `flush` is a [`Flush::Sync`].
 ///
 /// Call [`finish`](Self::finish). Dropping it writes nothing more, so a stream that was cut short by
-/// an error or a panic reads as truncated and never as complete.
+/// an error or a panic reads as truncated. The exceptions are BGZF, and zstd right after a
+/// [`Flush::Full`], which consist of whole members or frames.
+///
+/// An error is final, so the inner writer must block.
 ///
 /// ```
 /// use std::io::Write;
@@ -129,7 +132,9 @@ impl<W: Write> Writer<W> {
 
     /// Ends the stream, and returns the inner writer. An earlier error is reported again.
     pub fn finish(mut self) -> Result<W> {
-        self.flush_with(Flush::Finish)?;
+        if !self.packer.is_finished() {
+            self.flush_with(Flush::Finish)?;
+        }
         Ok(self.sink.writer)
     }
 
@@ -151,12 +156,20 @@ impl<W: Write> Writer<W> {
 
 impl<W: Write> Write for Writer<W> {
     fn write(&mut self, input: &[u8]) -> io::Result<usize> {
-        self.packer.write(input, &mut self.sink)?;
+        self.packer.write(input, &mut self.sink).map_err(lasting)?;
         Ok(input.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        Ok(self.flush_with(Flush::Sync)?)
+        self.flush_with(Flush::Sync).map_err(lasting)
+    }
+}
+
+/// A writer's errors stay, so none may have the kind that tells the caller to try again.
+fn lasting(error: Error) -> io::Error {
+    match error.io_error().map(io::Error::kind) {
+        Some(io::ErrorKind::WouldBlock) => io::Error::other(error),
+        _ => error.into(),
     }
 }
 

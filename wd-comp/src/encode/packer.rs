@@ -1,6 +1,9 @@
 //! Gathers a stream's input into pieces, and picks the way to compress them.
 
-use std::{io::Write, mem};
+use std::{
+    io::{self, Write},
+    mem,
+};
 
 use wd_core::comp::{HeaderParser, Task};
 
@@ -11,6 +14,9 @@ use crate::{Buffer, Codec, Error, ErrorKind, Format, Preference, Result, io::Sin
 const CHUNK: usize = 512 << 10;
 /// A stream with one encoder gains nothing from longer pieces.
 const STEP: usize = 64 << 10;
+
+const FINISHED: Error = Error::new(ErrorKind::InvalidSetting, "the stream is finished");
+const PANICKED: Error = Error::new(ErrorKind::Io, "an earlier write to this stream panicked");
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Spread {
@@ -23,6 +29,8 @@ pub(super) struct Packer {
     spread: Spread,
     piece: Buffer,
     state: State,
+    /// Stays set if the inner writer panics.
+    is_working: bool,
     pub(super) bytes_in: u64,
 }
 
@@ -31,6 +39,7 @@ enum State {
     Fresh,
     Chunked(Box<Chunked>),
     Stepped(Box<Stepped>),
+    Finished,
     /// Every further call gives this.
     Closed(Error),
 }
@@ -48,6 +57,7 @@ impl Packer {
             spread,
             piece: Buffer::with_capacity(len),
             state: State::Fresh,
+            is_working: false,
             bytes_in: 0,
         })
     }
@@ -93,19 +103,29 @@ impl Packer {
                 _ => this.send(flush, sink)?,
             }
             if flush == Flush::Finish {
-                this.state =
-                    State::Closed(Error::new(ErrorKind::InvalidSetting, "the stream is finished"));
+                this.state = State::Finished;
             }
-            sink.flush()
+            flush_inner(sink)
         })
+    }
+
+    /// Whether the stream has been written to its end without an error.
+    pub(super) fn is_finished(&self) -> bool {
+        matches!(self.state, State::Finished) && !self.is_working
     }
 
     /// After a failure some output may be missing, so the stream must never look complete.
     fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        if let State::Closed(error) = &self.state {
-            return Err(error.clone());
+        match &self.state {
+            _ if self.is_working => return Err(PANICKED),
+            State::Finished => return Err(FINISHED),
+            State::Closed(error) => return Err(error.clone()),
+            _ => {}
         }
-        work(self).inspect_err(|error| {
+        self.is_working = true;
+        let result = work(self);
+        self.is_working = false;
+        result.inspect_err(|error| {
             self.state = State::Closed(error.clone());
             self.piece = Buffer::with_capacity(1);
         })
@@ -134,6 +154,7 @@ impl Packer {
                 self.piece.set_len(0);
                 Ok(())
             }
+            State::Finished => Err(FINISHED),
             State::Closed(error) => Err(error.clone()),
             State::Fresh => {
                 let framing = Framing::begin(codec, sink)?;
@@ -145,6 +166,17 @@ impl Packer {
                 };
                 self.send(flush, sink)
             }
+        }
+    }
+}
+
+/// A lasting `Interrupted` would make the caller's `write_all` retry for ever.
+fn flush_inner(sink: &mut Sink<impl Write>) -> Result<()> {
+    loop {
+        match sink.flush() {
+            Err(error)
+                if error.io_error().map(io::Error::kind) == Some(io::ErrorKind::Interrupted) => {}
+            result => return result,
         }
     }
 }

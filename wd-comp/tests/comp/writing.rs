@@ -102,6 +102,64 @@ fn a_failed_or_dropped_writer_never_looks_complete() {
     }
 }
 
+/// Keeps what it is given, apart from one mishap in `write` or `flush`.
+#[derive(Default)]
+struct Flaky {
+    kept: Vec<u8>,
+    in_write: Option<fn() -> io::Error>,
+    in_flush: Option<io::ErrorKind>,
+}
+
+impl Write for Flaky {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.in_write.take_if(|_| !self.kept.is_empty()) {
+            Some(mishap) => Err(mishap()),
+            None => self.kept.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.in_flush.take().map_or(Ok(()), |kind| Err(kind.into()))
+    }
+}
+
+#[test]
+fn a_writer_never_asks_for_a_retry_that_cannot_succeed() {
+    let gzip = on_threads(Format::Gzip, 1);
+    let interrupted = Flaky { in_flush: Some(io::ErrorKind::Interrupted), ..Flaky::default() };
+    let mut writer = gzip.writer(interrupted).unwrap();
+    writer.flush().unwrap();
+    writer.write_all(b"row").unwrap();
+    assert_eq!(gzip.decompress(&writer.finish().unwrap().kept).unwrap(), b"row");
+
+    let full = Flaky { in_write: Some(|| io::ErrorKind::WouldBlock.into()), ..Flaky::default() };
+    let mut writer = gzip.writer(full).unwrap();
+    assert_eq!(writer.flush().unwrap_err().kind(), io::ErrorKind::Other);
+    assert_eq!(writer.write(b"row").unwrap_err().kind(), io::ErrorKind::Other);
+}
+
+#[test]
+fn a_stream_cannot_be_finished_after_its_inner_writer_panicked() {
+    let broken = Flaky { in_write: Some(|| panic!("the inner writer's bug")), ..Flaky::default() };
+    let mut writer = on_threads(Format::Gzip, 1).writer(broken).unwrap();
+    writer.write_all(b"row").unwrap();
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| writer.flush())).is_err());
+    assert_eq!(writer.finish().err().map(|error| error.kind()), Some(ErrorKind::Io));
+}
+
+#[test]
+fn finish_returns_the_inner_writer_after_a_finishing_flush() {
+    let gzip = on_threads(Format::Gzip, 1);
+    let mut writer = gzip.writer(Vec::new()).unwrap();
+    writer.write_all(b"row").unwrap();
+    writer.flush_with(Flush::Finish).unwrap();
+    assert_eq!(gzip.decompress(&writer.finish().unwrap()).unwrap(), b"row");
+
+    let unsaved = Flaky { in_flush: Some(io::ErrorKind::StorageFull), ..Flaky::default() };
+    let mut writer = gzip.writer(unsaved).unwrap();
+    assert!(writer.flush_with(Flush::Finish).is_err() && writer.finish().is_err());
+}
+
 #[test]
 fn a_memory_limit_bounds_what_a_writer_holds() {
     let (plain, limit) = (noise(5, 16 * MIB), 4 * MIB);
