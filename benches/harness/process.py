@@ -37,8 +37,8 @@ def output_of(command: Command) -> str:
     return result.stdout
 
 
-def version_of(program: Path) -> str:
-    return output_of([program, "-V"]).partition("\n")[0]
+def version_of(program: Path, flag: str = "-V") -> str:
+    return output_of([program, flag]).partition("\n")[0]
 
 
 def seconds_to_run(command: Command, stdout: Path) -> float:

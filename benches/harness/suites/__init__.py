@@ -1,5 +1,12 @@
 """Every suite."""
 
-from . import async_rate, files, idle, instructions, scheduler
+from . import async_rate, files, idle, instructions, scheduler, streams
 
-SUITES = (files.SUITE, instructions.SUITE, async_rate.SUITE, idle.SUITE, scheduler.SUITE)
+SUITES = (
+    files.SUITE,
+    streams.SUITE,
+    instructions.SUITE,
+    async_rate.SUITE,
+    idle.SUITE,
+    scheduler.SUITE,
+)

@@ -1,6 +1,7 @@
 //! The parallel decoder against the serial one.
 
 mod kinds;
+mod large;
 
 use std::io::{self, Read};
 

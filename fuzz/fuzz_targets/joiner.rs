@@ -1,0 +1,52 @@
+//! Chunks from the CPU driver join into one stream that zlib-rs reads, and each decodes alone, but
+//! only whole.
+#![no_main]
+
+use libfuzzer_sys::fuzz_target;
+use wd_core::{
+    comp::{Format, Seal, Setup, Task},
+    driver::{Call, Compute},
+};
+use wd_driver_cpu::Cpu;
+use zlib_rs::{Inflate, InflateFlush, Status};
+
+const LAST_BLOCK: [u8; 2] = [3, 0];
+
+fn run(setup: &Setup, task: Task, src: &[u8], room: usize) -> Option<Vec<u8>> {
+    let mut dst = vec![0; room];
+    let produced = Cpu.run(Call::new(setup, task, src, &mut dst)).ok()?.produced;
+    dst.truncate(produced);
+    Some(dst)
+}
+
+fn decode_alone(setup: &Setup, chunk: &[u8], len: usize) -> Option<Vec<u8>> {
+    run(setup, Task::DecodeChunk, &[chunk, Seal::random().as_bytes()].concat(), len + Seal::LEN)
+}
+
+fn inflate(stream: &[u8], len: usize) -> Vec<u8> {
+    let (mut inflate, mut plain) = (Inflate::new(false, 15), vec![0; len + 1]);
+    let status = inflate.decompress(stream, &mut plain, InflateFlush::Finish);
+    assert_eq!((status, inflate.total_in()), (Ok(Status::StreamEnd), stream.len() as u64));
+    plain.truncate(inflate.total_out() as usize);
+    plain
+}
+
+fuzz_target!(|chunks: Vec<(u8, u8, u16, &[u8])>| {
+    let (mut setup, mut stream, mut whole) = (Setup::new(Format::Deflate), Vec::new(), Vec::new());
+    for (level, copies, cut, bytes) in chunks.into_iter().take(3) {
+        // Altered copies make blocks long enough for all of the joiner's lanes.
+        let copy = |index: u8| bytes.iter().map(move |byte| byte.wrapping_mul(2 * index + 1));
+        let plain: Vec<u8> = (0..=copies % 32).flat_map(copy).collect();
+        setup.level = i32::from(level % 13);
+        let chunk = run(&setup, Task::Chunk, &plain, Format::Deflate.bound(plain.len())).unwrap();
+        assert_eq!(decode_alone(&setup, &chunk, plain.len()).as_ref(), Some(&plain));
+        let part = &chunk[..usize::from(cut) % chunk.len()];
+        if let Some(decoded) = decode_alone(&setup, part, plain.len()) {
+            assert_eq!(inflate(&[part, &LAST_BLOCK].concat(), plain.len()), decoded);
+        }
+        stream.extend(chunk);
+        whole.extend(plain);
+    }
+    stream.extend(LAST_BLOCK);
+    assert_eq!(inflate(&stream, whole.len()), whole);
+});
