@@ -39,6 +39,17 @@ fn garbage_after_gzip_is_reported_and_not_counted() {
 }
 
 #[test]
+fn a_gzip_headers_checksum_is_checked() {
+    let gzip = codec(Format::Gzip);
+    let mut packed = gzip.compress(b"data").unwrap();
+    packed[3] |= 2;
+    packed.splice(10..10, (zlib_rs::crc32::crc32(0, &packed[..10]) as u16).to_le_bytes());
+    assert_eq!(every_way(&gzip, &packed).unwrap(), b"data");
+    packed[4] ^= 1;
+    assert_eq!(every_way(&gzip, &packed), Err(ErrorKind::Checksum));
+}
+
+#[test]
 fn a_decoder_needs_no_more_room_than_the_data() {
     for format in STREAM_FORMATS {
         let (packed, mut room) = (codec(format).compress(b"exact").unwrap(), [0; 5]);

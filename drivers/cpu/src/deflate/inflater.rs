@@ -7,6 +7,8 @@ use std::ptr::NonNull;
 use libdeflate_sys as sys;
 use wd_core::{Error, ErrorKind, Result, comp::Format};
 
+const HEADER_CRC: u8 = 1 << 1;
+
 pub(crate) struct Inflater(NonNull<sys::libdeflate_decompressor>);
 
 impl Inflater {
@@ -25,6 +27,8 @@ impl Inflater {
         dst: &mut [u8],
     ) -> Option<(usize, usize)> {
         let decompress = match format {
+            // libdeflate passes over a header's checksum, so the streaming decoder takes those.
+            Format::Gzip if src.get(3).is_some_and(|flags| flags & HEADER_CRC != 0) => return None,
             Format::Gzip => sys::libdeflate_gzip_decompress_ex,
             Format::Zlib => sys::libdeflate_zlib_decompress_ex,
             _ => sys::libdeflate_deflate_decompress_ex,
