@@ -10,6 +10,8 @@ mod files;
 mod formats;
 mod level_flags;
 mod manual;
+#[cfg(not(target_feature = "crt-static"))]
+mod pow;
 mod problem;
 mod stdio;
 
