@@ -8,7 +8,8 @@ impl Codec {
     /// Compresses `src` into `dst` and returns the bytes written. It allocates nothing.
     ///
     /// [`OutputFull`](crate::ErrorKind::OutputFull) is cheap, so a capped buffer is a good way to
-    /// skip data that does not compress. It never happens with [`bound`](Self::bound) bytes of room.
+    /// skip data that does not compress. It never happens with [`bound`](Self::bound) bytes of room, but may when the
+    /// result would only just fit.
     #[inline]
     pub fn compress_into(&self, src: &[u8], dst: &mut [u8]) -> Result<usize> {
         Ok(self.session.call(Task::Compress, src, dst)?.produced)

@@ -12,6 +12,24 @@ pub(crate) fn write_error(source: io::Error) -> Error {
     Error::from_io(ErrorKind::Io, "cannot write", source)
 }
 
+/// A writer's errors stay, so none may have the kind that tells the caller to try again.
+pub(crate) fn lasting(error: Error) -> io::Error {
+    match error.io_error().map(io::Error::kind) {
+        Some(io::ErrorKind::WouldBlock) => io::Error::other(error),
+        _ => error.into(),
+    }
+}
+
+/// Retries an interruption, which as a lasting error would make `write_all` loop for ever.
+pub(crate) fn flush(output: &mut impl Write) -> Result<()> {
+    loop {
+        match output.flush() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result.map_err(write_error),
+        }
+    }
+}
+
 /// One read; 0 means the end.
 pub(crate) fn read_some(input: &mut impl Read, buffer: &mut [u8]) -> Result<usize> {
     loop {
@@ -46,11 +64,12 @@ impl<W: Write> Sink<W> {
     }
 
     pub(crate) fn put(&mut self, bytes: &[u8]) -> Result<()> {
+        self.writer.write_all(bytes).map_err(write_error)?;
         self.written += bytes.len() as u64;
-        self.writer.write_all(bytes).map_err(write_error)
+        Ok(())
     }
 
     pub(crate) fn flush(&mut self) -> Result<()> {
-        self.writer.flush().map_err(write_error)
+        flush(&mut self.writer)
     }
 }

@@ -6,7 +6,10 @@ use std::{
 };
 
 use super::push::Decoder;
-use crate::{Codec, Error, Result, Summary, io::write_error};
+use crate::{
+    Codec, Error, Result, Summary,
+    io::{flush, lasting, write_error},
+};
 
 const OUTPUT: usize = 256 << 10;
 
@@ -50,7 +53,7 @@ impl<W: Write> DecompressingWriter<W> {
                 let step = this.decoder.finish(&mut this.buffer)?;
                 this.output.write_all(&this.buffer[..step.produced]).map_err(write_error)?;
                 if step.ended {
-                    return this.output.flush().map_err(write_error);
+                    return flush(&mut this.output);
                 }
             }
         })?;
@@ -83,12 +86,12 @@ impl<W: Write> DecompressingWriter<W> {
 
 impl<W: Write> Write for DecompressingWriter<W> {
     fn write(&mut self, input: &[u8]) -> io::Result<usize> {
-        self.unless_failed(|this| this.push(input))?;
+        self.unless_failed(|this| this.push(input)).map_err(lasting)?;
         Ok(input.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        Ok(self.unless_failed(|this| this.output.flush().map_err(write_error))?)
+        self.unless_failed(|this| flush(&mut this.output)).map_err(lasting)
     }
 }
 

@@ -11,8 +11,8 @@ use super::{
     packer::{Packer, Spread},
 };
 use crate::{
-    Codec, Error, Result, Summary,
-    io::{Sink, read_some},
+    Codec, Result, Summary,
+    io::{Sink, lasting, read_some},
 };
 
 impl Codec {
@@ -162,14 +162,6 @@ impl<W: Write> Write for Writer<W> {
 
     fn flush(&mut self) -> io::Result<()> {
         self.flush_with(Flush::Sync).map_err(lasting)
-    }
-}
-
-/// A writer's errors stay, so none may have the kind that tells the caller to try again.
-fn lasting(error: Error) -> io::Error {
-    match error.io_error().map(io::Error::kind) {
-        Some(io::ErrorKind::WouldBlock) => io::Error::other(error),
-        _ => error.into(),
     }
 }
 

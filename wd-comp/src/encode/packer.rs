@@ -1,9 +1,6 @@
 //! Gathers a stream's input into pieces, and picks the way to compress them.
 
-use std::{
-    io::{self, Write},
-    mem,
-};
+use std::{io::Write, mem};
 
 use wd_core::comp::{HeaderParser, Task};
 
@@ -105,7 +102,7 @@ impl Packer {
             if flush == Flush::Finish {
                 this.state = State::Finished;
             }
-            flush_inner(sink)
+            sink.flush()
         })
     }
 
@@ -166,17 +163,6 @@ impl Packer {
                 };
                 self.send(flush, sink)
             }
-        }
-    }
-}
-
-/// A lasting `Interrupted` would make the caller's `write_all` retry for ever.
-fn flush_inner(sink: &mut Sink<impl Write>) -> Result<()> {
-    loop {
-        match sink.flush() {
-            Err(error)
-                if error.io_error().map(io::Error::kind) == Some(io::ErrorKind::Interrupted) => {}
-            result => return result,
         }
     }
 }

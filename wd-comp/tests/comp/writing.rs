@@ -365,3 +365,10 @@ fn other_tools_read_flushed_streams_headers_bgzf_and_dictionaries() {
         }
     }
 }
+
+#[test]
+fn a_damaged_zstd_dictionary_is_blamed_and_not_the_data() {
+    let dictionary = [&[0x37, 0xa4, 0x30, 0xec][..], &noise(14, 500)].concat();
+    let zstd = Codec::builder(Format::Zstd).dictionary(dictionary).build().unwrap();
+    assert_eq!(zstd.compress(b"data").unwrap_err().kind(), ErrorKind::InvalidSetting);
+}

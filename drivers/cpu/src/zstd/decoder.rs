@@ -9,16 +9,13 @@ use zstd_safe::{
     zstd_sys::ZSTD_ErrorCode::ZSTD_error_dictionary_wrong,
 };
 
-use super::{OUT_OF_MEMORY, classify, window};
+use super::{BAD_DICTIONARY, OUT_OF_MEMORY, classify, window};
 use crate::decode::{self, Held, decode_all, dictionary_error};
 
 /// Input that is cheap to decode twice, should it prove to hold several frames.
 const SMALL_INPUT: usize = 16 << 10;
 /// A thread may serve several codecs in turn.
 const KEPT_DICTIONARIES: usize = 8;
-
-const BAD_DICTIONARY: Error =
-    Error::new(ErrorKind::InvalidSetting, "the dictionary has zstd's magic number but is damaged");
 
 /// One thread's state for whole buffers.
 #[derive(Default)]

@@ -5,10 +5,10 @@ use wd_core::{
     comp::{Compression, Dictionary, Setup, Task},
 };
 use zstd_safe::{
-    CCtx, CParameter, InBuffer, OutBuffer, ResetDirective, zstd_sys::ZSTD_EndDirective,
+    CCtx, CParameter, DDict, InBuffer, OutBuffer, ResetDirective, zstd_sys::ZSTD_EndDirective,
 };
 
-use super::{OUT_OF_MEMORY, classify};
+use super::{BAD_DICTIONARY, OUT_OF_MEMORY, classify};
 
 /// The input per thread and turn, up to [`LAST_SHORT_LEVEL`]. libzstd would take twice as much.
 const JOB: usize = 4 << 20;
@@ -86,6 +86,8 @@ fn new_context(setup: &Setup) -> Result<CCtx<'static>> {
         context.set_parameter(parameter).map_err(classify)?;
     }
     if let Some(dictionary) = &setup.dictionary {
+        // libzstd would notice only at the first block, and blame the data.
+        DDict::try_create(dictionary).ok_or(BAD_DICTIONARY)?;
         context.load_dictionary(dictionary).map_err(classify)?;
     }
     Ok(context)

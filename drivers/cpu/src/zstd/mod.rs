@@ -11,6 +11,9 @@ use zstd_safe::{ErrorCode, zstd_sys::ZSTD_ErrorCode};
 
 const OUT_OF_MEMORY: Error = Error::new(ErrorKind::Limit, "out of memory");
 
+const BAD_DICTIONARY: Error =
+    Error::new(ErrorKind::InvalidSetting, "the dictionary has zstd's magic number but is damaged");
+
 #[cold]
 fn classify(code: ErrorCode) -> Error {
     use ZSTD_ErrorCode::*;
