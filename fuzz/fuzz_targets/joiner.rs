@@ -14,9 +14,9 @@ const LAST_BLOCK: [u8; 2] = [3, 0];
 
 fn run(setup: &Setup, task: Task, src: &[u8], room: usize) -> Option<Vec<u8>> {
     let mut dst = vec![0; room];
-    let produced = Cpu.run(Call::new(setup, task, src, &mut dst)).ok()?.produced;
-    dst.truncate(produced);
-    Some(dst)
+    let outcome = Cpu.run(Call::new(setup, task, src, &mut dst)).unwrap();
+    dst.truncate(outcome.produced);
+    (outcome.consumed == src.len()).then_some(dst)
 }
 
 fn decode_alone(setup: &Setup, chunk: &[u8], len: usize) -> Option<Vec<u8>> {
@@ -39,7 +39,10 @@ fuzz_target!(|chunks: Vec<(u8, u8, u16, &[u8])>| {
         let plain: Vec<u8> = (0..=copies % 32).flat_map(copy).collect();
         setup.level = i32::from(level % 13);
         let chunk = run(&setup, Task::Chunk, &plain, Format::Deflate.bound(plain.len())).unwrap();
-        assert_eq!(decode_alone(&setup, &chunk, plain.len()).as_ref(), Some(&plain));
+        // Data that ends as the seal begins is refused, and left to serial decoding.
+        let imitates_seal = plain.ends_with(&Seal::random().as_bytes()[..5]);
+        let alone = decode_alone(&setup, &chunk, plain.len());
+        assert_eq!(alone.as_ref(), (!imitates_seal).then_some(&plain));
         let part = &chunk[..usize::from(cut) % chunk.len()];
         if let Some(decoded) = decode_alone(&setup, part, plain.len()) {
             assert_eq!(inflate(&[part, &LAST_BLOCK].concat(), plain.len()), decoded);

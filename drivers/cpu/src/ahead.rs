@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use wd_core::{
-    Error, ErrorKind, Outcome, Result,
+    Outcome, Result,
     comp::{Compression, Format, HeaderParser, Seal, Setup, Task},
     driver::Call,
 };
@@ -13,8 +13,6 @@ use crate::{
     deflate::{Inflater, checksum},
     zstd::window,
 };
-
-const NOT_A_CHUNK: Error = Error::new(ErrorKind::Corrupt, "not whole, independent deflate blocks");
 
 /// One thread's decoders, each made on first use.
 #[derive(Default)]
@@ -27,10 +25,13 @@ thread_local! {
     static DECODERS: RefCell<Decoders> = RefCell::default();
 }
 
-/// Runs a [`Task::DecodeChunk`] or a [`Task::DecodeMembers`].
+/// Runs a [`Task::DecodeChunk`] or a [`Task::DecodeMembers`]. A wrong guess is no error: the
+/// statistics would count it against a sound file.
 pub(crate) fn run(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
     let mut run = |decoders: &mut Decoders| match call.task {
-        Task::DecodeChunk => decoders.chunk(call.setup.format, call.src, call.dst),
+        Task::DecodeChunk => {
+            Ok(decoders.chunk(call.setup.format, call.src, call.dst).unwrap_or(Outcome::new(0, 0)))
+        }
         _ => Ok(decoders.members(call.setup, call.src, call.dst)),
     };
     // A thread's destructors may call us after it has dropped its decoders.
@@ -51,11 +52,10 @@ impl Decoders {
         format: Format,
         src: &[u8],
         dst: &mut [u8],
-    ) -> Result<Outcome<Compression>> {
-        let (read, written) = self.inflate(Format::Deflate, src, dst).ok_or(NOT_A_CHUNK)?;
-        let plain = Seal::strip(src, &dst[..written]).filter(|_| read == src.len());
-        let plain = plain.ok_or(NOT_A_CHUNK)?;
-        Ok(Outcome::chunk(read, plain.len(), checksum(format, plain)))
+    ) -> Option<Outcome<Compression>> {
+        let (read, written) = self.inflate(Format::Deflate, src, dst)?;
+        let plain = Seal::strip(src, &dst[..written]).filter(|_| read == src.len())?;
+        Some(Outcome::chunk(read, plain.len(), checksum(format, plain)))
     }
 
     fn members(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Outcome<Compression> {

@@ -50,7 +50,7 @@ pub enum Task {
     /// before the first that is damaged, cut short or too large.
     DecodeMembers,
     /// Decode whole, non-final deflate blocks that refer to nothing before them, followed by a
-    /// [`Seal`]. It reports [`Detail::checksum`].
+    /// [`Seal`]. It reports [`Detail::checksum`]. Of any other input it consumes nothing.
     DecodeChunk,
     /// Like `Decode`, for deflate data with no header and no trailer. It reports each step's
     /// [`Detail::checksum`], and [`Detail::at_marker`].
@@ -123,6 +123,7 @@ impl Operation for Compression {
                 | Task::FullFlush
                 | Task::Finish
                 | Task::DecodeMembers
+                | Task::DecodeChunk
                 | Task::Inflate
         )
     }
