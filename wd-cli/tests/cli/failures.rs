@@ -37,7 +37,7 @@ fn truncated_input_is_refused() {
 #[test]
 fn corrupt_input_is_refused() {
     assert_refused(b"plain text", "gz", "corrupt data: not in gzip");
-    let header_lens = [10, 2, 0, 7, 7];
+    let header_lens = [10, 2, 0, 4, 4];
     for ((format, suffix), header_len) in FORMATS.into_iter().zip(header_lens) {
         let mut bad = packed(format, 1000);
         bad[header_len..].fill(0xff);

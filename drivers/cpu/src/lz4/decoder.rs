@@ -14,6 +14,9 @@ use crate::decode::{self, Held, decode_all, dictionary_error};
 
 /// In a frame's flags: the header names a dictionary.
 const HAS_DICTIONARY_ID: u8 = 1;
+/// The flags' version and reserved bit, and their only valid value.
+const FIXED_FLAGS: u8 = 0xc2;
+const VERSION_1: u8 = 0x40;
 
 /// One thread's state for whole buffers.
 #[derive(Default)]
@@ -107,8 +110,9 @@ impl decode::Decoder for Decoder {
                 Part::Magic(held) => held.fill(&mut rest),
                 Part::Frame(flags) => {
                     *flags = flags.or(rest.first().copied());
-                    let lacks_dictionary = flags.is_some_and(|it| it & HAS_DICTIONARY_ID != 0)
-                        && !self.frames.has_dictionary();
+                    let lacks_dictionary = flags.is_some_and(|it| {
+                        it & (FIXED_FLAGS | HAS_DICTIONARY_ID) == VERSION_1 | HAS_DICTIONARY_ID
+                    }) && !self.frames.has_dictionary();
                     let step = self.frames.step_with_dictionary(rest, room).map_err(|error| {
                         let is_explained = lacks_dictionary && error.kind() == ErrorKind::Corrupt;
                         if is_explained { dictionary_error(false) } else { error }

@@ -7,6 +7,7 @@ use wd_core::{Error, ErrorKind, Result, comp::Format};
 pub(super) const LONGEST_HEADER: usize = 18;
 
 const SINGLE_SEGMENT: u8 = 1 << 5;
+const RESERVED: u8 = 1 << 3;
 const HAS_CHECKSUM: u8 = 1 << 2;
 const RLE_BLOCK: u32 = 1;
 const MOST_BITS: u32 = 31;
@@ -21,6 +22,9 @@ struct Header {
 #[inline(always)]
 fn header(frame: &[u8]) -> Option<Header> {
     let &[0x28, 0xb5, 0x2f, 0xfd, flags, descriptor, ..] = frame else { return None };
+    if flags & RESERVED != 0 {
+        return None;
+    }
     let (size_code, id_len) = (flags >> 6, (1 << (flags & 3)) >> 1);
     let has_checksum = flags & HAS_CHECKSUM != 0;
     if flags & SINGLE_SEGMENT == 0 {
