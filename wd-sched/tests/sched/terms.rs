@@ -24,9 +24,10 @@ fn class(priority: Priority) -> Terms {
 fn classes_start_in_order_of_urgency() {
     let hard = paused(1);
     let mut channel = session_on(hard.device()).channel(8).unwrap();
-    channel.submit(request(0)).unwrap();
+    // All three begin to wait at the same moment, so none can be overdue.
+    let first = channel.submit_with(request(0), Terms::new()).unwrap();
     for (tag, priority) in [(3, Priority::Background), (2, Priority::Normal), (1, Priority::High)] {
-        channel.submit_with(request(tag), class(priority)).unwrap();
+        channel.submit_with(request(tag), class(priority).after(first)).unwrap();
     }
     hard.script().paused = false;
     let mut order = Vec::new();
