@@ -1,17 +1,19 @@
 //! A format and level, bound to an engine.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use wd_core::{
     comp::{Compression, Dictionary, Setup},
     driver::Driver,
 };
-use wd_sched::{Session, SessionOptions};
+use wd_sched::{Session, SessionOptions, Wanted};
 
 use crate::{
     Channel, Engine, Error, ErrorKind, Format, GzipHeader, Pending, Preference, Priority, Request,
     Result, Terms, Verify,
 };
+
+type Drivers = Vec<Arc<dyn Driver<Compression>>>;
 
 const LEAST_MEMORY: usize = 4 << 20;
 
@@ -221,7 +223,28 @@ impl CodecBuilder {
     }
 }
 
-fn builtin_drivers() -> Vec<Arc<dyn Driver<Compression>>> {
+fn builtin_drivers(wanted: Wanted<'_>) -> Result<Drivers> {
+    let mut drivers = plugins(wanted.plugins)?;
+    if wanted.builtin {
+        drivers.extend(own_drivers());
+    }
+    Ok(drivers)
+}
+
+#[cfg(feature = "plugin")]
+fn plugins(paths: &[PathBuf]) -> Result<Drivers> {
+    let plugins = wd_driver_plugin::Plugin::load_all(paths)?;
+    Ok(plugins.iter().map(|plugin| Arc::new(plugin.compression()) as _).collect())
+}
+
+#[cfg(not(feature = "plugin"))]
+fn plugins(paths: &[PathBuf]) -> Result<Drivers> {
+    let Some(path) = paths.first() else { return Ok(Vec::new()) };
+    let message = format!("plugin {path:?}: wd-comp was built without its `plugin` feature");
+    Err(Error::with_message(ErrorKind::Unsupported, message))
+}
+
+fn own_drivers() -> Drivers {
     vec![
         #[cfg(feature = "hisi")]
         Arc::new(wd_driver_hisi::Zip::new()),

@@ -28,6 +28,7 @@ pub mod uacce;
 pub use buffer::{Buffer, BufferPool, BufferPoolBuilder};
 pub use error::{Error, ErrorKind, Result};
 pub use operation::{Operation, Outcome};
+pub use privilege::trusted_var;
 pub use request::Request;
 pub use topology::{Node, Topology};
 pub use uacce::root::sysfs_root;

@@ -39,7 +39,7 @@ mod wake;
 
 pub use channel::{Channel, Completion, Custody, Full, Handle, Poller, Submitter, Terms};
 pub use context::{Context, Mode};
-pub use engine::{BuiltinDrivers, Engine, EngineBuilder, WaitMode};
+pub use engine::{BuiltinDrivers, Engine, EngineBuilder, WaitMode, Wanted};
 pub use future::Pending;
 pub use options::{Preference, Priority, SessionOptions, Verify};
 pub use policy::Policy;

@@ -57,6 +57,7 @@ pub(crate) struct Pool<O: Operation> {
     pub(crate) problems: Vec<Error>,
     /// The drivers that found nothing at all.
     pub(crate) idle_drivers: Vec<Arc<dyn Driver<O>>>,
+    reference: Option<Arc<dyn Compute<O>>>,
     alarm: Arc<Alarm>,
     birthplace: Birthplace,
 }
@@ -67,9 +68,16 @@ impl<O: Operation> Pool<O> {
         drivers: impl Iterator<Item = Arc<dyn Driver<O>>>,
         first_id: usize,
     ) -> Self {
-        let (devices, ports, problems, idle_drivers, alarm) = Default::default();
-        let mut pool =
-            Self { devices, ports, problems, idle_drivers, alarm, birthplace: engine.birthplace };
+        let (devices, ports, problems, idle_drivers, reference, alarm) = Default::default();
+        let mut pool = Self {
+            devices,
+            ports,
+            problems,
+            idle_drivers,
+            reference,
+            alarm,
+            birthplace: engine.birthplace,
+        };
         for driver in drivers {
             let found = driver.probe();
             if found.is_empty() {
@@ -77,12 +85,18 @@ impl<O: Operation> Pool<O> {
             }
             for device in found {
                 match device {
+                    Ok(device) if pool.has_claimed(&device) => {}
                     Ok(device) => pool.devices.push(device),
                     Err(problem) => pool.problems.push(problem),
                 }
             }
         }
         pool.devices.sort_by_cached_key(|device| device.capabilities().info().node);
+        let computes = pool.devices.iter().rev().filter_map(|device| match device {
+            Device::Compute(compute) => Some(compute),
+            Device::Queue(_) => None,
+        });
+        pool.reference = computes.min_by_key(|compute| compute.info().rank).cloned();
         for device in 0..pool.devices.len() {
             if let Err(problem) = pool.open_device(engine, device, first_id) {
                 pool.problems.push(problem);
@@ -91,6 +105,16 @@ impl<O: Operation> Pool<O> {
         pool.note_unmet_quotas(&engine.settings);
         pool.problems.iter().for_each(|problem| log::info!("{problem}"));
         pool
+    }
+
+    /// Whether an earlier driver has the same hardware. The user's drivers come first.
+    fn has_claimed(&self, device: &Device<O>) -> bool {
+        let new = device.capabilities().info();
+        self.devices.iter().map(|device| device.capabilities().info()).any(|old| {
+            (old.class, new.class) == (DeviceClass::Hardware, DeviceClass::Hardware)
+                && (&old.name, old.simulated) == (&new.name, new.simulated)
+                && old.driver != new.driver
+        })
     }
 
     /// Opens one context of each kind per round, so that a device short of queues serves most kinds.
@@ -197,12 +221,9 @@ impl<O: Operation> Pool<O> {
         }
     }
 
-    /// The compute device that checks the others' output: the built-in one, which comes last.
+    /// The compute device that checks the others' output: the built-in one, which ranks lowest.
     pub(crate) fn reference(&self) -> Option<&dyn Compute<O>> {
-        self.devices.iter().rev().find_map(|device| match device {
-            Device::Compute(compute) => Some(&**compute),
-            Device::Queue(_) => None,
-        })
+        self.reference.as_deref()
     }
 }
 

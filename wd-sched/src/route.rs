@@ -72,9 +72,13 @@ impl Route {
             };
             let is_cpu =
                 |&port: &usize| pool.ports[port].context.device().class == DeviceClass::Cpu;
-            let (cpu, mut ports): (Vec<_>, Vec<_>) =
+            let (mut cpu, mut ports): (Vec<_>, Vec<_>) =
                 (0..pool.ports.len()).filter(eligible).partition(is_cpu);
-            let fallback = cpu.last().copied();
+            let rank = |&port: &usize| pool.ports[port].context.device().rank;
+            let fallback = cpu.iter().copied().rev().min_by_key(rank);
+            // They share the same cores, so a lesser one has nothing to add.
+            let highest = cpu.iter().map(rank).max();
+            cpu.retain(|port| Some(rank(port)) == highest);
             if preference != Preference::PreferHardware || ports.is_empty() {
                 ports.extend(cpu);
             }

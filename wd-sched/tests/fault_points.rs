@@ -26,7 +26,7 @@ fn each_point_has_its_effect() {
         ("sched.reap", Fallback::Lost),
         ("sched.verify", Fallback::WrongOutput),
     ] {
-        let session = engine().session::<Invert>((), options, Vec::new).unwrap();
+        let session = engine().session::<Invert>((), options, |_| Ok(Vec::new())).unwrap();
         fault::set(point, Rule::new().max_faults(1));
         let done = run(&session, 1).remove(0);
         assert_right(&done);
@@ -38,6 +38,6 @@ fn each_point_has_its_effect() {
         );
     }
     fault::set("sched.open", Rule::new());
-    let session = engine().session::<Invert>((), options, Vec::new).unwrap();
+    let session = engine().session::<Invert>((), options, |_| Ok(Vec::new())).unwrap();
     assert!(session.engine().stats().unusable[0].cause().contains("injected"));
 }

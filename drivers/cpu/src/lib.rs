@@ -40,7 +40,9 @@ impl Driver<Compression> for Cpu {
 
 impl Capabilities<Compression> for Cpu {
     fn info(&self) -> DeviceInfo {
-        DeviceInfo::new("cpu", "cpu", DeviceClass::Cpu)
+        let mut info = DeviceInfo::new("cpu", "cpu", DeviceClass::Cpu);
+        info.rank = -1;
+        info
     }
 
     fn accepts(&self, setup: &Setup, task: Task) -> Option<RangeInclusive<usize>> {

@@ -22,6 +22,10 @@ pub struct DeviceInfo {
     pub class: DeviceClass,
     /// Its NUMA node, or `None` if it is equally near to all.
     pub node: Option<u32>,
+    /// Of the CPU devices that accept a request, only those of the highest rank get it, and the
+    /// lowest takes over what they fail at. Of equally near hardware, higher ranks go first. The
+    /// default is 0; wd's own CPU driver has -1.
+    pub rank: i32,
     /// Whether it is a model and not the real thing.
     pub simulated: bool,
 }
@@ -29,6 +33,6 @@ pub struct DeviceInfo {
 impl DeviceInfo {
     /// A real device on no particular node.
     pub fn new(driver: &'static str, name: impl Into<String>, class: DeviceClass) -> Self {
-        Self { driver, name: name.into(), class, node: None, simulated: false }
+        Self { driver, name: name.into(), class, node: None, rank: 0, simulated: false }
     }
 }

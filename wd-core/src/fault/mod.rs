@@ -29,14 +29,13 @@ mod registry;
 mod rule;
 mod yaml;
 
-use std::{env, path::Path, sync::OnceLock};
+use std::{path::Path, sync::OnceLock};
 
 pub use point::{Firing, Point, Selector};
 pub use registry::{clear, clear_all, counts, disable, enable, is_enabled, set};
 pub use rule::{Counts, Rule};
 
-use crate::privilege;
-use crate::{Error, Result};
+use crate::{Error, Result, trusted_var};
 
 const VARIABLE: &str = "D_FI_CONFIG";
 
@@ -67,10 +66,7 @@ pub fn init_from_env() -> Result<()> {
 }
 
 fn load_from_env() -> Result<()> {
-    let Some(path) = env::var_os(VARIABLE) else { return Ok(()) };
-    if path.is_empty() || privilege::is_elevated() {
-        return Ok(());
-    }
+    let Some(path) = trusted_var(VARIABLE) else { return Ok(()) };
     load(path).map_err(|error| {
         Error::with_message(error.kind(), format!("{VARIABLE}: {}", error.cause()))
     })?;

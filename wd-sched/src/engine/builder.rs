@@ -1,6 +1,6 @@
 //! An engine's settings.
 
-use std::{any::Any, fmt, mem, sync::Arc, thread, time::Duration};
+use std::{any::Any, fmt, mem, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use wd_core::{Error, ErrorKind, Operation, Result, Topology, driver::Driver};
 
@@ -28,6 +28,7 @@ pub(crate) struct Settings {
     pub(crate) contexts: usize,
     pub(crate) quotas: Vec<Quota>,
     pub(crate) builtin_drivers: bool,
+    pub(crate) plugins: Vec<PathBuf>,
     pub(crate) spin: Duration,
     /// Nodes, with their numbers of poller threads.
     pub(crate) pollers: Vec<(u32, usize)>,
@@ -64,6 +65,7 @@ impl EngineBuilder {
             contexts: 1,
             quotas: Vec::new(),
             builtin_drivers: true,
+            plugins: Vec::new(),
             spin: SPIN,
             pollers: Vec::new(),
             hang_timeout: Duration::from_secs(2),
@@ -111,6 +113,16 @@ impl EngineBuilder {
     /// Adds a driver.
     pub fn driver<O: Operation>(mut self, driver: impl Driver<O>) -> Self {
         self.drivers.push(Arc::new(Arc::new(driver) as Arc<dyn Driver<O>>));
+        self
+    }
+
+    /// Adds the driver in a shared object, or those in all the `.so` files of a folder. It is loaded
+    /// with an algorithm's first session, such as the first codec, which fails if loading does.
+    ///
+    /// A plugin is native code with all of the program's rights. Name only files that you would
+    /// link into it.
+    pub fn plugin(mut self, path: impl Into<PathBuf>) -> Self {
+        self.settings.plugins.push(path.into());
         self
     }
 

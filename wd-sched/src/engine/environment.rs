@@ -1,8 +1,13 @@
-//! UADK's environment variables.
+//! The environment variables: UADK's, and the plugin path.
 
-use std::{env, ffi::OsString, ops::RangeInclusive};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    ops::RangeInclusive,
+    os::unix::ffi::OsStrExt,
+};
 
-use wd_core::{Error, ErrorKind, Result, fault};
+use wd_core::{Error, ErrorKind, Result, fault, trusted_var};
 
 use super::{
     EngineBuilder, WaitMode,
@@ -31,13 +36,15 @@ impl EngineBuilder {
     /// | `WD_COMP_EPOLL_EN` | `1` | [`WaitMode::Sleep`] |
     /// | `WD_COMP_ASYNC_POLL_EN` | `1` | Makes the next one count |
     /// | `WD_COMP_ASYNC_POLL_NUM` | `2@0,1@1`; `1@0` if unset | [`pollers`](Self::pollers) |
+    /// | `WD_PLUGIN_PATH` | `/opt/a.so:/opt/plugins`; set-uid programs ignore it | [`plugin`](Self::plugin) |
     /// | `D_FI_CONFIG` | `faults.yaml` | [`fault::init_from_env`] |
     ///
     /// # Errors
     /// A value is bad. The message names the variable and the piece.
     pub fn from_env() -> Result<Self> {
         fault::init_from_env()?;
-        Self::from_lookup(|name| env::var_os(name))
+        let builder = Self::from_lookup(|name| env::var_os(name))?;
+        Ok(paths(&trusted_var("WD_PLUGIN_PATH").unwrap_or_default()).fold(builder, Self::plugin))
     }
 
     fn from_lookup(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self> {
@@ -59,6 +66,14 @@ impl EngineBuilder {
         }
         Ok(builder)
     }
+}
+
+/// An empty piece names nothing. In `PATH` it would be the current folder.
+fn paths(list: &OsStr) -> impl Iterator<Item = &OsStr> {
+    let list = list.as_bytes();
+    let pieces =
+        list.strip_prefix("\u{feff}".as_bytes()).unwrap_or(list).split(|&byte| byte == b':');
+    pieces.map(<[u8]>::trim_ascii).filter(|piece| !piece.is_empty()).map(OsStr::from_bytes)
 }
 
 struct Variable {
@@ -141,7 +156,7 @@ fn number(name: &str, text: &str, range: RangeInclusive<usize>) -> Parsed<usize>
 
 #[cfg(test)]
 mod tests {
-    use std::{ffi::OsStr, os::unix::ffi::OsStrExt, time::Duration};
+    use std::time::Duration;
 
     use super::*;
 
@@ -186,6 +201,12 @@ mod tests {
         assert_acts_as(&[(POLL, "1,")], EngineBuilder::new().pollers(0, 1));
         let pollers = EngineBuilder::new().pollers(1, 2).pollers(2, 3);
         assert_acts_as(&[(POLL, "1"), (POLLERS, "2@1, 3 @2,\r")], pollers);
+    }
+
+    #[test]
+    fn an_untidy_plugin_path_reads_like_a_clean_one() {
+        let read: Vec<_> = paths(OsStr::new("\u{feff} a b.so ::/c:\r\n")).collect();
+        assert_eq!(read, ["a b.so", "/c"]);
     }
 
     #[test]

@@ -6,6 +6,7 @@ mod environment;
 use std::{
     any::Any,
     fmt,
+    path::PathBuf,
     sync::{Arc, OnceLock},
 };
 
@@ -20,8 +21,18 @@ use crate::{
     fork::Birthplace, pollers::Pollers, pool::Pool,
 };
 
-/// Lists an algorithm crate's own drivers.
-pub type BuiltinDrivers<O> = fn() -> Vec<Arc<dyn Driver<O>>>;
+/// Lists the drivers that an algorithm crate adds to an engine.
+pub type BuiltinDrivers<O> = fn(Wanted<'_>) -> Result<Vec<Arc<dyn Driver<O>>>>;
+
+/// Which drivers an engine's builder asks of an algorithm crate.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Wanted<'a> {
+    /// The files and folders of [`EngineBuilder::plugin`]. Their drivers go first.
+    pub plugins: &'a [PathBuf],
+    /// Whether the crate's own drivers are wanted.
+    pub builtin: bool,
+}
 
 /// Pools of contexts, a policy and threads. Clones share them.
 ///
@@ -119,25 +130,26 @@ impl Engine {
         builtin: BuiltinDrivers<O>,
     ) -> Result<Session<O>> {
         let engine = self.live();
-        Session::new(engine.clone(), engine.0.pool(builtin), setup.into(), options, builtin)
+        Session::new(engine.clone(), engine.0.pool(builtin)?, setup.into(), options, builtin)
     }
 }
 
 impl Shared {
-    fn pool<O: Operation>(&self, builtin: BuiltinDrivers<O>) -> Arc<Pool<O>> {
+    fn pool<O: Operation>(&self, builtin: BuiltinDrivers<O>) -> Result<Arc<Pool<O>>> {
         let mut registry = self.registry.lock();
         if let Some(pool) = registry.pools.iter().find_map(|any| any.downcast_ref::<Arc<Pool<O>>>())
         {
-            return pool.clone();
+            return Ok(pool.clone());
         }
-        let builtin = if self.settings.builtin_drivers { builtin() } else { Vec::new() };
+        let Settings { plugins, builtin_drivers, .. } = &self.settings;
+        let builtin = builtin(Wanted { plugins, builtin: *builtin_drivers })?;
         let named = self.drivers.iter().filter_map(|any| any.downcast_ref::<Arc<dyn Driver<O>>>());
         let pool =
             Arc::new(Pool::open(self, named.cloned().chain(builtin), registry.contexts.len()));
         registry.contexts.extend(pool.ports.iter().map(|port| port.context.clone()));
         registry.problems.extend(pool.problems.iter().cloned());
         registry.pools.push(Box::new(pool.clone()));
-        pool
+        Ok(pool)
     }
 
     pub(crate) fn topology(&self) -> &Topology {

@@ -23,7 +23,7 @@ fn machine(condition: Condition) -> (Steered, Session<Echo>) {
         .hang_timeout(Duration::from_secs(86_400))
         .quarantine_limit(1);
     let options = SessionOptions { preference: Preference::PreferHardware, ..Default::default() };
-    (device, engine.build().unwrap().session((), options, Vec::new).unwrap())
+    (device, engine.build().unwrap().session((), options, |_| Ok(Vec::new())).unwrap())
 }
 
 fn request(tag: u8) -> Request<Echo> {

@@ -1,6 +1,7 @@
 //! The contexts that can run a request, with what is worked out about them ahead of time.
 
 use std::{
+    cmp::Reverse,
     ops::{Deref, Range},
     sync::{Arc, atomic::AtomicUsize},
 };
@@ -31,7 +32,7 @@ pub struct Candidates {
 /// The candidates as seen from one node.
 #[derive(Debug)]
 struct View {
-    /// Hardware by distance, then the CPU.
+    /// Hardware by distance and rank, then the CPU.
     order: Vec<usize>,
     /// How many come first equal.
     nearest: usize,
@@ -47,6 +48,8 @@ impl Candidates {
                 (Some((topology, from)), node) => topology.distance(from, node.unwrap_or(from)),
                 (None, _) => 0,
             };
+            let distance =
+                |index: &usize| (distance(index), Reverse(contexts[*index].device().rank));
             let mut order: Vec<usize> = (0..contexts.len()).collect();
             order.sort_by_cached_key(distance);
             let nearest =

@@ -35,8 +35,23 @@ const TIMED_CALLS: usize = 16;
 /// Where inputs of up to `longest` bytes go when there is no choice to make and nothing to verify.
 pub(crate) enum Shortcut<O: Operation> {
     None,
-    Inline { longest: usize, context: Arc<Context>, compute: Arc<dyn Compute<O>> },
-    Ring { longest: usize, port: usize, ring: Arc<Ring<O>> },
+    Inline {
+        longest: usize,
+        context: Arc<Context>,
+        compute: Arc<dyn Compute<O>>,
+    },
+    /// Like `Inline`, with another port to fall back on.
+    Outranking {
+        longest: usize,
+        port: usize,
+        context: Arc<Context>,
+        compute: Arc<dyn Compute<O>>,
+    },
+    Ring {
+        longest: usize,
+        port: usize,
+        ring: Arc<Ring<O>>,
+    },
 }
 
 impl<O: Operation> Shortcut<O> {
@@ -44,6 +59,14 @@ impl<O: Operation> Shortcut<O> {
         let band = route.band(0);
         let (Some(port), longest) = (band.only_port(), band.longest) else { return Self::None };
         match &pool.ports[port].backend {
+            Backend::Inline(compute) if band.fallback.is_some_and(|other| other != port) => {
+                Self::Outranking {
+                    longest,
+                    port,
+                    context: pool.ports[port].context.clone(),
+                    compute: compute.clone(),
+                }
+            }
             Backend::Inline(compute) => Self::Inline {
                 longest,
                 context: pool.ports[port].context.clone(),
@@ -70,7 +93,39 @@ impl<O: Operation> Session<O> {
         {
             return run_inline(shard, &**compute, Call::new(self.setup(), task, src, dst));
         }
+        self.call_outranking(task, src, dst)
+    }
+
+    #[inline(never)]
+    fn call_outranking(&self, task: O::Task, src: &[u8], dst: &mut [u8]) -> Result<Outcome<O>> {
+        if let Shortcut::Outranking { longest, port, context, compute } =
+            &self.shared.shortcuts[O::kind(task)]
+            && src.len() <= *longest
+            && let shard = context.counters.shard()
+            && !shard.is_timing_due()
+            && !self.shared.birthplace.is_an_ancestor()
+        {
+            return run_inline(shard, &**compute, Call::new(self.setup(), task, src, dst))
+                .or_else(|error| self.call_again(task, src, dst, *port, error));
+        }
         self.call_borrowed(task, src, dst)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn call_again(
+        &self,
+        task: O::Task,
+        src: &[u8],
+        dst: &mut [u8],
+        port: usize,
+        error: Error,
+    ) -> Result<Outcome<O>> {
+        let (operands, first) = (
+            &mut Operands::Borrowed { src, dst, stream: None },
+            (port, Verdict::Finished(Err(error))),
+        );
+        Ok(self.shared.call_anywhere(task, operands, Some(first))?.1)
     }
 
     #[inline(never)]

@@ -81,7 +81,8 @@ fn dropping_what_a_stalled_device_holds_does_not_stall_the_poller_thread() {
     let builder = || Engine::builder().hang_timeout(FOR_EVER * 2).driver(hard.device());
 
     let engine = builder().build().unwrap();
-    let new_session = || engine.session::<Invert>((), Default::default(), Vec::new).unwrap();
+    let new_session =
+        || engine.session::<Invert>((), Default::default(), |_| Ok(Vec::new())).unwrap();
     drop(new_session().submit(request(1), Terms::new()));
     thread::sleep(A_MOMENT);
     assert_poller_serves(&new_session());

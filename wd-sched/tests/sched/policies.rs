@@ -148,7 +148,7 @@ fn a_preference_decides_between_hardware_and_the_cpu() {
     let with = |preference| {
         let mut options = SessionOptions::default();
         options.preference = preference;
-        engine.session::<Invert>((), options, Vec::new).unwrap()
+        engine.session::<Invert>((), options, |_| Ok(Vec::new())).unwrap()
     };
     assert_eq!(devices_used(&with(Preference::CpuOnly), 6), ["soft"; 6]);
     assert_eq!(devices_used(&with(Preference::PreferHardware), 6), ["hard-0"; 6]);

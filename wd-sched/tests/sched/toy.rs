@@ -227,7 +227,7 @@ unsafe impl Queue<Invert> for HardQueue {
 }
 
 pub fn session(builder: EngineBuilder) -> Session<Invert> {
-    builder.build().unwrap().session((), Default::default(), Vec::new).unwrap()
+    builder.build().unwrap().session((), Default::default(), |_| Ok(Vec::new())).unwrap()
 }
 
 pub fn session_on(device: Device<Invert>) -> Session<Invert> {

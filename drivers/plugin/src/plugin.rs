@@ -1,0 +1,144 @@
+//! A loaded plugin, and its devices as drivers.
+#![allow(unsafe_code)]
+
+use std::{
+    collections::HashSet,
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use wd_core::{
+    Error, ErrorKind, Result,
+    comp::Compression,
+    driver::{Device, Driver},
+    uacce::{self, Kernel, System},
+};
+
+use crate::{
+    compute, library,
+    portable::Portable,
+    queue::ForeignDevice,
+    tables::{self, Offer, QueueOps, Shape},
+};
+
+/// A driver in a shared object.
+#[derive(Clone, Debug)]
+pub struct Plugin {
+    name: &'static str,
+    offers: Arc<[Offer]>,
+    system: Arc<dyn System>,
+}
+
+impl Plugin {
+    /// Loads `file` and lists its devices. It is never unloaded.
+    ///
+    /// A plugin is native code with all of the program's rights. Name only files that you would
+    /// link into it.
+    ///
+    /// # Errors
+    /// The file is missing, is no plugin, needs a newer ABI, breaks the ABI, or fails its probe.
+    /// The message names the file and the cause.
+    pub fn load(file: impl AsRef<Path>) -> Result<Self> {
+        let file = file.as_ref();
+        // SAFETY: whoever names a plugin trusts it to keep the header's rules.
+        let read = library::entry(file).and_then(|entry| unsafe { tables::read(entry) });
+        let (name, offers) = read.map_err(|cause| {
+            Error::with_message(ErrorKind::Unavailable, format!("plugin {file:?}: {cause}"))
+        })?;
+        log::info!("loaded {name} from {file:?}, with {} devices", offers.len());
+        Ok(Self { name, offers: offers.into(), system: Arc::new(Kernel::new()) })
+    }
+
+    /// Loads each file once. A folder stands for the `.so` files in it, in order of name.
+    pub fn load_all(paths: &[impl AsRef<Path>]) -> Result<Vec<Self>> {
+        let (mut plugins, mut seen) = (Vec::new(), HashSet::new());
+        for path in paths.iter().map(AsRef::as_ref) {
+            let failed = |error| Error::from_io(ErrorKind::Unavailable, format!("{path:?}"), error);
+            for file in files_at(path).map_err(failed)? {
+                if seen.insert(fs::canonicalize(&file).unwrap_or_else(|_| file.clone())) {
+                    plugins.push(Self::load(file)?);
+                }
+            }
+        }
+        Ok(plugins)
+    }
+
+    /// Looks for the uacce devices that it claims in `system`, such as a model.
+    #[must_use]
+    pub fn on(self, system: impl System) -> Self {
+        Self { system: Arc::new(system), ..self }
+    }
+
+    /// The driver's name, as completions and statistics show it.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Its compression devices.
+    pub fn compression(&self) -> impl Driver<Compression> + use<> {
+        Devices(self.clone())
+    }
+}
+
+fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let entries = fs::read_dir(path)?.map(|entry| Ok(entry?.path()));
+    let mut files = entries.collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| file.extension().is_some_and(|end| end.eq_ignore_ascii_case("so")));
+    files.sort();
+    Ok(files)
+}
+
+struct Devices(Plugin);
+
+impl Devices {
+    fn claim<O: Portable>(
+        &self,
+        offer: &Offer,
+        ops: QueueOps,
+        claim: &str,
+    ) -> Vec<Result<Device<O>>> {
+        let system = &self.0.system;
+        let mut found = system.devices();
+        found.retain(|device| match device {
+            Ok(device) => device.name == claim || device.driver() == claim,
+            Err(unreadable) => unreadable.cause().contains(claim),
+        });
+        if found.is_empty() {
+            let message =
+                format!("{} claims {claim}, and there is no such uacce device", self.0.name);
+            found.push(Err(Error::with_message(ErrorKind::Unavailable, message)));
+        }
+        let adopt = |device| match uacce::diagnose(&**system, &device) {
+            Some(obstacle) => Err(obstacle.into()),
+            None => {
+                let claimed = Some((system.clone(), device));
+                Ok(Device::Queue(Arc::new(ForeignDevice { offer: offer.clone(), ops, claimed })))
+            }
+        };
+        found.into_iter().map(|device| adopt(device?)).collect()
+    }
+}
+
+impl<O: Portable> Driver<O> for Devices {
+    fn probe(&self) -> Vec<Result<Device<O>>> {
+        let offers = self.0.offers.iter().filter(|offer| offer.operation == O::CODE);
+        let devices = offers.flat_map(|offer| match offer.shape {
+            Shape::Compute(run) => vec![Ok(compute::device(offer.clone(), run))],
+            Shape::Queue { ops, claim: Some(claim) } => self.claim(offer, ops, claim),
+            Shape::Queue { ops, claim: None } => {
+                let device = ForeignDevice { offer: offer.clone(), ops, claimed: None };
+                vec![Ok(Device::Queue(Arc::new(device)))]
+            }
+        });
+        devices.collect()
+    }
+
+    fn explain_absence(&self) -> Option<Error> {
+        let message = format!("the plugin {} has no device for this operation", self.0.name);
+        Some(Error::with_message(ErrorKind::Unavailable, message))
+    }
+}

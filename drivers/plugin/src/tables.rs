@@ -1,0 +1,253 @@
+//! Reading a plugin's tables, and refusing those that break the ABI.
+#![allow(unsafe_code)]
+
+use std::{
+    ffi::{c_char, c_void},
+    ops::RangeInclusive,
+    ptr,
+};
+
+use parking_lot::Mutex;
+use wd_core::driver::{DeviceClass, DeviceInfo};
+
+use crate::{
+    abi,
+    portable::{self, Portable},
+    text,
+};
+
+const MOST_DEVICES: u32 = 1024;
+const HIGHEST_RANK: u32 = 1000;
+/// The most that a job or a result may ever grow to.
+pub(crate) const LARGEST_DESCRIPTOR: usize = 256;
+
+static HOST: abi::Host =
+    abi::Host { size: abi::size::<abi::Host>(), abi_version: abi::VERSION, log };
+
+/// A value, or how the plugin breaks the ABI.
+type Checked<T> = Result<T, String>;
+
+/// A device as its plugin offers it.
+#[derive(Clone, Debug)]
+pub(crate) struct Offer {
+    pub(crate) operation: u32,
+    pub(crate) info: DeviceInfo,
+    pub(crate) this: *mut c_void,
+    pub(crate) accepts: abi::Accepts,
+    pub(crate) shape: Shape,
+    pub(crate) job_size: usize,
+    pub(crate) report_size: usize,
+}
+
+// SAFETY: the ABI lets any thread use a device's `self`.
+unsafe impl Send for Offer {}
+// SAFETY: as above.
+unsafe impl Sync for Offer {}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Shape {
+    Compute(abi::Run),
+    Queue { ops: QueueOps, claim: Option<&'static str> },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct QueueOps {
+    pub(crate) open: abi::Open,
+    pub(crate) submit: abi::Submit,
+    pub(crate) reap: abi::Reap,
+    pub(crate) arm: Option<abi::Arm>,
+    pub(crate) quiesce: abi::Quiesce,
+    pub(crate) close: abi::Close,
+}
+
+impl Offer {
+    pub(crate) fn accepts<O: Portable>(
+        &self,
+        setup: &O::Setup,
+        task: O::Task,
+    ) -> Option<RangeInclusive<usize>> {
+        if !O::is_portable(setup, task) {
+            return None;
+        }
+        let kind = Padded::new(O::kind_of_job(setup, task));
+        let size = abi::size::<abi::Lengths>();
+        let mut lengths = Padded::new(abi::Lengths { size, shortest: 0, longest: usize::MAX });
+        // SAFETY: the arguments are as the header says.
+        let answer = unsafe { (self.accepts)(self.this, kind.as_ptr(), lengths.as_mut_ptr()) };
+        let lengths = lengths.value.shortest..=lengths.value.longest;
+        (answer != 0 && !lengths.is_empty()).then_some(lengths)
+    }
+}
+
+/// A struct with zeros behind it, for a plugin whose header has a longer one.
+#[repr(C)]
+pub(crate) struct Padded<T> {
+    pub(crate) value: T,
+    tail: [u8; LARGEST_DESCRIPTOR],
+}
+
+impl<T> Padded<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self { value, tail: [0; LARGEST_DESCRIPTOR] }
+    }
+
+    pub(crate) fn as_ptr(&self) -> *const T {
+        ptr::from_ref(self).cast()
+    }
+
+    pub(crate) fn as_mut_ptr(&mut self) -> *mut T {
+        ptr::from_mut(self).cast()
+    }
+}
+
+/// Returns the plugin's name and devices.
+///
+/// # Safety
+/// `entry` must keep the header's rules about pointers.
+pub(crate) unsafe fn read(entry: abi::Entry) -> Checked<(&'static str, Vec<Offer>)> {
+    // The header promises plugins that loads do not overlap.
+    static LOADING: Mutex<()> = Mutex::new(());
+    let _alone = LOADING.lock();
+    // SAFETY: our caller's promise.
+    let table = unsafe { entry(&HOST) };
+    if table.is_null() {
+        let host = abi::VERSION;
+        return Err(format!("its entry point returned null to a host of ABI version {host}"));
+    }
+    // SAFETY: every version's table starts with its size and version.
+    match unsafe { table.cast::<[u32; 2]>().read() }[1] {
+        0 => return Err("its ABI version is 0".into()),
+        1..=abi::VERSION => {}
+        newer => {
+            let host = abi::VERSION;
+            return Err(format!(
+                "it needs ABI version {newer}, and this wd has {host}; upgrade wd"
+            ));
+        }
+    }
+    // SAFETY: our caller's promise covers the table and all that it points to.
+    unsafe {
+        let plugin = sized("wd_plugin", table)?;
+        let name = text::name("its name", plugin.name)?;
+        let probe = required("wd_plugin.probe", plugin.probe)?;
+        spacing::<abi::Job>("job_size", plugin.job_size)?;
+        spacing::<abi::Report>("result_size", plugin.result_size)?;
+        let mut offers = Vec::new();
+        for index in 0..=MOST_DEVICES {
+            let (mut device, mut cause) = (ptr::null(), ptr::null());
+            let offer = match probe(index, &mut device, &mut cause) {
+                abi::END => return Ok((name, offers)),
+                abi::OK => offer(name, &plugin, device),
+                status => {
+                    Err(format!("the probe failed: {}", portable::error(status, cause).cause()))
+                }
+            };
+            offers.push(offer.map_err(|cause| format!("device {index}: {cause}"))?);
+        }
+    }
+    Err(format!("it lists more than {MOST_DEVICES} devices; probe must end with WD_END"))
+}
+
+/// # Safety
+/// As for [`read`].
+unsafe fn offer(
+    driver: &'static str,
+    plugin: &abi::Plugin,
+    device: *const abi::Device,
+) -> Checked<Offer> {
+    // SAFETY: our caller's promise.
+    let device = unsafe { sized("wd_device", device) }?;
+    // SAFETY: as above.
+    let (name, shape) = unsafe { (text::name("its name", device.name)?, shape(&device)?) };
+    if device.rank > HIGHEST_RANK {
+        return Err(format!("its rank {} is above {HIGHEST_RANK}", device.rank));
+    }
+    let is_compute = matches!(shape, Shape::Compute(_));
+    let class = if is_compute { DeviceClass::Cpu } else { DeviceClass::Hardware };
+    let mut info = DeviceInfo::new(driver, name, class);
+    info.node = device.node.try_into().ok();
+    info.rank = device.rank as i32;
+    info.simulated = device.flags & abi::DEVICE_SIMULATED != 0;
+    Ok(Offer {
+        operation: device.operation,
+        info,
+        this: device.this,
+        accepts: required("wd_device.accepts", device.accepts)?,
+        shape,
+        job_size: plugin.job_size as usize,
+        report_size: plugin.result_size as usize,
+    })
+}
+
+/// # Safety
+/// As for [`read`].
+unsafe fn shape(device: &abi::Device) -> Checked<Shape> {
+    if device.compute.is_null() == device.queue.is_null() {
+        return Err("exactly one of wd_device.compute and wd_device.queue must be set".into());
+    }
+    let claim = (!device.uacce.is_null()).then(|| {
+        // SAFETY: our caller's promise.
+        unsafe { text::name("wd_device.uacce", device.uacce) }
+    });
+    if device.queue.is_null() {
+        if claim.is_some() {
+            return Err("only the queue shape can claim a uacce device".into());
+        }
+        // SAFETY: our caller's promise.
+        let ops = unsafe { sized("wd_compute_ops", device.compute) }?;
+        return Ok(Shape::Compute(required("wd_compute_ops.run", ops.run)?));
+    }
+    // SAFETY: our caller's promise.
+    let ops = unsafe { sized("wd_queue_ops", device.queue) }?;
+    let ops = QueueOps {
+        open: required("wd_queue_ops.open", ops.open)?,
+        submit: required("wd_queue_ops.submit", ops.submit)?,
+        reap: required("wd_queue_ops.reap", ops.reap)?,
+        arm: ops.arm,
+        quiesce: required("wd_queue_ops.quiesce", ops.quiesce)?,
+        close: required("wd_queue_ops.close", ops.close)?,
+    };
+    Ok(Shape::Queue { ops, claim: claim.transpose()? })
+}
+
+/// Reads the fields that we know of a struct that may be longer.
+///
+/// # Safety
+/// `table` must be null, or point to as many bytes as its first field says.
+unsafe fn sized<T>(name: &str, table: *const T) -> Checked<T> {
+    // SAFETY: our caller's promise.
+    match unsafe { table.cast::<u32>().as_ref() } {
+        None => Err(format!("its {name} is null")),
+        // SAFETY: as above.
+        Some(&size) if size >= abi::size::<T>() => Ok(unsafe { table.read() }),
+        Some(size) => Err(format!("{name}.size is {size}, not at least {}", size_of::<T>())),
+    }
+}
+
+fn spacing<T>(field: &str, size: u32) -> Checked<()> {
+    let least = size_of::<T>();
+    if size.is_multiple_of(8) && (least..=LARGEST_DESCRIPTOR).contains(&(size as usize)) {
+        return Ok(());
+    }
+    Err(format!(
+        "wd_plugin.{field} is {size}, not a multiple of 8 from {least} to {LARGEST_DESCRIPTOR}"
+    ))
+}
+
+fn required<F>(name: &str, function: Option<F>) -> Checked<F> {
+    function.ok_or_else(|| format!("{name} is null"))
+}
+
+unsafe extern "C" fn log(level: u32, message: *const c_char) {
+    let level = match level {
+        abi::LOG_ERROR => log::Level::Error,
+        abi::LOG_WARN => log::Level::Warn,
+        abi::LOG_INFO => log::Level::Info,
+        _ => log::Level::Debug,
+    };
+    // The user's logger must not unwind into the plugin.
+    let _ = std::panic::catch_unwind(|| {
+        // SAFETY: the header asks for a C string.
+        log::log!(level, "{}", unsafe { text::line(message) }.unwrap_or_default());
+    });
+}
