@@ -11,6 +11,8 @@
 #[doc(hidden)]
 pub mod abi;
 mod compute;
+#[doc(hidden)]
+pub mod export;
 #[cfg(test)]
 mod layout;
 mod library;

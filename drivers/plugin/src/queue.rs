@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A deeper queue is used only this far.
-const DEEPEST: usize = 1024;
+pub(crate) const DEEPEST: usize = 1024;
 
 pub(crate) struct ForeignDevice {
     pub(crate) offer: Offer,

@@ -17,7 +17,7 @@ use crate::{
 };
 
 const MOST_DEVICES: u32 = 1024;
-const HIGHEST_RANK: u32 = 1000;
+pub(crate) const HIGHEST_RANK: u32 = 1000;
 /// The most that a job or a result may ever grow to.
 pub(crate) const LARGEST_DESCRIPTOR: usize = 256;
 

@@ -1,0 +1,187 @@
+//! A Rust queue behind a `wd_queue_ops`.
+
+use std::{cell::UnsafeCell, ffi::c_void, mem, os::fd::AsRawFd, sync::Arc};
+
+use wd_core::{
+    Error, ErrorKind, Result,
+    driver::{Done, Job, Queue, QueueDevice},
+};
+
+use super::{
+    failure::{self, or_log},
+    operation::{self, Exportable, UNKNOWN_JOB},
+};
+use crate::{abi, queue::DEEPEST};
+
+pub(super) const fn ops<O: Exportable>() -> abi::QueueOps {
+    abi::QueueOps {
+        size: abi::size::<abi::QueueOps>(),
+        open: Some(open::<O>),
+        submit: Some(submit::<O>),
+        reap: Some(reap::<O>),
+        arm: Some(arm::<O>),
+        quiesce: Some(quiesce::<O>),
+        close: Some(close::<O>),
+    }
+}
+
+/// The driver's tag and the host's, for an outstanding job.
+#[derive(Clone, Copy)]
+struct Tags {
+    ours: u64,
+    hosts: u64,
+}
+
+/// The host's job lasts only for `submit`, but the driver's points to a setup until it is reaped.
+/// So each has a slot, and a tag that leads back to it.
+struct Exported<O: Exportable> {
+    queue: Box<dyn Queue<O>>,
+    /// The driver's threads read some of these while we write others.
+    setups: Vec<UnsafeCell<Option<O::Setup>>>,
+    tags: Vec<Option<Tags>>,
+    free: Vec<usize>,
+    submitted: u64,
+    jobs: Vec<Job<O>>,
+    done: Vec<Done<O>>,
+    has_let_go: bool,
+}
+
+impl<O: Exportable> Exported<O> {
+    fn open(device: &dyn QueueDevice<O>, lane: usize) -> Result<Self> {
+        if lane >= O::LANES.len() {
+            return Err(Error::new(ErrorKind::Unsupported, "the plugin does not know this lane"));
+        }
+        let queue = device.open(lane)?;
+        let depth = queue.depth().min(DEEPEST);
+        if depth == 0 {
+            return Err(broken("the driver's queue has a depth of 0"));
+        }
+        Ok(Self {
+            queue,
+            setups: (0..depth).map(|_| UnsafeCell::new(None)).collect(),
+            tags: vec![None; depth],
+            free: (0..depth).rev().collect(),
+            submitted: 0,
+            jobs: Vec::with_capacity(depth),
+            done: (0..depth).map(|_| Done::default()).collect(),
+            has_let_go: false,
+        })
+    }
+
+    /// # Safety
+    /// The job's buffers must be ours until it is reaped.
+    unsafe fn admit(&mut self, job: &abi::Job) -> Result<()> {
+        let Some((setup, task)) = O::request(job) else { return Err(UNKNOWN_JOB) };
+        let slot = self.free.pop().ok_or_else(|| broken("the host passed the queue's depth"))?;
+        self.submitted += 1;
+        let ours = self.submitted.wrapping_mul(DEEPEST as u64) + slot as u64;
+        self.tags[slot] = Some(Tags { ours, hosts: job.tag });
+        // SAFETY: no job points to a free slot, and our caller vouches for the buffers.
+        let call = unsafe { operation::call((*self.setups[slot].get()).insert(setup), task, job) };
+        self.jobs.push(Job::new(ours, call));
+        Ok(())
+    }
+
+    /// Frees the slot of the job that the driver knows as `tag`, and returns the host's tag.
+    fn release(&mut self, tag: u64) -> Result<u64> {
+        let slot = tag as usize % DEEPEST;
+        let tags = self.tags.get_mut(slot).and_then(|tags| tags.take_if(|tags| tags.ours == tag));
+        let tags =
+            tags.ok_or_else(|| broken("the driver reported a job that is not outstanding"))?;
+        self.free.push(slot);
+        Ok(tags.hosts)
+    }
+}
+
+const fn broken(cause: &'static str) -> Error {
+    Error::new(ErrorKind::Unavailable, cause)
+}
+
+/// # Safety
+/// `queue` must come from [`open`], and be neither closed nor in use.
+unsafe fn exported<'a, O: Exportable>(queue: *mut c_void) -> &'a mut Exported<O> {
+    // SAFETY: our caller's promise.
+    unsafe { &mut *queue.cast() }
+}
+
+unsafe extern "C" fn open<O: Exportable>(this: *mut c_void, opening: *mut abi::Opening) -> u32 {
+    // SAFETY: the host passes the `self` of a queue device, and the rest as the header says.
+    let (device, opening) = unsafe { (&*this.cast::<Arc<dyn QueueDevice<O>>>(), &mut *opening) };
+    let opened = failure::catch(|| Exported::open(&**device, opening.lane as usize)).map(|queue| {
+        opening.depth = queue.tags.len() as u32;
+        opening.queue = Box::into_raw(Box::new(queue)).cast();
+    });
+    // SAFETY: it is a field.
+    unsafe { failure::answer(opened, &mut opening.cause) }
+}
+
+unsafe extern "C" fn submit<O: Exportable>(
+    queue: *mut c_void,
+    jobs: *const abi::Job,
+    count: usize,
+    cause: *mut abi::Cause,
+) -> u32 {
+    // SAFETY: the host keeps the header's rules, which cover the buffers. The slots cover the
+    // setups and the depth.
+    unsafe {
+        let this = exported::<O>(queue);
+        let submitted = failure::catch(|| {
+            this.jobs.clear();
+            (0..count).try_for_each(|index| this.admit(&*jobs.add(index)))?;
+            this.queue.submit(&this.jobs)
+        });
+        failure::answer(submitted, cause)
+    }
+}
+
+unsafe extern "C" fn reap<O: Exportable>(
+    queue: *mut c_void,
+    reports: *mut abi::Report,
+    room: usize,
+    count: *mut usize,
+    cause: *mut abi::Cause,
+) -> u32 {
+    // SAFETY: the host keeps the header's rules.
+    let (this, count) = unsafe { (exported::<O>(queue), &mut *count) };
+    let room = room.min(this.done.len());
+    *count = 0;
+    let reaped = failure::catch(|| {
+        let finished = this.queue.reap(&mut this.done[..room])?;
+        if finished > room {
+            return Err(broken("the driver reported more jobs than fit"));
+        }
+        for place in 0..finished {
+            let tag = this.release(this.done[place].tag)?;
+            // SAFETY: the host's array has that much room.
+            let report = unsafe { &mut *reports.add(place) };
+            operation::write_report(report, place, tag, &this.done[place].result);
+        }
+        *count = finished;
+        Ok(())
+    });
+    // SAFETY: the host keeps the header's rules.
+    unsafe { failure::answer(reaped, cause) }
+}
+
+unsafe extern "C" fn arm<O: Exportable>(queue: *mut c_void) -> i32 {
+    // SAFETY: the host keeps the header's rules.
+    let this = unsafe { exported::<O>(queue) };
+    or_log(-1, || this.queue.arm().map_or(-1, |fd| fd.as_raw_fd()))
+}
+
+unsafe extern "C" fn quiesce<O: Exportable>(queue: *mut c_void) -> u32 {
+    // SAFETY: the host keeps the header's rules.
+    let this = unsafe { exported::<O>(queue) };
+    this.has_let_go = or_log(false, || this.queue.quiesce());
+    this.has_let_go.into()
+}
+
+unsafe extern "C" fn close<O: Exportable>(queue: *mut c_void) {
+    // SAFETY: it came from a box in `open`, and this is the last call.
+    let mut this = unsafe { Box::from_raw(queue.cast::<Exported<O>>()) };
+    if !this.has_let_go && this.free.len() < this.tags.len() {
+        // The driver may still read them.
+        mem::forget(mem::take(&mut this.setups));
+    }
+    or_log((), || drop(this));
+}
