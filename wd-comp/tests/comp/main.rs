@@ -8,6 +8,7 @@ mod hardware;
 mod limits;
 mod other_tools;
 mod parallel;
+mod plugins;
 mod reading;
 mod replay;
 mod streams;
