@@ -3,6 +3,7 @@
 mod accelerator;
 mod direct;
 mod idle;
+mod null_compute;
 mod null_queue;
 mod submit_poll;
 mod sync_calls;
@@ -18,6 +19,8 @@ enum Workload {
     Formats,
     /// Make sync calls, through wd or straight to the codec library.
     Sync(sync_calls::Options),
+    /// Make sync calls on a driver that does nothing.
+    NullCalls(null_compute::Options),
     /// Submit and poll batches on a driver that does nothing.
     SubmitPoll(submit_poll::Options),
     /// Make requests through the HiSilicon driver, on a model that does no work.
@@ -32,6 +35,7 @@ fn main() -> Result<()> {
     match Workload::parse() {
         Workload::Formats => Format::ALL.iter().for_each(|format| println!("{format}")),
         Workload::Sync(options) => sync_calls::run(&options)?,
+        Workload::NullCalls(options) => null_compute::run(&options)?,
         Workload::SubmitPoll(options) => submit_poll::run(&options)?,
         Workload::Accelerator(options) => accelerator::run(&options)?,
         Workload::QueueMemory => println!("{}", accelerator::memory_per_queue()?),

@@ -1,6 +1,6 @@
 //! The scheduler's own cost for async requests.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use clap::Args;
 use wd_comp::{Buffer, Codec, Engine, Format, Request};
@@ -16,17 +16,21 @@ pub struct Options {
     contexts: usize,
     #[arg(long)]
     batch: usize,
+    /// The same driver as a plugin.
+    #[arg(long)]
+    plugin: Option<PathBuf>,
     /// A multiple of the batch.
     #[arg(long)]
     requests: usize,
 }
 
-pub fn run(&Options { contexts, batch, requests }: &Options) -> Result<()> {
-    let engine = Engine::builder()
-        .builtin_drivers(false)
-        .driver(Device::Queue(Arc::new(NullDevice)))
-        .contexts(contexts)
-        .build()?;
+pub fn run(&Options { contexts, batch, ref plugin, requests }: &Options) -> Result<()> {
+    let engine = Engine::builder().builtin_drivers(false).contexts(contexts);
+    let engine = match plugin {
+        Some(file) => engine.plugin(file),
+        None => engine.driver(Device::Queue(Arc::new(NullDevice))),
+    };
+    let engine = engine.build()?;
     let codec = Codec::builder(Format::Gzip).engine(&engine).build()?;
     let mut channel = codec.channel(batch)?;
     let new_request =

@@ -4,7 +4,7 @@ from itertools import product
 from pathlib import Path
 
 from .. import callgrind, cargo
-from ..process import Command, output_of
+from ..process import Command, output_of, require
 from ..report import Report, Row, Target
 from ..suite import Bench, Suite
 
@@ -18,6 +18,9 @@ SUBMIT_POLL_LIMIT = 200
 BATCH = 32
 CONTEXTS = (1, 8)
 SUBMIT_POLL_REQUESTS = 1024 * BATCH
+
+PLUGIN_LIMIT = 60
+NULL_PLUGIN = ("drivers/plugin/include", "benches/null_plugin.c")
 
 ACCELERATOR_LIMITS = {"sync": 550, "async": 400, "staged": None}
 # Whole laps of the ring.
@@ -34,6 +37,7 @@ def run(bench: Bench) -> Report:
     )
     _add_sync_calls(report, bench, workload)
     _add_submit_poll(report, bench, workload)
+    _add_plugin(report, bench, workload)
     _add_accelerator(report, bench, workload)
     return report
 
@@ -72,6 +76,31 @@ def _add_submit_poll(report: Report, bench: Bench, workload: Path) -> None:
     ]
     figure = "submit and poll: instructions"
     report.targets.append(Target(figure, costs[1], "at most", SUBMIT_POLL_LIMIT))
+
+
+def _add_plugin(report: Report, bench: Bench, workload: Path) -> None:
+    """Whole loops on a null driver: built in, and then in C behind the ABI."""
+    queue: Command = ["submit-poll", "--contexts", 1, "--batch"]
+    cases: dict[str, Command] = {
+        "compute, sync": ["null-calls"],
+        f"queue, batches of {BATCH}": [*queue, BATCH],
+        "queue, one at a time": [*queue, 1],
+    }
+    plugin, rows = bench.scratch / "null.so", list[Row]()
+    for case, arguments in cases.items():
+        flags = ["-O2", "-shared", "-fPIC", f"-DIS_QUEUE={int(case.startswith('queue'))}"]
+        header, source = (cargo.WORKSPACE / part for part in NULL_PLUGIN)
+        output_of([require("cc"), *flags, "-I", header, source, "-o", plugin])
+        built_in, loaded = (
+            callgrind.instructions_per_request(
+                [workload, *arguments, *extra], SUBMIT_POLL_REQUESTS, bench.scratch
+            )
+            for extra in ([], ["--plugin", str(plugin)])
+        )
+        rows.append({"case": case, "built in": built_in, "plugin": loaded})
+        figure = f"plugin, {case}: instructions added"
+        report.targets.append(Target(figure, loaded - built_in, "at most", PLUGIN_LIMIT))
+    report.tables["plugin"] = rows
 
 
 def _add_accelerator(report: Report, bench: Bench, workload: Path) -> None:

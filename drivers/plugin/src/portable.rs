@@ -105,9 +105,14 @@ pub(crate) unsafe fn result<O: Portable>(report: &abi::Report) -> Result<Outcome
         // SAFETY: our caller's promise.
         return Err(unsafe { error(report.status, report.cause) });
     }
+    Ok(outcome(report))
+}
+
+#[inline(always)]
+pub(crate) fn outcome<O: Portable>(report: &abi::Report) -> Outcome<O> {
     let mut outcome = Outcome::new(report.consumed, report.produced);
     outcome.detail = O::detail(report);
-    Ok(outcome)
+    outcome
 }
 
 /// # Safety

@@ -68,7 +68,7 @@ impl<O: Portable> QueueDevice<O> for ForeignDevice {
             ops: self.ops,
             depth,
             jobs: Spaced::new(NO_JOB, self.offer.job_size, depth),
-            reports: Spaced::new(NO_REPORT, self.offer.report_size, depth),
+            reports: Spaced::new(NO_REPORT, self.offer.report_size, depth.max(1)),
             has_let_go: None,
             _loan: loan,
         }))
@@ -104,7 +104,7 @@ impl<T: Copy> Spaced<T> {
 struct ForeignQueue {
     queue: *mut c_void,
     ops: QueueOps,
-    /// Both arrays have this length.
+    /// Both arrays are at least this long.
     depth: usize,
     jobs: Spaced<abi::Job>,
     reports: Spaced<abi::Report>,
@@ -117,6 +117,58 @@ struct ForeignQueue {
 unsafe impl Send for ForeignQueue {}
 
 impl ForeignQueue {
+    /// # Safety
+    /// As for [`Queue::submit`].
+    #[inline(always)]
+    unsafe fn start<O: Portable>(&mut self, jobs: &[Job<O>]) -> Result<()> {
+        let (first, spacing, mut cause) = (self.jobs.first(), self.jobs.spacing, ptr::null());
+        for (index, job) in jobs.iter().enumerate() {
+            // SAFETY: our caller keeps within the depth, and keeps the setup valid.
+            unsafe {
+                let spelled = portable::job::<O>(&*job.setup, job.task, job.src, job.dst);
+                first.byte_add(index * spacing).write(abi::Job { tag: job.tag, ..spelled });
+            }
+        }
+        // SAFETY: our caller's promises are the header's.
+        match unsafe { (self.ops.submit)(self.queue, first, jobs.len(), &mut cause) } {
+            abi::OK => Ok(()),
+            // SAFETY: the header asks for a C string.
+            status => Err(unsafe { broken(status, cause) }),
+        }
+    }
+
+    /// # Safety
+    /// As for [`Queue::submit`].
+    #[inline(never)]
+    unsafe fn start_many<O: Portable>(&mut self, jobs: &[Job<O>]) -> Result<()> {
+        // SAFETY: our caller's promise.
+        unsafe { self.start(jobs) }
+    }
+
+    /// # Safety
+    /// `cause`, and each report's, must be null or a C string.
+    #[inline(never)]
+    unsafe fn translate<O: Portable>(
+        &mut self,
+        status: u32,
+        cause: abi::Cause,
+        count: usize,
+        done: &mut [Done<O>],
+    ) -> Result<usize> {
+        if status != abi::OK || count > self.depth.min(done.len()) {
+            // SAFETY: our caller's promise.
+            return Err(unsafe { broken(status, cause) });
+        }
+        let (first, spacing) = (self.reports.first(), self.reports.spacing);
+        for (index, place) in done[..count].iter_mut().enumerate() {
+            // SAFETY: the report lies within the array.
+            let report = unsafe { &*first.byte_add(index * spacing) };
+            // SAFETY: our caller's promise.
+            *place = Done::new(report.tag, unsafe { portable::result(report) });
+        }
+        Ok(count)
+    }
+
     fn stop(&mut self) -> bool {
         // SAFETY: the queue is open.
         *self.has_let_go.get_or_insert_with(|| unsafe { (self.ops.quiesce)(self.queue) } == 1)
@@ -129,42 +181,28 @@ unsafe impl<O: Portable> Queue<O> for ForeignQueue {
         self.depth
     }
 
+    // One job at a time has paths of its own, which need not save registers for a loop.
     unsafe fn submit(&mut self, jobs: &[Job<O>]) -> Result<()> {
-        let (first, spacing, mut cause) = (self.jobs.first(), self.jobs.spacing, ptr::null());
-        let mut place = first;
-        for job in jobs {
-            // SAFETY: our caller keeps within the depth, and keeps the setup valid.
-            unsafe {
-                let spelled = portable::job::<O>(&*job.setup, job.task, job.src, job.dst);
-                place.write(abi::Job { tag: job.tag, ..spelled });
-                place = place.byte_add(spacing);
-            }
-        }
-        // SAFETY: our caller's promises are the header's.
-        match unsafe { (self.ops.submit)(self.queue, first, jobs.len(), &mut cause) } {
-            abi::OK => Ok(()),
-            // SAFETY: the header asks for a C string.
-            status => Err(unsafe { broken(status, cause) }),
-        }
+        // SAFETY: our caller's promise.
+        unsafe { if jobs.len() == 1 { self.start(&jobs[..1]) } else { self.start_many(jobs) } }
     }
 
     fn reap(&mut self, done: &mut [Done<O>]) -> Result<usize> {
-        let (mut report, room) = (self.reports.first(), self.depth.min(done.len()));
+        let (first, room) = (self.reports.first(), self.depth.min(done.len()));
         let (mut count, mut cause) = (0, ptr::null());
         // SAFETY: the array has that much room.
-        let status = unsafe { (self.ops.reap)(self.queue, report, room, &mut count, &mut cause) };
-        if status != abi::OK || count > room {
-            // SAFETY: the header asks for a C string.
-            return Err(unsafe { broken(status, cause) });
+        let status = unsafe { (self.ops.reap)(self.queue, first, room, &mut count, &mut cause) };
+        if let (abi::OK, 1, [place, ..]) = (status, count, &mut *done)
+            // SAFETY: the array is never empty.
+            && let report = unsafe { &*self.reports.first() }
+            && report.status == abi::OK
+            && place.result.is_ok()
+        {
+            *place = Done::new(report.tag, Ok(portable::outcome(report)));
+            return Ok(1);
         }
-        for place in &mut done[..count] {
-            // SAFETY: the report lies within the array, and the header asks for a C string.
-            unsafe {
-                *place = Done::new((*report).tag, portable::result(&*report));
-                report = report.byte_add(self.reports.spacing);
-            }
-        }
-        Ok(count)
+        // SAFETY: the header asks for C strings.
+        unsafe { self.translate(status, cause, count, done) }
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {

@@ -35,23 +35,8 @@ const TIMED_CALLS: usize = 16;
 /// Where inputs of up to `longest` bytes go when there is no choice to make and nothing to verify.
 pub(crate) enum Shortcut<O: Operation> {
     None,
-    Inline {
-        longest: usize,
-        context: Arc<Context>,
-        compute: Arc<dyn Compute<O>>,
-    },
-    /// Like `Inline`, with another port to fall back on.
-    Outranking {
-        longest: usize,
-        port: usize,
-        context: Arc<Context>,
-        compute: Arc<dyn Compute<O>>,
-    },
-    Ring {
-        longest: usize,
-        port: usize,
-        ring: Arc<Ring<O>>,
-    },
+    Inline { longest: usize, port: usize, context: Arc<Context>, compute: Arc<dyn Compute<O>> },
+    Ring { longest: usize, port: usize, ring: Arc<Ring<O>> },
 }
 
 impl<O: Operation> Shortcut<O> {
@@ -59,16 +44,9 @@ impl<O: Operation> Shortcut<O> {
         let band = route.band(0);
         let (Some(port), longest) = (band.only_port(), band.longest) else { return Self::None };
         match &pool.ports[port].backend {
-            Backend::Inline(compute) if band.fallback.is_some_and(|other| other != port) => {
-                Self::Outranking {
-                    longest,
-                    port,
-                    context: pool.ports[port].context.clone(),
-                    compute: compute.clone(),
-                }
-            }
             Backend::Inline(compute) => Self::Inline {
                 longest,
+                port,
                 context: pool.ports[port].context.clone(),
                 compute: compute.clone(),
             },
@@ -84,21 +62,7 @@ impl<O: Operation> Session<O> {
     /// Runs `task` and waits for it. CPU work runs on this thread.
     #[inline(always)]
     pub fn call(&self, task: O::Task, src: &[u8], dst: &mut [u8]) -> Result<Outcome<O>> {
-        if let Shortcut::Inline { longest, context, compute } =
-            &self.shared.shortcuts[O::kind(task)]
-            && src.len() <= *longest
-            && let shard = context.counters.shard()
-            && !shard.is_timing_due()
-            && !self.shared.birthplace.is_an_ancestor()
-        {
-            return run_inline(shard, &**compute, Call::new(self.setup(), task, src, dst));
-        }
-        self.call_outranking(task, src, dst)
-    }
-
-    #[inline(never)]
-    fn call_outranking(&self, task: O::Task, src: &[u8], dst: &mut [u8]) -> Result<Outcome<O>> {
-        if let Shortcut::Outranking { longest, port, context, compute } =
+        if let Shortcut::Inline { longest, context, compute, .. } =
             &self.shared.shortcuts[O::kind(task)]
             && src.len() <= *longest
             && let shard = context.counters.shard()
@@ -106,35 +70,20 @@ impl<O: Operation> Session<O> {
             && !self.shared.birthplace.is_an_ancestor()
         {
             return run_inline(shard, &**compute, Call::new(self.setup(), task, src, dst))
-                .or_else(|error| self.call_again(task, src, dst, *port, error));
+                .or_else(|error| self.shared.fall_back(task, src, dst, error));
         }
         self.call_borrowed(task, src, dst)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn call_again(
-        &self,
-        task: O::Task,
-        src: &[u8],
-        dst: &mut [u8],
-        port: usize,
-        error: Error,
-    ) -> Result<Outcome<O>> {
-        let (operands, first) = (
-            &mut Operands::Borrowed { src, dst, stream: None },
-            (port, Verdict::Finished(Err(error))),
-        );
-        Ok(self.shared.call_anywhere(task, operands, Some(first))?.1)
     }
 
     #[inline(never)]
     fn call_borrowed(&self, task: O::Task, src: &[u8], dst: &mut [u8]) -> Result<Outcome<O>> {
         let session = &*self.live()?.shared;
-        if let Shortcut::Inline { longest, context, compute } = &session.shortcuts[O::kind(task)]
+        if let Shortcut::Inline { longest, context, compute, .. } =
+            &session.shortcuts[O::kind(task)]
             && src.len() <= *longest
         {
-            return run_timed(context, &**compute, Call::new(&*session.setup, task, src, dst));
+            return run_timed(context, &**compute, Call::new(&*session.setup, task, src, dst))
+                .or_else(|error| session.fall_back(task, src, dst, error));
         }
         Ok(session.call_anywhere(task, &mut Operands::Borrowed { src, dst, stream: None }, None)?.1)
     }
@@ -176,6 +125,27 @@ impl<O: Operation> Session<O> {
 }
 
 impl<O: Operation> Shared<O> {
+    /// Carries on after the inline shortcut has failed: a plugin has the CPU driver behind it.
+    #[cold]
+    #[inline(never)]
+    fn fall_back(
+        &self,
+        task: O::Task,
+        src: &[u8],
+        dst: &mut [u8],
+        error: Error,
+    ) -> Result<Outcome<O>> {
+        match self.shortcuts[O::kind(task)] {
+            Shortcut::Inline { port, .. } if error.kind() != ErrorKind::OutputFull => {
+                let operands = &mut Operands::Borrowed { src, dst, stream: None };
+                Ok(self
+                    .call_anywhere(task, operands, Some((port, Verdict::Finished(Err(error)))))?
+                    .1)
+            }
+            _ => Err(error),
+        }
+    }
+
     /// Carries on from the `first` attempt, if there was one. Returns the port that succeeded too.
     #[inline(never)]
     fn call_anywhere(
