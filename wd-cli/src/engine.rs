@@ -1,5 +1,7 @@
 //! The options that make an engine, shared by every subcommand that runs one.
 
+use std::path::PathBuf;
+
 use clap::{Args, ValueEnum};
 use wd_comp::{
     Codec, CodecBuilder, Engine, EngineBuilder, Fallback, Format, Preference, drivers::Cpu,
@@ -15,16 +17,32 @@ pub struct EngineArgs {
     /// What may do the work
     #[arg(long, value_enum, default_value = "auto", ignore_case = true)]
     engine: Choice,
+    #[command(flatten)]
+    plugins: PluginArgs,
     /// Print on stderr what each driver did
     #[arg(long)]
     stats: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct PluginArgs {
+    /// Load a driver plugin, or a folder of them; may be repeated
+    #[arg(long, value_name = "FILE.so")]
+    plugin: Vec<PathBuf>,
+}
+
+impl PluginArgs {
+    /// The environment's settings, with these plugins after its own. The first codec loads them.
+    pub fn builder(&self) -> Result<EngineBuilder> {
+        Ok(self.plugin.iter().fold(EngineBuilder::from_env()?, EngineBuilder::plugin))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Choice {
     /// Accelerators and the CPU
     Auto,
-    /// The CPU only; no device is opened
+    /// The CPU only, with any plugin that runs on it
     Cpu,
     /// Accelerators only; fail if there is none
     Hardware,
@@ -55,7 +73,7 @@ impl EngineArgs {
         threads: Option<usize>,
         work: impl FnOnce(&Engines) -> Result<()>,
     ) -> Result<()> {
-        let mut builder = EngineBuilder::from_env()?;
+        let mut builder = self.plugins.builder()?;
         if let Some(threads) = self.threads.or(threads) {
             builder = builder.threads(threads);
         }

@@ -1,9 +1,10 @@
 """Every suite."""
 
-from . import async_rate, files, idle, instructions, scheduler, streams
+from . import async_rate, files, idle, instructions, plugin, scheduler, streams
 
 SUITES = (
     files.SUITE,
+    plugin.SUITE,
     streams.SUITE,
     instructions.SUITE,
     async_rate.SUITE,

@@ -1,6 +1,7 @@
 //! `wd devices`: what this machine has, and why a device cannot be used.
 
 mod check;
+mod plugins;
 mod report;
 mod table;
 #[cfg(test)]
@@ -10,24 +11,28 @@ use std::fmt::Display;
 
 use clap::Args;
 use serde::Serialize;
-use wd_comp::Engine;
+use wd_comp::drivers::Cpu;
 use wd_core::{Topology, uacce::Kernel};
 
 use crate::{
+    engine::PluginArgs,
     problem::{Problem, Result},
     stdio,
 };
 use check::Examination;
+use plugins::Plugins;
 use report::Report;
 
 #[derive(Debug, Args)]
 pub struct DevicesArgs {
     /// Test each usable device against the CPU and print a report; exit with 1 unless all pass
-    #[arg(long)]
+    #[arg(long, conflicts_with = "plugin")]
     check: bool,
     /// Print one JSON object in place of the tables
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    plugins: PluginArgs,
 }
 
 impl DevicesArgs {
@@ -42,8 +47,12 @@ impl DevicesArgs {
                 Err(Problem::Error(examination.summary()))
             };
         }
-        let threads = Engine::builder().builtin_drivers(false).build()?.threads();
-        self.print(&Report::gather(threads, &Topology::load(), &kernel))
+        // Naming the number of contexts keeps WD_COMP_CTX_NUM from hiding a device.
+        let builder = self.plugins.builder()?.builtin_drivers(false).driver(Cpu).contexts(1);
+        let engine = builder.build()?;
+        // Before the plugins take any queues.
+        let report = Report::gather(engine.threads(), &Topology::load(), &kernel);
+        self.print(&report.with_plugins(Plugins::load(&engine)?))
     }
 
     fn print(&self, report: &(impl Display + Serialize)) -> Result<()> {

@@ -6,6 +6,8 @@ use wd_core::{
     uacce::{Description, Kernel, Obstacle, System, diagnose},
 };
 
+use super::plugins::Plugins;
+
 /// The one kernel driver whose devices wd can drive.
 pub const ZIP: &str = "hisi_zip";
 
@@ -16,6 +18,7 @@ pub struct Report {
     pub devices: Vec<Device>,
     /// Why no ZIP device is listed, if none is.
     pub absence: Option<Advice>,
+    pub plugins: Plugins,
 }
 
 #[derive(Debug, Serialize)]
@@ -65,7 +68,16 @@ impl Report {
         let devices = devices(kernel);
         let has_zip = devices.iter().any(|device| device.name.starts_with(ZIP));
         let absence = (!has_zip).then(|| kernel.absence().into());
-        Self { cpu: Cpu { threads }, nodes: nodes.collect(), devices, absence }
+        let plugins = Plugins::default();
+        Self { cpu: Cpu { threads }, nodes: nodes.collect(), devices, absence, plugins }
+    }
+
+    /// A uacce device that a plugin drives is usable, whatever wd's own drivers make of it.
+    pub fn with_plugins(mut self, plugins: Plugins) -> Self {
+        for device in self.devices.iter_mut().filter(|device| plugins.drives(&device.name)) {
+            (device.usable, device.cause, device.remedy) = (true, None, None);
+        }
+        Self { plugins, ..self }
     }
 }
 

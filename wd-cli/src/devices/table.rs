@@ -2,7 +2,10 @@
 
 use std::{fmt, path::Path};
 
-use super::report::{Device, Node, Report};
+use super::{
+    plugins::PluginDevice,
+    report::{Device, Node, Report},
+};
 use crate::problem::printable;
 
 impl fmt::Display for Report {
@@ -13,6 +16,13 @@ impl fmt::Display for Report {
         if !self.devices.is_empty() {
             let header = ["DEVICE", "NODE", "API", "FREE QUEUES", "USABLE", "ALGORITHMS"];
             table(f, header, self.devices.iter().map(device_row))?;
+        }
+        if !self.plugins.devices.is_empty() {
+            let header = ["PLUGIN", "DEVICE", "CLASS", "NODE", "RANK", "SIMULATED"];
+            table(f, header, self.plugins.devices.iter().map(plugin_row))?;
+        }
+        for cause in &self.plugins.unusable {
+            writeln!(f, "\nA plugin's device is not usable\n  cause:  {}", escaped(cause))?;
         }
         // Neighbours with the same trouble share one paragraph.
         for alike in self.devices.chunk_by(|a, b| (&a.cause, &a.remedy) == (&b.cause, &b.remedy)) {
@@ -34,7 +44,6 @@ fn node_row(node: &Node) -> [String; 4] {
 }
 
 fn device_row(device: &Device) -> [String; 6] {
-    let number = |value: Option<u32>| value.map(|value| value.to_string()).unwrap_or_default();
     [
         device.name.clone(),
         number(device.node),
@@ -43,6 +52,21 @@ fn device_row(device: &Device) -> [String; 6] {
         yes_or_no(device.usable),
         device.algorithms.join(","),
     ]
+}
+
+fn plugin_row(device: &PluginDevice) -> [String; 6] {
+    [
+        device.driver.into(),
+        device.name.clone(),
+        device.class.into(),
+        number(device.node),
+        device.rank.to_string(),
+        yes_or_no(device.simulated),
+    ]
+}
+
+fn number(value: Option<u32>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 fn yes_or_no(answer: bool) -> String {

@@ -11,6 +11,7 @@ mod gzip_flags;
 mod logging;
 mod manual;
 mod many_files;
+mod plugins;
 mod qm_model;
 mod round_trips;
 mod sandbox;
