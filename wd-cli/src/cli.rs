@@ -8,6 +8,7 @@ use clap_complete::Shell;
 use crate::{
     bench::Bench,
     devices::DevicesArgs,
+    driver::DriverCommand,
     files::FileArgs,
     level_flags,
     problem::{Problem, Result},
@@ -31,6 +32,9 @@ pub enum Command {
     Files(FileCommand),
     /// List engines, NUMA nodes and accelerators, and say why one cannot be used
     Devices(DevicesArgs),
+    /// Check a driver
+    #[command(subcommand)]
+    Driver(DriverCommand),
     /// Measure this machine
     #[command(subcommand)]
     Bench(Bench),

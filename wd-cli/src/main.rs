@@ -5,6 +5,7 @@
 mod bench;
 mod cli;
 mod devices;
+mod driver;
 mod engine;
 mod files;
 mod formats;
@@ -50,6 +51,7 @@ fn run(status: &mut Status) -> Result<()> {
         Command::Completions { shell } => manual::print_completions(shell),
         Command::Man => manual::print_man_page(),
         Command::Devices(devices) => devices.run(),
+        Command::Driver(driver) => driver.run(),
         Command::Bench(bench) => bench.run(),
     }
 }

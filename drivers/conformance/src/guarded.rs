@@ -1,0 +1,135 @@
+//! One job's memory, with guard bytes around it.
+#![allow(unsafe_code)]
+
+use std::{ptr, sync::Arc};
+
+use wd_core::{
+    ErrorKind, Operation, Outcome, Result,
+    driver::{Call, Job},
+};
+
+use crate::case::{Case, Checked, broken};
+
+const GUARD_LEN: usize = 4096;
+const FILLER: u8 = 0xa5;
+static FILLED: [u8; GUARD_LEN] = [FILLER; GUARD_LEN];
+
+/// Held by address, since a device writes to it while we move this value.
+struct Guarded {
+    whole: *mut [u8],
+    start: usize,
+    len: usize,
+}
+
+// SAFETY: it owns its memory.
+unsafe impl Send for Guarded {}
+
+impl Guarded {
+    fn new(len: usize) -> Self {
+        // Callers' buffers have any alignment.
+        let start = GUARD_LEN + len % 13;
+        Self { whole: Box::into_raw(vec![FILLER; start + len + GUARD_LEN].into()), start, len }
+    }
+
+    fn inner(&self) -> *mut [u8] {
+        ptr::slice_from_raw_parts_mut(self.whole.cast::<u8>().wrapping_add(self.start), self.len)
+    }
+
+    /// The guard before, the buffer, and the guard behind.
+    fn parts(&mut self) -> [&mut [u8]; 3] {
+        // SAFETY: it is ours. `Flight` looks only while the device has no right to it.
+        let (before, rest) = unsafe { &mut *self.whole }.split_at_mut(self.start);
+        let (inner, behind) = rest.split_at_mut(self.len);
+        [before, inner, behind]
+    }
+}
+
+impl Drop for Guarded {
+    fn drop(&mut self) {
+        // SAFETY: it came from a box. Memory that a device may hold is never dropped.
+        drop(unsafe { Box::from_raw(self.whole) });
+    }
+}
+
+fn is_untouched(bytes: &[u8]) -> bool {
+    bytes.chunks(GUARD_LEN).all(|piece| *piece == FILLED[..piece.len()])
+}
+
+/// One run of a case. While a queue has its [`job`](Self::job), it must be left alone.
+pub(crate) struct Flight<O: Operation> {
+    pub(crate) case: Arc<Case<O>>,
+    src: Guarded,
+    dst: Guarded,
+}
+
+impl<O: Operation> Flight<O> {
+    pub(crate) fn new(case: &Arc<Case<O>>) -> Self {
+        let mut src = Guarded::new(case.src.len());
+        src.parts()[1].copy_from_slice(&case.src);
+        Self { case: case.clone(), src, dst: Guarded::new(case.room) }
+    }
+
+    pub(crate) fn call(&mut self) -> Call<'_, O> {
+        let ([_, src, _], [_, dst, _]) = (self.src.parts(), self.dst.parts());
+        Call::new(&self.case.setup, self.case.task, src, dst)
+    }
+
+    pub(crate) fn job(&mut self, tag: u64) -> Job<O> {
+        let mut job = Job::new(tag, self.call());
+        (job.src, job.dst) = (self.src.inner(), self.dst.inner());
+        job
+    }
+
+    /// Checks the memory and the result. Returns whether the job was done, and not declined.
+    pub(crate) fn judge(&mut self, result: &Result<Outcome<O>>) -> Checked<bool> {
+        self.check_surroundings()?;
+        let (task, len, room) = (self.case.task, self.case.src.len(), self.case.room);
+        let produced = match result {
+            Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(false),
+            Err(_) => 0,
+            Ok(outcome) if outcome.is_possible(task, len, room) => outcome.produced,
+            Ok(Outcome { consumed, produced, .. }) => {
+                return self.blame(&format!("it reports {consumed} read and {produced} written"));
+            }
+        };
+        match (self.case.judge)(result, &self.dst.parts()[1][..produced]) {
+            Ok(()) => Ok(true),
+            Err(cause) => self.blame(&cause),
+        }
+    }
+
+    /// Reuses the destination, as a caller would.
+    pub(crate) fn reclaim(&mut self) {
+        // Only `copy_from_slice` is quick in a debug build.
+        for piece in self.dst.parts()[1].chunks_mut(GUARD_LEN) {
+            piece.copy_from_slice(&FILLED[..piece.len()]);
+        }
+    }
+
+    /// Checks that nothing was written since [`reclaim`](Self::reclaim), which followed `event`.
+    pub(crate) fn check_left_alone(&mut self, event: &str) -> Checked {
+        if !is_untouched(self.dst.parts()[1]) {
+            return self.blame(&format!("it wrote to the destination after {event}"));
+        }
+        self.check_surroundings()
+    }
+
+    fn check_surroundings(&mut self) -> Checked {
+        let ([before, _, behind], [left, src, right]) = (self.dst.parts(), self.src.parts());
+        let cause = if !is_untouched(before) {
+            "it wrote before the destination"
+        } else if !is_untouched(behind) {
+            "it wrote beyond the destination"
+        } else if *src != *self.case.src || !is_untouched(left) || !is_untouched(right) {
+            "it wrote to the source"
+        } else {
+            return Ok(());
+        };
+        self.blame(cause)
+    }
+
+    fn blame<T>(&self, cause: &str) -> Checked<T> {
+        let Case { label, src, room, .. } = &*self.case;
+        broken(format!("{cause} ({label}; {} bytes, room for {room})", src.len()))
+    }
+}

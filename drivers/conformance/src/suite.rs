@@ -1,0 +1,155 @@
+//! Which check each rule stands for, and the order of a run.
+
+use std::{
+    panic::{self, AssertUnwindSafe},
+    path::Path,
+    time::Duration,
+};
+
+use wd_core::{
+    Result,
+    comp::Compression,
+    driver::{Device, Driver},
+};
+
+use crate::{
+    Finding, Report, Rule, Verdict,
+    case::{Checked, Stop, Subject, broken, not_applicable},
+    process, queues,
+    rig::Rig,
+    threads,
+};
+
+/// After so many rules have waited in vain for a device, its others are not run.
+const MOST_STALLS: usize = 2;
+
+/// The conformance suite.
+#[derive(Clone, Debug)]
+pub struct Suite {
+    timeout: Duration,
+}
+
+impl Default for Suite {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Suite {
+    /// The suite, with a timeout of 10 seconds.
+    pub fn new() -> Self {
+        Self { timeout: Duration::from_secs(10) }
+    }
+
+    /// How long one rule may take on one device of a plugin, up to a day. A queue that reports
+    /// nothing for half as long has lost its jobs.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: timeout.min(Duration::from_secs(86_400)) }
+    }
+
+    /// Checks the plugin in `file`. It is loaded only in child processes, which are this program
+    /// started again and taken over before `main`. So any thread of any executable may call this.
+    ///
+    /// # Errors
+    /// No child process could be started. Whatever is wrong with the plugin is in the report.
+    pub fn check_plugin(&self, file: impl AsRef<Path>) -> Result<Report> {
+        process::check(file.as_ref(), self.timeout)
+    }
+
+    /// Checks each device of `driver` in this process, so a crash or a call that never returns is
+    /// the caller's. A [`Device`] is a driver too.
+    pub fn check_driver(&self, driver: &impl Driver<Compression>) -> Report {
+        let (devices, loaded) = probe(driver);
+        let mut findings = vec![finding(None, Rule::Load, &loaded)];
+        for device in &devices {
+            let name = device.capabilities().info().name;
+            let Ok(()) = each_rule(&name, &mut findings, |rule| {
+                Ok::<_, std::convert::Infallible>(check(device, rule, self.timeout))
+            });
+        }
+        Report::new(findings, &[])
+    }
+}
+
+/// The usable devices, and how [`Rule::Load`] went.
+pub(crate) fn probe<O: Subject>(driver: &impl Driver<O>) -> (Vec<Device<O>>, Checked<String>) {
+    let (mut devices, mut causes) = (Vec::new(), Vec::new());
+    for found in driver.probe() {
+        match found {
+            Ok(device) => devices.push(device),
+            Err(error) => causes.push(error.cause().to_owned()),
+        }
+    }
+    let loaded = match devices.len() {
+        _ if !causes.is_empty() => broken(causes.join("; ")),
+        0 => broken(driver.explain_absence().as_ref().map_or("no device", |error| error.cause())),
+        1 => Ok("1 device".into()),
+        count => Ok(format!("{count} devices")),
+    };
+    (devices, loaded)
+}
+
+pub(crate) fn finding(device: Option<&str>, rule: Rule, checked: &Checked<String>) -> Finding {
+    let (verdict, detail) = match checked {
+        Ok(detail) => (Verdict::Passed, detail),
+        Err(Stop::Broken(cause) | Stop::Stalled(cause)) => (Verdict::Failed, cause),
+        Err(Stop::NotApplicable(cause)) => (Verdict::NotApplicable, cause),
+    };
+    Finding::new(device, rule, verdict, detail)
+}
+
+/// Takes one device through its rules.
+pub(crate) fn each_rule<E>(
+    device: &str,
+    findings: &mut Vec<Finding>,
+    mut check: impl FnMut(Rule) -> Result<Checked<String>, E>,
+) -> Result<(), E> {
+    let mut stalls = 0;
+    for &rule in Rule::ALL.iter().filter(|rule| rule.is_per_device()) {
+        if stalls == MOST_STALLS {
+            findings.push(Finding::new(Some(device), rule, Verdict::NotRun, "it keeps hanging"));
+            continue;
+        }
+        let checked = check(rule)?;
+        stalls += usize::from(matches!(checked, Err(Stop::Stalled(_))));
+        findings.push(finding(Some(device), rule, &checked));
+    }
+    Ok(())
+}
+
+pub(crate) fn check<O: Subject>(
+    device: &Device<O>,
+    rule: Rule,
+    timeout: Duration,
+) -> Checked<String> {
+    let rig = Rig::new(device, timeout / 2);
+    panic::catch_unwind(AssertUnwindSafe(|| apply(&rig, rule))).unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(payload.downcast_ref::<&str>().copied());
+        broken(format!("it panicked: {}", text.unwrap_or("no message")))
+    })
+}
+
+fn apply<O: Subject>(rig: &Rig<O>, rule: Rule) -> Checked<String> {
+    let of_queues = |test| match rig.device {
+        Device::Queue(_) => Ok(test),
+        Device::Compute(_) => not_applicable("it has no queues"),
+    };
+    let test: fn(&_, &_) -> _ = match rule {
+        Rule::FullQueue => of_queues(queues::full_queue as fn(&_, &_) -> _)?,
+        Rule::Batches => of_queues(queues::batches)?,
+        Rule::Once => of_queues(queues::once)?,
+        Rule::LateWrite => of_queues(queues::late_write)?,
+        Rule::Wake => of_queues(queues::wake)?,
+        Rule::Quiesce => of_queues(queues::quiesce)?,
+        Rule::MovedQueue => of_queues(threads::moved_queue)?,
+        Rule::Threads => threads::at_once,
+        _ => Rig::run,
+    };
+    test(rig, &O::cases(rig.device.capabilities(), rule))?;
+    match rig.summary() {
+        Err(Stop::NotApplicable(cause)) if rule == Rule::Works => broken(cause),
+        summary => summary,
+    }
+}

@@ -1,0 +1,49 @@
+//! wd's own drivers.
+
+use std::time::Duration;
+
+use wd_conformance::{Report, Rule, Suite, Verdict};
+use wd_driver_hisi::Zip;
+use wd_driver_sim::{Model, Sim};
+
+pub fn patient() -> Suite {
+    Suite::new().timeout(Duration::from_secs(120))
+}
+
+/// Asserts a pass in which no rule but those in `excused` went untested.
+#[track_caller]
+pub fn assert_passes(report: &Report, excused: &[Rule]) {
+    assert!(report.passed(), "{report}");
+    let untested = report.findings.iter().filter(|finding| finding.verdict != Verdict::Passed);
+    assert!(untested.into_iter().all(|finding| excused.contains(&finding.rule)), "{report}");
+}
+
+pub const QUEUE_RULES: &[Rule] = {
+    use Rule::*;
+    &[FullQueue, Batches, Once, LateWrite, Wake, Quiesce, MovedQueue]
+};
+
+#[test]
+fn the_cpu_driver_passes() {
+    let report = patient().check_driver(&wd_driver_cpu::Cpu);
+    assert_passes(&report, QUEUE_RULES);
+    let wake = report.findings.iter().find(|finding| finding.rule == Rule::Wake);
+    assert_eq!(wake.unwrap().verdict, Verdict::NotApplicable);
+}
+
+fn zip_passes(api: u32) {
+    let sim = Sim::builder().device(Model::new().api(api)).build().unwrap();
+    // Whether these two get their chance depends on who is quicker, the model or the suite.
+    assert_passes(&patient().check_driver(&Zip::on(sim.clone())), &[Rule::Wake, Rule::Quiesce]);
+    assert!(sim.violations().is_empty(), "{:#?}", sim.violations());
+}
+
+#[test]
+fn the_zip_driver_passes_on_api_v2() {
+    zip_passes(2);
+}
+
+#[test]
+fn the_zip_driver_passes_on_api_v3() {
+    zip_passes(3);
+}

@@ -1,0 +1,3 @@
+//! The suite passes good drivers, and catches each kind of bad one.
+
+mod built_in;
