@@ -183,3 +183,7 @@ impl Export {
         }
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/drivers.md")]
+mod manual {}
