@@ -3,6 +3,7 @@
 mod against_gzip;
 mod bench;
 mod devices;
+mod driver_check;
 mod environment;
 mod failures;
 mod files;

@@ -30,13 +30,16 @@ fn drafts(rule: Rule, index: usize, levels: &[Kind]) -> Vec<Draft> {
     let kind = &levels[0];
     let ordinary =
         || [(Text, 3000), (Noise, 700), (Text, 90)].map(|(t, len)| kind.near(t, len + index));
+    let coded_and_stored = || [Text, Noise].into_iter().map(|texture| kind.near(texture, 1500));
     match (rule, kind.task) {
         (Rule::Compress, Task::Compress)
         | (Rule::Decompress, Task::Decompress)
         | (Rule::Chunks, Task::Chunk) => round_trips(levels),
         (Rule::Damage, Task::Decompress) => damaged(kind),
-        (Rule::Checksums, Task::Decompress) => wrong_checksums(kind),
-        (Rule::Members, Task::Decompress) => members(kind),
+        (Rule::Checksums, Task::Decompress) => {
+            coded_and_stored().flat_map(wrong_checksums).collect()
+        }
+        (Rule::Members, Task::Decompress) => coded_and_stored().flat_map(members).collect(),
         (Rule::Compress | Rule::Decompress | Rule::Chunks, _)
         | (Rule::Damage | Rule::Checksums | Rule::Members, _) => Vec::new(),
         (Rule::Empty, _) => vec![kind.exactly(Text, 0), kind.exactly(Text, 0).tight()],
@@ -130,20 +133,16 @@ fn has_checksum(format: Format) -> bool {
     !matches!(format, Format::Deflate | Format::Lz4Block)
 }
 
-fn wrong_checksums(kind: &Kind) -> Vec<Draft> {
-    let one = kind.near(Text, 2000);
+fn wrong_checksums(one: Draft) -> Vec<Draft> {
+    let kind = &one.kind;
     let trailer =
         if kind.format == Format::Gzip { 8 } else { 4 * usize::from(has_checksum(kind.format)) };
     (1..=trailer).map(|back| flipped(&one, one.src.len() - back, Expect::Error)).collect()
 }
 
-fn members(kind: &Kind) -> Vec<Draft> {
-    let first = kind.near(Text, 1500);
+fn members(first: Draft) -> Vec<Draft> {
+    let kind = &first.kind;
     let mut drafts = Vec::new();
-    if kind.format != Format::Lz4Block {
-        let src = [&first.src[..], b"this is no member"].concat();
-        drafts.push(first.with_src("garbage behind the stream", src, Expect::Error));
-    }
     if matches!(kind.format, Format::Gzip | Format::Zstd | Format::Lz4) {
         let mut all = first.clone();
         for next in [kind.exactly(Noise, 300), kind.exactly(Text, 0), kind.exactly(Text, 800)] {
@@ -155,6 +154,10 @@ fn members(kind: &Kind) -> Vec<Draft> {
         }
         let cut = all.src[..all.src.len() - 3].into();
         drafts.push(all.with_src("the last member cut short", cut, Expect::Error));
+    }
+    if kind.format != Format::Lz4Block {
+        let src = [&first.src[..], b"this is no member"].concat();
+        drafts.push(first.with_src("garbage behind the stream", src, Expect::Error));
     }
     drafts
 }

@@ -1,3 +1,4 @@
 //! The suite passes good drivers, and catches each kind of bad one.
 
 mod built_in;
+mod plugins;

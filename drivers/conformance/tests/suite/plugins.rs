@@ -1,0 +1,113 @@
+//! One plugin in C, whole and with each of its defects.
+
+use std::{process::Command, time::Duration};
+
+use wd_conformance::{Report, Rule, Suite, Verdict};
+
+use crate::built_in::{QUEUE_RULES, assert_passes, patient};
+
+const COMPUTE: &str = "-DQUEUE=0";
+const QUEUE: &str = "-DQUEUE=1";
+
+fn check(suite: Suite, shape: &str, defect: &str) -> Report {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("stored.so");
+    let mut cc = Command::new("cc");
+    cc.args(["-O1", "-shared", "-fPIC", "-pthread", "-I../plugin/include", "tests/suite/stored.c"]);
+    cc.args([shape, &format!("-DDEFECT={defect}"), "-o"]).arg(&file);
+    assert!(cc.status().unwrap().success());
+    suite.check_plugin(file).unwrap()
+}
+
+/// For defects that show only by keeping the suite waiting.
+fn hasty() -> Suite {
+    Suite::new().timeout(Duration::from_secs(2))
+}
+
+#[track_caller]
+fn assert_breaks(report: &Report, rule: Rule, cause: &str) {
+    let is_found = report.failures().any(|one| one.rule == rule && one.detail.contains(cause));
+    assert!(is_found && !report.passed(), "{report}");
+}
+
+#[test]
+fn the_whole_plugin_passes_in_both_shapes() {
+    // It declines all input with more than one member.
+    assert_passes(&check(patient(), COMPUTE, "NONE"), &[QUEUE_RULES, &[Rule::Members]].concat());
+    assert_passes(&check(patient(), QUEUE, "NONE"), &[Rule::Wake, Rule::Members]);
+}
+
+macro_rules! defects {
+    ($($defect:ident: $suite:ident, $shape:ident, $rule:ident, $cause:literal;)*) => {
+        $(#[test]
+        fn $defect() {
+            let report = check($suite(), $shape, &stringify!($defect).to_uppercase());
+            assert_breaks(&report, Rule::$rule, $cause);
+        })*
+
+        #[test]
+        fn every_rule_has_a_defect() {
+            assert!(Rule::ALL.iter().all(|rule| [$(Rule::$rule),*].contains(rule)));
+        }
+    };
+}
+
+defects! {
+    no_device: patient, COMPUTE, Load, "has no device";
+    crash_at_start: patient, COMPUTE, Load, "SIGSEGV";
+    hang_in_probe: hasty, COMPUTE, Load, "it hung";
+    declines: patient, COMPUTE, Works, "declined all";
+    bad_trailer: patient, COMPUTE, Compress, "gzip trailer";
+    bad_decode: patient, COMPUTE, Decompress, "offset 65535";
+    final_chunk: patient, COMPUTE, Chunks, "does not join";
+    chunk_sum: patient, COMPUTE, Chunks, "chunk's checksum";
+    no_empty: patient, COMPUTE, Empty, "it failed";
+    hang: hasty, COMPUTE, Empty, "it hung";
+    greedy: patient, COMPUTE, ExactRoom, "too small";
+    truncates: patient, COMPUTE, ShortRoom, "refuses the output";
+    ignores_cut: patient, COMPUTE, Damage, "it succeeded";
+    ignores_sum: patient, COMPUTE, Checksums, "it succeeded";
+    first_member: patient, COMPUTE, Members, "several members";
+    overrun: patient, COMPUTE, Guards, "beyond the destination";
+    writes_source: patient, COMPUTE, Source, "wrote to the source";
+    claims_room: patient, COMPUTE, Lengths, "follow the stream";
+    shallow: patient, QUEUE, FullQueue, "job 8 of 8";
+    first_of_batch: patient, QUEUE, Batches, "it reports";
+    twice: patient, QUEUE, Once, "reported twice";
+    short_tag: patient, QUEUE, Once, "which no job has";
+    loses: hasty, QUEUE, Works, "nothing was reported";
+    late: patient, QUEUE, LateWrite, "after the job was reported";
+    mute: hasty, QUEUE, Wake, "did not turn readable";
+    keeps_going: patient, QUEUE, Quiesce, "after quiesce";
+    shared_state: patient, COMPUTE, Threads, "";
+    thread_bound: patient, QUEUE, MovedQueue, "submit failed";
+    accepts_all: patient, COMPUTE, UnknownTasks, "accepts task 0";
+    crash_at_exit: patient, COMPUTE, Exit, "SIGABRT";
+}
+
+#[test]
+fn the_other_rules_run_after_a_crash_or_an_exit() {
+    for (defect, cause) in [("CRASH", "SIGSEGV"), ("EXITS", "ended the process")] {
+        let report = check(patient(), COMPUTE, defect);
+        assert_breaks(&report, Rule::Empty, cause);
+        assert_eq!((report.failures().count(), report.findings.len()), (1, Rule::ALL.len()));
+    }
+}
+
+#[test]
+fn a_device_that_keeps_hanging_is_given_up() {
+    let report = check(Suite::new().timeout(Duration::from_secs(1)), COMPUTE, "HANGS_ALWAYS");
+    assert_breaks(&report, Rule::Works, "it hung");
+    assert!(report.findings.iter().any(|one| one.verdict == Verdict::NotRun), "{report}");
+}
+
+#[test]
+#[ignore = "needs libisal-dev and make"]
+fn the_isal_plugin_passes() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("isal.so");
+    let out = format!("OUT={}", file.display());
+    assert!(Command::new("make").args(["-sC", "../isal", &out]).status().unwrap().success());
+    let report = patient().check_plugin(file).unwrap();
+    assert!(report.passed(), "{report}");
+}
