@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use wd_comp::{
-    Codec, CodecBuilder, Engine, EngineBuilder, Fallback, Format, Preference, drivers::Cpu,
+    Codec, CodecBuilder, Engine, EngineBuilder, Fallback, Format, Preference, Verify, drivers::Cpu,
 };
 
 use crate::{problem::Result, stdio};
@@ -19,6 +19,9 @@ pub struct EngineArgs {
     engine: Choice,
     #[command(flatten)]
     plugins: PluginArgs,
+    /// Have the CPU check each block and chunk that an accelerator or a plugin produces
+    #[arg(long)]
+    verify: bool,
     /// Print on stderr what each driver did
     #[arg(long)]
     stats: bool,
@@ -53,11 +56,12 @@ enum Choice {
 pub struct Engines {
     pub engine: Engine,
     preference: Preference,
+    verify: Verify,
 }
 
 impl Engines {
     pub fn codec(&self, format: Format) -> CodecBuilder {
-        Codec::builder(format).engine(&self.engine).preference(self.preference)
+        Codec::builder(format).engine(&self.engine).preference(self.preference).verify(self.verify)
     }
 }
 
@@ -82,7 +86,8 @@ impl EngineArgs {
             Choice::Cpu => (builder.builtin_drivers(false).driver(Cpu), Preference::CpuOnly),
             Choice::Hardware => (builder, Preference::RequireHardware),
         };
-        let engines = Engines { engine: builder.build()?, preference };
+        let verify = if self.verify { Verify::Always } else { Verify::Never };
+        let engines = Engines { engine: builder.build()?, preference, verify };
         let result = work(&engines);
         if self.stats {
             print_stats(&engines.engine);

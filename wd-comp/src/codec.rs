@@ -198,7 +198,7 @@ impl CodecBuilder {
         self
     }
 
-    /// How much of what hardware produces the CPU checks. By default none is.
+    /// How much of what hardware and plugins produce the CPU checks. By default none is.
     pub fn verify(mut self, verify: Verify) -> Self {
         self.options.verify = verify;
         self

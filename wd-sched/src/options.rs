@@ -12,7 +12,7 @@ pub struct SessionOptions {
     pub preference: Preference,
     /// Their class, unless a request names another.
     pub priority: Priority,
-    /// How much of what hardware produces the CPU checks.
+    /// How much of what hardware and plugins produce the CPU checks.
     pub verify: Verify,
 }
 
@@ -45,8 +45,8 @@ pub enum Priority {
     Background,
 }
 
-/// How much of what hardware produces the CPU checks. Wrong output is produced again elsewhere,
-/// and its context is taken out of service.
+/// How much of what hardware and plugins produce the CPU checks. Wrong output is produced again elsewhere,
+/// and a queue that made it is taken out of service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verify {

@@ -5,11 +5,7 @@ use std::{
     sync::atomic::Ordering,
 };
 
-use wd_core::{
-    Error, ErrorKind, Operation, Outcome, Result,
-    driver::{Call, DeviceClass},
-    fault,
-};
+use wd_core::{Error, ErrorKind, Operation, Outcome, Result, driver::Call, fault};
 
 use crate::{Fallback, Verify, mailbox::Verdict, route::Band, session};
 
@@ -44,12 +40,13 @@ impl<O: Operation> session::Shared<O> {
         let has_fallback =
             attempt.band.fallback.is_some_and(|other| self.pool.ports[other].device != port.device);
         let (cause, error) = match verdict {
-            Verdict::Finished(Ok(outcome)) if self.is_right(attempt.port, call, &outcome) => {
+            Verdict::Finished(Ok(outcome)) if self.is_right(&attempt, call, &outcome) => {
                 return Sequel::Done(Ok(outcome));
             }
             Verdict::Finished(Ok(_)) => {
                 let error = Error::new(ErrorKind::Unavailable, "verification rejected its output");
-                (Fallback::WrongOutput, port.ring().take_out(error))
+                let queue = port.try_ring().filter(|ring| ring.stock.is_none());
+                (Fallback::WrongOutput, queue.map_or(error.clone(), |ring| ring.take_out(error)))
             }
             // Devices may be wrong about the data, and seldom say what is wrong with it.
             Verdict::Finished(Err(error)) if has_fallback && !is_final(&error) => {
@@ -65,12 +62,10 @@ impl<O: Operation> session::Shared<O> {
         Sequel::Again
     }
 
-    fn is_right(&self, port: usize, call: Call<'_, O>, outcome: &Outcome<O>) -> bool {
-        let port = &self.pool.ports[port];
-        if port.context.device().class == DeviceClass::Cpu
-            || port.try_ring().is_none()
-            || call.stream.is_some()
-        {
+    fn is_right(&self, attempt: &Attempt<'_>, call: Call<'_, O>, outcome: &Outcome<O>) -> bool {
+        let device_of = |port: usize| self.pool.ports[port].device;
+        let is_last_resort = attempt.band.fallback.map(device_of) == Some(device_of(attempt.port));
+        if is_last_resort || call.stream.is_some() {
             return true;
         }
         let is_due = match self.options.verify {

@@ -4,17 +4,23 @@
  *
  * A plugin exports one symbol, wd_plugin_entry, and links nothing of wd's.
  *
- * Growth. Every struct starts with its size, and gains fields only at its end. Zero in a new field
- * means what its absence meant. A reader ignores what lies beyond the fields that it knows. No
- * constant changes its value, and a host sends new tasks and formats only to a device that accepts
- * them, so `accepts` must refuse whatever it does not know.
+ * Growth. Every struct starts with its size, and gains fields only at its end, without a new
+ * version; wd_job and wd_result never pass 256 bytes. Zero in a new field means what its absence
+ * meant. Read a field of the other side's struct only if its size covers it, and ignore flags that
+ * you do not know. An unknown status counts as WD_FAILED. No constant changes its value. New tasks
+ * and formats go only to a device that accepts them, so `accepts` must refuse what it does not
+ * know. The version rises only if a rule changes, and hosts keep speaking the earlier ones.
  *
  * Ownership. Each side frees only what it allocated. The host never unloads a plugin. A `cause` is
- * optional UTF-8 text, which the host copies before that thread's next call. All other strings and
- * tables that a plugin hands out must last for ever.
+ * optional UTF-8 text that stays valid after the call returns, until the next call on that queue
+ * or, where there is no queue, on that thread. All other strings and tables that a plugin hands out
+ * must last for ever.
  *
- * Control. Nothing may unwind or longjmp out of a plugin. A plugin never calls the user's code: it
- * reports results when it is asked.
+ * Control. Nothing may unwind or longjmp out of a plugin. It is given no callback for results: it
+ * reports them when it is asked.
+ *
+ * Fork. A child that goes on using wd calls `accepts`, `run` and `open` on the devices that its
+ * parent probed, without the parent's threads. It makes no call on the parent's queues.
  */
 #ifndef WD_PLUGIN_H
 #define WD_PLUGIN_H
@@ -39,11 +45,15 @@ extern "C" {
 #define WD_FAILED 6      /* The device is at fault. */
 #define WD_END 7         /* Only from `probe`: there is no device with this index. */
 
+/* The answers of `accepts` and `quiesce`, which are no statuses. */
+#define WD_NO 0
+#define WD_YES 1
+
 /* Operations. A host passes over devices of an operation that it does not know. */
 #define WD_OP_COMPRESSION 1
 
 /* The tasks of WD_OP_COMPRESSION. None has a dictionary or a reduced window. */
-/* All input into one whole stream. With WD_BOUND(src_len) bytes of room it must not report
+/* All input into one whole stream. With WD_BOUND bytes of room it must not report
  * WD_OUTPUT_FULL. */
 #define WD_TASK_COMPRESS 1
 /* One or more whole members or frames, with their checksums checked. Room of exactly the decoded
@@ -63,7 +73,7 @@ extern "C" {
 #define WD_FORMAT_LZ4 5       /* frames */
 #define WD_FORMAT_LZ4_BLOCK 6 /* one raw block */
 
-/* The room that callers count on for compressing `len` bytes. */
+/* The room that callers count on for compressing `len` bytes in the formats above. */
 #define WD_BOUND(format, len) ((len) + ((format) <= WD_FORMAT_GZIP ? (len) / 8 : (len) / 128) + 256)
 
 /* The types of queue of WD_OP_COMPRESSION. */
@@ -78,14 +88,15 @@ extern "C" {
 #define WD_LOG_INFO 3
 #define WD_LOG_DEBUG 4
 
-/* One request. The struct lasts only for the call that it is passed to. */
+/* One request. The struct lasts only for the call that it is passed to. The pointer of an empty
+ * buffer must not be followed. */
 typedef struct wd_job {
     uint32_t size;      /* How many bytes of it the host filled in. The rest is zero. */
     uint32_t task;      /* WD_TASK_ */
     uint32_t format;    /* WD_FORMAT_ */
     int32_t level;      /* As the format's own command counts; deflate's go from 0 to 12. */
     uint64_t tag;       /* A queue reports it with the result. */
-    const uint8_t *src; /* Never written. With a length of 0, do not follow either pointer. */
+    const uint8_t *src; /* Never written, and apart from `dst`. */
     size_t src_len;
     uint8_t *dst; /* Any of its bytes may be written, and none beyond. */
     size_t dst_len;
@@ -100,7 +111,7 @@ typedef struct wd_result {
     size_t produced; /* With WD_OK: bytes written. */
     const char *cause; /* With a failure: why, or NULL. */
     uint32_t checksum; /* For a chunk: its input's CRC-32 for gzip, Adler-32 for zlib, else 0. */
-    uint32_t reserved;
+    uint32_t reserved; /* 0 */
 } wd_result;
 
 /* The compute shape: work on the calling thread. Many threads call it at once. */
@@ -137,7 +148,7 @@ typedef struct wd_opening {
     uint32_t lane;         /* WD_LANE_ */
     const wd_uacce *uacce; /* NULL unless the device claims one. */
     void *queue;           /* Answer: the first argument of the queue's other functions. */
-    uint32_t depth;        /* Answer: how many jobs may be outstanding, at least 1. */
+    uint32_t depth;        /* Answer: how many jobs may be outstanding; 1024 at most are used. */
     const char *cause;     /* Answer, with a failure. */
 } wd_opening;
 
@@ -151,17 +162,18 @@ typedef struct wd_queue_ops {
     uint32_t size;
     uint32_t (*open)(void *self, wd_opening *opening);
     /* Starts all of the jobs. No more than `depth` are ever outstanding. A job's buffers are the
-     * device's until `reap` reports it. */
+     * device's until `reap` reports it, or `quiesce` answers WD_YES, even if this call fails. */
     uint32_t (*submit)(void *queue, const wd_job *jobs, size_t count, const char **cause);
     /* Reports up to `room` finished jobs, in any order, each exactly once. It sets every field of
      * each but `size`. */
     uint32_t (*reap)(void *queue, wd_result *results, size_t room, size_t *count,
                      const char **cause);
     /* Optional. Returns a descriptor that turns readable when there is more to reap and stays
-     * open until `close`, or -1. Without one, a waiting host naps. */
+     * open until `close`, or -1. The plugin drains it here. It is only a hint: the host reaps once
+     * more before it sleeps, and sleeps with a timeout. Without one, a waiting host naps. */
     int32_t (*arm)(void *queue);
-    /* Stops the queue for good. Returns 1 only with proof that no job's buffers will be touched
-     * again. With 0, the host never frees or reuses them. */
+    /* Stops the queue for good. Returns WD_YES only with proof that no job's buffers will be touched
+     * again. With WD_NO, the host never frees or reuses them. */
     uint32_t (*quiesce)(void *queue);
     /* The last call, after `quiesce`. */
     void (*close)(void *queue);
@@ -188,7 +200,7 @@ typedef struct wd_device {
      * "hisi_zip" claims all of that kernel driver's. The host makes one device of each, with the
      * name and node that sysfs gives, and keeps its own drivers off them. */
     const char *uacce;
-    /* Whether it runs jobs with the task, format and level of `kind`, which has no buffers. It may
+    /* WD_YES if it runs jobs with the task, format and level of `kind`, which has no buffers. It may
      * narrow `lengths`. The host asks once per codec, from any thread. */
     uint32_t (*accepts)(void *self, const wd_job *kind, wd_lengths *lengths);
     const wd_compute_ops *compute; /* Exactly one of these two is set. */

@@ -14,7 +14,11 @@ pub const DECLINED: u32 = 5;
 pub const FAILED: u32 = 6;
 pub const END: u32 = 7;
 
+pub const YES: u32 = 1;
+
 pub const OP_COMPRESSION: u32 = 1;
+
+pub(crate) const LAST_OPERATION: u32 = OP_COMPRESSION;
 
 pub const TASK_COMPRESS: u32 = 1;
 pub const TASK_DECOMPRESS: u32 = 2;

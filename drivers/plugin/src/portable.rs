@@ -53,6 +53,7 @@ impl Portable for Compression {
     fn is_portable(setup: &Setup, task: Task) -> bool {
         let job = Self::kind_of_job(setup, task);
         setup.is_plain()
+            && setup.max_window_bits >= Setup::new(setup.format).max_window_bits
             && (abi::TASK_COMPRESS..=abi::TASK_CHUNK).contains(&job.task)
             && (abi::FORMAT_DEFLATE..=abi::FORMAT_LZ4_BLOCK).contains(&job.format)
             && (task != Task::Chunk || setup.format.is_deflate() || setup.format == Format::Lz4)

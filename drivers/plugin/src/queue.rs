@@ -162,16 +162,20 @@ impl ForeignQueue {
         let (first, spacing) = (self.reports.first(), self.reports.spacing);
         for (index, place) in done[..count].iter_mut().enumerate() {
             // SAFETY: the report lies within the array.
-            let report = unsafe { &*first.byte_add(index * spacing) };
+            let report = unsafe { &mut *first.byte_add(index * spacing) };
             // SAFETY: our caller's promise.
             *place = Done::new(report.tag, unsafe { portable::result(report) });
+            // A plugin that forgets the field must not leave us an old pointer.
+            report.cause = ptr::null();
         }
         Ok(count)
     }
 
     fn stop(&mut self) -> bool {
         // SAFETY: the queue is open.
-        *self.has_let_go.get_or_insert_with(|| unsafe { (self.ops.quiesce)(self.queue) } == 1)
+        *self
+            .has_let_go
+            .get_or_insert_with(|| unsafe { (self.ops.quiesce)(self.queue) } == abi::YES)
     }
 }
 

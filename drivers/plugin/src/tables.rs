@@ -3,6 +3,7 @@
 
 use std::{
     ffi::{c_char, c_void},
+    mem::MaybeUninit,
     ops::RangeInclusive,
     ptr,
 };
@@ -75,7 +76,7 @@ impl Offer {
         // SAFETY: the arguments are as the header says.
         let answer = unsafe { (self.accepts)(self.this, kind.as_ptr(), lengths.as_mut_ptr()) };
         let lengths = lengths.value.shortest..=lengths.value.longest;
-        (answer != 0 && !lengths.is_empty()).then_some(lengths)
+        (answer == abi::YES && !lengths.is_empty()).then_some(lengths)
     }
 }
 
@@ -127,7 +128,7 @@ pub(crate) unsafe fn read(entry: abi::Entry) -> Checked<(&'static str, Vec<Offer
     }
     // SAFETY: our caller's promise covers the table and all that it points to.
     unsafe {
-        let plugin = sized("wd_plugin", table)?;
+        let plugin = sized("wd_plugin", table, 32)?;
         let name = text::name("its name", plugin.name)?;
         let probe = required("wd_plugin.probe", plugin.probe)?;
         spacing::<abi::Job>("job_size", plugin.job_size)?;
@@ -137,6 +138,7 @@ pub(crate) unsafe fn read(entry: abi::Entry) -> Checked<(&'static str, Vec<Offer
             let (mut device, mut cause) = (ptr::null(), ptr::null());
             let offer = match probe(index, &mut device, &mut cause) {
                 abi::END => return Ok((name, offers)),
+                abi::OK if is_of_unknown_operation(device) => continue,
                 abi::OK => offer(name, &plugin, device),
                 status => {
                     Err(format!("the probe failed: {}", portable::error(status, cause).cause()))
@@ -156,7 +158,7 @@ unsafe fn offer(
     device: *const abi::Device,
 ) -> Checked<Offer> {
     // SAFETY: our caller's promise.
-    let device = unsafe { sized("wd_device", device) }?;
+    let device = unsafe { sized("wd_device", device, 72) }?;
     // SAFETY: as above.
     let (name, shape) = unsafe { (text::name("its name", device.name)?, shape(&device)?) };
     if device.rank > HIGHEST_RANK {
@@ -194,11 +196,11 @@ unsafe fn shape(device: &abi::Device) -> Checked<Shape> {
             return Err("only the queue shape can claim a uacce device".into());
         }
         // SAFETY: our caller's promise.
-        let ops = unsafe { sized("wd_compute_ops", device.compute) }?;
+        let ops = unsafe { sized("wd_compute_ops", device.compute, 16) }?;
         return Ok(Shape::Compute(required("wd_compute_ops.run", ops.run)?));
     }
     // SAFETY: our caller's promise.
-    let ops = unsafe { sized("wd_queue_ops", device.queue) }?;
+    let ops = unsafe { sized("wd_queue_ops", device.queue, 56) }?;
     let ops = QueueOps {
         open: required("wd_queue_ops.open", ops.open)?,
         submit: required("wd_queue_ops.submit", ops.submit)?,
@@ -210,19 +212,37 @@ unsafe fn shape(device: &abi::Device) -> Checked<Shape> {
     Ok(Shape::Queue { ops, claim: claim.transpose()? })
 }
 
-/// Reads the fields that we know of a struct that may be longer.
+/// Such a device may have a shape that we do not know either.
 ///
 /// # Safety
-/// `table` must be null, or point to as many bytes as its first field says.
-unsafe fn sized<T>(name: &str, table: *const T) -> Checked<T> {
+/// As for [`read`].
+unsafe fn is_of_unknown_operation(device: *const abi::Device) -> bool {
+    // SAFETY: every version's device starts with its size and operation.
+    let start = unsafe { device.cast::<[u32; 2]>().as_ref() };
+    start.is_some_and(|&[_, operation]| operation > abi::LAST_OPERATION)
+}
+
+/// Reads a struct that may be longer than ours, or as short as the `first` release's.
+///
+/// # Safety
+/// `table` must be null, or point to as many bytes as its first field says. Zero must be valid for
+/// each field of `T`.
+unsafe fn sized<T>(name: &str, table: *const T, first: u32) -> Checked<T> {
     // SAFETY: our caller's promise.
-    match unsafe { table.cast::<u32>().as_ref() } {
-        None => Err(format!("its {name} is null")),
-        // SAFETY: as above.
-        Some(&size) if size >= abi::size::<T>() => Ok(unsafe { table.read() }),
-        Some(size) => Err(format!("{name}.size is {size}, not at least {}", size_of::<T>())),
+    let &size = unsafe { table.cast::<u32>().as_ref() }.ok_or(format!("its {name} is null"))?;
+    if size < first {
+        return Err(format!("{name}.size is {size}, not at least {first}"));
+    }
+    let (mut ours, len) = (MaybeUninit::<T>::zeroed(), size_of::<T>().min(size as usize));
+    // SAFETY: both have `len` bytes, and the rest is zero.
+    unsafe {
+        ptr::copy_nonoverlapping(table.cast::<u8>(), ours.as_mut_ptr().cast(), len);
+        Ok(ours.assume_init())
     }
 }
+
+// Before either grows, `Spaced` must learn to lay out the shorter ones of released plugins.
+const _: () = assert!(size_of::<abi::Job>() == 56 && size_of::<abi::Report>() == 48);
 
 fn spacing<T>(field: &str, size: u32) -> Checked<()> {
     let least = size_of::<T>();

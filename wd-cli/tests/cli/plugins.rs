@@ -45,6 +45,15 @@ fn with_decliners(names: &[&str]) -> Sandbox {
     dir
 }
 
+#[test]
+fn verify_catches_a_plugin_that_reports_success_for_nothing() {
+    let (dir, data) = (Sandbox::new(), text(3 * CHUNK));
+    let lie = "WD_OK; result->consumed = job->src_len;";
+    compile(&dir, "liar.so", &DECLINER.replace("WD_DECLINED;", lie));
+    let packed = wd_with_path(&dir, "liar.so", "compress --verify", &data).succeeds();
+    assert!(wd_with_path(&dir, "", "decompress", &packed).succeeds() == data);
+}
+
 fn with_isal() -> Sandbox {
     let dir = Sandbox::new();
     let mut make = dir.command("make", "OUT=isal.so -f");

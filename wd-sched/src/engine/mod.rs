@@ -22,7 +22,9 @@ use crate::{
 };
 
 /// Lists the drivers that an algorithm crate adds to an engine.
-pub type BuiltinDrivers<O> = fn(Wanted<'_>) -> Result<Vec<Arc<dyn Driver<O>>>>;
+pub type BuiltinDrivers<O> = fn(Wanted<'_>) -> Result<Drivers<O>>;
+
+type Drivers<O> = Vec<Arc<dyn Driver<O>>>;
 
 /// Which drivers an engine's builder asks of an algorithm crate.
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +51,9 @@ pub(crate) struct Shared {
     pub(crate) birthplace: Birthplace,
     /// Each is an `Arc<dyn Driver<O>>`.
     drivers: Vec<Arc<dyn Any + Send + Sync>>,
+    /// Each is a `Drivers<O>` that an algorithm crate added. A forked child keeps them, since it may
+    /// be unable to load the plugins again.
+    added: ArcSwap<Vec<Arc<dyn Any + Send + Sync>>>,
     topology: OnceLock<Arc<Topology>>,
     registry: Mutex<Registry>,
     /// What stands in for it in a forked child.
@@ -80,6 +85,7 @@ impl Engine {
             pollers: Pollers::new(&settings.pollers),
             birthplace: Birthplace::here(),
             drivers,
+            added: ArcSwap::default(),
             topology: settings.topology.clone().map_or_else(OnceLock::new, OnceLock::from),
             registry: Mutex::default(),
             heir: OnceLock::new(),
@@ -95,11 +101,16 @@ impl Engine {
 
     /// This engine, or in a forked child one like it.
     fn live(&self) -> &Self {
-        let Shared { settings, policy, drivers, heir, birthplace, .. } = &*self.0;
+        let Shared { settings, policy, drivers, added, heir, birthplace, .. } = &*self.0;
         if !birthplace.is_an_ancestor() {
             return self;
         }
-        heir.get_or_init(|| Self::new(settings.clone(), policy.load_full(), drivers.clone())).live()
+        let heir = heir.get_or_init(|| {
+            let heir = Self::new(settings.clone(), policy.load_full(), drivers.clone());
+            heir.0.added.store(added.load_full());
+            heir
+        });
+        heir.live()
     }
 
     /// How many threads work on CPU requests at most, a waiting caller that helps included.
@@ -141,8 +152,7 @@ impl Shared {
         {
             return Ok(pool.clone());
         }
-        let Settings { plugins, builtin_drivers, .. } = &self.settings;
-        let builtin = builtin(Wanted { plugins, builtin: *builtin_drivers })?;
+        let builtin = self.added_drivers(builtin)?;
         let named = self.drivers.iter().filter_map(|any| any.downcast_ref::<Arc<dyn Driver<O>>>());
         let pool =
             Arc::new(Pool::open(self, named.cloned().chain(builtin), registry.contexts.len()));
@@ -150,6 +160,19 @@ impl Shared {
         registry.problems.extend(pool.problems.iter().cloned());
         registry.pools.push(Box::new(pool.clone()));
         Ok(pool)
+    }
+
+    /// Call with the registry locked.
+    fn added_drivers<O: Operation>(&self, builtin: BuiltinDrivers<O>) -> Result<Drivers<O>> {
+        let mut added = Vec::clone(&self.added.load());
+        if let Some(drivers) = added.iter().find_map(|any| any.downcast_ref::<Drivers<O>>()) {
+            return Ok(drivers.clone());
+        }
+        let Settings { plugins, builtin_drivers, .. } = &self.settings;
+        let drivers = builtin(Wanted { plugins, builtin: *builtin_drivers })?;
+        added.push(Arc::new(drivers.clone()));
+        self.added.store(Arc::new(added));
+        Ok(drivers)
     }
 
     pub(crate) fn topology(&self) -> &Topology {

@@ -38,7 +38,7 @@ impl<O: Operation> Source<O> {
             return refuse("an injected fault");
         }
         let queue = contain(|| self.device.open(self.lane))?;
-        if queue.depth() == 0 { refuse("its queue holds nothing") } else { Ok(queue) }
+        if queue.depth() == 0 { refuse("its queue has a depth of 0") } else { Ok(queue) }
     }
 }
 

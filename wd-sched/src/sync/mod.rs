@@ -44,16 +44,18 @@ impl<O: Operation> Shortcut<O> {
         let band = route.band(0);
         let (Some(port), longest) = (band.only_port(), band.longest) else { return Self::None };
         match &pool.ports[port].backend {
-            Backend::Inline(compute) => Self::Inline {
-                longest,
-                port,
-                context: pool.ports[port].context.clone(),
-                compute: compute.clone(),
-            },
+            Backend::Inline(compute) if verify == Verify::Never || band.fallback == Some(port) => {
+                Self::Inline {
+                    longest,
+                    port,
+                    context: pool.ports[port].context.clone(),
+                    compute: compute.clone(),
+                }
+            }
             Backend::Ring(ring) if verify == Verify::Never => {
                 Self::Ring { longest, port, ring: ring.clone() }
             }
-            Backend::Ring(_) => Self::None,
+            _ => Self::None,
         }
     }
 }

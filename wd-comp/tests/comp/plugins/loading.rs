@@ -77,7 +77,7 @@ fn a_folder_stands_for_its_plugins_and_each_loads_once() {
 #[test]
 fn a_device_of_an_unknown_operation_is_passed_over() {
     let workshop = Workshop::new();
-    let file = workshop.stored(&["IN_PROBE=device.operation = 77"]);
+    let file = workshop.stored(&["IN_PROBE=device.operation = 77, device.compute = NULL"]);
     let codec = deflate(Engine::builder().plugin(&file), Preference::Auto).unwrap();
     codec.compress(b"text").unwrap();
     assert_eq!(successes(codec.engine()), [("cpu", 1)]);

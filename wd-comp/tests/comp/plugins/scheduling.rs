@@ -1,5 +1,6 @@
 use wd_comp::{
-    Buffer, Codec, Engine, ErrorKind, Fallback, Format, Preference, Request, policy::NumaAffine,
+    Buffer, Codec, Engine, ErrorKind, Fallback, Format, Preference, Request, Verify,
+    policy::NumaAffine,
 };
 
 use super::{Workshop, deflate, successes};
@@ -52,11 +53,16 @@ fn what_a_plugin_does_not_accept_stays_on_the_cpu() {
     let workshop = Workshop::new();
     let engine = Engine::builder().plugin(workshop.stored(&[])).build().unwrap();
     let builder = || Codec::builder(Format::Deflate).engine(&engine);
-    for other in [builder().level(5), builder().dictionary(&b"abc"[..]), builder().window_bits(9)] {
+    for other in [
+        builder().level(5),
+        builder().dictionary(&b"abc"[..]),
+        builder().window_bits(9),
+        builder().max_window_bits(20),
+    ] {
         other.build().unwrap().compress(&PAGE).unwrap();
     }
     builder().build().unwrap().compress(&[0; 65536]).unwrap();
-    assert_eq!(successes(&engine), [("cpu", 4)]);
+    assert_eq!(successes(&engine), [("cpu", 5)]);
 }
 
 #[test]
@@ -85,6 +91,22 @@ fn the_cpu_takes_over_what_a_compute_plugin_fails_at() {
         round_trips(&codec);
         assert_eq!(successes(codec.engine()), [("cpu", 2 * EACH_WAY), ("stored", 0)], "{defect}");
         assert_eq!(fallbacks(&codec, Fallback::Declined), 2 * EACH_WAY);
+    }
+}
+
+#[test]
+fn verification_catches_a_plugin_s_wrong_bytes() {
+    let workshop = Workshop::new();
+    for shape in ["COMPUTE", "QUEUE"] {
+        let file = workshop.stored(&[shape, "AFTER_JOB=job->dst[len + 4] ^= 1"]);
+        let codec = Codec::builder(Format::Deflate).preference(match shape {
+            "QUEUE" => Preference::PreferHardware,
+            _ => Preference::Auto,
+        });
+        let engine = Engine::builder().plugin(file).build().unwrap();
+        let codec = codec.engine(&engine).verify(Verify::Always).build().unwrap();
+        round_trips(&codec);
+        assert!(fallbacks(&codec, Fallback::WrongOutput) >= 2, "{shape}");
     }
 }
 
