@@ -14,9 +14,11 @@
 
 mod buffer;
 pub mod comp;
+pub mod copy;
 pub mod driver;
 mod error;
 pub mod fault;
+pub mod link;
 #[cfg(feature = "logger")]
 pub mod logger;
 mod operation;
