@@ -14,6 +14,7 @@
 
 mod ahead;
 mod codecs;
+mod copy;
 mod decode;
 mod deflate;
 mod join;
@@ -22,6 +23,7 @@ mod zstd;
 
 use std::{ops::RangeInclusive, sync::Arc};
 
+pub use copy::CpuCopy;
 use wd_core::{
     Outcome, Result,
     comp::{Compression, Format, Setup, Task},
