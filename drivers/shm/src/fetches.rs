@@ -1,0 +1,134 @@
+//! The peer's regions, mapped read-only, and our copies out of them.
+#![allow(unsafe_code)]
+
+use std::{
+    collections::{HashMap, VecDeque},
+    os::fd::OwnedFd,
+    ptr,
+    sync::atomic::{Ordering, fence},
+};
+
+use memmap2::{MmapOptions, MmapRaw};
+use wd_core::{
+    Error, ErrorKind, Result,
+    copy::cold,
+    link::{Event, Fetch},
+};
+
+use crate::{
+    offers::{MAX_OFFERED, MAX_REGIONS},
+    sealed,
+    shared::{Shared, Word},
+    system, violation,
+};
+
+const MAX_FETCHES: usize = 1024;
+const LONGEST_FETCH: usize = 64 << 20;
+/// The most that one poll copies.
+const STEP: usize = 2 << 20;
+
+struct Pending {
+    fetch: Fetch,
+    copied: usize,
+    /// How many notices the peer had made when it was queued.
+    notices: u64,
+}
+
+#[derive(Default)]
+pub struct Fetches {
+    regions: HashMap<u64, MmapRaw>,
+    mapped: u64,
+    /// How many notices we have read.
+    notices: u64,
+    queue: VecDeque<Pending>,
+}
+
+impl Fetches {
+    pub fn map(&mut self, key: u64, file: &OwnedFd) -> Result<()> {
+        let len = sealed::len(file)?;
+        if self.regions.len() >= MAX_REGIONS || len > MAX_OFFERED - self.mapped {
+            let cause = "the peer offered more than 4096 regions or 1 TiB";
+            return Err(Error::new(ErrorKind::Limit, cause));
+        }
+        if len == 0 || self.regions.contains_key(&key) {
+            return Err(violation("the peer offered an empty region, or one key twice"));
+        }
+        let region = MmapOptions::new().len(len as usize).map_raw_read_only(file);
+        let region = region.map_err(|error| system("cannot map the peer's region", error))?;
+        self.mapped += region.len() as u64;
+        self.notices += 1;
+        self.regions.insert(key, region);
+        Ok(())
+    }
+
+    pub fn unmap(&mut self, key: u64) -> Result<()> {
+        let region = self.regions.remove(&key);
+        let region = region.ok_or(violation("the peer withdrew a region that it never offered"))?;
+        self.mapped -= region.len() as u64;
+        self.notices += 1;
+        Ok(())
+    }
+
+    /// Whether the peer has made notices that we have not read.
+    pub fn lacks_notices(&self, shared: &Shared) -> bool {
+        self.notices < shared.theirs().word(Word::Notices).load(Ordering::Acquire)
+    }
+
+    /// # Safety
+    /// The destination must stay valid and untouched until it is reported, or `self` is dropped.
+    pub unsafe fn push(&mut self, shared: &Shared, fetch: Fetch) -> Result<bool> {
+        if !(1..=LONGEST_FETCH).contains(&fetch.to.len()) {
+            return Err(Error::new(ErrorKind::InvalidSetting, "a fetch takes 1 byte to 64 MiB"));
+        }
+        let has_room = self.queue.len() < MAX_FETCHES;
+        if has_room {
+            let notices = shared.theirs().word(Word::Notices).load(Ordering::Acquire);
+            self.queue.push_back(Pending { fetch, copied: 0, notices });
+        }
+        Ok(has_room)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.queue.front().is_some_and(|pending| pending.notices <= self.notices)
+    }
+
+    /// Copies up to a step, and reports the fetches that it completes.
+    pub fn advance(&mut self, shared: &Shared, receive: &mut dyn FnMut(Event<'_>)) -> Result<()> {
+        let mut budget = STEP;
+        while budget > 0 && self.is_ready() {
+            let Pending { fetch, copied, .. } = &mut self.queue[0];
+            let region = self.regions.get(&fetch.from.key);
+            let region = region.ok_or(violation("a fetch names a region that is not offered"))?;
+            let end = fetch.from.address.checked_add(fetch.to.len() as u64);
+            if end.is_none_or(|end| end > region.len() as u64) {
+                return Err(violation("a fetch reaches past the end of the peer's region"));
+            }
+            let len = budget.min(fetch.to.len() - *copied);
+            // SAFETY: the source is inside a sealed mapping, and `push` was promised the
+            // destination. A peer that writes meanwhile only garbles its own data.
+            unsafe {
+                let src = region.as_ptr().add(fetch.from.address as usize + *copied);
+                let dst = fetch.to.cast::<u8>().add(*copied);
+                if fetch.is_cold {
+                    cold::copy(src, dst, len);
+                } else {
+                    ptr::copy_nonoverlapping(src, dst, len);
+                }
+            }
+            // A peer that has quiesced may be reusing its memory. If we read any such byte, we
+            // see the flag too.
+            fence(Ordering::SeqCst);
+            if shared.theirs().is_closed() {
+                break;
+            }
+            budget -= len;
+            *copied += len;
+            if *copied == fetch.to.len() {
+                let tag = fetch.tag;
+                self.queue.pop_front();
+                receive(Event::Fetched(tag));
+            }
+        }
+        Ok(())
+    }
+}
