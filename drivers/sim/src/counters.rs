@@ -8,8 +8,10 @@ pub struct Counters {
     pub descriptors: u64,
     /// Those of them that belonged to a stream.
     pub stateful: u64,
-    /// Those of them that used scatter-gather lists.
+    /// Those of them that used scatter-gather lists, or a table of ranges.
     pub sgl: u64,
+    /// Bytes that the UDMA engine copied or filled, or on a null device claimed to.
+    pub udma_bytes: u64,
     /// Doorbells that announced requests.
     pub sq_doorbells: u64,
     /// Doorbells that acknowledged completions or asked for an interrupt.
@@ -27,6 +29,7 @@ impl Counters {
         self.descriptors += queue.descriptors;
         self.stateful += queue.stateful;
         self.sgl += queue.sgl;
+        self.udma_bytes += queue.udma_bytes;
         self.sq_doorbells += queue.sq_doorbells;
         self.cq_doorbells += queue.cq_doorbells;
     }

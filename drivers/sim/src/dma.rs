@@ -62,6 +62,12 @@ impl Span {
         rest
     }
 
+    /// Copies as much as fits.
+    pub fn copy_to(self, destination: Self) {
+        // SAFETY: both ranges are mapped and lent to the device, and neither is shorter.
+        unsafe { self.start().copy_to(destination.start(), self.len.min(destination.len)) };
+    }
+
     pub fn fill(self, byte: u8) {
         // SAFETY: the range is mapped and lent to the device.
         unsafe { self.start().write_bytes(byte, self.len) };

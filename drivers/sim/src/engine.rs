@@ -14,12 +14,12 @@ pub(crate) struct Origin<'a> {
 
 pub(crate) trait Engine: Send + Sync {
     /// The `algorithms` attribute.
-    fn algorithms(&self) -> &'static [&'static str];
+    fn algorithms(&self) -> Vec<&'static str>;
 
     fn has_queue_type(&self, queue_type: u16) -> bool;
 
     /// The bytes by which a request's service time is reckoned.
-    fn input_len(&self, descriptor: &Descriptor) -> u32;
+    fn input_len(&self, descriptor: &Descriptor, queue_type: u16) -> u32;
 
     /// Does the work, writes the results into `descriptor`, and counts what kind it was.
     fn run(&self, descriptor: &mut Descriptor, origin: &Origin<'_>, counters: &mut Counters);

@@ -35,6 +35,7 @@ mod late;
 mod model;
 mod qm;
 mod sim;
+mod udma;
 mod violations;
 mod worker;
 mod zip;

@@ -19,6 +19,8 @@ pub struct Model {
     pub(crate) sva: bool,
     pub(crate) old_kernel: bool,
     pub(crate) stateless_end_status: bool,
+    pub(crate) udma: bool,
+    pub(crate) kernel_rejects_udma: bool,
     nanos_per_request: u64,
     bytes_per_second: u64,
 }
@@ -34,6 +36,8 @@ impl Default for Model {
             sva: true,
             old_kernel: false,
             stateless_end_status: false,
+            udma: false,
+            kernel_rejects_udma: false,
             nanos_per_request: 0,
             bytes_per_second: 0,
         }
@@ -97,6 +101,17 @@ impl Model {
     /// success. Which of them silicon gives is not public, so a driver should take both.
     pub fn stateless_end_status(self, stateless_end_status: bool) -> Self {
         Self { stateless_end_status, ..self }
+    }
+
+    /// Adds the UDMA engine, which copies and fills. The device then lists `udma`.
+    pub fn udma(self, udma: bool) -> Self {
+        Self { udma, ..self }
+    }
+
+    /// The kernel refuses UDMA's queue type with `EINVAL`, as Linux 6.12 does, even if the device
+    /// lists the engine.
+    pub fn kernel_rejects_udma(self, kernel_rejects_udma: bool) -> Self {
+        Self { kernel_rejects_udma, ..self }
     }
 
     /// Why no such device can be built.

@@ -10,7 +10,9 @@ use wd_core::{
 use crate::{
     Counters, Fault, Model,
     device::Device,
+    engine::Engine,
     qm::File,
+    udma::ZipAndUdma,
     violations::Violations,
     worker::Powered,
     zip::{Streams, Zip},
@@ -96,7 +98,9 @@ impl SimBuilder {
                 let message = format!("simulated {name}: {flaw}");
                 return Err(Error::with_message(ErrorKind::InvalidSetting, message));
             }
-            let engine = Box::new(Zip::new(&model, streams.clone()));
+            let zip = Zip::new(&model, streams.clone());
+            let engine: Box<dyn Engine> =
+                if model.udma { Box::new(ZipAndUdma::new(&model, zip)) } else { Box::new(zip) };
             let device = Device::new(name, model, engine, violations.clone());
             Ok(SimDevice(Arc::new(Powered::new(device))))
         };

@@ -238,7 +238,8 @@ impl Queue {
         }
         while state.tail != tail {
             let descriptor = self.rings.descriptor(state.tail);
-            let service = device.model.service_nanos(device.engine.input_len(&descriptor));
+            let len = device.engine.input_len(&descriptor, state.queue_type);
+            let service = device.model.service_nanos(len);
             state.last_due = state.last_due.saturating_add(service);
             state.held.push_back(Held { descriptor, due: state.last_due });
             state.tail = self.rings.after(state.tail);

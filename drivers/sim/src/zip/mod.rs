@@ -93,15 +93,15 @@ impl Zip {
 }
 
 impl Engine for Zip {
-    fn algorithms(&self) -> &'static [&'static str] {
-        if self.v2 { &["zlib", "gzip"] } else { &["zlib", "gzip", "deflate"] }
+    fn algorithms(&self) -> Vec<&'static str> {
+        if self.v2 { vec!["zlib", "gzip"] } else { vec!["zlib", "gzip", "deflate"] }
     }
 
     fn has_queue_type(&self, queue_type: u16) -> bool {
         matches!(queue_type, COMPRESS | DECOMPRESS)
     }
 
-    fn input_len(&self, descriptor: &Descriptor) -> u32 {
+    fn input_len(&self, descriptor: &Descriptor, _queue_type: u16) -> u32 {
         Sqe(descriptor).input_len()
     }
 

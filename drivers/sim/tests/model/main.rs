@@ -4,5 +4,6 @@ mod client;
 mod faults;
 mod kernel;
 mod rings;
+mod udma;
 mod violations;
 mod zip;
