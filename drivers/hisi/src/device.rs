@@ -3,18 +3,17 @@
 use std::{ops::RangeInclusive, sync::Arc};
 
 use wd_core::{
-    Error, ErrorKind, Operation, Result,
+    Error, Operation, Result,
     comp::{Compression, Format, Setup, Task},
-    driver::{Capabilities, Device, DeviceClass, DeviceInfo, Driver, Queue, QueueDevice},
+    driver::{Capabilities, Device, DeviceInfo, Driver, Queue, QueueDevice},
     uacce::{self, Description, Kernel, System},
 };
 
 use crate::{
+    listing::{self, KERNEL_DRIVER},
     qm::QueuePair,
     zip::{Dialect, ZipQueue},
 };
-
-const KERNEL_DRIVER: &str = "hisi_zip";
 
 /// The driver. It finds the `hisi_zip` devices of a [`System`].
 #[derive(Clone, Debug)]
@@ -43,11 +42,7 @@ impl Zip {
 
     /// Every ZIP device. One that cannot be used is an error with the cause and the remedy.
     pub fn devices(&self) -> Vec<Result<ZipDevice>> {
-        let mut found = self.system.devices();
-        found.retain(|device| match device {
-            Ok(description) => description.driver() == KERNEL_DRIVER,
-            Err(unreadable) => unreadable.cause().contains(KERNEL_DRIVER),
-        });
+        let found = listing::devices(&*self.system);
         found.into_iter().map(|description| self.adopt(description?)).collect()
     }
 
@@ -57,14 +52,7 @@ impl Zip {
             .devices()
             .into_iter()
             .reduce(|first, next| first.or_else(|error| next.or(Err(error))));
-        first.unwrap_or_else(|| Err(self.absence()))
-    }
-
-    fn absence(&self) -> Error {
-        if self.system.is_simulated() {
-            return Error::new(ErrorKind::Unavailable, "the model has no ZIP device");
-        }
-        Kernel::new().absence().into()
+        first.unwrap_or_else(|| Err(listing::absence(&*self.system)))
     }
 
     fn adopt(&self, description: Description) -> Result<ZipDevice> {
@@ -87,7 +75,7 @@ impl Driver<Compression> for Zip {
     }
 
     fn explain_absence(&self) -> Option<Error> {
-        Some(self.absence())
+        Some(listing::absence(&*self.system))
     }
 }
 
@@ -97,19 +85,12 @@ pub fn check(device: &Description) -> Result<()> {
 }
 
 fn dialect(device: &Description) -> Result<Dialect> {
-    let refuse = |cause: String| {
-        Err(Error::with_message(ErrorKind::Unavailable, format!("{}: {cause}", device.name)))
-    };
-    let Some(version @ 2..) = device.api_version().filter(|_| device.api.starts_with("hisi_qm_"))
-    else {
-        return refuse(format!("its interface {:?} is not hisi_qm_v2 or later", device.api));
-    };
-    let dialect = Dialect::new(version, device);
+    let dialect = Dialect::new(listing::api_version(device)?, device);
     if ![Format::Deflate, Format::Zlib, Format::Gzip]
         .into_iter()
         .any(|format| dialect.offers(format))
     {
-        return refuse("it offers none of deflate, zlib and gzip".into());
+        return Err(listing::refusal(device, "it offers none of deflate, zlib and gzip"));
     }
     Ok(dialect)
 }
@@ -137,10 +118,7 @@ impl From<ZipDevice> for Device<Compression> {
 
 impl Capabilities<Compression> for ZipDevice {
     fn info(&self) -> DeviceInfo {
-        let mut info =
-            DeviceInfo::new(KERNEL_DRIVER, &self.description.name, DeviceClass::Hardware);
-        (info.node, info.simulated) = (self.description.node, self.system.is_simulated());
-        info
+        listing::info(KERNEL_DRIVER, &*self.system, &self.description)
     }
 
     fn accepts(&self, setup: &Setup, task: Task) -> Option<RangeInclusive<usize>> {

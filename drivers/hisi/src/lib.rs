@@ -1,8 +1,9 @@
-//! wd's driver for the ZIP engine of HiSilicon's Kunpeng processors: deflate, zlib and gzip.
+//! wd's drivers for two engines of HiSilicon's Kunpeng processors: [`Zip`] for deflate, zlib and
+//! gzip, and [`Udma`] for copy and fill.
 //!
-//! **It has run only on models, never on silicon.**
+//! **They have run only on models, never on silicon.**
 //!
-//! `wd-comp` adds it to every engine. [`Direct`] uses one queue with no engine at all:
+//! `wd-comp` adds `Zip` to every engine. [`Direct`] uses one queue with no engine at all:
 //!
 //! ```
 //! use wd_core::{Buffer, Request, comp::{Format, Setup, Task}};
@@ -20,8 +21,11 @@
 
 mod device;
 mod direct;
+mod listing;
 mod qm;
+mod udma;
 mod zip;
 
 pub use device::{Zip, ZipDevice, check};
 pub use direct::Direct;
+pub use udma::Udma;

@@ -34,6 +34,7 @@ const WANT_INTERRUPT: u64 = 1 << 48;
 /// How long a reset may take from stopping sends to stopping receives.
 const RESET_GRACE: Duration = Duration::from_millis(200);
 
+pub(crate) const CANNOT_SET_TYPE: &str = "cannot set the queue's type";
 pub(crate) const RESET: Error = broken("the device was reset");
 pub(crate) const WRONG_TAG: Error = broken("the device answered with a wrong tag");
 pub(crate) const WRONG_LENGTH: Error = broken("the device reported impossible lengths");
@@ -73,8 +74,7 @@ impl QueuePair {
         let mut queue = MappedQueue::open(system, device)?;
         let (mut context, mut info) = ((u32::from(queue_type) << 16).to_le_bytes(), [0; 16]);
         // SAFETY: the argument is a 16-bit id to fill in and a 16-bit type.
-        unsafe { queue.ioctl(SET_QUEUE_CONTEXT, &mut context) }
-            .map_err(failed("cannot set the queue's type"))?;
+        unsafe { queue.ioctl(SET_QUEUE_CONTEXT, &mut context) }.map_err(failed(CANNOT_SET_TYPE))?;
         let half =
             |bytes: &[u8], at: usize| usize::from(u16::from_le_bytes([bytes[at], bytes[at + 1]]));
         // SAFETY: the argument has the 16 bytes that the kernel fills in.

@@ -7,3 +7,4 @@ mod framing;
 mod queues;
 mod rig;
 mod scatter;
+mod udma;

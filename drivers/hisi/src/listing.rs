@@ -1,0 +1,44 @@
+//! The `hisi_zip` devices of a system, whichever of their engines is wanted.
+
+use wd_core::{
+    Error, ErrorKind, Result,
+    driver::{DeviceClass, DeviceInfo},
+    uacce::{Description, Kernel, System},
+};
+
+pub(crate) const KERNEL_DRIVER: &str = "hisi_zip";
+
+pub(crate) fn devices(system: &dyn System) -> Vec<Result<Description>> {
+    let mut found = system.devices();
+    found.retain(|device| match device {
+        Ok(description) => description.driver() == KERNEL_DRIVER,
+        Err(unreadable) => unreadable.cause().contains(KERNEL_DRIVER),
+    });
+    found
+}
+
+/// Why there is none.
+pub(crate) fn absence(system: &dyn System) -> Error {
+    if system.is_simulated() {
+        return Error::new(ErrorKind::Unavailable, "the model has no ZIP device");
+    }
+    Kernel::new().absence().into()
+}
+
+/// The version of the device's queue interface, if it is one that we speak.
+pub(crate) fn api_version(device: &Description) -> Result<u32> {
+    let version = device.api_version().filter(|_| device.api.starts_with("hisi_qm_"));
+    version.filter(|&version| version >= 2).ok_or_else(|| {
+        refusal(device, &format!("its interface {:?} is not hisi_qm_v2 or later", device.api))
+    })
+}
+
+pub(crate) fn refusal(device: &Description, cause: &str) -> Error {
+    Error::with_message(ErrorKind::Unavailable, format!("{}: {cause}", device.name))
+}
+
+pub(crate) fn info(driver: &'static str, system: &dyn System, device: &Description) -> DeviceInfo {
+    let mut info = DeviceInfo::new(driver, &device.name, DeviceClass::Hardware);
+    (info.node, info.simulated) = (device.node, system.is_simulated());
+    info
+}

@@ -1,0 +1,104 @@
+//! The UDMA engine, which copies and fills. It sits on the ZIP devices that list `udma`.
+
+mod descriptor;
+mod queue;
+
+use std::{io, ops::RangeInclusive, sync::Arc};
+
+use wd_core::{
+    Error, ErrorKind, Result,
+    copy::{Copying, Task},
+    driver::{Capabilities, Device, DeviceInfo, Driver, Queue, QueueDevice},
+    uacce::{self, Description, Kernel, System},
+};
+
+use crate::{
+    listing,
+    qm::{CANNOT_SET_TYPE, QueuePair},
+};
+use queue::UdmaQueue;
+
+const QUEUE_TYPE: u16 = 2;
+
+/// The driver for copy and fill. It finds the `hisi_zip` devices of a [`System`] that list `udma`.
+#[derive(Clone, Debug)]
+pub struct Udma {
+    system: Arc<dyn System>,
+}
+
+struct UdmaDevice {
+    system: Arc<dyn System>,
+    description: Description,
+}
+
+impl Udma {
+    /// The driver for this machine's devices.
+    pub fn new() -> Self {
+        Self::on(Kernel::new())
+    }
+
+    /// The driver for the devices of `system`, such as a model.
+    pub fn on(system: impl System) -> Self {
+        Self { system: Arc::new(system) }
+    }
+
+    fn adopt(&self, description: Description) -> Result<Device<Copying>> {
+        if let Some(obstacle) = uacce::diagnose(&*self.system, &description) {
+            return Err(obstacle.into());
+        }
+        listing::api_version(&description)?;
+        Ok(Device::Queue(Arc::new(UdmaDevice { system: self.system.clone(), description })))
+    }
+}
+
+impl Default for Udma {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Driver<Copying> for Udma {
+    fn probe(&self) -> Vec<Result<Device<Copying>>> {
+        let mut found = listing::devices(&*self.system);
+        found.retain(|device| device.as_ref().map_or(true, |device| device.offers("udma")));
+        found.into_iter().map(|description| self.adopt(description?)).collect()
+    }
+
+    fn explain_absence(&self) -> Option<Error> {
+        if listing::devices(&*self.system).is_empty() {
+            return Some(listing::absence(&*self.system));
+        }
+        let cause = "no hisi_zip device lists udma among its algorithms; it takes a processor \
+                     with that engine, and a kernel that offers it";
+        Some(Error::new(ErrorKind::Unavailable, cause))
+    }
+}
+
+impl UdmaDevice {
+    fn explain(&self, error: Error) -> Error {
+        let is_invalid = error.io_error().map(io::Error::kind) == Some(io::ErrorKind::InvalidInput);
+        if !is_invalid || !error.cause().contains(CANNOT_SET_TYPE) {
+            return error;
+        }
+        let cause = "the kernel rejects queue type 2, which UDMA needs, as Linux 6.12 does; boot \
+                     a kernel whose hisi_zip driver takes that type, or copy on the CPU";
+        listing::refusal(&self.description, cause)
+    }
+}
+
+impl Capabilities<Copying> for UdmaDevice {
+    fn info(&self) -> DeviceInfo {
+        listing::info("hisi_udma", &*self.system, &self.description)
+    }
+
+    fn accepts(&self, (): &(), _: Task) -> Option<RangeInclusive<usize>> {
+        Some(0..=usize::MAX)
+    }
+}
+
+impl QueueDevice<Copying> for UdmaDevice {
+    fn open(&self, _lane: usize) -> Result<Box<dyn Queue<Copying>>> {
+        let pair = QueuePair::open(&*self.system, &self.description, QUEUE_TYPE);
+        Ok(Box::new(UdmaQueue::new(pair.map_err(|error| self.explain(error))?)))
+    }
+}
