@@ -4,7 +4,7 @@ use std::{ops::RangeInclusive, sync::Arc};
 
 use wd_core::{
     Error, Outcome, Result,
-    copy::{Copying, Task},
+    copy::{Copying, Task, cold},
     driver::{Call, Capabilities, Compute, Device, DeviceInfo, Driver},
 };
 
@@ -37,9 +37,11 @@ impl Compute<Copying> for CpuCopy {
             Some(_) => dst,
             None => dst.get_mut(..src.len()).ok_or_else(Error::output_full)?,
         };
-        match task.fill {
-            None => dst.copy_from_slice(src),
-            Some(byte) => dst.fill(byte),
+        match (task.fill, task.is_cold) {
+            (None, false) => dst.copy_from_slice(src),
+            (None, true) => cold::copy_slice(src, dst),
+            (Some(byte), false) => dst.fill(byte),
+            (Some(byte), true) => cold::fill(dst, byte),
         }
         Ok(Outcome::new(src.len(), dst.len()))
     }
