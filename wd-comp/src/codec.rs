@@ -1,6 +1,6 @@
 //! A format and level, bound to an engine.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use wd_core::{
     comp::{Compression, Dictionary, Setup},
@@ -224,7 +224,7 @@ impl CodecBuilder {
 }
 
 fn builtin_drivers(wanted: Wanted<'_>) -> Result<Drivers> {
-    let mut drivers = plugins(wanted.plugins)?;
+    let mut drivers = plugins(wanted)?;
     if wanted.builtin {
         drivers.extend(own_drivers());
     }
@@ -232,16 +232,14 @@ fn builtin_drivers(wanted: Wanted<'_>) -> Result<Drivers> {
 }
 
 #[cfg(feature = "plugin")]
-fn plugins(paths: &[PathBuf]) -> Result<Drivers> {
-    let plugins = wd_driver_plugin::Plugin::load_all(paths)?;
+fn plugins(wanted: Wanted<'_>) -> Result<Drivers> {
+    let plugins = wd_driver_plugin::Plugin::load_all(wanted.plugins)?;
     Ok(plugins.iter().map(|plugin| Arc::new(plugin.compression()) as _).collect())
 }
 
 #[cfg(not(feature = "plugin"))]
-fn plugins(paths: &[PathBuf]) -> Result<Drivers> {
-    let Some(path) = paths.first() else { return Ok(Vec::new()) };
-    let message = format!("plugin {path:?}: wd-comp was built without its `plugin` feature");
-    Err(Error::with_message(ErrorKind::Unsupported, message))
+fn plugins(wanted: Wanted<'_>) -> Result<Drivers> {
+    wanted.refuse_plugins("wd-comp").map(|()| Vec::new())
 }
 
 fn own_drivers() -> Drivers {

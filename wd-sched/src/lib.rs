@@ -38,6 +38,7 @@ mod this_thread;
 mod wake;
 
 pub use channel::{Channel, Completion, Custody, Full, Handle, Poller, Submitter, Terms};
+pub use compute::Team;
 pub use context::{Context, Mode};
 pub use engine::{BuiltinDrivers, Engine, EngineBuilder, WaitMode, Wanted};
 pub use future::Pending;

@@ -2,7 +2,11 @@
 //! of a function.
 
 mod adapter;
+mod placement;
+mod team;
 mod workers;
 
 pub(crate) use adapter::Adapter;
+pub(crate) use placement::Teams;
+pub use team::Team;
 pub(crate) use workers::{Stock, Workers};

@@ -10,6 +10,7 @@ use std::{
 
 use arc_swap::ArcSwap;
 use crossbeam_utils::CachePadded;
+use wd_core::Topology;
 
 use crate::{
     fork::Birthplace,
@@ -41,6 +42,8 @@ pub(crate) struct Crew {
     handles: Mutex<Vec<JoinHandle<()>>>,
     help: CachePadded<Help>,
     closing: AtomicBool,
+    /// The node that its threads are pinned to, if any.
+    place: Option<(Arc<Topology>, u32)>,
     /// The jobs of all its queues that have not been reaped.
     pub(super) outstanding: AtomicUsize,
 }
@@ -60,6 +63,10 @@ struct Help {
 
 impl Workers {
     pub(crate) fn new(threads: usize) -> Self {
+        Self::placed(threads, None)
+    }
+
+    pub(super) fn placed(threads: usize, place: Option<(Arc<Topology>, u32)>) -> Self {
         Self(
             Arc::new(Crew {
                 stocks: ArcSwap::default(),
@@ -67,6 +74,7 @@ impl Workers {
                 handles: Mutex::default(),
                 help: CachePadded::default(),
                 closing: AtomicBool::new(false),
+                place,
                 outstanding: AtomicUsize::new(0),
             }),
             Birthplace::here(),
@@ -145,6 +153,11 @@ impl Crew {
     fn work(&self, index: usize) {
         let seat = &self.seats[index];
         seat.thread.get_or_init(thread::current);
+        if let Some((topology, node)) = &self.place
+            && let Err(error) = topology.pin_thread_to(*node)
+        {
+            log::warn!("{error}");
+        }
         let is_last = index + 1 == self.seats.len();
         let mut idle_since = None;
         while !self.closing.load(Ordering::Relaxed) {

@@ -14,11 +14,14 @@ use arc_swap::ArcSwap;
 pub use builder::{EngineBuilder, WaitMode};
 pub(crate) use builder::{Settings, check_count};
 use parking_lot::Mutex;
-use wd_core::{Error, Operation, Result, Topology, driver::Driver};
+use wd_core::{Error, ErrorKind, Operation, Result, Topology, driver::Driver};
 
 use crate::{
-    Context, ContextStats, Policy, Session, SessionOptions, Stats, compute::Workers,
-    fork::Birthplace, pollers::Pollers, pool::Pool,
+    Context, ContextStats, Policy, Session, SessionOptions, Stats, Team,
+    compute::{Teams, Workers},
+    fork::Birthplace,
+    pollers::Pollers,
+    pool::Pool,
 };
 
 /// Lists the drivers that an algorithm crate adds to an engine.
@@ -36,6 +39,16 @@ pub struct Wanted<'a> {
     pub builtin: bool,
 }
 
+impl Wanted<'_> {
+    /// For a crate that cannot load plugins: fails if one is named.
+    pub fn refuse_plugins(&self, crate_name: &str) -> Result<()> {
+        let Some(path) = self.plugins.first() else { return Ok(()) };
+        let message =
+            format!("plugin {path:?}: {crate_name} was built without its `plugin` feature");
+        Err(Error::with_message(ErrorKind::Unsupported, message))
+    }
+}
+
 /// Pools of contexts, a policy and threads. Clones share them.
 ///
 /// Engines share nothing with each other. One lives until its last clone, session, channel and
@@ -47,6 +60,7 @@ pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) policy: ArcSwap<Box<dyn Policy>>,
     pub(crate) workers: Workers,
+    teams: Teams,
     pub(crate) pollers: Pollers,
     pub(crate) birthplace: Birthplace,
     /// Each is an `Arc<dyn Driver<O>>`.
@@ -82,6 +96,7 @@ impl Engine {
         Self(Arc::new(Shared {
             policy: ArcSwap::new(policy),
             workers: Workers::new(settings.threads),
+            teams: Teams::default(),
             pollers: Pollers::new(&settings.pollers),
             birthplace: Birthplace::here(),
             drivers,
@@ -116,6 +131,24 @@ impl Engine {
     /// How many threads work on CPU requests at most, a waiting caller that helps included.
     pub fn threads(&self) -> usize {
         self.0.settings.threads
+    }
+
+    /// Runs `lead` on this thread, with up to `most` workers that it can [set](Team::call) to repeat
+    /// `step`. Algorithm crates call this to share out work on borrowed memory: no step runs once
+    /// it has returned or unwound.
+    ///
+    /// On a NUMA machine the workers are those nearest to the address `near`, which is not read.
+    /// They may be busy and never come, so `lead` must be able to do all the work. A step should
+    /// be short and never wait; one that panics counts as `false`.
+    pub fn with_team<T>(
+        &self,
+        near: *const u8,
+        most: usize,
+        step: impl Fn() -> bool + Sync,
+        lead: impl FnOnce(&Team<'_>) -> T,
+    ) -> T {
+        let engine = &*self.live().0;
+        engine.teams.lend(engine, (near, most), &step, lead)
     }
 
     /// Replaces the policy. Requests in flight stay where they are.

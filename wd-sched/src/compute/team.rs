@@ -1,0 +1,101 @@
+//! Lending workers to a caller whose work is on borrowed memory.
+#![allow(unsafe_code)]
+
+use std::{
+    fmt, mem,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
+
+use crossbeam_queue::SegQueue;
+use parking_lot::RwLock;
+
+use super::{Stock, Workers, workers::Crew};
+
+type Step<'a> = &'a (dyn Fn() -> bool + Sync);
+
+/// A caller's step, until the caller takes it back. Workers hold the read lock while they run it.
+type Errand = Arc<RwLock<Option<Step<'static>>>>;
+
+/// Where callers ask one crew for help.
+pub(super) struct Desk {
+    calls: Arc<Calls>,
+    crew: Arc<Crew>,
+}
+
+/// One entry for each worker that is wanted.
+#[derive(Default)]
+struct Calls(SegQueue<Errand>);
+
+/// Workers that a caller may set to its step. See [`Engine::with_team`](crate::Engine::with_team).
+pub struct Team<'a> {
+    desk: &'a Desk,
+    errand: Errand,
+    size: usize,
+}
+
+impl Desk {
+    pub(super) fn new(workers: &Workers) -> Self {
+        let calls = Arc::<Calls>::default();
+        Self { crew: workers.serve(calls.clone()), calls }
+    }
+
+    pub(super) fn lend<T>(
+        &self,
+        size: usize,
+        step: Step<'_>,
+        lead: impl FnOnce(&Team<'_>) -> T,
+    ) -> T {
+        // SAFETY: the step is used only under the errand's read lock, and the team's `drop` removes
+        // it under the write lock. `lead` only borrows the team, so that happens before we return
+        // or unwind.
+        let step = unsafe { mem::transmute::<Step<'_>, Step<'static>>(step) };
+        self.crew.outstanding.fetch_add(size, Relaxed);
+        lead(&Team { desk: self, errand: Arc::new(RwLock::new(Some(step))), size })
+    }
+}
+
+impl Team<'_> {
+    /// How many workers it has: at least one.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Sets `workers` more of them to repeat the step, each until it gets `false`.
+    pub fn call(&self, workers: usize) {
+        let Desk { calls, crew } = self.desk;
+        if workers > 0 {
+            (0..workers.min(self.size)).for_each(|_| calls.0.push(self.errand.clone()));
+            crew.announce(crew.outstanding.load(Relaxed));
+        }
+    }
+}
+
+impl Drop for Team<'_> {
+    fn drop(&mut self) {
+        *self.errand.write() = None;
+        self.desk.crew.outstanding.fetch_sub(self.size, Relaxed);
+    }
+}
+
+impl fmt::Debug for Team<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Team").field(&self.size).finish()
+    }
+}
+
+impl Stock for Calls {
+    fn has_work(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    fn run_one(&self) -> bool {
+        let Some(errand) = self.0.pop() else { return false };
+        let run = |step: Step<'_>| catch_unwind(AssertUnwindSafe(step)).unwrap_or(false);
+        // One step at a time, so that callers take turns with each other and with other queues.
+        if errand.try_read().is_some_and(|step| step.is_some_and(run)) {
+            self.0.push(errand);
+        }
+        true
+    }
+}
