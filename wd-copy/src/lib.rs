@@ -1,1 +1,5 @@
 //! Chunked, pipelined copies.
+
+mod chunk;
+
+pub use chunk::Chunk;
