@@ -42,6 +42,15 @@ pub(crate) type Cases<O> = Vec<Arc<Case<O>>>;
 
 /// An operation that the suite knows. The rules about memory, queues and threads need no more.
 pub(crate) trait Subject: Operation {
+    /// The rules that are about other operations.
+    const FOREIGN_RULES: &[Rule];
+
+    /// What each of its devices is checked for.
+    fn rules() -> Vec<Rule> {
+        let applies = |rule: &Rule| rule.is_per_device() && !Self::FOREIGN_RULES.contains(rule);
+        Rule::ALL.iter().copied().filter(applies).collect()
+    }
+
     /// The jobs that test `rule`, of those that `device` accepts. For a rule that the operation
     /// has nothing special for, they are small, all different, and should succeed.
     fn cases(device: &dyn Capabilities<Self>, rule: Rule) -> Cases<Self>;

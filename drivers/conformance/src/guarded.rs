@@ -11,8 +11,9 @@ use wd_core::{
 use crate::case::{Case, Checked, broken};
 
 const GUARD_LEN: usize = 4096;
-const FILLER: u8 = 0xa5;
-static FILLED: [u8; GUARD_LEN] = [FILLER; GUARD_LEN];
+static FILLED: [u8; GUARD_LEN] = [0xa5; GUARD_LEN];
+/// It differs, or a copy that runs over would carry one guard onto the other unseen.
+static SOURCE_GUARD: [u8; GUARD_LEN] = [0x5a; GUARD_LEN];
 
 /// Held by address, since a device writes to it while we move this value.
 struct Guarded {
@@ -25,10 +26,10 @@ struct Guarded {
 unsafe impl Send for Guarded {}
 
 impl Guarded {
-    fn new(len: usize) -> Self {
+    fn new(len: usize, filler: u8) -> Self {
         // Callers' buffers have any alignment.
         let start = GUARD_LEN + len % 13;
-        Self { whole: Box::into_raw(vec![FILLER; start + len + GUARD_LEN].into()), start, len }
+        Self { whole: Box::into_raw(vec![filler; start + len + GUARD_LEN].into()), start, len }
     }
 
     fn inner(&self) -> *mut [u8] {
@@ -51,8 +52,12 @@ impl Drop for Guarded {
     }
 }
 
+fn is_all(bytes: &[u8], pattern: &[u8; GUARD_LEN]) -> bool {
+    bytes.chunks(GUARD_LEN).all(|piece| *piece == pattern[..piece.len()])
+}
+
 fn is_untouched(bytes: &[u8]) -> bool {
-    bytes.chunks(GUARD_LEN).all(|piece| *piece == FILLED[..piece.len()])
+    is_all(bytes, &FILLED)
 }
 
 /// One run of a case. While a queue has its [`job`](Self::job), it must be left alone.
@@ -64,9 +69,9 @@ pub(crate) struct Flight<O: Operation> {
 
 impl<O: Operation> Flight<O> {
     pub(crate) fn new(case: &Arc<Case<O>>) -> Self {
-        let mut src = Guarded::new(case.src.len());
+        let mut src = Guarded::new(case.src.len(), SOURCE_GUARD[0]);
         src.parts()[1].copy_from_slice(&case.src);
-        Self { case: case.clone(), src, dst: Guarded::new(case.room) }
+        Self { case: case.clone(), src, dst: Guarded::new(case.room, FILLED[0]) }
     }
 
     pub(crate) fn call(&mut self) -> Call<'_, O> {
@@ -120,7 +125,10 @@ impl<O: Operation> Flight<O> {
             "it wrote before the destination"
         } else if !is_untouched(behind) {
             "it wrote beyond the destination"
-        } else if *src != *self.case.src || !is_untouched(left) || !is_untouched(right) {
+        } else if *src != *self.case.src
+            || !is_all(left, &SOURCE_GUARD)
+            || !is_all(right, &SOURCE_GUARD)
+        {
             "it wrote to the source"
         } else {
             return Ok(());

@@ -10,7 +10,10 @@
 //! ```
 
 mod case;
+mod census;
 mod compression;
+mod copying;
+mod data;
 mod guarded;
 mod line;
 mod process;

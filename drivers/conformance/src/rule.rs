@@ -38,9 +38,13 @@ rules! {
     Decompress = "decompress",
     /// Its chunks stand alone, join, and carry the right checksum.
     Chunks = "chunks",
+    /// A copy has the bytes of its source.
+    Copy = "copy",
+    /// A fill puts its byte in all of the destination.
+    Fill = "fill",
     /// Empty input and empty streams work.
     Empty = "empty",
-    /// The bound is room enough to compress, and the decoded size to decompress.
+    /// The bound is room enough to compress, and the output's size for any other task.
     ExactRoom = "exact-room",
     /// Too little room is reported as such.
     ShortRoom = "short-room",

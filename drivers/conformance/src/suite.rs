@@ -9,12 +9,14 @@ use std::{
 use wd_core::{
     Result,
     comp::Compression,
+    copy::Copying,
     driver::{Device, Driver},
 };
 
 use crate::{
     Finding, Report, Rule, Verdict,
     case::{Checked, Stop, Subject, broken, not_applicable},
+    census::{Census, Listed},
     process, queues,
     rig::Rig,
     threads,
@@ -60,34 +62,25 @@ impl Suite {
     /// Checks each device of `driver` in this process, so a crash or a call that never returns is
     /// the caller's. A [`Device`] is a driver too.
     pub fn check_driver(&self, driver: &impl Driver<Compression>) -> Report {
-        let (devices, loaded) = probe(driver);
-        let mut findings = vec![finding(None, Rule::Load, &loaded)];
-        for device in &devices {
-            let name = device.capabilities().info().name;
-            let Ok(()) = each_rule(&name, &mut findings, |rule| {
-                Ok::<_, std::convert::Infallible>(check(device, rule, self.timeout))
+        self.check_here(driver)
+    }
+
+    /// As [`check_driver`](Self::check_driver), for a driver that copies and fills.
+    pub fn check_copy_driver(&self, driver: &impl Driver<Copying>) -> Report {
+        self.check_here(driver)
+    }
+
+    fn check_here<O: Subject>(&self, driver: &impl Driver<O>) -> Report {
+        let mut census = Census::default();
+        census.add(driver);
+        let mut findings = vec![finding(None, Rule::Load, &census.loaded())];
+        for (listed, check) in &census.devices {
+            let Ok(()) = each_rule(listed, &mut findings, |rule| {
+                Ok::<_, std::convert::Infallible>(check(rule, self.timeout))
             });
         }
         Report::new(findings, &[])
     }
-}
-
-/// The usable devices, and how [`Rule::Load`] went.
-pub(crate) fn probe<O: Subject>(driver: &impl Driver<O>) -> (Vec<Device<O>>, Checked<String>) {
-    let (mut devices, mut causes) = (Vec::new(), Vec::new());
-    for found in driver.probe() {
-        match found {
-            Ok(device) => devices.push(device),
-            Err(error) => causes.push(error.cause().to_owned()),
-        }
-    }
-    let loaded = match devices.len() {
-        _ if !causes.is_empty() => broken(causes.join("; ")),
-        0 => broken(driver.explain_absence().as_ref().map_or("no device", |error| error.cause())),
-        1 => Ok("1 device".into()),
-        count => Ok(format!("{count} devices")),
-    };
-    (devices, loaded)
 }
 
 pub(crate) fn finding(device: Option<&str>, rule: Rule, checked: &Checked<String>) -> Finding {
@@ -101,12 +94,12 @@ pub(crate) fn finding(device: Option<&str>, rule: Rule, checked: &Checked<String
 
 /// Takes one device through its rules.
 pub(crate) fn each_rule<E>(
-    device: &str,
+    Listed { name: device, rules }: &Listed,
     findings: &mut Vec<Finding>,
     mut check: impl FnMut(Rule) -> Result<Checked<String>, E>,
 ) -> Result<(), E> {
     let mut stalls = 0;
-    for &rule in Rule::ALL.iter().filter(|rule| rule.is_per_device()) {
+    for &rule in rules {
         if stalls == MOST_STALLS {
             findings.push(Finding::new(Some(device), rule, Verdict::NotRun, "it keeps hanging"));
             continue;

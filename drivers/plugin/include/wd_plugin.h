@@ -51,6 +51,7 @@ extern "C" {
 
 /* Operations. A host passes over devices of an operation that it does not know. */
 #define WD_OP_COMPRESSION 1
+#define WD_OP_COPY 2
 
 /* The tasks of WD_OP_COMPRESSION. None has a dictionary or a reduced window. */
 /* All input into one whole stream. With WD_BOUND bytes of room it must not report
@@ -80,6 +81,24 @@ extern "C" {
 #define WD_LANE_COMPRESS 0 /* WD_TASK_COMPRESS and WD_TASK_CHUNK */
 #define WD_LANE_DECOMPRESS 1
 
+/* The tasks of WD_OP_COPY. Any other `produced` than the one named here, and WD_OUTPUT_FULL for a
+ * job that fits, count as the device's failure. */
+/* The source to the start of the destination: `produced` is `src_len`. WD_OUTPUT_FULL if `dst_len`
+ * is less. */
+#define WD_TASK_COPY 32
+/* All of the destination with one byte: `produced` is `dst_len`. The source is empty, so
+ * wd_lengths.shortest must stay 0. */
+#define WD_TASK_FILL 33
+
+/* These jobs have no format and no level, and use the two fields thus. What `accepts` answers for a
+ * task holds for every byte and all hints. */
+#define WD_FILL_BYTE(job) ((uint8_t)(job)->level)
+#define WD_HINTS(job) ((job)->format) /* WD_HINT_ bits, which a device may ignore. */
+#define WD_HINT_COLD 1 /* The output will not be read soon: keep it out of the caches. */
+
+/* The only type of queue of WD_OP_COPY. */
+#define WD_LANE_COPY 0
+
 /* Bits of wd_device.flags. */
 #define WD_DEVICE_SIMULATED 1 /* A model, not the real thing. */
 
@@ -93,8 +112,9 @@ extern "C" {
 typedef struct wd_job {
     uint32_t size;      /* How many bytes of it the host filled in. The rest is zero. */
     uint32_t task;      /* WD_TASK_ */
-    uint32_t format;    /* WD_FORMAT_ */
-    int32_t level;      /* As the format's own command counts; deflate's go from 0 to 12. */
+    uint32_t format;    /* WD_FORMAT_. For WD_OP_COPY, see WD_HINTS. */
+    int32_t level;      /* As the format's own command counts; deflate's go from 0 to 12.
+                         * For WD_OP_COPY, see WD_FILL_BYTE. */
     uint64_t tag;       /* A queue reports it with the result. */
     const uint8_t *src; /* Never written, and apart from `dst`. */
     size_t src_len;

@@ -17,12 +17,17 @@ pub const END: u32 = 7;
 pub const YES: u32 = 1;
 
 pub const OP_COMPRESSION: u32 = 1;
+pub const OP_COPY: u32 = 2;
 
-pub(crate) const LAST_OPERATION: u32 = OP_COMPRESSION;
+pub(crate) const LAST_OPERATION: u32 = OP_COPY;
 
 pub const TASK_COMPRESS: u32 = 1;
 pub const TASK_DECOMPRESS: u32 = 2;
 pub const TASK_CHUNK: u32 = 3;
+pub const TASK_COPY: u32 = 32;
+pub const TASK_FILL: u32 = 33;
+
+pub const HINT_COLD: u32 = 1;
 
 pub const FORMAT_DEFLATE: u32 = 1;
 pub const FORMAT_ZLIB: u32 = 2;

@@ -52,6 +52,6 @@ impl<O: Portable, const NEWER: bool> Compute<O> for Foreign<NEWER> {
             unsafe { (self.run)(self.offer.this, &job, &mut report) };
         }
         // SAFETY: the header asks for a C string.
-        unsafe { portable::result(&report) }
+        O::checked(&job, unsafe { portable::result(&report) })
     }
 }

@@ -11,6 +11,7 @@
 #[doc(hidden)]
 pub mod abi;
 mod compute;
+mod copying;
 #[doc(hidden)]
 pub mod export;
 #[cfg(test)]

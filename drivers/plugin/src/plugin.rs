@@ -11,6 +11,7 @@ use std::{
 use wd_core::{
     Error, ErrorKind, Result,
     comp::Compression,
+    copy::Copying,
     driver::{Device, Driver},
     uacce::{self, Kernel, System},
 };
@@ -77,6 +78,11 @@ impl Plugin {
 
     /// Its compression devices.
     pub fn compression(&self) -> impl Driver<Compression> + use<> {
+        Devices(self.clone())
+    }
+
+    /// Its devices for copy and fill.
+    pub fn copying(&self) -> impl Driver<Copying> + use<> {
         Devices(self.clone())
     }
 }

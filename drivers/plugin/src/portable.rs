@@ -6,6 +6,7 @@ use std::ptr;
 use wd_core::{
     Error, ErrorKind, Operation, Outcome, Result,
     comp::{Compression, Format, Setup, Task},
+    driver::Queue,
 };
 
 use crate::{abi, text};
@@ -21,6 +22,17 @@ pub(crate) trait Portable: Operation {
     fn kind_of_job(setup: &Self::Setup, task: Self::Task) -> abi::Job;
 
     fn detail(report: &abi::Report) -> Self::Detail;
+
+    /// `result`, or a failure of the device if it is one that the operation rules out for `job`.
+    #[inline(always)]
+    fn checked(_job: &abi::Job, result: Result<Outcome<Self>>) -> Result<Outcome<Self>> {
+        result
+    }
+
+    /// A queue that checks the results of `queue` likewise.
+    fn checked_queue(queue: Box<dyn Queue<Self>>) -> Box<dyn Queue<Self>> {
+        queue
+    }
 }
 
 pub(crate) const NO_JOB: abi::Job = abi::Job {

@@ -63,7 +63,7 @@ impl<O: Portable> QueueDevice<O> for ForeignDevice {
             return Err(Error::with_message(ErrorKind::Unavailable, message));
         }
         let depth = DEEPEST.min(opening.value.depth as usize);
-        Ok(Box::new(ForeignQueue {
+        Ok(O::checked_queue(Box::new(ForeignQueue {
             queue: opening.value.queue,
             ops: self.ops,
             depth,
@@ -71,7 +71,7 @@ impl<O: Portable> QueueDevice<O> for ForeignDevice {
             reports: Spaced::new(NO_REPORT, self.offer.report_size, depth.max(1)),
             has_let_go: None,
             _loan: loan,
-        }))
+        })))
     }
 }
 

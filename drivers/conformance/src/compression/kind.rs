@@ -8,8 +8,8 @@ use wd_core::{
     driver::Capabilities,
 };
 
-use super::{data::Texture, reference};
-use crate::case::Case;
+use super::reference;
+use crate::{case::Case, data::Texture};
 
 /// No input is longer.
 pub(super) const LONGEST: usize = 16 << 20;

@@ -1,6 +1,5 @@
 //! The jobs that test each rule on a compression device.
 
-mod data;
 mod kind;
 mod reference;
 
@@ -12,11 +11,13 @@ use wd_core::{
 use crate::{
     Rule,
     case::{Cases, Subject},
+    data::Texture::{Noise, Text, Zeros},
 };
-use data::Texture::{Noise, Text, Zeros};
 use kind::{Draft, Expect, Kind};
 
 impl Subject for Compression {
+    const FOREIGN_RULES: &[Rule] = &[Rule::Copy, Rule::Fill];
+
     fn cases(device: &dyn Capabilities<Self>, rule: Rule) -> Cases<Self> {
         let kinds = kind::accepted(device);
         let drafts =

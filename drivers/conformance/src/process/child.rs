@@ -19,7 +19,7 @@ use std::{
 use wd_driver_plugin::Plugin;
 
 use super::{Answer, PLUGIN_VARIABLE, Question, unknown};
-use crate::{Rule, case::broken, suite};
+use crate::{Rule, case::broken, census::Census};
 
 #[used]
 // SAFETY: the section holds pointers to C functions, which may ignore their arguments.
@@ -66,30 +66,30 @@ fn detach() -> io::Result<(PathBuf, UnixStream)> {
 
 fn serve() -> io::Result<()> {
     let (file, channel) = detach()?;
-    let mut devices = Vec::new();
+    let mut census = Census::default();
     for line in BufReader::new(&channel).lines() {
         let Question { rule, device, timeout } = serde_json::from_str(&line?)?;
-        let mut names = Vec::new();
+        let mut devices = Vec::new();
         let checked = match rule {
             Rule::Load => match Plugin::load(&file) {
                 Ok(plugin) => {
-                    let loaded;
-                    (devices, loaded) = suite::probe(&plugin.compression());
-                    names.extend(devices.iter().map(|device| device.capabilities().info().name));
-                    loaded
+                    census.add(&plugin.compression());
+                    census.add(&plugin.copying());
+                    devices.extend(census.devices.iter().map(|(listed, _)| listed.clone()));
+                    census.loaded()
                 }
                 Err(error) => broken(error.cause()),
             },
             Rule::UnknownTasks => unknown::check(&file),
             Rule::Exit => break,
-            _ => match devices.get(device) {
-                Some(device) => suite::check(device, rule, timeout),
+            _ => match census.devices.get(device) {
+                Some((_, check)) => check(rule, timeout),
                 None => broken("the device was gone when the plugin was loaded again"),
             },
         };
         // SAFETY: null means all streams. What the plugin has printed would die with the process.
         unsafe { libc::fflush(std::ptr::null_mut()) };
-        let answer = serde_json::to_string(&Answer { checked, devices: names })?;
+        let answer = serde_json::to_string(&Answer { checked, devices })?;
         (&channel).write_all((answer + "\n").as_bytes())?;
     }
     Ok(())

@@ -12,6 +12,7 @@ use wd_core::{Error, ErrorKind, Result};
 use crate::{
     Report, Rule,
     case::Checked,
+    census::Listed,
     suite::{each_rule, finding},
 };
 use parent::Supervisor;
@@ -31,8 +32,8 @@ struct Question {
 #[derive(Serialize, Deserialize)]
 struct Answer {
     checked: Checked<String>,
-    /// The usable devices' names, in answer to [`Rule::Load`].
-    devices: Vec<String>,
+    /// The usable devices, in answer to [`Rule::Load`].
+    devices: Vec<Listed>,
 }
 
 pub(crate) fn check(file: &Path, timeout: Duration) -> Result<Report> {
@@ -40,8 +41,8 @@ pub(crate) fn check(file: &Path, timeout: Duration) -> Result<Report> {
     let mut run = || {
         let Answer { checked, devices } = supervisor.load()?;
         let mut findings = vec![finding(None, Rule::Load, &checked)];
-        for (index, name) in devices.iter().enumerate() {
-            each_rule(name, &mut findings, |rule| supervisor.check(rule, index))?;
+        for (index, listed) in devices.iter().enumerate() {
+            each_rule(listed, &mut findings, |rule| supervisor.check(rule, index))?;
         }
         if !devices.is_empty() {
             for rule in [Rule::UnknownTasks, Rule::Exit] {

@@ -31,11 +31,9 @@ pub(super) fn check(file: &Path) -> Checked<String> {
     let Some(devices) = (unsafe { devices(file) }) else {
         return broken("it could not be loaded a second time");
     };
-    let tasks = UNKNOWN.map(|task| (1..=6).map(move |format| (task, format)));
-    let formats = UNKNOWN.map(|format| (1..=3).map(move |task| (task, format)));
     let mut asked = 0;
-    for (task, format) in tasks.into_iter().flatten().chain(formats.into_iter().flatten()) {
-        for (index, &(accepts, this)) in devices.iter().enumerate() {
+    for (index, &(operation, accepts, this)) in devices.iter().enumerate() {
+        for (task, format) in unknown_kinds(operation) {
             for level in [0, 1, 3, 6] {
                 // SAFETY: a job is numbers and pointers, so zeros are valid.
                 let blank = unsafe { mem::zeroed() };
@@ -58,11 +56,18 @@ pub(super) fn check(file: &Path) -> Checked<String> {
     Ok(format!("{asked} refused"))
 }
 
-/// Each device's `accepts`, and its first argument.
+/// Tasks, each with a format. A copy has hints in that field, and may ignore any of them.
+fn unknown_kinds(operation: u32) -> Vec<(u32, u32)> {
+    let tasks = UNKNOWN.into_iter().flat_map(|task| (0..=6).map(move |format| (task, format)));
+    let formats = UNKNOWN.into_iter().flat_map(|format| (1..=3).map(move |task| (task, format)));
+    tasks.chain(formats.filter(|_| operation == abi::OP_COMPRESSION)).collect()
+}
+
+/// Each device's operation, its `accepts`, and that function's first argument.
 ///
 /// # Safety
 /// `file` must be a loaded plugin that keeps the header's rules about pointers.
-unsafe fn devices(file: &Path) -> Option<Vec<(abi::Accepts, *mut c_void)>> {
+unsafe fn devices(file: &Path) -> Option<Vec<(u32, abi::Accepts, *mut c_void)>> {
     let file = CString::new(path::absolute(file).ok()?.as_os_str().as_bytes()).ok()?;
     // SAFETY: our caller's promise; the header gives the symbol this type.
     unsafe {
@@ -73,7 +78,13 @@ unsafe fn devices(file: &Path) -> Option<Vec<(abi::Accepts, *mut c_void)>> {
         for index in 0.. {
             let (mut device, mut cause) = (ptr::null(), ptr::null());
             match probe(index, &mut device, &mut cause) {
-                abi::OK => devices.push((device.as_ref()?.accepts?, (*device).this)),
+                // A device of another operation may have a table that we do not know.
+                abi::OK => {
+                    let operation = device.cast::<[u32; 2]>().as_ref()?[1];
+                    if matches!(operation, abi::OP_COMPRESSION | abi::OP_COPY) {
+                        devices.push((operation, (*device).accepts?, (*device).this));
+                    }
+                }
                 abi::END => break,
                 _ => return None,
             }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use wd_conformance::{Report, Rule, Suite, Verdict};
-use wd_driver_hisi::Zip;
-use wd_driver_sim::{Model, Sim};
+use wd_driver_hisi::{Udma, Zip};
+use wd_driver_sim::{Fault, Model, Sim};
 
 pub fn patient() -> Suite {
     Suite::new().timeout(Duration::from_secs(120))
@@ -29,6 +29,21 @@ fn the_cpu_driver_passes() {
     assert_passes(&report, QUEUE_RULES);
     let wake = report.findings.iter().find(|finding| finding.rule == Rule::Wake);
     assert_eq!(wake.unwrap().verdict, Verdict::NotApplicable);
+}
+
+#[test]
+fn the_cpu_copy_driver_passes() {
+    assert_passes(&patient().check_copy_driver(&wd_driver_cpu::CpuCopy), QUEUE_RULES);
+}
+
+#[test]
+fn the_udma_driver_passes_until_the_device_flips_a_byte() {
+    let sim = Sim::builder().device(Model::new().udma(true)).build().unwrap();
+    let check = || patient().check_copy_driver(&Udma::on(sim.clone()));
+    assert_passes(&check(), &[Rule::Wake, Rule::Quiesce]);
+    sim.device(0).inject(Fault::CorruptOutput);
+    assert_eq!(check().failures().map(|one| one.rule).collect::<Vec<_>>(), [Rule::Works]);
+    assert!(sim.violations().is_empty(), "{:#?}", sim.violations());
 }
 
 fn zip_passes(api: u32) {

@@ -1,4 +1,4 @@
-//! One plugin in C, whole and with each of its defects.
+//! Two plugins in C, whole and with each of their defects.
 
 use std::{process::Command, time::Duration};
 
@@ -6,14 +6,18 @@ use wd_conformance::{Report, Rule, Suite, Verdict};
 
 use crate::built_in::{QUEUE_RULES, assert_passes, patient};
 
-const COMPUTE: &str = "-DQUEUE=0";
-const QUEUE: &str = "-DQUEUE=1";
+/// A source file, and the shape of its device.
+type Build = [&'static str; 2];
+const COMPUTE: Build = ["tests/suite/stored.c", "-DQUEUE=0"];
+const QUEUE: Build = ["tests/suite/stored.c", "-DQUEUE=1"];
+const COPIER: Build = ["tests/suite/copier.c", "-DQUEUE=0"];
+const COPY_QUEUE: Build = ["tests/suite/copier.c", "-DQUEUE=1"];
 
-fn check(suite: Suite, shape: &str, defect: &str) -> Report {
+fn check(suite: Suite, [source, shape]: Build, defect: &str) -> Report {
     let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("stored.so");
+    let file = folder.path().join("plugin.so");
     let mut cc = Command::new("cc");
-    cc.args(["-O1", "-shared", "-fPIC", "-pthread", "-I../plugin/include", "tests/suite/stored.c"]);
+    cc.args(["-O1", "-shared", "-fPIC", "-pthread", "-I../plugin/include", source]);
     cc.args([shape, &format!("-DDEFECT={defect}"), "-o"]).arg(&file);
     assert!(cc.status().unwrap().success());
     suite.check_plugin(file).unwrap()
@@ -35,6 +39,12 @@ fn the_whole_plugin_passes_in_both_shapes() {
     // It declines all input with more than one member.
     assert_passes(&check(patient(), COMPUTE, "NONE"), &[QUEUE_RULES, &[Rule::Members]].concat());
     assert_passes(&check(patient(), QUEUE, "NONE"), &[Rule::Wake, Rule::Members]);
+}
+
+#[test]
+fn a_plugin_that_only_copies_passes_in_both_shapes() {
+    assert_passes(&check(patient(), COPIER, "NONE"), QUEUE_RULES);
+    assert_passes(&check(patient(), COPY_QUEUE, "NONE"), &[Rule::Wake]);
 }
 
 macro_rules! defects {
@@ -83,6 +93,15 @@ defects! {
     thread_bound: patient, QUEUE, MovedQueue, "submit failed";
     accepts_all: patient, COMPUTE, UnknownTasks, "accepts task 0";
     crash_at_exit: patient, COMPUTE, Exit, "SIGABRT";
+    cold_tail: patient, COPIER, Copy, "wrong at offset 64 (cold copy";
+    signed_byte: patient, COPIER, Fill, "fill with 0x80";
+    wide_fill: patient, COPIER, Guards, "beyond the destination";
+    wide_copy: patient, COPIER, Guards, "beyond the destination (copy";
+    clips: patient, COPIER, ShortRoom, "lengths that are not those";
+    short_fill: patient, COPY_QUEUE, Fill, "lengths that are not those";
+    copy_claims_room: patient, COPY_QUEUE, Lengths, "lengths that are not those";
+    wants_spare: patient, COPIER, ExactRoom, "too little room for a copy or fill that fits";
+    any_task: patient, COPIER, UnknownTasks, "accepts task 0";
 }
 
 #[test]
@@ -90,7 +109,8 @@ fn the_other_rules_run_after_a_crash_or_an_exit() {
     for (defect, cause) in [("CRASH", "SIGSEGV"), ("EXITS", "ended the process")] {
         let report = check(patient(), COMPUTE, defect);
         assert_breaks(&report, Rule::Empty, cause);
-        assert_eq!((report.failures().count(), report.findings.len()), (1, Rule::ALL.len()));
+        let rules = Rule::ALL.iter().filter(|rule| !matches!(rule, Rule::Copy | Rule::Fill));
+        assert_eq!((report.failures().count(), report.findings.len()), (1, rules.count()));
     }
 }
 

@@ -13,13 +13,15 @@ mod tests;
 use std::{ffi::CStr, ptr};
 
 use parking_lot::Mutex;
-use wd_core::{Result, comp::Compression, driver::Driver};
+use wd_core::{Result, comp::Compression, copy::Copying, driver::Driver};
 
 use crate::abi;
 use device::Table;
 use operation::Exportable;
 
 /// Makes a `cdylib` crate a plugin, from any [`Driver`](wd_core::driver::Driver).
+///
+/// Each driver is named for its operation: `compression` or `copying`. There may be several.
 ///
 /// The driver's expression is evaluated, and the driver probed, at each load until that finds
 /// devices. Those then last for ever. An error among them fails the load. The expression may use `?`.
@@ -87,6 +89,11 @@ pub struct Listing(Vec<Table>);
 impl Listing {
     /// Adds a driver's compression devices.
     pub fn compression(&mut self, driver: impl Driver<Compression>) -> Result<()> {
+        self.add(driver)
+    }
+
+    /// Adds a driver's devices for copy and fill.
+    pub fn copying(&mut self, driver: impl Driver<Copying>) -> Result<()> {
         self.add(driver)
     }
 

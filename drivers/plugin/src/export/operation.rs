@@ -5,6 +5,7 @@ use std::ptr::{self, NonNull};
 use wd_core::{
     Error, ErrorKind, Operation, Outcome, Result,
     comp::{Compression, Format, Setup, Task},
+    copy::{self, Copying},
     driver::Call,
 };
 
@@ -35,6 +36,21 @@ impl Exportable for Compression {
     fn write_detail(detail: Self::Detail, report: &mut abi::Report) {
         report.checksum = detail.checksum;
     }
+}
+
+impl Exportable for Copying {
+    #[inline(always)]
+    fn request(job: &abi::Job) -> Option<((), copy::Task)> {
+        let task = match job.task {
+            abi::TASK_COPY => copy::Task::COPY,
+            abi::TASK_FILL => copy::Task::fill(job.level as u8),
+            _ => return None,
+        };
+        Some(((), task.cold(job.format & abi::HINT_COLD != 0)))
+    }
+
+    #[inline(always)]
+    fn write_detail((): (), _: &mut abi::Report) {}
 }
 
 pub(super) const UNKNOWN_JOB: Error =

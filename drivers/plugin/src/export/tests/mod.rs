@@ -1,5 +1,6 @@
 //! Drivers exported, and read back by the loader.
 
+mod copying;
 mod faulty;
 
 use std::{
@@ -19,6 +20,7 @@ use wd_driver_sim::{Model, Sim};
 
 use crate::{
     abi, compute, entry_point,
+    portable::Portable,
     queue::ForeignDevice,
     tables::{self, Shape},
 };
@@ -26,6 +28,10 @@ use crate::{
 type Answer = Result<Outcome<Compression>>;
 
 fn load(entry: abi::Entry) -> Result<Vec<Device<Compression>>, String> {
+    load_as(entry)
+}
+
+fn load_as<O: Portable>(entry: abi::Entry) -> Result<Vec<Device<O>>, String> {
     // SAFETY: the macro's entry points keep the header's rules.
     let (_, offers) = unsafe { tables::read(entry) }?;
     let devices = offers.into_iter().map(|offer| match offer.shape {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use fastrand::Rng;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Texture {
+pub(crate) enum Texture {
     Text,
     Noise,
     Zeros,
@@ -33,7 +33,7 @@ static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
 
 impl Texture {
     /// Inputs of different lengths start differently.
-    pub(super) fn bytes(self, len: usize) -> Vec<u8> {
+    pub(crate) fn bytes(self, len: usize) -> Vec<u8> {
         let source = match self {
             Self::Text => &*TEXT,
             Self::Noise => &*NOISE,
