@@ -1,0 +1,156 @@
+//! Listens, and sees callers through to a working link.
+
+use std::{
+    os::fd::{AsFd, BorrowedFd},
+    time::{Duration, Instant},
+};
+
+use nix::sys::{
+    epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
+    timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags},
+};
+use wd_core::{
+    Result,
+    link::{Acceptor, Link, Uri},
+};
+
+use crate::{
+    link::{FabricLink, cannot_wait},
+    ofi::{Change, Info, Passive},
+    sockets,
+};
+
+/// How long a caller may take over its request, and then over the rest of the handshake.
+const PATIENCE: Duration = Duration::from_secs(3);
+const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
+/// The most callers at each of those two stages.
+const MOST_CALLERS: usize = 128;
+
+pub(crate) struct Listener {
+    handshakes: Vec<(FabricLink, Instant)>,
+    passive: Passive,
+    uri: Uri,
+    waiter: Epoll,
+    sweep_timer: TimerFd,
+    next_sweep: Instant,
+    looks_since_sweep: usize,
+    has_silent_callers: bool,
+}
+
+impl Listener {
+    pub(crate) fn open(info: Info, uri: &Uri) -> Result<Self> {
+        let passive = Passive::listen(info, &format!("listen on {uri}"))?;
+        for socket in sockets::behind(passive.events.descriptor()?) {
+            socket.close_on_exec();
+            socket.never_wait_for_callers();
+        }
+        let waiter = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).map_err(cannot_wait)?;
+        let sweep_timer =
+            TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC).map_err(cannot_wait)?;
+        for source in [passive.events.descriptor()?, sweep_timer.as_fd()] {
+            waiter.add(source, EpollEvent::new(EpollFlags::EPOLLIN, 0)).map_err(cannot_wait)?;
+        }
+        Ok(Self {
+            handshakes: Vec::new(),
+            uri: format!("{}://{}", uri.scheme(), passive.address()?).parse()?,
+            passive,
+            waiter,
+            sweep_timer,
+            next_sweep: Instant::now(),
+            looks_since_sweep: 0,
+            has_silent_callers: false,
+        })
+    }
+
+    fn answer(&mut self, request: Info) {
+        let address = request.destination().map_or("unknown".into(), |at| at.to_string());
+        let peer = format!("{}://{address}", self.uri.scheme());
+        let link = FabricLink::open(self.passive.network(), &request, peer).and_then(|link| {
+            let event = EpollEvent::new(EpollFlags::EPOLLIN, 0);
+            self.waiter.add(link.descriptor(), event).map_err(cannot_wait).map(|()| link)
+        });
+        match link {
+            Ok(link) => self.handshakes.push((link, Instant::now())),
+            Err(error) => {
+                log::warn!("{}", error.cause());
+                self.passive.reject(request);
+            }
+        }
+    }
+
+    fn finish_handshake(&mut self) -> Option<FabricLink> {
+        for index in (0..self.handshakes.len()).rev() {
+            let (link, start) = &mut self.handshakes[index];
+            let outcome = link.is_connected();
+            if matches!(outcome, Ok(false)) && start.elapsed() < PATIENCE {
+                continue;
+            }
+            let (link, _) = self.handshakes.remove(index);
+            let _ = self.waiter.delete(link.descriptor());
+            if matches!(outcome, Ok(true)) {
+                return Some(link);
+            }
+        }
+        None
+    }
+
+    /// tcp would keep a caller that says nothing for ever.
+    fn sweep(&mut self) {
+        let Ok(queue) = self.passive.events.descriptor() else { return };
+        let mut callers = sockets::behind(queue);
+        callers.retain(|socket| !socket.is_listening());
+        callers.sort_by_key(sockets::Socket::silence);
+        for (rank, caller) in callers.iter().enumerate() {
+            if rank >= MOST_CALLERS || caller.silence() >= PATIENCE {
+                caller.hang_up();
+            }
+        }
+        self.has_silent_callers = !callers.is_empty();
+        (self.next_sweep, self.looks_since_sweep) = (Instant::now() + SWEEP_INTERVAL, 0);
+    }
+}
+
+impl Acceptor for Listener {
+    fn uri(&self) -> Uri {
+        self.uri.clone()
+    }
+
+    fn accept(&mut self) -> Result<Option<Box<dyn Link>>> {
+        // The provider takes a socket in one look, and its request in the next.
+        for _ in 0..2 {
+            match self.passive.events.next() {
+                Some(Change::Request { info, is_greeted: true })
+                    if self.handshakes.len() < MOST_CALLERS =>
+                {
+                    self.answer(info)
+                }
+                Some(Change::Request { info, .. }) => self.passive.reject(info),
+                Some(Change::Failed(why)) => log::debug!("a caller of {} failed: {why}", self.uri),
+                _ => {}
+            }
+            self.looks_since_sweep += 1;
+        }
+        if self.looks_since_sweep >= MOST_CALLERS || Instant::now() >= self.next_sweep {
+            self.sweep();
+        }
+        Ok(self.finish_handshake().map(|link| Box::new(link) as _))
+    }
+
+    fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+        if !self.passive.events.may_sleep()
+            || !self.handshakes.iter_mut().all(|(link, _)| link.arm().is_some())
+        {
+            return None;
+        }
+        // Even that look may have taken a socket.
+        self.sweep();
+        if self.has_silent_callers || !self.handshakes.is_empty() {
+            self.sweep_timer
+                .set(Expiration::OneShot(SWEEP_INTERVAL.into()), TimerSetTimeFlags::empty())
+                .ok()?;
+        } else {
+            self.sweep_timer.unset().ok()?;
+        }
+        Some(self.waiter.0.as_fd())
+    }
+}

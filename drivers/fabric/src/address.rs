@@ -1,0 +1,44 @@
+//! Reads the provider, host and port of a URI.
+
+use std::{
+    io,
+    net::{SocketAddr, ToSocketAddrs},
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
+
+use wd_core::{Error, ErrorKind, Result, link::Uri};
+
+/// The core provider. CaRT writes `ofi+tcp;ofi_rxm`, whose upper layer links do not need.
+pub(crate) fn provider(scheme: &str) -> &str {
+    let layers = scheme.strip_prefix("ofi+").unwrap_or(scheme);
+    layers.split_once(';').map_or(layers, |(core, _)| core)
+}
+
+/// At least one address, with IPv4 first.
+pub(crate) fn resolve(uri: &Uri, timeout: Duration) -> Result<Vec<SocketAddr>> {
+    if let Ok(mut address) = uri.address().parse::<SocketAddr>() {
+        address.set_ip(address.ip().to_canonical());
+        return Ok(vec![address]);
+    }
+    let parts = uri.address().split_once(':').filter(|(host, _)| !host.is_empty());
+    let Some((host, Ok(port))) = parts.map(|(host, port)| (host.to_owned(), port.parse::<u16>()))
+    else {
+        let message =
+            format!("{uri} does not end in HOST:PORT or [IPV6]:PORT, with a port up to 65535");
+        return Err(Error::with_message(ErrorKind::InvalidSetting, message));
+    };
+    let action = format!("cannot look up the host of {uri}");
+    let fail = |error| Error::from_io(ErrorKind::Unavailable, &action, error);
+    // The resolver takes no timeout.
+    let (answer, answered) = mpsc::channel();
+    let look_up = move || drop(answer.send((host, port).to_socket_addrs()));
+    thread::Builder::new().name("wd-resolve".into()).spawn(look_up).map_err(fail)?;
+    let found = answered.recv_timeout(timeout);
+    let found = found.map_err(|_| Error::with_message(ErrorKind::TimedOut, &action))?;
+    let mut addresses: Vec<_> = found.map_err(fail)?.collect();
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    addresses.dedup();
+    if addresses.is_empty() { Err(fail(io::ErrorKind::NotFound.into())) } else { Ok(addresses) }
+}

@@ -1,0 +1,199 @@
+//! The traffic of a link that has not broken.
+#![allow(unsafe_code)]
+
+use std::{mem, net::TcpStream, sync::Arc};
+
+use wd_core::{
+    Error, ErrorKind, Result,
+    link::{Access, Event, Fetch, Memory, Place},
+};
+
+use crate::{
+    fetches::Fetches,
+    frames, linger,
+    ofi::{CLOSED, Change, Completion, Endpoint},
+    outbox::Outbox,
+    regions::Regions,
+};
+
+/// Events are rare, and looking for them costs system calls.
+const IDLE_POLLS_PER_LOOK: u32 = 256;
+/// After a failure, this many empty polls in a row show that nothing more has arrived.
+const EMPTY_POLLS_AT_END: u32 = 4;
+const MOST_POLLS_AT_END: u32 = 1 << 16;
+const POLLS_ON_LEAVING: usize = 8;
+
+pub(crate) struct Connection {
+    pub endpoint: Endpoint,
+    /// A copy of the provider's socket, if it has one.
+    pub socket: Option<TcpStream>,
+    outbox: Outbox,
+    fetches: Fetches,
+    regions: Regions,
+    completions: [Completion; 32],
+    polls_until_look: u32,
+    /// The first failure. It is reported after the messages that arrived before it.
+    failure: Option<Error>,
+    empty_polls: u32,
+    polls_since_failure: u32,
+}
+
+impl Connection {
+    pub(crate) fn new(endpoint: Endpoint) -> Self {
+        Self {
+            endpoint,
+            socket: None,
+            outbox: Outbox::new(),
+            fetches: Fetches::new(),
+            regions: Regions::default(),
+            completions: [Completion::Sent { buffer: 0 }; 32],
+            polls_until_look: 0,
+            failure: None,
+            empty_polls: 0,
+            polls_since_failure: 0,
+        }
+    }
+
+    pub(crate) fn send(&mut self, message: &[u8]) -> bool {
+        if !self.outbox.has_room_for(message) {
+            self.flush();
+            if !self.outbox.has_room_for(message) {
+                return false;
+            }
+        }
+        self.outbox.push(&mut self.endpoint, message);
+        true
+    }
+
+    pub(crate) fn flush(&mut self) {
+        if self.failure.is_none() {
+            self.failure = self.outbox.flush(&mut self.endpoint).err();
+        }
+    }
+
+    /// # Safety
+    /// As for [`Link::fetch`](wd_core::link::Link::fetch).
+    pub(crate) unsafe fn fetch(&mut self, fetch: Fetch) -> bool {
+        // SAFETY: the caller's promise.
+        let is_taken = unsafe { self.fetches.push(fetch) };
+        self.resume();
+        is_taken
+    }
+
+    pub(crate) fn register(
+        &mut self,
+        memory: &Arc<Memory>,
+        access: Access,
+    ) -> Result<Option<Place>> {
+        self.regions.add(&mut self.endpoint, memory, access)
+    }
+
+    pub(crate) fn deregister(&mut self, place: Place) -> Result<()> {
+        self.regions.remove(place.key, || self.outbox.fence(&mut self.endpoint))
+    }
+
+    /// Starts what was waiting for room.
+    fn resume(&mut self) {
+        if self.failure.is_none() {
+            let sent = self.outbox.resume(&mut self.endpoint);
+            self.failure =
+                sent.and_then(|()| self.fetches.resume(&mut self.endpoint, &self.regions)).err();
+        }
+    }
+
+    pub(crate) fn poll(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
+        let has_worked = self.reap(receive)?;
+        self.resume();
+        if !has_worked {
+            self.look_for_events();
+        }
+        let Some(failure) = &self.failure else { return Ok(has_worked) };
+        self.empty_polls = if has_worked { 0 } else { self.empty_polls + 1 };
+        self.polls_since_failure += 1;
+        if self.empty_polls < EMPTY_POLLS_AT_END && self.polls_since_failure < MOST_POLLS_AT_END {
+            return Ok(true);
+        }
+        // tcp refuses a read by hanging up.
+        let hint = if self.fetches.is_reading() { ", or it refused a fetch" } else { "" };
+        Err(Error::with_message(failure.kind(), format!("{}{hint}", failure.cause())))
+    }
+
+    /// Handles completions. Only the peer's misconduct is an error at once.
+    fn reap(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
+        let completions = match self.endpoint.reap(&mut self.completions) {
+            Ok(completions) => completions,
+            Err(error) => {
+                self.failure.get_or_insert(error);
+                return Ok(true);
+            }
+        };
+        for &completion in completions {
+            match completion {
+                Completion::Sent { buffer } => self.regions.release(self.outbox.sent(buffer)),
+                Completion::Received { buffer, len } => {
+                    let overlong = Error::new(ErrorKind::Corrupt, "the peer sent too long a batch");
+                    let batch = self.endpoint.buffer(buffer).get(..len).ok_or(overlong)?;
+                    frames::read(batch, |message| receive(Event::Message(message)))?;
+                    if let Err(error) = self.endpoint.receive(buffer) {
+                        self.failure.get_or_insert(error);
+                    }
+                }
+                Completion::Read { job } => {
+                    if let Some(tag) = self.fetches.finish_read(job)? {
+                        receive(Event::Fetched(tag));
+                    }
+                }
+            }
+        }
+        Ok(!completions.is_empty())
+    }
+
+    fn look_for_events(&mut self) {
+        if self.polls_until_look > 0 {
+            self.polls_until_look -= 1;
+            return;
+        }
+        self.polls_until_look = IDLE_POLLS_PER_LOOK;
+        let failure = match self.endpoint.events.next() {
+            Some(Change::Closed) => CLOSED,
+            Some(Change::Failed(why)) => Error::with_message(ErrorKind::Unavailable, why),
+            _ => return,
+        };
+        self.failure.get_or_insert(failure);
+    }
+
+    pub(crate) fn may_sleep(&mut self) -> bool {
+        // An event may be what forbids the sleep, or ends it.
+        self.polls_until_look = 0;
+        let has_work =
+            self.failure.is_some() || self.outbox.can_resume() || self.fetches.can_resume();
+        !has_work && self.endpoint.may_sleep()
+    }
+
+    /// Gives flushed messages a last chance to leave.
+    pub(crate) fn take_leave(&mut self) {
+        for _ in 0..POLLS_ON_LEAVING {
+            if self.failure.is_some() || self.reap(&mut |_| ()).is_err() {
+                return;
+            }
+            self.failure =
+                self.failure.take().or_else(|| self.outbox.resume(&mut self.endpoint).err());
+        }
+    }
+
+    /// Returns whether the provider has let go of all memory. If not, offered memory is leaked.
+    pub(crate) fn close(self) -> bool {
+        let Self { mut endpoint, mut fetches, mut regions, socket, .. } = self;
+        if socket.is_none() {
+            endpoint.shut_down();
+        }
+        let has_let_go = endpoint.close(regions.take_regions().chain(fetches.take_regions()));
+        if !has_let_go {
+            mem::forget(regions);
+        }
+        if let Some(socket) = socket {
+            linger::close(socket);
+        }
+        has_let_go
+    }
+}

@@ -1,0 +1,61 @@
+//! Batches of messages. Each message follows its length, in two little-endian bytes.
+
+use wd_core::{Error, ErrorKind, Result, link::MAX_MESSAGE};
+
+/// The longest batch, and so the size of every buffer.
+pub(crate) const BATCH: usize = 32 << 10;
+pub(crate) const HEADER: usize = 2;
+
+/// Writes `message` at the start of `room`, and returns how much it took.
+pub(crate) fn write(room: &mut [u8], message: &[u8]) -> usize {
+    let end = HEADER + message.len();
+    room[..HEADER].copy_from_slice(&(message.len() as u16).to_le_bytes());
+    room[HEADER..end].copy_from_slice(message);
+    end
+}
+
+/// Delivers each message. Empty ones are padding.
+pub(crate) fn read(mut batch: &[u8], mut deliver: impl FnMut(&[u8])) -> Result<()> {
+    const MALFORMED: Error =
+        Error::new(ErrorKind::Corrupt, "the peer sent a message of a false length");
+    while !batch.is_empty() {
+        let (header, rest) = batch.split_first_chunk().ok_or(MALFORMED)?;
+        let len = usize::from(u16::from_le_bytes(*header));
+        let (message, rest) =
+            rest.split_at_checked(len).filter(|_| len <= MAX_MESSAGE).ok_or(MALFORMED)?;
+        if len > 0 {
+            deliver(message);
+        }
+        batch = rest;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_batch_gives_its_whole_messages_and_then_an_error() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let messages: Vec<_> = (0..8).map(|byte| vec![byte; random.usize(1..40)]).collect();
+            let (mut batch, mut ends) = ([0; 400], vec![0]);
+            for message in &messages {
+                let start = ends[ends.len() - 1];
+                ends.push(start + write(&mut batch[start..], message));
+            }
+            let (cut, mut seen) = (random.usize(..=ends[8]), Vec::new());
+            let result = read(&batch[..cut], |message| seen.push(message.to_vec()));
+            assert_eq!(result.is_ok(), ends.contains(&cut));
+            assert_eq!(seen, messages[..ends.partition_point(|&end| end <= cut) - 1]);
+        }
+    }
+
+    #[test]
+    fn an_overlong_message_is_refused() {
+        let mut batch = vec![0; BATCH];
+        write(&mut batch, &[1; MAX_MESSAGE + 1]);
+        assert!(read(&batch, |_| panic!("it was delivered")).is_err());
+    }
+}

@@ -1,0 +1,134 @@
+//! Links to other machines through libfabric, which is loaded on first use.
+//!
+//! ```no_run
+//! use wd_core::link::{Audience, Transport};
+//!
+//! let fabric = wd_driver_fabric::Fabric::new();
+//! let acceptor = fabric.listen(&"tcp://127.0.0.1:0".parse()?, Audience::Local)?;
+//! println!("listening on {}", acceptor.uri());
+//! # Ok::<(), wd_core::Error>(())
+//! ```
+
+mod acceptor;
+mod address;
+mod connection;
+mod fetches;
+mod frames;
+mod linger;
+mod link;
+mod ofi;
+mod outbox;
+mod regions;
+mod sockets;
+
+use std::{
+    net::SocketAddr,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use wd_core::{
+    Error, ErrorKind, Result,
+    link::{Acceptor, Audience, Link, Transport, Uri},
+};
+
+use crate::{
+    acceptor::Listener,
+    link::FabricLink,
+    ofi::{Info, Library, Query, Role},
+};
+
+/// Opens every connection request. Its last byte is the version of the framing.
+const GREETING: &[u8] = b"wd-link\x01";
+
+/// Serves `PROVIDER://HOST:PORT`, for any libfabric provider that has connected endpoints.
+#[derive(Clone, Debug, Default)]
+pub struct Fabric {
+    library: Option<PathBuf>,
+    domain: Option<String>,
+    registers_as_verbs: bool,
+}
+
+impl Fabric {
+    /// A transport that has loaded nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Loads this file, whatever `WD_LIBFABRIC` says. The default is `libfabric.so.1`.
+    #[must_use]
+    pub fn library(mut self, file: impl Into<PathBuf>) -> Self {
+        self.library = Some(file.into());
+        self
+    }
+
+    /// Uses this fabric domain, such as `eth0` or `mlx5_0`. By default the address decides.
+    #[must_use]
+    pub fn domain(mut self, name: impl Into<String>) -> Self {
+        self.domain = Some(name.into());
+        self
+    }
+
+    /// Makes tcp register memory as verbs does, so that tests reach that code without a card.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn register_as_verbs(mut self) -> Self {
+        self.registers_as_verbs = true;
+        self
+    }
+
+    fn load(&self) -> Result<&'static Library> {
+        let named =
+            self.library.clone().or_else(|| Some(wd_core::trusted_var("WD_LIBFABRIC")?.into()));
+        Library::load(&named.unwrap_or_else(|| "libfabric.so.1".into()))
+    }
+
+    fn find(&self, uri: &Uri, address: SocketAddr, role: Role) -> Result<Info> {
+        let provider = address::provider(uri.scheme());
+        let query = Query { provider, domain: self.domain.as_deref(), address, role };
+        let mut info = Info::find(self.load()?, &query)?;
+        if self.registers_as_verbs {
+            info.register_as_verbs();
+        }
+        Ok(info)
+    }
+}
+
+impl Transport for Fabric {
+    fn serves(&self, scheme: &str) -> bool {
+        scheme != "shm"
+    }
+
+    fn listen(&self, uri: &Uri, audience: Audience) -> Result<Box<dyn Acceptor>> {
+        let addresses = address::resolve(uri, Duration::MAX)?;
+        let admit = |address: Option<SocketAddr>| {
+            if audience == Audience::Anyone || address.is_some_and(|at| at.ip().is_loopback()) {
+                return Ok(());
+            }
+            let message = format!(
+                "{uri} is not a loopback address: listening on it needs a shared key (--key-file)"
+            );
+            Err(Error::with_message(ErrorKind::InvalidSetting, message))
+        };
+        addresses.iter().try_for_each(|&address| admit(Some(address)))?;
+        // Only the first: callers of a name would reach whoever holds that one.
+        let info = self.find(uri, addresses[0], Role::Listen)?;
+        // A domain can bring an address of its own.
+        admit(info.source())?;
+        Ok(Box::new(Listener::open(info, uri)?))
+    }
+
+    fn connect(&self, uri: &Uri, timeout: Duration) -> Result<Box<dyn Link>> {
+        let start = Instant::now();
+        let addresses = address::resolve(uri, timeout)?;
+        let attempt = |index: usize| {
+            let info = self.find(uri, addresses[index], Role::Connect)?;
+            let share = timeout.saturating_sub(start.elapsed()) / (addresses.len() - index) as u32;
+            FabricLink::connect(&info, uri, share)
+        };
+        let link = (1..addresses.len()).fold(attempt(0), |earlier, index| {
+            earlier.or_else(|first| attempt(index).map_err(|_| first))
+        })?;
+        Ok(Box::new(link))
+    }
+}

@@ -1,0 +1,188 @@
+//! A link over one connected endpoint.
+#![allow(unsafe_code)]
+
+use std::{
+    mem,
+    os::fd::{AsFd, BorrowedFd},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use nix::{
+    errno::Errno,
+    poll::PollTimeout,
+    sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
+};
+use wd_core::{
+    Error, ErrorKind, Result,
+    link::{Access, Event, Fetch, Link, MAX_MESSAGE, Memory, Place, Uri},
+};
+
+use crate::{
+    connection::Connection,
+    ofi::{Change, Endpoint, Info, Network},
+    sockets,
+};
+
+pub(crate) struct FabricLink {
+    /// The cause, once the link is broken.
+    connection: Result<Connection>,
+    peer: String,
+    waiter: Epoll,
+    has_let_go: bool,
+}
+
+pub(crate) fn cannot_wait(errno: Errno) -> Error {
+    Error::from_io(ErrorKind::Io, "cannot wait for the fabric", errno.into())
+}
+
+impl FabricLink {
+    /// Starts the handshake, from either side.
+    pub(crate) fn open(network: &Arc<Network>, info: &Info, peer: String) -> Result<Self> {
+        let waiter = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).map_err(cannot_wait)?;
+        let endpoint = Endpoint::open(network, info, &format!("connect to {peer}"))?;
+        for queue in endpoint.descriptors()? {
+            waiter.add(queue, EpollEvent::new(EpollFlags::EPOLLIN, 0)).map_err(cannot_wait)?;
+        }
+        Ok(Self { connection: Ok(Connection::new(endpoint)), peer, waiter, has_let_go: false })
+    }
+
+    pub(crate) fn connect(info: &Info, uri: &Uri, timeout: Duration) -> Result<Self> {
+        let start = Instant::now();
+        let mut link = Self::open(&Network::open(info)?, info, uri.to_string())?;
+        while !link.is_connected()? {
+            let Some(left) = timeout.checked_sub(start.elapsed()) else {
+                return Err(Error::with_message(
+                    ErrorKind::TimedOut,
+                    format!("{uri} did not answer"),
+                ));
+            };
+            if link.arm().is_some() {
+                let left = PollTimeout::try_from(left.max(Duration::from_millis(1)))
+                    .unwrap_or(PollTimeout::MAX);
+                // An interruption is only an early look.
+                let _ = link.waiter.wait(&mut [EpollEvent::empty()], left);
+            }
+        }
+        Ok(link)
+    }
+
+    /// Carries the handshake on, and returns whether it has just ended well.
+    pub(crate) fn is_connected(&mut self) -> Result<bool> {
+        let Connection { endpoint, socket: copy, .. } =
+            self.connection.as_mut().map_err(|error| error.clone())?;
+        let why = match endpoint.events.next() {
+            None | Some(Change::Request { .. }) => return Ok(false),
+            Some(Change::Failed(why)) => why,
+            Some(Change::Closed) => "it hung up".into(),
+            Some(Change::Connected) => {
+                for socket in sockets::behind(endpoint.descriptors()?[0]) {
+                    socket.close_on_exec();
+                    *copy = socket.descriptor.try_clone_to_owned().ok().map(Into::into);
+                    // tcp 1.17 can stage a short response inside `fi_trywait`, and not ask to be
+                    // woken when the socket has room for it.
+                    let room = EpollEvent::new(EpollFlags::EPOLLOUT | EpollFlags::EPOLLET, 0);
+                    self.waiter.add(socket.descriptor, room).map_err(cannot_wait)?;
+                }
+                return Ok(true);
+            }
+        };
+        let message = format!("cannot connect to {}: {why}", self.peer);
+        Err(Error::with_message(ErrorKind::Unavailable, message))
+    }
+
+    pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
+        self.waiter.0.as_fd()
+    }
+
+    /// Runs `work`, whose failure breaks the link.
+    #[inline]
+    fn with<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let connection = self.connection.as_mut().map_err(|error| error.clone())?;
+        work(connection).map_err(|error| self.close(&error))
+    }
+
+    #[cold]
+    fn close(&mut self, cause: &Error) -> Error {
+        let error = Error::with_message(
+            cause.kind(),
+            format!("the link to {} broke: {}", self.peer, cause.cause()),
+        );
+        if let Ok(connection) = mem::replace(&mut self.connection, Err(error.clone())) {
+            self.has_let_go = connection.close();
+        }
+        error
+    }
+}
+
+// SAFETY: only `Fetches` hands the provider a caller's memory, and it reports a fetch after the last
+// of its reads. `quiesce` says `true` only once the endpoint and its domain are closed.
+unsafe impl Link for FabricLink {
+    fn peer(&self) -> String {
+        self.peer.clone()
+    }
+
+    fn send(&mut self, message: &[u8]) -> Result<bool> {
+        self.with(|connection| match message.len() {
+            1..=MAX_MESSAGE => Ok(connection.send(message)),
+            _ => Err(Error::new(ErrorKind::Limit, "a message must have from 1 byte to 16 KiB")),
+        })
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.with(|connection| {
+            connection.flush();
+            Ok(())
+        })
+    }
+
+    fn poll(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
+        self.with(|connection| connection.poll(receive))
+    }
+
+    fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+        let connection = self.connection.as_mut().ok()?;
+        // This takes the socket's last edge, which would keep the descriptor readable.
+        let _ = self.waiter.wait(&mut [EpollEvent::empty(); 3], PollTimeout::ZERO);
+        connection.may_sleep().then(|| self.descriptor())
+    }
+
+    fn register(&mut self, memory: &Arc<Memory>, access: Access) -> Result<Option<Place>> {
+        self.with(|connection| connection.register(memory, access))
+    }
+
+    fn deregister(&mut self, place: Place) -> Result<()> {
+        self.with(|connection| connection.deregister(place))
+    }
+
+    unsafe fn fetch(&mut self, fetch: Fetch) -> Result<bool> {
+        self.with(|connection| {
+            if !(1..=64 << 20).contains(&fetch.to.len()) {
+                return Err(Error::new(
+                    ErrorKind::Limit,
+                    "a fetch must have from 1 byte to 64 MiB",
+                ));
+            }
+            // Providers add these up without a check.
+            if fetch.from.address > i64::MAX as u64 {
+                return Err(Error::new(ErrorKind::Corrupt, "the peer named an impossible address"));
+            }
+            // SAFETY: the caller's promise.
+            Ok(unsafe { connection.fetch(fetch) })
+        })
+    }
+
+    fn quiesce(&mut self) -> bool {
+        if let Ok(connection) = &mut self.connection {
+            connection.take_leave();
+            self.close(&Error::new(ErrorKind::Unavailable, "this side closed it"));
+        }
+        self.has_let_go
+    }
+}
+
+impl Drop for FabricLink {
+    fn drop(&mut self) {
+        self.quiesce();
+    }
+}

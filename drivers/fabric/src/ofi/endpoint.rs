@@ -1,0 +1,296 @@
+//! One connection, with a domain and queues of its own.
+
+use std::{mem, os::fd::BorrowedFd, ptr, sync::Arc};
+
+use wd_core::{Error, ErrorKind, Result};
+
+use super::{
+    Info, Network, abi::*, buffers::Buffers, events::Events, info::Rules, object::Object,
+    process::preserving_process,
+};
+use crate::{GREETING, frames::BATCH};
+
+/// Buffers below this index send, and the rest receive.
+const SENDS: usize = 16;
+const BUFFERS: usize = 32;
+/// Contexts from here on are reads, and those below are buffers.
+const FIRST_READ: usize = BUFFERS;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Completion {
+    Sent { buffer: usize },
+    Received { buffer: usize, len: usize },
+    Read { job: usize },
+}
+
+#[derive(Clone, Copy)]
+#[repr(u64)]
+pub(crate) enum Purpose {
+    PeerReads = FI_REMOTE_READ,
+    OurReads = FI_READ,
+    Messages = FI_SEND | FI_RECV,
+}
+
+/// Registered memory. It is dropped before its endpoint's domain.
+pub(crate) struct Region(Object<fid_mr>);
+
+impl Region {
+    pub(crate) fn key(&self) -> u64 {
+        // SAFETY: it is open.
+        unsafe { (*self.0.raw()).key }
+    }
+
+    fn descriptor(region: Option<&Self>) -> Pointer {
+        // SAFETY: it is open.
+        region.map_or(ptr::null_mut(), |region| unsafe { (*region.0.raw()).mem_desc })
+    }
+
+    pub(crate) fn close(self) -> bool {
+        self.0.close()
+    }
+}
+
+pub(crate) struct Endpoint {
+    endpoint: Object<fid_ep>,
+    buffer_region: Option<Region>,
+    completions: Object<fid_cq>,
+    domain: Object<fid_domain>,
+    pub events: Events,
+    buffers: Buffers,
+    /// A bit for each buffer that the provider holds.
+    lent: u32,
+    pub rules: Rules,
+}
+
+impl Endpoint {
+    pub(crate) const SENDS: usize = SENDS;
+
+    /// Accepts the request that `info` describes, or else calls its destination.
+    pub(crate) fn open(network: &Arc<Network>, info: &Info, action: &str) -> Result<Self> {
+        let (library, none, request) = (network.library, ptr::null_mut(), info.fields().handle);
+        // SAFETY: all are open objects of one fabric, and children are dropped first, here as in
+        // `Self`. Zero is every attribute's default.
+        preserving_process(|| unsafe {
+            let events = Events::open(network)?;
+            let domain = Object::open(
+                library,
+                action,
+                |out| call!(network.object.raw(), ops => domain(info.raw(), out, none)),
+            )?;
+            let mut attributes = fi_cq_attr {
+                size: 256,
+                format: FI_CQ_FORMAT_MSG,
+                wait_obj: FI_WAIT_FD,
+                ..mem::zeroed()
+            };
+            let completions = Object::open(
+                library,
+                action,
+                |out| call!(domain.raw(), ops => cq_open(&mut attributes, out, none)),
+            )?;
+            let endpoint = Object::open(
+                library,
+                action,
+                |out| call!(domain.raw(), ops => endpoint(info.raw(), out, none)),
+            );
+            // Even a failed call may have used up the request.
+            (*info.raw()).handle = none;
+            let (endpoint, buffers, rules) = (endpoint?, Buffers::new(BUFFERS), info.rules());
+            let (fid, raw) = (endpoint.fid(), endpoint.raw());
+            let mut this = Self {
+                endpoint,
+                buffer_region: None,
+                completions,
+                domain,
+                events,
+                buffers,
+                lent: 0,
+                rules,
+            };
+            library.check(call!(fid, ops => bind(this.events.queue.fid().cast(), 0)), action)?;
+            library.check(
+                call!(fid, ops => bind(this.completions.fid().cast(), FI_SEND | FI_RECV)),
+                action,
+            )?;
+            library.check(call!(fid, ops => control(FI_ENABLE, none)), action)?;
+            if rules.registers_local {
+                this.buffer_region = Some(this.register(this.buffers.all(), Purpose::Messages)?);
+            }
+            (SENDS..BUFFERS).try_for_each(|buffer| this.receive(buffer))?;
+            let code = if request.is_null() {
+                call!(raw, cm => connect(info.fields().dest_addr, GREETING.as_ptr(), GREETING.len()))
+            } else {
+                call!(raw, cm => accept(ptr::null(), 0))
+            };
+            library.check(code, action).map(|()| this)
+        })
+    }
+
+    /// A key that the peer cannot guess.
+    pub(crate) fn random_key(&self) -> Result<u64> {
+        let random = getrandom::u64().map_err(|error| {
+            Error::with_message(ErrorKind::Io, format!("cannot draw a key: {error}"))
+        })?;
+        Ok(random >> (64 - 8 * self.rules.key_bytes))
+    }
+
+    /// # Safety
+    /// The bytes stay valid while the provider can use them, and the region is closed before
+    /// [`close`](Self::close) ends.
+    pub(crate) unsafe fn register(&mut self, bytes: *mut [u8], purpose: Purpose) -> Result<Region> {
+        let key = self.random_key()?;
+        // SAFETY: the caller's promise.
+        let region = unsafe {
+            Object::open(
+                self.events.network.library,
+                "register memory",
+                |out| call!(self.domain.raw(), mr => reg(bytes.cast(), bytes.len(), purpose as u64, 0, key, 0, out, ptr::null_mut())),
+            )
+        };
+        region.map(Region)
+    }
+
+    pub(crate) fn buffer(&mut self, index: usize) -> &mut [u8] {
+        assert!(self.lent & 1 << index == 0, "the provider holds this buffer");
+        // SAFETY: just checked.
+        unsafe { self.buffers.get(index) }
+    }
+
+    /// Lends a buffer for the next batch that arrives.
+    pub(crate) fn receive(&mut self, buffer: usize) -> Result<()> {
+        let (start, region) =
+            (self.buffers.start(buffer), Region::descriptor(self.buffer_region.as_ref()));
+        // SAFETY: the buffer outlives the endpoint, and `lent` keeps the driver off it.
+        let code =
+            unsafe { call!(self.endpoint.raw(), msg => recv(start, BATCH, region, 0, buffer + 1)) };
+        self.lent |= u32::from(code == 0) << buffer;
+        self.events.network.library.check(code as i32, "receive")
+    }
+
+    /// Lends a buffer until its completion. With `false`, try again later.
+    pub(crate) fn send(&mut self, buffer: usize, len: usize) -> Result<bool> {
+        let (start, region) = (
+            self.buffer(buffer)[..len].as_mut_ptr(),
+            Region::descriptor(self.buffer_region.as_ref()),
+        );
+        // SAFETY: as for `receive`.
+        let code =
+            unsafe { call!(self.endpoint.raw(), msg => send(start, len, region, 0, buffer + 1)) };
+        self.lent |= u32::from(code == 0) << buffer;
+        self.posted(code, "send")
+    }
+
+    /// Sends a copy of a short batch, with no completion.
+    pub(crate) fn inject(&mut self, buffer: usize, len: usize) -> Result<bool> {
+        let start = self.buffer(buffer)[..len].as_ptr();
+        // SAFETY: the bytes are copied during the call.
+        let code = unsafe { call!(self.endpoint.raw(), msg => inject(start, len, 0)) };
+        self.posted(code, "send")
+    }
+
+    /// # Safety
+    /// `to` is the provider's until the completion, or until the endpoint is closed.
+    pub(crate) unsafe fn read(
+        &mut self,
+        job: usize,
+        key: u64,
+        address: u64,
+        to: *mut [u8],
+        region: Option<&Region>,
+    ) -> Result<bool> {
+        let (region, context) = (Region::descriptor(region), FIRST_READ + job + 1);
+        // SAFETY: the caller's promise.
+        let code = unsafe {
+            call!(self.endpoint.raw(), rma => read(to.cast(), to.len(), region, 0, address, key, context))
+        };
+        self.posted(code, "fetch")
+    }
+
+    fn posted(&self, code: isize, action: &str) -> Result<bool> {
+        if code == -FI_EAGAIN {
+            return Ok(false);
+        }
+        self.events.network.library.check(code as i32, action).map(|()| true)
+    }
+
+    /// Lets the provider work, and takes what has completed, or else one failure.
+    pub(crate) fn reap<'a>(
+        &mut self,
+        room: &'a mut [Completion; BUFFERS],
+    ) -> Result<&'a [Completion]> {
+        let mut entries = [const { mem::MaybeUninit::<fi_cq_msg_entry>::uninit() }; BUFFERS];
+        // SAFETY: the call is told how many entries fit.
+        let count = unsafe {
+            call!(self.completions.raw(), ops => read(entries.as_mut_ptr().cast(), BUFFERS))
+        };
+        if count < 0 && count != -FI_EAGAIN {
+            return Err(self.failure(count));
+        }
+        let count = count.max(0) as usize;
+        for (entry, completion) in entries[..count].iter().zip(&mut *room) {
+            // SAFETY: the call filled these in.
+            let fi_cq_msg_entry { op_context, len, .. } = unsafe { entry.assume_init() };
+            // No context is zero, which stands for something that we never posted.
+            let index = op_context.wrapping_sub(1);
+            *completion = match index {
+                ..SENDS => Completion::Sent { buffer: index },
+                SENDS..BUFFERS => Completion::Received { buffer: index, len },
+                _ => Completion::Read { job: index - FIRST_READ },
+            };
+            if index < BUFFERS {
+                self.lent &= !(1 << index);
+            }
+        }
+        Ok(&room[..count])
+    }
+
+    #[cold]
+    fn failure(&mut self, code: isize) -> Error {
+        // SAFETY: zero is valid, and the entry is as long as our interface version says.
+        let code = unsafe {
+            let mut entry = fi_cq_err_entry { err: code as i32, ..mem::zeroed() };
+            if code == -FI_EAVAIL {
+                call!(self.completions.raw(), ops => readerr(&mut entry, 0));
+            }
+            entry.err
+        };
+        match code {
+            libc::ECANCELED | libc::ENOTCONN => CLOSED,
+            _ => Error::with_message(
+                ErrorKind::Unavailable,
+                self.events.network.library.describe(code),
+            ),
+        }
+    }
+
+    pub(crate) fn descriptors(&self) -> Result<[BorrowedFd<'_>; 2]> {
+        Ok([self.completions.descriptor(self.events.network.library)?, self.events.descriptor()?])
+    }
+
+    pub(crate) fn may_sleep(&mut self) -> bool {
+        // Looking at events can add completions, so those come last.
+        self.events.may_sleep() && self.events.network.may_sleep_on(&self.completions)
+    }
+
+    /// Tells the peer that the connection has ended.
+    pub(crate) fn shut_down(&mut self) {
+        // SAFETY: it is open.
+        unsafe { call!(self.endpoint.raw(), cm => shutdown(0)) };
+    }
+
+    /// Returns whether the provider has let go of all memory. If not, the rest is leaked.
+    pub(crate) fn close(self, regions: impl Iterator<Item = Region>) -> bool {
+        let Self { endpoint, buffer_region, completions, domain, events, buffers, .. } = self;
+        let is_stopped = endpoint.close();
+        let refusals =
+            regions.chain(buffer_region).map(Region::close).filter(|is_closed| !is_closed).count();
+        let is_closed = is_stopped & (refusals == 0) & completions.close() & domain.close();
+        if !is_closed {
+            mem::forget((events, buffers));
+        }
+        is_closed
+    }
+}
+
+pub(crate) const CLOSED: Error =
+    Error::new(ErrorKind::Unavailable, "the peer closed the connection");

@@ -1,0 +1,77 @@
+//! The queue that tells of connections.
+
+use std::{mem, os::fd::BorrowedFd, ptr, sync::Arc};
+
+use nix::errno::Errno;
+use wd_core::Result;
+
+use super::{Info, Network, abi::*, object::Object};
+
+pub(crate) enum Change {
+    /// Somebody calls, with or without the right greeting.
+    Request {
+        info: Info,
+        is_greeted: bool,
+    },
+    Connected,
+    Closed,
+    Failed(String),
+}
+
+pub(crate) struct Events {
+    pub(super) queue: Object<fid_eq>,
+    pub(super) network: Arc<Network>,
+}
+
+impl Events {
+    pub(super) fn open(network: &Arc<Network>) -> Result<Self> {
+        // SAFETY: zero is every attribute's default, and the queue keeps its fabric.
+        let queue = unsafe {
+            let mut attributes = fi_eq_attr { wait_obj: FI_WAIT_FD, ..mem::zeroed() };
+            Object::open(
+                network.library,
+                "open an event queue",
+                |out| call!(network.object.raw(), ops => eq_open(&mut attributes, out, ptr::null_mut())),
+            )?
+        };
+        Ok(Self { queue, network: network.clone() })
+    }
+
+    pub(crate) fn next(&mut self) -> Option<Change> {
+        #[repr(C)]
+        struct Entry(fi_eq_cm_entry, [u8; 1024]);
+        let (library, queue) = (self.network.library, self.queue.raw());
+        // After a short read, tcp 1.17 takes an old EAGAIN as news and keeps the dead socket.
+        Errno::clear();
+        // SAFETY: zero is valid for the entries, which are as long as the calls expect. A request
+        // hands over its `fi_info`.
+        unsafe {
+            let (mut event, mut entry) = (0, mem::zeroed::<Entry>());
+            let len = call!(queue, ops => read(&mut event, (&raw mut entry).cast(), size_of::<Entry>(), 0));
+            match (len, event) {
+                (0.., FI_CONNREQ) => Some(Change::Request {
+                    info: Info::own(library, entry.0.info)?,
+                    is_greeted: entry.1.starts_with(crate::GREETING),
+                }),
+                (0.., FI_CONNECTED) => Some(Change::Connected),
+                (0.., FI_SHUTDOWN) => Some(Change::Closed),
+                _ if len >= 0 || len == -FI_EAGAIN => None,
+                _ if len == -FI_EAVAIL => {
+                    let mut error = mem::zeroed();
+                    call!(queue, ops => readerr(&mut error, 0));
+                    Some(Change::Failed(library.describe(error.err)))
+                }
+                _ => Some(Change::Failed(library.describe(len as i32))),
+            }
+        }
+    }
+
+    pub(crate) fn descriptor(&self) -> Result<BorrowedFd<'_>> {
+        self.queue.descriptor(self.network.library)
+    }
+
+    pub(crate) fn may_sleep(&mut self) -> bool {
+        Errno::clear();
+        self.network.may_sleep_on(&self.queue)
+    }
+}

@@ -1,0 +1,93 @@
+//! Loads libfabric.
+
+use std::{
+    error::Error as _,
+    ffi::{CStr, c_char, c_int},
+    fmt::Display,
+    mem,
+    path::{Path, PathBuf},
+};
+
+use parking_lot::Mutex;
+use wd_core::{Error, ErrorKind, Result};
+
+use super::{abi::*, process::preserving_process};
+
+type GetInfo = unsafe extern "C" fn(
+    u32,
+    *const c_char,
+    *const c_char,
+    u64,
+    *const fi_info,
+    *mut *mut fi_info,
+) -> c_int;
+
+/// The exported functions. All others are slots in objects' tables.
+pub(crate) struct Library {
+    pub(super) getinfo: GetInfo,
+    pub(super) dupinfo: unsafe extern "C" fn(*const fi_info) -> *mut fi_info,
+    pub(super) freeinfo: unsafe extern "C" fn(*mut fi_info),
+    pub(super) fabric:
+        unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, Pointer) -> c_int,
+    strerror: unsafe extern "C" fn(c_int) -> *const c_char,
+    version: unsafe extern "C" fn() -> u32,
+}
+
+impl Library {
+    /// Loads `file` once. It is never unloaded: providers leave threads and exit handlers behind.
+    pub(crate) fn load(file: &Path) -> Result<&'static Self> {
+        static LOADED: Mutex<Vec<(PathBuf, &'static Library)>> = Mutex::new(Vec::new());
+        let mut loaded = LOADED.lock();
+        if let Some((_, library)) = loaded.iter().find(|(name, _)| name == file) {
+            return Ok(library);
+        }
+        let refuse = |why: String| {
+            let message = format!(
+                "cannot load {} ({why}): install the package libfabric1 (libfabric outside Debian \
+                 and Ubuntu), or name the file in WD_LIBFABRIC",
+                file.display()
+            );
+            Error::with_message(ErrorKind::Unavailable, message)
+        };
+        let library = preserving_process(|| Self::open(file)).map_err(|error| {
+            refuse(error.source().map_or(error.to_string(), ToString::to_string))
+        })?;
+        // SAFETY: it returns a constant.
+        if unsafe { (library.version)() } < API_VERSION {
+            return Err(refuse("it is older than 1.11".into()));
+        }
+        let library = &*Box::leak(Box::new(library));
+        loaded.push((file.into(), library));
+        Ok(library)
+    }
+
+    fn open(file: &Path) -> Result<Self, libloading::Error> {
+        // SAFETY: the file is the system's or the user's libfabric, whose functions have these
+        // types. It stays loaded.
+        unsafe {
+            let file = mem::ManuallyDrop::new(libloading::Library::new(file)?);
+            Ok(Self {
+                getinfo: *file.get("fi_getinfo")?,
+                dupinfo: *file.get("fi_dupinfo")?,
+                freeinfo: *file.get("fi_freeinfo")?,
+                fabric: *file.get("fi_fabric")?,
+                strerror: *file.get("fi_strerror")?,
+                version: *file.get("fi_version")?,
+            })
+        }
+    }
+
+    /// An error code of either sign, in words.
+    pub(super) fn describe(&self, code: c_int) -> String {
+        // SAFETY: it takes any positive code, and returns a terminated string.
+        unsafe { CStr::from_ptr((self.strerror)(code.saturating_abs())) }.to_string_lossy().into()
+    }
+
+    pub(super) fn check(&self, code: c_int, action: impl Display) -> Result<()> {
+        if code == 0 {
+            return Ok(());
+        }
+        let message = format!("cannot {action}: {}", self.describe(code));
+        Err(Error::with_message(ErrorKind::Unavailable, message))
+    }
+}

@@ -1,0 +1,27 @@
+//! libfabric's objects, as owned Rust values.
+#![allow(unsafe_code)]
+
+/// Calls a slot of one of an object's function tables.
+macro_rules! call {
+    ($object:expr, $($table:ident).+ => $slot:ident($($argument:expr),*)) => {{
+        let object = $object;
+        ((*(*object).$($table).+).$slot)(object.cast(), $($argument),*)
+    }};
+}
+
+mod abi;
+mod buffers;
+mod endpoint;
+mod events;
+mod info;
+mod library;
+mod object;
+mod passive;
+mod process;
+
+pub(crate) use endpoint::{CLOSED, Completion, Endpoint, Purpose, Region};
+pub(crate) use events::Change;
+pub(crate) use info::{Info, Query, Role};
+pub(crate) use library::Library;
+pub(crate) use object::Network;
+pub(crate) use passive::Passive;

@@ -1,0 +1,61 @@
+//! Undoes what libfabric and the libraries behind it do to the process.
+
+use std::{
+    env,
+    ffi::{OsString, c_int},
+    mem, ptr,
+};
+
+use parking_lot::Mutex;
+
+/// Runs `work`, and puts back the signal handlers and the environment.
+pub(super) fn preserving_process<T>(work: impl FnOnce() -> T) -> T {
+    // Otherwise one thread could save what another is about to undo.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    let before: [_; 31] = std::array::from_fn(|index| action(index as c_int + 1));
+    let variables: Vec<_> = provider_variables().collect();
+    let result = work();
+    for name in provider_variables().filter(|name| !variables.contains(name)) {
+        // SAFETY: this waits for Rust's readers. C's are no worse off than by the `setenv` that
+        // added the variable, and the C library frees nothing here.
+        unsafe { env::remove_var(name) };
+    }
+    for (signal, before) in (1..).zip(before) {
+        let now = action(signal).sa_sigaction;
+        // One in the program's own code was set meanwhile by another of its threads.
+        let is_own = || object_at(now) == object_at(action as *const () as usize);
+        if now != before.sa_sigaction && !is_own() {
+            // SAFETY: the program had installed this action.
+            unsafe { libc::sigaction(signal, &before, ptr::null_mut()) };
+        }
+    }
+    result
+}
+
+/// Providers add such variables as they start: psm2 does so even when tcp is asked for.
+fn provider_variables() -> impl Iterator<Item = OsString> {
+    let is_providers = |name: &OsString| {
+        [&b"FI_"[..], b"PSM"].iter().any(|start| name.as_encoded_bytes().starts_with(start))
+    };
+    env::vars_os().map(|(name, _)| name).filter(is_providers)
+}
+
+fn action(signal: c_int) -> libc::sigaction {
+    // SAFETY: zero is a valid action, and the call only fills it in.
+    unsafe {
+        let mut action = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action
+    }
+}
+
+/// The base of the program or library that holds `address`, or zero.
+fn object_at(address: usize) -> usize {
+    // SAFETY: zero is a valid `Dl_info`, and the address is not followed.
+    unsafe {
+        let mut found: libc::Dl_info = mem::zeroed();
+        libc::dladdr(ptr::without_provenance(address), &mut found);
+        found.dli_fbase.addr()
+    }
+}
