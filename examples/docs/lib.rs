@@ -11,3 +11,7 @@ mod simulator {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/scheduler.md")]
 mod scheduler {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/copy.md")]
+mod copy {}

@@ -1,0 +1,146 @@
+//! A copier, its settings, and the requests that own their buffers.
+
+use wd_core::{Error, ErrorKind, Result, copy::Copying};
+use wd_sched::{Engine, Preference, Priority, Session, SessionOptions, Terms, Verify};
+
+use super::{Channel, Pending, Request, drivers};
+
+/// Copies and fills memory. Make it once and share it: it is `Send` and `Sync`, and clones are cheap.
+///
+/// ```
+/// let (src, mut dst) = (vec![7; 1 << 20], vec![0; 1 << 20]);
+/// wd_copy::Copier::new()?.copy(&src, &mut dst)?;
+/// assert_eq!(dst, src);
+/// # Ok::<(), wd_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Copier {
+    owned: Session<Copying>,
+    /// Slices reach a device only by way of two copies on the CPU, so this avoids devices if it may.
+    pub(super) borrowed: Session<Copying>,
+    pub(super) chunk_size: usize,
+    pub(super) chunks_in_flight: usize,
+}
+
+/// Settings for a [`Copier`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct CopierBuilder {
+    options: SessionOptions,
+    engine: Option<Engine>,
+    chunk_size: usize,
+    chunks_in_flight: usize,
+}
+
+impl Copier {
+    /// A copier on the process's default engine.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts from the defaults.
+    pub fn builder() -> CopierBuilder {
+        let options = SessionOptions::default();
+        CopierBuilder { options, engine: None, chunk_size: 2 << 20, chunks_in_flight: 8 }
+    }
+
+    /// The engine that runs its requests.
+    pub fn engine(&self) -> &Engine {
+        self.owned.engine()
+    }
+
+    /// Runs `request` and waits for it. A copy engine works straight on its buffers. Returns the
+    /// bytes written.
+    ///
+    /// If a device fails and may still use the buffers, they are left to it for ever, and the
+    /// request gets copies.
+    pub fn run(&self, request: &mut Request) -> Result<usize> {
+        let Request { task, src, dst, .. } = request;
+        if !self.is_borrowing_on_cpu() || self.owned.hardware_contexts(*task, src.len()) > 0 {
+            return Ok(self.owned.run(request)?.produced);
+        }
+        dst.set_len(0);
+        let written = self.write(*task, src, dst.room_mut())?;
+        dst.set_len(written);
+        Ok(written)
+    }
+
+    /// Opens a channel for up to `depth` requests in flight, from 1 to 65536.
+    pub fn channel(&self, depth: usize) -> Result<Channel> {
+        self.owned.channel(depth)
+    }
+
+    /// Starts `request` at once, and returns a future of its completion that any executor can poll.
+    /// Dropping the future cancels the request.
+    pub fn submit(&self, request: Request) -> Pending {
+        self.submit_with(request, Terms::new())
+    }
+
+    /// Like [`submit`](Self::submit), with a priority or a deadline.
+    pub fn submit_with(&self, request: Request, terms: Terms) -> Pending {
+        self.owned.submit(request, terms)
+    }
+
+    pub(super) fn is_borrowing_on_cpu(&self) -> bool {
+        self.borrowed.options().preference == Preference::CpuOnly
+    }
+}
+
+impl CopierBuilder {
+    /// The engine, in place of the process's default one.
+    pub fn engine(mut self, engine: &Engine) -> Self {
+        self.engine = Some(engine.clone());
+        self
+    }
+
+    /// Which kind of engine may run its requests. By default any may. Calls on slices stay on the
+    /// CPU unless hardware is required.
+    pub fn preference(mut self, preference: Preference) -> Self {
+        self.options.preference = preference;
+        self
+    }
+
+    /// The class of its requests in queues, unless one names another.
+    pub fn priority(mut self, priority: Priority) -> Self {
+        self.options.priority = priority;
+        self
+    }
+
+    /// How much of what hardware and plugins write the CPU checks. By default none is.
+    pub fn verify(mut self, verify: Verify) -> Self {
+        self.options.verify = verify;
+        self
+    }
+
+    /// The bytes in each chunk of a [chunked copy](Copier::copy_chunked) but the last. The default
+    /// is 2 MiB.
+    pub fn chunk_size(mut self, bytes: usize) -> Self {
+        self.chunk_size = bytes;
+        self
+    }
+
+    /// How many chunks may be copied ahead of the one that the callback has. The default is 8.
+    pub fn chunks_in_flight(mut self, chunks: usize) -> Self {
+        self.chunks_in_flight = chunks;
+        self
+    }
+
+    /// Checks the settings and makes the copier.
+    pub fn build(self) -> Result<Copier> {
+        let Self { mut options, engine, chunk_size, chunks_in_flight } = self;
+        if chunk_size == 0 {
+            return Err(Error::new(ErrorKind::InvalidSetting, "chunk_size must not be zero"));
+        }
+        if chunks_in_flight == 0 {
+            return Err(Error::new(ErrorKind::InvalidSetting, "chunks_in_flight must not be zero"));
+        }
+        let engine = engine.map_or_else(Engine::shared, Ok)?;
+        let owned = engine.session((), options, drivers::builtin)?;
+        if options.preference != Preference::RequireHardware {
+            options.preference = Preference::CpuOnly;
+        }
+        // An engine may have been built without a CPU driver.
+        let borrowed = engine.session((), options, drivers::builtin).unwrap_or(owned.clone());
+        Ok(Copier { owned, borrowed, chunk_size, chunks_in_flight })
+    }
+}
