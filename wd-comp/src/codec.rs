@@ -224,11 +224,7 @@ impl CodecBuilder {
 }
 
 fn builtin_drivers(wanted: Wanted<'_>) -> Result<Drivers> {
-    let mut drivers = plugins(wanted)?;
-    if wanted.builtin {
-        drivers.extend(own_drivers());
-    }
-    Ok(drivers)
+    Ok(wanted.arrange(plugins(wanted)?, own_drivers()))
 }
 
 #[cfg(feature = "plugin")]

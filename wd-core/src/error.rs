@@ -41,8 +41,8 @@ pub enum ErrorKind {
     /// No engine offers what was asked for.
     #[error("not supported")]
     Unsupported,
-    /// A device is absent, busy or broken. This says nothing about the data.
-    #[error("device unavailable")]
+    /// A device or a peer is absent, busy or broken. This says nothing about the data.
+    #[error("unavailable")]
     Unavailable,
     /// A stream's device failed, and the stream could not be carried on elsewhere. The data may be
     /// sound: start again from its beginning.
@@ -57,6 +57,44 @@ pub enum ErrorKind {
     /// Reading or writing failed; see [`Error::io_error`].
     #[error("I/O error")]
     Io,
+    /// The program's own callback failed, or its peer's.
+    #[error("callback failed")]
+    Callback,
+}
+
+impl ErrorKind {
+    /// New kinds go at the end, here and above.
+    const ALL: [Self; 16] = {
+        use ErrorKind::*;
+        [
+            Corrupt,
+            Truncated,
+            Checksum,
+            TrailingData,
+            DictionaryNeeded,
+            WrongDictionary,
+            OutputFull,
+            Limit,
+            InvalidSetting,
+            Unsupported,
+            Unavailable,
+            StreamLost,
+            Cancelled,
+            TimedOut,
+            Io,
+            Callback,
+        ]
+    };
+
+    /// A number for it that never changes, for wire protocols.
+    pub const fn code(self) -> u8 {
+        self as u8
+    }
+
+    /// The kind with that [`code`](Self::code), if this version has it.
+    pub fn from_code(code: u8) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.code() == code)
+    }
 }
 
 /// An [`ErrorKind`] and its cause in words. Per-request errors allocate nothing.

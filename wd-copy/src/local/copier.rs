@@ -3,7 +3,7 @@
 use wd_core::{Error, ErrorKind, Result, copy::Copying};
 use wd_sched::{Engine, Preference, Priority, Session, SessionOptions, Terms, Verify};
 
-use super::{Channel, Pending, Request, drivers};
+use super::{Channel, Pending, Request};
 
 /// Copies and fills memory. Make it once and share it: it is `Send` and `Sync`, and clones are cheap.
 ///
@@ -135,12 +135,13 @@ impl CopierBuilder {
             return Err(Error::new(ErrorKind::InvalidSetting, "chunks_in_flight must not be zero"));
         }
         let engine = engine.map_or_else(Engine::shared, Ok)?;
-        let owned = engine.session((), options, drivers::builtin)?;
+        let owned = engine.session((), options, crate::drivers::copying)?;
         if options.preference != Preference::RequireHardware {
             options.preference = Preference::CpuOnly;
         }
         // An engine may have been built without a CPU driver.
-        let borrowed = engine.session((), options, drivers::builtin).unwrap_or(owned.clone());
+        let borrowed =
+            engine.session((), options, crate::drivers::copying).unwrap_or(owned.clone());
         Ok(Copier { owned, borrowed, chunk_size, chunks_in_flight })
     }
 }

@@ -3,7 +3,6 @@
 mod borrowed;
 mod copier;
 mod cutter;
-mod drivers;
 mod pipeline;
 
 pub use copier::{Copier, CopierBuilder};

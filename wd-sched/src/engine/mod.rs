@@ -40,6 +40,12 @@ pub struct Wanted<'a> {
 }
 
 impl Wanted<'_> {
+    /// The plugins' drivers, and then the crate's `own` if they are wanted.
+    pub fn arrange<T>(&self, mut plugins: Vec<T>, own: Vec<T>) -> Vec<T> {
+        plugins.extend(own.into_iter().filter(|_| self.builtin));
+        plugins
+    }
+
     /// For a crate that cannot load plugins: fails if one is named.
     pub fn refuse_plugins(&self, crate_name: &str) -> Result<()> {
         let Some(path) = self.plugins.first() else { return Ok(()) };

@@ -103,7 +103,7 @@ fn a_compute_device_s_panic_is_its_failure() {
         let error = plugin.run(Call::new(&setup, Task::Compress, &[], &mut [])).unwrap_err();
         assert_eq!(
             error.to_string(),
-            format!("device unavailable: the driver panicked: {message}")
+            format!("unavailable: the driver panicked: {message}")
         );
     }
 }

@@ -1,0 +1,99 @@
+//! Accepting peers.
+
+use std::{
+    collections::VecDeque,
+    fmt,
+    os::fd::{AsRawFd, BorrowedFd},
+    time::{Duration, Instant},
+};
+
+use wd_core::{
+    Result,
+    link::{Acceptor, Uri},
+};
+
+use super::{Connection, Network, handshake::Caller, sleep};
+use crate::Peer;
+
+/// One more caller pushes out the one that has been silent for longest.
+const MOST_CALLERS: usize = 64;
+const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
+
+/// An address at which peers can connect. They are answered only while a thread is accepting.
+///
+/// A caller that is silent, or lacks the key, is logged and dropped, and delays no other.
+pub struct Listener {
+    network: Network,
+    acceptor: Box<dyn Acceptor>,
+    callers: VecDeque<Caller>,
+}
+
+impl Listener {
+    pub(super) fn new(network: Network, acceptor: Box<dyn Acceptor>) -> Self {
+        Self { network, acceptor, callers: VecDeque::new() }
+    }
+
+    /// Its address, with the real port if it was asked for port 0.
+    pub fn uri(&self) -> Uri {
+        self.acceptor.uri()
+    }
+
+    /// Waits for the next peer that comes by [`Network::connect`].
+    pub fn accept(&mut self) -> Result<Peer> {
+        loop {
+            match self.accept_connection(Duration::MAX)? {
+                Some(connection) if connection.purpose().is_empty() => {
+                    return self.network.peer(connection);
+                }
+                other => log::warn!("dropped {other:?}, which did not come for transfers"),
+            }
+        }
+    }
+
+    /// Waits up to `timeout` for the next connection, of any purpose.
+    pub fn accept_connection(&mut self, timeout: Duration) -> Result<Option<Connection>> {
+        let deadline = Instant::now().checked_add(timeout);
+        loop {
+            let (mut worked, now) = (false, Instant::now());
+            // The time between two calls is not the callers' fault, so they get a look first.
+            self.callers.retain_mut(|caller| {
+                let advanced =
+                    if caller.is_welcome() { Ok(true) } else { caller.advance(self.network.key()) };
+                worked |= matches!(advanced, Ok(true));
+                let advanced =
+                    advanced.inspect_err(|error| log::info!("lost a caller: {}", error.cause()));
+                advanced.is_ok() && (caller.is_welcome() || now < caller.deadline)
+            });
+            if let Some(index) = self.callers.iter().position(Caller::is_welcome) {
+                return Ok(self.callers.remove(index).map(Caller::into_connection));
+            }
+            if let Some(link) = self.acceptor.accept()? {
+                if self.callers.len() == MOST_CALLERS {
+                    self.callers.pop_front();
+                }
+                self.callers.push_back(Caller::new(link, now + HANDSHAKE_TIME));
+                worked = true;
+            }
+            if deadline.is_some_and(|deadline| now >= deadline) {
+                return Ok(None);
+            }
+            if !worked {
+                self.sleep(deadline);
+            }
+        }
+    }
+
+    fn sleep(&mut self, deadline: Option<Instant>) {
+        let until =
+            deadline.into_iter().chain(self.callers.front().map(|caller| caller.deadline)).min();
+        let raw = |fd: Option<BorrowedFd<'_>>| fd.map(|fd| fd.as_raw_fd());
+        let callers = self.callers.iter_mut().map(|caller| raw(caller.link.arm()));
+        sleep(callers.chain([raw(self.acceptor.arm())]), until);
+    }
+}
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Listener({})", self.uri())
+    }
+}

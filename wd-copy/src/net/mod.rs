@@ -1,0 +1,13 @@
+//! Finding peers, and making sure of who they are.
+
+mod connection;
+mod handshake;
+mod key;
+mod listener;
+mod network;
+
+pub use connection::Connection;
+pub(crate) use connection::sleep;
+pub use key::Key;
+pub use listener::Listener;
+pub use network::{Network, NetworkBuilder};

@@ -1,0 +1,239 @@
+//! The settings that a program's peers share.
+
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use wd_core::{
+    Error, ErrorKind, Result,
+    link::{Audience, Transport, Uri},
+};
+use wd_sched::Engine;
+
+use super::{Connection, Key, Listener, handshake};
+use crate::{
+    Peer,
+    peer::{Codecs, Workers},
+    wire::{LARGEST_CHUNK, SMALLEST_CHUNK},
+};
+
+const MOST_WORKERS: usize = 1024;
+const MOST_CREDITS: usize = 64;
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+
+/// Connects and listens. Clones are cheap, and share the settings and the workers.
+#[derive(Clone)]
+pub struct Network(Arc<Shared>);
+
+struct Shared {
+    settings: NetworkBuilder,
+    codecs: Codecs,
+    workers: Option<Workers>,
+}
+
+/// Settings for a [`Network`].
+#[derive(Clone)]
+#[must_use]
+pub struct NetworkBuilder {
+    transports: Vec<Arc<dyn Transport>>,
+    key: Option<Key>,
+    other_users: bool,
+    engine: Option<Engine>,
+    chunk_size: usize,
+    window: usize,
+    workers: usize,
+    peer_timeout: Duration,
+}
+
+impl Network {
+    /// A network with the defaults: no key, so it listens only on this machine.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts from the defaults.
+    pub fn builder() -> NetworkBuilder {
+        NetworkBuilder {
+            transports: Vec::new(),
+            key: None,
+            other_users: false,
+            engine: None,
+            chunk_size: 2 << 20,
+            window: 16 << 20,
+            workers: 0,
+            peer_timeout: Duration::from_secs(8),
+        }
+    }
+
+    /// Listens at `uri`, such as `shm://NAME` or `tcp://HOST:PORT`. Any address but loopback needs a
+    /// [key](NetworkBuilder::key).
+    pub fn listen(&self, uri: &str) -> Result<Listener> {
+        let (uri, settings): (Uri, _) = (uri.parse()?, &self.0.settings);
+        let is_open = settings.key.is_some() && (uri.scheme() != "shm" || settings.other_users);
+        let audience = if is_open { Audience::Anyone } else { Audience::Local };
+        let acceptor = self.transport(&uri).and_then(|transport| transport.listen(&uri, audience));
+        Ok(Listener::new(self.clone(), acceptor.map_err(|error| at(&uri, &error))?))
+    }
+
+    /// Connects to the listener at `uri`, which must be accepting.
+    pub fn connect(&self, uri: &str) -> Result<Peer> {
+        self.peer(self.open(uri, &[])?)
+    }
+
+    /// Like [`connect`](Self::connect), for a protocol of your own. The listener sees `purpose`, of
+    /// up to 256 bytes.
+    pub fn open(&self, uri: &str, purpose: &[u8]) -> Result<Connection> {
+        let (uri, timeout): (Uri, _) = (uri.parse()?, self.peer_timeout());
+        if purpose.len() > handshake::LONGEST_PURPOSE {
+            return Err(Error::new(ErrorKind::Limit, "a purpose has at most 256 bytes"));
+        }
+        let deadline = Instant::now() + timeout;
+        let link = self.transport(&uri).and_then(|transport| transport.connect(&uri, timeout));
+        link.and_then(|link| handshake::call(link, self.key(), purpose, deadline))
+            .map_err(|error| at(&uri, &error))
+    }
+
+    /// Starts serving transfers on `connection`, whose other end must do the same.
+    pub fn peer(&self, connection: Connection) -> Result<Peer> {
+        Peer::start(self.clone(), connection)
+    }
+
+    /// How long a peer may be silent.
+    pub fn peer_timeout(&self) -> Duration {
+        self.0.settings.peer_timeout
+    }
+
+    /// The size of the chunks that it sends.
+    pub fn chunk_size(&self) -> usize {
+        self.0.settings.chunk_size
+    }
+
+    /// How many chunks of `size` one transfer may have under way.
+    pub(crate) fn credits(&self, size: usize) -> u64 {
+        (self.0.settings.window / size).clamp(1, MOST_CREDITS) as u64
+    }
+
+    pub(crate) fn codecs(&self) -> &Codecs {
+        &self.0.codecs
+    }
+
+    pub(crate) fn workers(&self) -> Option<&Workers> {
+        self.0.workers.as_ref()
+    }
+
+    pub(super) fn key(&self) -> Option<&Key> {
+        self.0.settings.key.as_ref()
+    }
+
+    fn transport(&self, uri: &Uri) -> Result<&dyn Transport> {
+        let mut transports = self.0.settings.transports.iter().map(|transport| &**transport);
+        let cause = "no transport serves this scheme; see wd-copy's features `shm` and `fabric`";
+        transports
+            .find(|transport| transport.serves(uri.scheme()))
+            .ok_or(Error::new(ErrorKind::Unsupported, cause))
+    }
+}
+
+/// Names the address, if the cause does not.
+fn at(uri: &Uri, error: &Error) -> Error {
+    if error.cause().contains(&uri.to_string()) {
+        return error.clone();
+    }
+    Error::with_message(error.kind(), format!("{uri}: {}", error.cause()))
+}
+
+impl NetworkBuilder {
+    /// The key that every peer must prove. It admits peers: data is not encrypted.
+    pub fn key(mut self, key: Key) -> Self {
+        self.key = Some(key);
+        self
+    }
+
+    /// Whether shared memory may reach processes of other users. It needs a key.
+    pub fn other_users(mut self, allowed: bool) -> Self {
+        self.other_users = allowed;
+        self
+    }
+
+    /// The size of the chunks that it sends, from 4 KiB to 64 MiB. The default is 2 MiB.
+    pub fn chunk_size(mut self, bytes: usize) -> Self {
+        self.chunk_size = bytes;
+        self
+    }
+
+    /// How far one transfer may run ahead of its callback, which bounds its memory. The default is
+    /// 16 MiB. It is counted in whole chunks, from 1 to 64.
+    pub fn window(mut self, bytes: usize) -> Self {
+        self.window = bytes;
+        self
+    }
+
+    /// Runs callbacks on a pool of up to 1024 threads. With 0, the default, each runs on the thread
+    /// that waits for its transfer.
+    pub fn callback_workers(mut self, threads: usize) -> Self {
+        self.workers = threads;
+        self
+    }
+
+    /// How long a peer may leave pings unanswered before its transfers fail, and how long connecting
+    /// may take: from 10 ms to a day. The default is 8 seconds, and it is noticed within 9.
+    pub fn peer_timeout(mut self, timeout: Duration) -> Self {
+        self.peer_timeout = timeout;
+        self
+    }
+
+    /// The engine that compresses chunks, in place of the process's default one.
+    pub fn engine(mut self, engine: &Engine) -> Self {
+        self.engine = Some(engine.clone());
+        self
+    }
+
+    /// Adds a transport, which goes before the built-in ones.
+    pub fn transport(mut self, transport: impl Transport) -> Self {
+        self.transports.push(Arc::new(transport));
+        self
+    }
+
+    /// Checks the settings and makes the network. It loads the fault file of `D_FI_CONFIG` too.
+    pub fn build(mut self) -> Result<Network> {
+        let faults = [
+            (
+                !(SMALLEST_CHUNK..=LARGEST_CHUNK).contains(&self.chunk_size),
+                "the chunk size must be from 4 KiB to 64 MiB",
+            ),
+            (self.workers > MOST_WORKERS, "there can be at most 1024 callback workers"),
+            (
+                !(Duration::from_millis(10)..=LONGEST_TIMEOUT).contains(&self.peer_timeout),
+                "the peer timeout must be from 10 ms to a day",
+            ),
+            (self.other_users && self.key.is_none(), "admitting other users needs a key"),
+        ];
+        if let Some((_, cause)) = faults.into_iter().find(|&(is_at_fault, _)| is_at_fault) {
+            return Err(Error::new(ErrorKind::InvalidSetting, cause));
+        }
+        wd_core::fault::init_from_env()?;
+        #[cfg(feature = "shm")]
+        self.transports
+            .push(Arc::new(wd_driver_shm::Shm::new().connect_to_other_users(self.other_users)));
+        #[cfg(feature = "fabric")]
+        self.transports.push(Arc::new(wd_driver_fabric::Fabric::new()));
+        let workers = (self.workers > 0).then(|| Workers::start(self.workers)).transpose()?;
+        let codecs = Codecs::new(self.engine.take());
+        Ok(Network(Arc::new(Shared { settings: self, codecs, workers })))
+    }
+}
+
+impl fmt::Debug for Network {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Network").field(&self.0.settings).finish()
+    }
+}
+
+impl fmt::Debug for NetworkBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("NetworkBuilder");
+        fields.field("key", &self.key).field("chunk_size", &self.chunk_size).finish_non_exhaustive()
+    }
+}

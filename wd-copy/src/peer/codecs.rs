@@ -1,0 +1,58 @@
+//! Compressing chunks on the engine.
+
+use std::{
+    collections::HashMap,
+    pin::Pin,
+    task::{Context, Poll, Waker},
+};
+
+use parking_lot::Mutex;
+use wd_core::{
+    Buffer, Request, Result,
+    comp::{Compression, Format, Setup},
+};
+use wd_sched::{Engine, Pending, Session, SessionOptions, Terms};
+
+use crate::drivers;
+
+/// Sessions, each made on first use.
+pub(crate) struct Codecs {
+    engine: Option<Engine>,
+    sessions: Mutex<HashMap<(Format, i32), Session<Compression>>>,
+}
+
+impl Codecs {
+    pub(crate) fn new(engine: Option<Engine>) -> Self {
+        Self { engine, sessions: Mutex::default() }
+    }
+
+    pub(super) fn session(&self, format: Format, level: i32) -> Result<Session<Compression>> {
+        let mut sessions = self.sessions.lock();
+        if let Some(session) = sessions.get(&(format, level)) {
+            return Ok(session.clone());
+        }
+        let mut setup = Setup::new(format);
+        setup.level = level;
+        setup.validate()?;
+        let engine = self.engine.clone().map_or_else(Engine::shared, Ok)?;
+        let session = engine.session(setup, SessionOptions::default(), drivers::compression)?;
+        Ok(sessions.entry((format, level)).or_insert(session).clone())
+    }
+}
+
+/// A request on the engine.
+pub(super) struct Coding(Pending<Compression>);
+
+impl Coding {
+    pub(super) fn start(session: &Session<Compression>, request: Request<Compression>) -> Self {
+        Self(session.submit(request, Terms::new()))
+    }
+
+    /// The output, once there is one. Until then, `waker` will be told.
+    pub(super) fn output(&mut self, waker: &Waker) -> Option<Result<Buffer>> {
+        match Pin::new(&mut self.0).poll(&mut Context::from_waker(waker)) {
+            Poll::Ready(done) => Some(done.result.map(|_| done.dst)),
+            Poll::Pending => None,
+        }
+    }
+}

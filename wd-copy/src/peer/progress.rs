@@ -1,0 +1,204 @@
+//! Where a transfer's state meets its handle: landed chunks, the callback and the outcome.
+
+use std::{
+    collections::VecDeque,
+    mem,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, Weak},
+    task::Waker,
+    time::Instant,
+};
+
+use parking_lot::{Condvar, Mutex};
+use wd_core::{Error, ErrorKind, Result};
+
+use super::{landing::Part, pump::Shared};
+use crate::{Chunk, Finished, chunk::Notice, destination::Callback, faults};
+
+pub(crate) struct Progress {
+    pub(crate) id: u64,
+    pub(super) has_callback: bool,
+    is_on_workers: bool,
+    peer: Weak<Shared>,
+    inner: Mutex<Inner>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Inner {
+    bytes: u64,
+    landed: VecDeque<Landed>,
+    /// `None` while it runs, and once the handle is done with it.
+    callback: Option<Callback>,
+    is_running: bool,
+    is_queued: bool,
+    is_abandoned: bool,
+    outcome: Option<Finished>,
+    has_ended: bool,
+    waker: Option<Waker>,
+}
+
+/// A chunk on its way to the callback, with the memory that it landed in.
+pub(super) struct Landed {
+    pub(super) notice: Notice,
+    pub(super) parts: Vec<Part>,
+}
+
+impl Progress {
+    pub(super) fn new(id: u64, peer: &Arc<Shared>, callback: Option<Callback>) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            has_callback: callback.is_some(),
+            is_on_workers: peer.network.workers().is_some(),
+            peer: Arc::downgrade(peer),
+            inner: Mutex::new(Inner { callback, ..Inner::default() }),
+            changed: Condvar::new(),
+        })
+    }
+
+    pub(super) fn add_bytes(&self, bytes: u64) {
+        self.inner.lock().bytes += bytes;
+    }
+
+    pub(super) fn deliver(&self, chunk: Landed) {
+        self.inner.lock().landed.push_back(chunk);
+    }
+
+    /// Takes back the chunks that the callback has not begun.
+    pub(super) fn recall(&self) -> VecDeque<Landed> {
+        mem::take(&mut self.inner.lock().landed)
+    }
+
+    pub(super) fn end(&self, outcome: Finished) {
+        let mut inner = self.inner.lock();
+        (inner.outcome, inner.has_ended) = (Some(outcome), true);
+    }
+
+    /// Tells whoever waits, or a worker, to look. It may run a waker, so hold no lock.
+    pub(super) fn announce(self: Arc<Self>) {
+        let mut inner = self.inner.lock();
+        let needs_worker = self.is_on_workers && !inner.is_queued && inner.has_work();
+        inner.is_queued |= needs_worker;
+        let is_ripe = inner.has_ended || (!self.is_on_workers && inner.has_work());
+        let waker = inner.waker.take_if(|_| is_ripe);
+        drop(inner);
+        self.changed.notify_all();
+        waker.into_iter().for_each(Waker::wake);
+        if needs_worker && let Some(peer) = self.peer.upgrade() {
+            peer.network.workers().inspect(|workers| workers.queue(self.clone()));
+        }
+    }
+
+    /// One chunk at a time, so that the workers serve all transfers in turn.
+    pub(super) fn work(self: Arc<Self>) {
+        self.run_callback();
+        self.inner.lock().is_queued = false;
+        self.announce();
+    }
+
+    /// Returns whether there was a chunk to run it for.
+    fn run_callback(&self) -> bool {
+        let mut inner = self.inner.lock();
+        let Some(peer) = self.peer.upgrade().filter(|_| inner.has_work()) else { return false };
+        let (Some(mut callback), Some(chunk)) = (inner.callback.take(), inner.landed.pop_front())
+        else {
+            unreachable!("there is work")
+        };
+        inner.is_running = true;
+        drop(inner);
+        let result = call(&mut callback, &chunk);
+        peer.with(|state| state.consume(self.id, chunk, result));
+        let mut inner = self.inner.lock();
+        inner.is_running = false;
+        if !inner.is_abandoned {
+            inner.callback = Some(callback);
+            return true;
+        }
+        drop(inner);
+        // A worker must outlive whatever the callback's captures do.
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(callback)));
+        true
+    }
+
+    pub(crate) fn poll(&self, waker: Option<&Waker>) -> Option<Finished> {
+        // A fast link must not keep the caller here for ever.
+        let due = if self.is_on_workers { 0 } else { self.inner.lock().landed.len() };
+        (0..due).take_while(|_| self.run_callback()).for_each(drop);
+        let (mut inner, new) = (self.inner.lock(), waker.cloned());
+        let (outcome, old) = (inner.collect(), mem::replace(&mut inner.waker, new));
+        let has_more = !self.is_on_workers && inner.has_work();
+        drop((inner, old));
+        waker.filter(|_| has_more).inspect(|waker| waker.wake_by_ref());
+        outcome
+    }
+
+    pub(crate) fn wait(&self, deadline: Option<Instant>) -> Option<Finished> {
+        loop {
+            let has_run = !self.is_on_workers && self.run_callback();
+            let mut inner = self.inner.lock();
+            let outcome = inner.collect();
+            if outcome.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return outcome;
+            }
+            match deadline {
+                _ if has_run || (!self.is_on_workers && inner.has_work()) => {}
+                Some(deadline) => _ = self.changed.wait_until(&mut inner, deadline),
+                None => self.changed.wait(&mut inner),
+            }
+        }
+    }
+
+    /// Waits until the receiver has `bytes`, or fails as the transfer has.
+    pub(crate) fn wait_for_bytes(&self, bytes: u64) -> Result<()> {
+        let mut inner = self.inner.lock();
+        self.changed.wait_while(&mut inner, |inner| inner.bytes < bytes && !inner.has_ended);
+        inner.outcome.as_ref().map_or(Ok(()), |outcome| outcome.result.clone().map(drop))
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.inner.lock().bytes
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.inner.lock().has_ended
+    }
+
+    /// Drops the user's things on the user's thread, with no lock held.
+    pub(crate) fn abandon(&self) {
+        let mut inner = self.inner.lock();
+        inner.is_abandoned = true;
+        let things = (inner.callback.take(), inner.waker.take());
+        drop((inner, things));
+    }
+}
+
+impl Inner {
+    fn has_work(&self) -> bool {
+        self.callback.is_some() && !self.landed.is_empty()
+    }
+
+    fn collect(&mut self) -> Option<Finished> {
+        let again =
+            || Error::new(ErrorKind::InvalidSetting, "the transfer has been collected already");
+        (self.has_ended && !self.is_running).then(|| {
+            self.outcome
+                .take()
+                .unwrap_or_else(|| Finished { result: Err(again()), regions: Vec::new() })
+        })
+    }
+}
+
+fn call(callback: &mut Callback, chunk: &Landed) -> Result<()> {
+    faults::visit(&faults::CALLBACK)?;
+    let parts: Vec<&[u8]> = chunk.parts.iter().map(|part| &*part.region).collect();
+    let run = || {
+        callback(Chunk { notice: chunk.notice, parts: &parts }).map_err(|error| {
+            match error.downcast::<Error>() {
+                Ok(own) => *own,
+                Err(other) => Error::with_message(ErrorKind::Callback, other.to_string()),
+            }
+        })
+    };
+    catch_unwind(AssertUnwindSafe(run))
+        .unwrap_or(Err(Error::new(ErrorKind::Callback, "it panicked")))
+}

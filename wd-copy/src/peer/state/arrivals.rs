@@ -1,0 +1,137 @@
+//! What the peer's messages do to the state. An error here is the peer's fault, and ends the
+//! connection. A message about a transfer that is over is stale, and is ignored.
+
+use wd_core::{Error, ErrorKind, Result};
+
+use super::State;
+use crate::{
+    Source,
+    peer::wiring::Arrival,
+    wire::{Address, Announcement, Failure, Message, Offer, violation},
+};
+
+impl State {
+    pub(super) fn take_arrivals(&mut self) -> Result<bool> {
+        let mut arrivals = Vec::new();
+        let polled = self.means.wiring.poll(&mut arrivals);
+        for arrival in arrivals {
+            match arrival {
+                Arrival::Message(message) => self.take_message(message)?,
+                Arrival::Fetched(tag) => {
+                    self.means.owner_of(tag).into_iter().for_each(|id| self.advance(id))
+                }
+            }
+            self.silent_ticks = 0;
+        }
+        polled
+    }
+
+    fn take_message(&mut self, message: Message) -> Result<()> {
+        match message {
+            Message::Offer(offer) => self.take_offer(offer)?,
+            Message::Chunk(chunk) => match self.matched.get(&chunk.id) {
+                Some(&id) => self.take_chunk(id, chunk)?,
+                None => self.matching.add_chunk(chunk)?,
+            },
+            Message::Credit { id, fetched, allowed } => {
+                if let Some(outgoing) = self.outgoing.get_mut(&id) {
+                    outgoing.take_credit(fetched, allowed, &mut self.means)?;
+                    self.due.push(id);
+                }
+            }
+            Message::Abort { id, failure } => match self.matched.get(&id) {
+                Some(&ours) => self.fail(ours, failure.into_error("sender")),
+                None if self.matching.remove_offer(id) => {
+                    self.means.wiring.post(Message::End { id, failure: Some(failure) });
+                }
+                None => {}
+            },
+            Message::End { id, failure } => self.take_end(id, failure)?,
+            Message::Pull { pull, key, start, end } => {
+                if let Err(error) = self.serve_pull(pull, key, start, end) {
+                    self.means.wiring.post(Message::Refusal { pull, failure: Failure::of(&error) });
+                }
+            }
+            Message::Refusal { pull, failure } => {
+                if self.pulls.remove(&pull) {
+                    self.fail(pull, failure.into_error("sender"));
+                }
+            }
+            Message::Ping => self.means.wiring.post(Message::Pong),
+            Message::Pong => {}
+            Message::Bye => {
+                return Err(Error::new(ErrorKind::Unavailable, "it closed the connection"));
+            }
+        }
+        Ok(())
+    }
+
+    fn take_offer(&mut self, offer: Offer) -> Result<()> {
+        if offer.id <= self.last_offer {
+            return Err(violation("a repeated offer"));
+        }
+        self.last_offer = offer.id;
+        match offer.address {
+            Address::Key(key) => match self.matching.add_offer(key, offer)? {
+                Some(id) => self.accept(id, offer, None),
+                None => Ok(()),
+            },
+            Address::Pull(id) if self.pulls.remove(&id) => self.accept(id, offer, None),
+            Address::Pull(_) => {
+                let failure = Failure::of(&Error::new(ErrorKind::Cancelled, "the pull is over"));
+                self.means.wiring.post(Message::End { id: offer.id, failure: Some(failure) });
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn accept(
+        &mut self,
+        id: u64,
+        offer: Offer,
+        first_chunk: Option<Announcement>,
+    ) -> Result<()> {
+        self.incoming.get_mut(&id).expect("a receive that waits exists").accept(offer, &self.means);
+        self.matched.insert(offer.id, id);
+        self.advance(id);
+        first_chunk.map_or(Ok(()), |chunk| self.take_chunk(id, chunk))
+    }
+
+    fn take_chunk(&mut self, id: u64, chunk: Announcement) -> Result<()> {
+        self.incoming
+            .get_mut(&id)
+            .map_or(Ok(()), |incoming| incoming.take_chunk(chunk, &mut self.means))?;
+        self.advance(id);
+        Ok(())
+    }
+
+    fn take_end(&mut self, id: u64, failure: Option<Failure>) -> Result<()> {
+        if failure.is_none()
+            && self.outgoing.get(&id).is_some_and(|outgoing| !outgoing.is_all_sent())
+        {
+            return Err(violation("a success before the last chunk"));
+        }
+        if let Some(outgoing) = self.outgoing.remove(&id) {
+            self.clear_deadline(id);
+            let verdict = failure.map_or(Ok(()), |failure| Err(failure.into_error("receiver")));
+            outgoing.finish(verdict, &mut self.means);
+        }
+        Ok(())
+    }
+
+    fn serve_pull(&mut self, pull: u64, key: u64, start: u64, end: Option<u64>) -> Result<()> {
+        let refuse = |message| Err(Error::with_message(ErrorKind::InvalidSetting, message));
+        let Some(whole) = self.exposed.get(&key) else {
+            return refuse(format!("nothing is exposed under the key {key}"));
+        };
+        let (len, end) = (whole.len(), end.unwrap_or(whole.len()));
+        if start > end || end > len {
+            return refuse(format!(
+                "{start}..{end} lies outside the {len} bytes under the key {key}"
+            ));
+        }
+        let part = Source { segments: whole.segments.part(start, end), ..*whole };
+        let id = self.next_id();
+        self.offer((id, None), Address::Pull(pull), part, (Some(end - start), false))
+    }
+}

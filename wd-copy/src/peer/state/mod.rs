@@ -1,0 +1,272 @@
+//! All transfers with one peer, and whose turn it is.
+
+mod arrivals;
+mod calls;
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    mem,
+    os::fd::RawFd,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use wd_core::{Error, ErrorKind, Result};
+
+use super::{
+    Progress,
+    incoming::Incoming,
+    matching::Matching,
+    outgoing::{Outgoing, Step},
+    pump::Bell,
+    registry::Slots,
+    wiring::Wiring,
+};
+use crate::{Connection, Network, Source, wire::Message};
+
+/// The peer's timeout is counted in ticks, so that the time for which we ourselves were stopped does
+/// not count against it.
+const TICKS: u32 = 8;
+/// How long a goodbye may wait for its answer.
+const LINGER: Duration = Duration::from_secs(1);
+/// Turns between two looks at the link. Each handles at most one chunk's bytes.
+const TURNS: usize = 4;
+
+pub(super) struct State {
+    means: Means,
+    name: String,
+    last_id: u64,
+    outgoing: HashMap<u64, Outgoing>,
+    incoming: HashMap<u64, Incoming>,
+    /// Our ids of matched receives, by the sender's.
+    matched: HashMap<u64, u64>,
+    matching: Matching,
+    /// The pulls that have had no answer.
+    pulls: HashSet<u64>,
+    last_offer: u64,
+    exposed: HashMap<u64, Source>,
+    due: Turns,
+    short_of_slots: Turns,
+    deadlines: BTreeSet<(Instant, u64)>,
+    deadline_of: HashMap<u64, Instant>,
+    next_tick: Instant,
+    silent_ticks: u32,
+    leaves_at: Option<Instant>,
+    pub(super) is_asleep: bool,
+}
+
+/// What a transfer works with.
+pub(super) struct Means {
+    pub(super) network: Network,
+    pub(super) wiring: Wiring,
+    pub(super) slots: Slots,
+    pub(super) bell: Arc<Bell>,
+    /// The transfers whose handles must be told, once the lock is free.
+    pub(super) news: Vec<Arc<Progress>>,
+    /// Why the connection has ended.
+    pub(super) failure: Option<Error>,
+    last_tag: u64,
+    owners: HashMap<u64, u64>,
+}
+
+impl Means {
+    /// A tag for the fetches of one chunk of the transfer `id`.
+    pub(super) fn new_tag(&mut self, id: u64) -> u64 {
+        self.last_tag += 1;
+        self.owners.insert(self.last_tag, id);
+        self.last_tag
+    }
+
+    /// Forgets the tag.
+    pub(super) fn owner_of(&mut self, tag: u64) -> Option<u64> {
+        self.owners.remove(&tag)
+    }
+}
+
+/// A queue of ids, each in it once.
+#[derive(Default)]
+struct Turns(VecDeque<u64>, HashSet<u64>);
+
+impl Turns {
+    fn push(&mut self, id: u64) {
+        self.0.extend(self.1.insert(id).then_some(id));
+    }
+
+    fn pop(&mut self) -> Option<u64> {
+        self.0.pop_front().inspect(|id| _ = self.1.remove(id))
+    }
+}
+
+impl State {
+    pub(super) fn new(network: Network, connection: Connection, bell: Arc<Bell>) -> Self {
+        let (name, size) = (connection.peer(), network.chunk_size());
+        let (news, failure, last_tag, owners) = Default::default();
+        let (outgoing, incoming, matched, matching, pulls, exposed) = Default::default();
+        let (due, short_of_slots, deadlines, deadline_of) = Default::default();
+        let (wiring, slots) =
+            (Wiring::new(connection), Slots::new(network.credits(size) as usize, size));
+        Self {
+            next_tick: Instant::now() + network.peer_timeout() / TICKS,
+            means: Means { network, wiring, slots, bell, news, failure, last_tag, owners },
+            name,
+            last_id: 0,
+            outgoing,
+            incoming,
+            matched,
+            matching,
+            pulls,
+            last_offer: 0,
+            exposed,
+            due,
+            short_of_slots,
+            deadlines,
+            deadline_of,
+            silent_ticks: 0,
+            leaves_at: None,
+            is_asleep: false,
+        }
+    }
+
+    pub(super) fn failure(&self) -> Option<&Error> {
+        self.means.failure.as_ref()
+    }
+
+    pub(super) fn has_transfers(&self) -> bool {
+        !(self.outgoing.is_empty() && self.matched.is_empty())
+    }
+
+    pub(super) fn take_news(&mut self) -> Vec<Arc<Progress>> {
+        mem::take(&mut self.means.news)
+    }
+
+    pub(super) fn arm(&mut self) -> Option<RawFd> {
+        self.means.wiring.arm()
+    }
+
+    pub(super) fn next_alarm(&self) -> Instant {
+        let others =
+            self.deadlines.first().map(|&(deadline, _)| deadline).into_iter().chain(self.leaves_at);
+        others.fold(self.next_tick, Instant::min)
+    }
+
+    /// Does a bounded amount of work, and returns whether there was any.
+    pub(super) fn step(&mut self, now: Instant) -> bool {
+        self.try_step(now).unwrap_or_else(|error| {
+            self.break_off(&error);
+            true
+        })
+    }
+
+    fn try_step(&mut self, now: Instant) -> Result<bool> {
+        let mut worked = self.take_arrivals()?;
+        self.keep_time(now)?;
+        self.means.bell.take_ids().into_iter().for_each(|id| self.due.push(id));
+        for _ in 0..TURNS {
+            let has_slot = self.means.slots.available() > 0;
+            let first = if has_slot { self.short_of_slots.pop() } else { None };
+            let Some(id) = first.or_else(|| self.due.pop()) else { break };
+            self.advance(id);
+            worked = true;
+        }
+        Ok(self.means.wiring.flush() || worked)
+    }
+
+    pub(super) fn flush(&mut self) {
+        self.means.wiring.flush();
+    }
+
+    fn keep_time(&mut self, now: Instant) -> Result<()> {
+        while let Some(&(_, id)) = self.deadlines.first().filter(|&&(deadline, _)| deadline <= now)
+        {
+            self.deadlines.pop_first();
+            self.fail(id, Error::new(ErrorKind::TimedOut, "the transfer did not finish in time"));
+        }
+        if self.leaves_at.is_some_and(|time| now >= time) {
+            return Err(Error::new(ErrorKind::Cancelled, "the connection was closed"));
+        }
+        if now < self.next_tick {
+            return Ok(());
+        }
+        let timeout = self.means.network.peer_timeout();
+        (self.next_tick, self.silent_ticks) = (now + timeout / TICKS, self.silent_ticks + 1);
+        if self.silent_ticks > TICKS {
+            let message = format!("it has not answered for {timeout:?}");
+            return Err(Error::with_message(ErrorKind::Unavailable, message));
+        }
+        if self.silent_ticks > 1 {
+            self.means.wiring.post(Message::Ping);
+        }
+        self.means.wiring.sweep();
+        Ok(())
+    }
+
+    /// Gives a transfer one turn, and finishes a receive that is over.
+    fn advance(&mut self, id: u64) {
+        if let Some(outgoing) = self.outgoing.get_mut(&id) {
+            match outgoing.advance(&mut self.means) {
+                Step::Worked => self.due.push(id),
+                Step::NeedsSlot => self.short_of_slots.push(id),
+                Step::Waiting => {}
+            }
+        }
+        let Some(incoming) = self.incoming.get_mut(&id) else { return };
+        if incoming.advance(&mut self.means) {
+            self.due.push(id);
+        }
+        if incoming.is_over(&self.means)
+            && let Some(incoming) = self.incoming.remove(&id)
+        {
+            self.matching.remove_receive(incoming.key, id);
+            self.pulls.remove(&id);
+            incoming.offer.inspect(|offer| _ = self.matched.remove(&offer.id));
+            self.clear_deadline(id);
+            incoming.finish(&mut self.means);
+        }
+    }
+
+    fn set_deadline(&mut self, id: u64, timeout: Option<Duration>) {
+        if let Some(deadline) = timeout.and_then(|timeout| Instant::now().checked_add(timeout)) {
+            self.deadlines.insert((deadline, id));
+            self.deadline_of.insert(id, deadline);
+        }
+    }
+
+    fn clear_deadline(&mut self, id: u64) {
+        self.deadline_of
+            .remove(&id)
+            .inspect(|&deadline| _ = self.deadlines.remove(&(deadline, id)));
+    }
+
+    pub(super) fn say_goodbye(&mut self) {
+        self.means.wiring.post(Message::Bye);
+        self.leaves_at = Some(Instant::now() + LINGER);
+    }
+
+    /// Ends the connection, and with it every transfer.
+    pub(super) fn break_off(&mut self, cause: &Error) {
+        if self.means.failure.is_some() {
+            return;
+        }
+        let kind = if cause.kind() == ErrorKind::Cancelled {
+            cause.kind()
+        } else {
+            ErrorKind::Unavailable
+        };
+        let prefix = if cause.cause().contains(&self.name) {
+            String::new()
+        } else {
+            format!("{}: ", self.name)
+        };
+        let error = Error::with_message(kind, prefix + cause.cause());
+        log::debug!("{}", error.cause());
+        self.means.wiring.break_off();
+        self.means.failure = Some(error.clone());
+        self.matching = Matching::default();
+        for (_, outgoing) in self.outgoing.drain() {
+            outgoing.finish(Err(error.clone()), &mut self.means);
+        }
+        for id in Vec::from_iter(self.incoming.keys().copied()) {
+            self.fail(id, error.clone());
+        }
+    }
+}

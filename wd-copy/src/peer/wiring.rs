@@ -1,0 +1,158 @@
+//! The link as transfers use it: whatever it has no room for waits here.
+#![allow(unsafe_code)]
+
+use std::{
+    collections::{HashMap, VecDeque},
+    os::fd::{AsRawFd, RawFd},
+};
+
+use wd_core::{
+    Error, ErrorKind, Result,
+    link::{Access, Event, Fetch, Place},
+};
+
+use super::registry::Registry;
+use crate::{Connection, Region, wire::Message};
+
+/// A peer that makes us answer this often without reading is cut off.
+const LONGEST_OUTBOX: usize = 1 << 19;
+
+pub(super) struct Wiring {
+    /// `None` once it has been broken off.
+    connection: Option<Connection>,
+    /// The first error outside a poll. It waits until what the peer said last has been read.
+    error: Option<Error>,
+    registry: Registry,
+    outbox: VecDeque<Message>,
+    unstarted: VecDeque<Fetch>,
+    /// By tag, how many fetches are unstarted or under way.
+    unfinished: HashMap<u64, usize>,
+    scratch: Vec<u8>,
+}
+
+/// What a poll has found.
+pub(super) enum Arrival {
+    Message(Message),
+    /// Every fetch with this tag is done.
+    Fetched(u64),
+}
+
+impl Wiring {
+    pub(super) fn new(connection: Connection) -> Self {
+        let (error, registry, outbox, unstarted, unfinished, scratch) = Default::default();
+        Self {
+            connection: Some(connection),
+            error,
+            registry,
+            outbox,
+            unstarted,
+            unfinished,
+            scratch,
+        }
+    }
+
+    fn attempt<T>(
+        &mut self,
+        work: impl FnOnce(&mut Connection, &mut Registry) -> Result<T>,
+    ) -> Option<T> {
+        let connection = self.connection.as_mut().filter(|_| self.error.is_none())?;
+        work(connection, &mut self.registry).map_err(|error| self.error = Some(error)).ok()
+    }
+
+    pub(super) fn place(&mut self, region: &Region, access: Access) -> Option<Place> {
+        self.attempt(|link, registry| registry.place(&mut **link, region, access))?
+    }
+
+    pub(super) fn sweep(&mut self) {
+        self.attempt(|link, registry| registry.sweep(&mut **link));
+    }
+
+    pub(super) fn post(&mut self, message: Message) {
+        self.outbox.extend(self.connection.is_some().then_some(message));
+    }
+
+    /// # Safety
+    /// The destination must stay valid and untouched until [`is_fetching`](Self::is_fetching) its tag
+    /// is false.
+    pub(super) unsafe fn fetch(&mut self, fetch: Fetch) {
+        *self.unfinished.entry(fetch.tag).or_default() += 1;
+        self.unstarted.push_back(fetch);
+    }
+
+    pub(super) fn is_fetching(&self, tag: u64) -> bool {
+        self.unfinished.contains_key(&tag)
+    }
+
+    /// Starts all that the link has room for. Returns whether there was any, or an error to poll for.
+    pub(super) fn flush(&mut self) -> bool {
+        self.error.is_some()
+            || self.try_flush().map_err(|error| self.error = Some(error)).unwrap_or(true)
+    }
+
+    fn try_flush(&mut self) -> Result<bool> {
+        let Some(link) = &mut self.connection else { return Ok(false) };
+        let waiting = self.outbox.len() + self.unstarted.len();
+        while let Some(message) = self.outbox.front() {
+            self.scratch.clear();
+            postcard::to_io(message, &mut self.scratch).expect("plain data always serialises");
+            if !link.send(&self.scratch)? {
+                break;
+            }
+            self.outbox.pop_front();
+        }
+        // SAFETY: `fetch`'s caller keeps the destination while its tag is unfinished.
+        while let Some(&fetch) = self.unstarted.front()
+            && unsafe { link.fetch(fetch) }?
+        {
+            self.unstarted.pop_front();
+        }
+        if waiting > 0 {
+            link.flush()?;
+        }
+        Ok(self.outbox.len() + self.unstarted.len() < waiting)
+    }
+
+    /// Appends to `arrivals`, also before an error. Returns whether the link had work.
+    pub(super) fn poll(&mut self, arrivals: &mut Vec<Arrival>) -> Result<bool> {
+        let Some(link) = &mut self.connection else { return Ok(false) };
+        if self.outbox.len() > LONGEST_OUTBOX {
+            return Err(Error::new(ErrorKind::Unavailable, "it does not read its messages"));
+        }
+        let mut refusal = Ok(());
+        let worked = link.poll(&mut |event| match event {
+            Event::Message(bytes) if refusal.is_ok() => {
+                refusal =
+                    Message::parse(bytes).map(|message| arrivals.push(Arrival::Message(message)));
+            }
+            Event::Fetched(tag) => match self.unfinished.get_mut(&tag) {
+                Some(1) => {
+                    self.unfinished.remove(&tag);
+                    arrivals.push(Arrival::Fetched(tag));
+                }
+                Some(left) => *left -= 1,
+                None => {
+                    refusal = Err(Error::new(ErrorKind::Unavailable, "the link made up a fetch"))
+                }
+            },
+            _ => {}
+        });
+        refusal?;
+        match &self.error {
+            Some(error) if arrivals.is_empty() => Err(error.clone()),
+            _ => worked,
+        }
+    }
+
+    pub(super) fn arm(&mut self) -> Option<RawFd> {
+        Some(self.connection.as_mut()?.arm()?.as_raw_fd())
+    }
+
+    /// Closes the link. Fetches that it cannot prove to have stopped stay unfinished for ever.
+    pub(super) fn break_off(&mut self) {
+        let Some(mut link) = self.connection.take() else { return };
+        (self.outbox, self.unstarted, self.registry) = Default::default();
+        if link.quiesce() {
+            self.unfinished.clear();
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Memory that transfers read and write.
+#![allow(unsafe_code)]
+
+use std::{
+    fmt,
+    ops::{Deref, DerefMut},
+    ptr::NonNull,
+    slice,
+    sync::Arc,
+};
+
+use wd_core::{Result, link::Memory};
+
+/// Owned bytes of a fixed length, to send or to receive into.
+///
+/// One from [`new`](Self::new) is *registered*: each link sets it up once, on first use, and peers
+/// fetch straight from it. One made from a vector is private, and sending it costs one more copy.
+///
+/// A peer that is sent any part of a registered region can read all of it, the parts that were
+/// [split off](Self::split_off) too, for as long as it exists. No peer can ever write it.
+pub struct Region {
+    storage: Arc<Storage>,
+    /// These bytes lie within the storage, and no other region has them.
+    start: NonNull<u8>,
+    len: usize,
+}
+
+pub(crate) enum Storage {
+    Registered(Arc<Memory>),
+    Private(Vec<u8>),
+}
+
+// SAFETY: a region owns its bytes, as a vector does.
+unsafe impl Send for Region {}
+// SAFETY: as above.
+unsafe impl Sync for Region {}
+
+impl Region {
+    /// `len` zeroed bytes, registered. It takes one file descriptor, so make few and split them. A
+    /// forked child shares its pages, and must leave them alone.
+    pub fn new(len: usize) -> Result<Self> {
+        let region = Self::untouched(len)?;
+        region.memory().inspect(|memory| memory.populate());
+        Ok(region)
+    }
+
+    /// Like `new`, but its pages are taken only as they are used.
+    pub(crate) fn untouched(len: usize) -> Result<Self> {
+        let memory = Memory::new(len)?;
+        let start = memory.bytes().cast();
+        Ok(Self { storage: Arc::new(Storage::Registered(Arc::new(memory))), start, len })
+    }
+
+    /// Keeps the first `at` bytes and returns the rest, without a copy.
+    ///
+    /// # Panics
+    /// If `at` exceeds the length.
+    #[must_use]
+    pub fn split_off(&mut self, at: usize) -> Self {
+        assert!(at <= self.len, "a region of {} bytes cannot be split at {at}", self.len);
+        // SAFETY: `at` lies within our bytes, or at their end.
+        let rest = Self {
+            storage: self.storage.clone(),
+            start: unsafe { self.start.add(at) },
+            len: self.len - at,
+        };
+        self.len = at;
+        rest
+    }
+
+    /// Undoes [`split_off`](Self::split_off). It hands `rest` back if that does not follow on.
+    pub fn join(&mut self, rest: Self) -> Result<(), Self> {
+        let follows = self.start.addr().get() + self.len == rest.start.addr().get();
+        if !(follows && Arc::ptr_eq(&self.storage, &rest.storage)) {
+            return Err(rest);
+        }
+        self.len += rest.len;
+        Ok(())
+    }
+
+    /// The bytes as a vector, without a copy if they are one from its start and nothing else has a
+    /// part of it.
+    pub fn into_vec(mut self) -> Vec<u8> {
+        match Arc::get_mut(&mut self.storage) {
+            Some(Storage::Private(vector)) if vector.as_ptr() == self.start.as_ptr() => {
+                vector.truncate(self.len);
+                std::mem::take(vector)
+            }
+            _ => self.to_vec(),
+        }
+    }
+
+    pub(crate) fn storage(&self) -> &Arc<Storage> {
+        &self.storage
+    }
+
+    pub(crate) fn memory(&self) -> Option<&Arc<Memory>> {
+        match &*self.storage {
+            Storage::Registered(memory) => Some(memory),
+            Storage::Private(_) => None,
+        }
+    }
+
+    /// How far into its memory a registered region begins.
+    pub(crate) fn offset(&self) -> usize {
+        self.memory().map_or(0, |memory| self.start.addr().get() - memory.bytes().addr().get())
+    }
+}
+
+impl From<Vec<u8>> for Region {
+    fn from(mut vector: Vec<u8>) -> Self {
+        let start = NonNull::new(vector.as_mut_ptr()).expect("a vector's pointer is never null");
+        Self { start, len: vector.len(), storage: Arc::new(Storage::Private(vector)) }
+    }
+}
+
+impl Deref for Region {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the bytes are initialised and ours alone, and the storage keeps them.
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl DerefMut for Region {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl fmt::Debug for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.memory().is_some() { "registered" } else { "private" };
+        write!(f, "Region({} bytes, {kind})", self.len)
+    }
+}

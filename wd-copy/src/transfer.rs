@@ -1,0 +1,101 @@
+//! The handle of a transfer under way.
+
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::{Duration, Instant},
+};
+
+use wd_core::{Error, ErrorKind, Result};
+
+use crate::{Peer, Region, peer::Progress};
+
+/// A send, receive or pull under way. It is also a future, which any executor can poll.
+///
+/// Bytes move whether or not anybody waits. Unless the network has workers, callbacks run only inside
+/// this handle's calls, and the sender finishes only after the last callback. Dropping the handle
+/// cancels the transfer.
+#[must_use = "dropping a transfer cancels it"]
+pub struct Transfer {
+    pub(crate) peer: Peer,
+    pub(crate) progress: Arc<Progress>,
+}
+
+/// How a transfer ended. Nothing touches its memory any more.
+#[derive(Debug)]
+#[non_exhaustive]
+#[must_use = "the result may be an error"]
+pub struct Finished {
+    /// For a sender, success means that the receiver has every byte, and its callbacks have succeeded.
+    pub result: Result<Summary>,
+    /// A destination's regions, whatever the result. There are none if a broken link cannot prove
+    /// that it has let go of them: they are then never freed.
+    pub regions: Vec<Region>,
+}
+
+/// What a transfer moved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Its length.
+    pub bytes: u64,
+    /// How many chunks it had.
+    pub chunks: u64,
+    /// Its length on the link, after compression.
+    pub wire_bytes: u64,
+}
+
+impl Transfer {
+    /// Waits until it has finished.
+    pub fn wait(self) -> Finished {
+        self.progress.wait(None).expect("a wait with no deadline ends only with the transfer")
+    }
+
+    /// Waits for at most `timeout`, and for a callback that it has begun. With `None` the transfer
+    /// goes on.
+    pub fn wait_timeout(&mut self, timeout: Duration) -> Option<Finished> {
+        self.progress.wait(Instant::now().checked_add(timeout))
+    }
+
+    /// Runs the callbacks that are due, and does not wait.
+    pub fn poll(&mut self) -> Option<Finished> {
+        self.progress.poll(None)
+    }
+
+    /// Fails it on both sides, unless it is complete. It finishes once the peer has confirmed that, or
+    /// has been given up for dead.
+    pub fn cancel(&self) {
+        self.peer
+            .fail(self.progress.id, Error::new(ErrorKind::Cancelled, "the transfer was cancelled"));
+    }
+
+    /// How many bytes have reached the receiver.
+    pub fn bytes_done(&self) -> u64 {
+        self.progress.bytes()
+    }
+}
+
+impl Future for Transfer {
+    type Output = Finished;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Finished> {
+        self.progress.poll(Some(context.waker())).map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl Drop for Transfer {
+    fn drop(&mut self) {
+        if !self.progress.has_ended() {
+            self.cancel();
+        }
+        self.progress.abandon();
+    }
+}
+
+impl fmt::Debug for Transfer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transfer").field("bytes_done", &self.bytes_done()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,164 @@
+//! The messages of a transfer, in postcard's format. Version 1 never changes: later versions add
+//! variants at the end, and send them only to peers that agreed to that version.
+
+use serde::{Deserialize, Serialize};
+use wd_core::{Error, ErrorKind, Result, comp::Format};
+
+pub(crate) const SMALLEST_CHUNK: usize = 4 << 10;
+pub(crate) const LARGEST_CHUNK: usize = 64 << 20;
+pub(crate) const MOST_PIECES: usize = 64;
+const LONGEST_CAUSE: usize = 500;
+/// A format's code is its place here.
+const FORMATS: [Format; 6] =
+    [Format::Deflate, Format::Zlib, Format::Gzip, Format::Zstd, Format::Lz4, Format::Lz4Block];
+
+/// A transfer goes by its sender's `id`, which rises and is never used again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Message {
+    Offer(Offer),
+    /// Chunk 0 may follow the offer at once. The others need credit.
+    Chunk(Announcement),
+    /// From the receiver: it has the first `fetched` chunks, and has room for the first `allowed`.
+    Credit {
+        id: u64,
+        fetched: u64,
+        allowed: u64,
+    },
+    /// From the sender, which still waits for `End`.
+    Abort {
+        id: u64,
+        failure: Failure,
+    },
+    /// From the receiver, once for each offer: it reads the sender's memory no more.
+    End {
+        id: u64,
+        failure: Option<Failure>,
+    },
+    /// Asks for a part of an exposed source. The answer is an offer or a refusal.
+    Pull {
+        pull: u64,
+        key: u64,
+        start: u64,
+        end: Option<u64>,
+    },
+    Refusal {
+        pull: u64,
+        failure: Failure,
+    },
+    Ping,
+    Pong,
+    Bye,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Offer {
+    pub(crate) id: u64,
+    pub(crate) address: Address,
+    pub(crate) total: Option<u64>,
+    pub(crate) chunk_size: u32,
+    pub(crate) format: Option<u8>,
+}
+
+/// Which receive an offer is for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Address {
+    Key(u64),
+    Pull(u64),
+}
+
+/// A chunk that is ready to be fetched.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Announcement {
+    pub(crate) id: u64,
+    pub(crate) index: u64,
+    pub(crate) is_last: bool,
+    /// Its length and CRC-32 are those of the plain bytes. It is compressed if its pieces are shorter.
+    pub(crate) len: u32,
+    pub(crate) checksum: Option<u32>,
+    pub(crate) pieces: Vec<Piece>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Piece {
+    pub(crate) key: u64,
+    pub(crate) address: u64,
+    pub(crate) len: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    kind: u8,
+    cause: String,
+}
+
+impl Message {
+    /// Refuses whatever is wrong regardless of what came before.
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
+        let message = match postcard::take_from_bytes(bytes) {
+            Ok((message, [])) => message,
+            _ => return Err(violation("a malformed message")),
+        };
+        match &message {
+            Self::Offer(offer) if !offer.is_sound() => Err(violation("an impossible offer")),
+            Self::Chunk(chunk) if !chunk.is_sound() => Err(violation("an impossible chunk")),
+            _ => Ok(message),
+        }
+    }
+}
+
+impl Offer {
+    fn is_sound(&self) -> bool {
+        (SMALLEST_CHUNK..=LARGEST_CHUNK).contains(&(self.chunk_size as usize))
+            && self.format.is_none_or(|code| usize::from(code) < FORMATS.len())
+    }
+
+    pub(crate) fn format(&self) -> Option<Format> {
+        self.format.map(|code| FORMATS[usize::from(code)])
+    }
+}
+
+pub(crate) fn format_code(format: Format) -> Option<u8> {
+    FORMATS.iter().position(|&other| other == format).map(|code| code as u8)
+}
+
+impl Announcement {
+    /// The length of what is fetched.
+    pub(crate) fn wire_len(&self) -> u64 {
+        self.pieces.iter().map(|piece| u64::from(piece.len)).sum()
+    }
+
+    fn is_sound(&self) -> bool {
+        let fits =
+            |piece: &Piece| piece.len > 0 && piece.address.checked_add(piece.len.into()).is_some();
+        self.pieces.len() <= MOST_PIECES
+            && self.pieces.iter().all(fits)
+            && self.wire_len() <= self.len.into()
+    }
+}
+
+impl Failure {
+    pub(crate) fn of(error: &Error) -> Self {
+        Self {
+            kind: error.kind().code(),
+            cause: error.cause().chars().take(LONGEST_CAUSE).collect(),
+        }
+    }
+
+    /// The peer's text stays on one line, and is marked as its own.
+    pub(crate) fn into_error(self, who: &str) -> Error {
+        let cause =
+            self.cause.chars().take(LONGEST_CAUSE).map(|c| if c.is_control() { ' ' } else { c });
+        let kind = ErrorKind::from_code(self.kind).unwrap_or(ErrorKind::Unavailable);
+        Error::with_message(kind, format!("at the {who}: {}", String::from_iter(cause)))
+    }
+}
+
+pub(crate) fn violation(what: &str) -> Error {
+    Error::with_message(ErrorKind::Unavailable, format!("it broke the protocol with {what}"))
+}
+
+pub(crate) fn checksum<'a>(slices: impl Iterator<Item = &'a [u8]>) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    slices.for_each(|slice| hasher.update(slice));
+    hasher.finalize()
+}

@@ -1,0 +1,74 @@
+use std::{fs, thread, time::Duration};
+
+use wd_copy::{ErrorKind, Key, Network, Peer, Result, link::Transport};
+use wd_driver_shm::Shm;
+
+use crate::rig::*;
+
+const SECRET: &str = "correct horse battery staple";
+
+fn network(key: Option<Key>) -> Network {
+    key.into_iter().fold(Network::builder(), |builder, key| builder.key(key)).build().unwrap()
+}
+
+fn key(text: &str) -> Option<Key> {
+    Some(Key::new(text.as_bytes()).unwrap())
+}
+
+/// What the caller gets. The listener must agree.
+fn meet(listener: Option<Key>, caller: Option<Key>) -> Result<Peer> {
+    let (uri, mut accepted) = (new_uri(), None);
+    let mut listener = network(listener).listen(&uri).unwrap();
+    let caller = thread::spawn(move || network(caller).connect(&uri));
+    while !caller.is_finished() {
+        accepted = accepted.or(listener.accept_connection(Duration::from_millis(2)).unwrap());
+    }
+    let result = caller.join().unwrap();
+    assert_eq!(result.is_ok(), accepted.take().is_some());
+    result
+}
+
+#[test]
+fn only_equal_keys_meet() {
+    meet(key(SECRET), key(SECRET)).unwrap();
+    for (listener, caller, cause) in [
+        (key(SECRET), key("correct horse battery stable"), "the keys differ"),
+        (key(SECRET), None, "--key-file"),
+        (None, key(SECRET), "has none"),
+    ] {
+        assert_error(&meet(listener, caller).unwrap_err(), ErrorKind::Unavailable, cause);
+    }
+}
+
+#[test]
+fn an_untidy_key_file_reads_like_a_clean_one() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let read = |bytes: &[u8]| fs::write(&file, bytes).map(|()| Key::from_file(&file)).unwrap();
+    let untidy = format!("\u{feff} {SECRET}\t\r\n\r\n");
+    let wide: Vec<u8> = untidy.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [untidy.as_bytes(), &wide] {
+        meet(key(SECRET), Some(read(bytes).unwrap())).unwrap();
+    }
+    let binary = [b"\n\x80", &noise(1, 30)[..], b" "].concat();
+    meet(Key::new(&binary).ok(), Some(read(&binary).unwrap())).unwrap();
+    assert_error(&read(b"short\n           ").unwrap_err(), ErrorKind::InvalidSetting, "too short");
+    assert_error(&Key::from_file("/dev/zero").unwrap_err(), ErrorKind::InvalidSetting, "too long");
+    assert_error(&Key::from_file("/nowhere").unwrap_err(), ErrorKind::Io, "\"/nowhere\"");
+}
+
+#[test]
+fn silent_and_babbling_callers_delay_nobody() {
+    let (network, uri) = (network(key(SECRET)), new_uri());
+    let mut listener = network.listen(&uri).unwrap();
+    let accepting = thread::spawn(move || listener.accept().unwrap());
+    let call = |seed| {
+        let mut link = Shm::new().connect(&uri.parse().unwrap(), Duration::from_secs(10)).unwrap();
+        if seed % 2 == 1 {
+            assert!(link.send(&noise(seed, seed as usize)).unwrap());
+            let _ = link.flush();
+        }
+        link
+    };
+    let _nuisances: Vec<_> = (0..80).map(call).collect();
+    round_trip(&network.connect(&uri).unwrap(), &accepting.join().unwrap());
+}

@@ -1,0 +1,8 @@
+//! Transfers over shared memory, and over libfabric where it is installed.
+
+mod callbacks;
+mod endings;
+mod keys;
+mod moving;
+mod rig;
+mod scripted;
