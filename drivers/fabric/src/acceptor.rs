@@ -35,14 +35,17 @@ pub(crate) struct Listener {
     next_sweep: Instant,
     looks_since_sweep: usize,
     has_silent_callers: bool,
+    is_guarded: bool,
 }
 
 impl Listener {
     pub(crate) fn open(info: Info, uri: &Uri) -> Result<Self> {
         let passive = Passive::listen(info, &format!("listen on {uri}"))?;
-        for socket in sockets::behind(passive.events.descriptor()?) {
+        let sockets = sockets::behind(passive.events.descriptor()?);
+        let is_guarded = !sockets.is_empty();
+        for socket in sockets {
             socket.close_on_exec();
-            socket.never_wait_for_callers();
+            socket.guard_against_slow_callers();
         }
         let waiter = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).map_err(cannot_wait)?;
         let sweep_timer =
@@ -59,6 +62,7 @@ impl Listener {
             next_sweep: Instant::now(),
             looks_since_sweep: 0,
             has_silent_callers: false,
+            is_guarded,
         })
     }
 
@@ -87,7 +91,8 @@ impl Listener {
             }
             let (link, _) = self.handshakes.remove(index);
             let _ = self.waiter.delete(link.descriptor());
-            if matches!(outcome, Ok(true)) {
+            // A socket that was not found still has its guard, and would miss short messages.
+            if matches!(outcome, Ok(true)) && (link.has_socket() || !self.is_guarded) {
                 return Some(link);
             }
         }

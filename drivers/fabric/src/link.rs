@@ -78,6 +78,7 @@ impl FabricLink {
             Some(Change::Connected) => {
                 for socket in sockets::behind(endpoint.descriptors()?[0]) {
                     socket.close_on_exec();
+                    socket.wake_for_any_byte();
                     *copy = socket.descriptor.try_clone_to_owned().ok().map(Into::into);
                     // tcp 1.17 can stage a short response inside `fi_trywait`, and not ask to be
                     // woken when the socket has room for it.
@@ -89,6 +90,10 @@ impl FabricLink {
         };
         let message = format!("cannot connect to {}: {why}", self.peer);
         Err(Error::with_message(ErrorKind::Unavailable, message))
+    }
+
+    pub(crate) fn has_socket(&self) -> bool {
+        self.connection.as_ref().is_ok_and(|connection| connection.socket.is_some())
     }
 
     pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {

@@ -12,6 +12,8 @@ use std::{
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
 const LISTENING: u8 = 10;
+/// The length of the header of tcp's connection request.
+const REQUEST_HEADER: c_int = 32;
 
 pub(crate) struct Socket<'a> {
     pub descriptor: BorrowedFd<'a>,
@@ -68,10 +70,16 @@ impl Socket<'_> {
         let _ = fcntl(self.descriptor, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC));
     }
 
-    /// The provider reads a caller's request with a blocking call. Accepted sockets inherit this
-    /// timeout, which comes to one tick of the kernel.
-    pub(crate) fn never_wait_for_callers(&self) {
-        self.set(libc::SOL_SOCKET, libc::SO_RCVTIMEO, libc::timeval { tv_sec: 0, tv_usec: 1 });
+    /// The provider reads a request with blocking calls, so a caller that stopped halfway would stop
+    /// the listener. Accepted sockets inherit these settings. The timeout comes to one tick of the
+    /// kernel; 2.x leaks the socket if it passes with nothing read, which the low mark prevents.
+    pub(crate) fn guard_against_slow_callers(&self) {
+        self.set(libc::SO_RCVTIMEO, libc::timeval { tv_sec: 0, tv_usec: 1 });
+        self.set(libc::SO_RCVLOWAT, REQUEST_HEADER + 1);
+    }
+
+    pub(crate) fn wake_for_any_byte(&self) {
+        self.set::<c_int>(libc::SO_RCVLOWAT, 1);
     }
 
     /// The provider then reads the end of the stream, and closes the socket.
@@ -80,9 +88,11 @@ impl Socket<'_> {
         unsafe { libc::shutdown(self.descriptor.as_raw_fd(), libc::SHUT_RDWR) };
     }
 
-    fn set<T>(&self, level: c_int, option: c_int, value: T) {
+    fn set<T>(&self, option: c_int, value: T) {
         let (value, len) = ((&raw const value).cast(), size_of::<T>() as libc::socklen_t);
         // SAFETY: the call is told the size.
-        unsafe { libc::setsockopt(self.descriptor.as_raw_fd(), level, option, value, len) };
+        unsafe {
+            libc::setsockopt(self.descriptor.as_raw_fd(), libc::SOL_SOCKET, option, value, len)
+        };
     }
 }

@@ -27,6 +27,12 @@ pub(crate) struct Query<'a> {
     pub role: Role,
 }
 
+impl Query<'_> {
+    fn admits(&self, offer: &Offer) -> bool {
+        self.domain.is_none_or(|domain| offer.domain == domain)
+    }
+}
+
 /// What a provider demands and allows.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
@@ -57,6 +63,9 @@ impl Info {
         let hints = Self::hints(library, query)?;
         let flags = if query.role == Role::Listen { FI_SOURCE } else { 0 };
         let found = Self::get(library, Some(query.address), flags | FI_NUMERICHOST, Some(&hints));
+        // tcp 1.17 lets the address outrank the domain.
+        let found =
+            found.filter(|info| info.offers().next().is_some_and(|offer| query.admits(&offer)));
         found.ok_or_else(|| Self::explain(library, query, &hints))
     }
 
@@ -120,9 +129,12 @@ impl Info {
 
     fn explain(library: &'static Library, query: &Query<'_>, hints: &Self) -> Error {
         let Query { provider, address, .. } = query;
-        if Self::get(library, None, 0, Some(hints)).is_some() {
-            let message =
-                format!("libfabric's {provider} provider cannot use the address {address}");
+        if Self::get(library, None, 0, Some(hints))
+            .is_some_and(|all| all.offers().any(|offer| query.admits(&offer)))
+        {
+            let place =
+                query.domain.map_or(String::new(), |domain| format!(" in the domain {domain:?}"));
+            let message = format!("libfabric's {provider} provider cannot use {address}{place}");
             return Error::with_message(ErrorKind::Unavailable, message);
         }
         let all = Self::get(library, None, 0, None);

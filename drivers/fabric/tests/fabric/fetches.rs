@@ -154,3 +154,9 @@ fn fabric_quiesce_ends_a_fetch_from_either_side() {
         assert_eq!(Arc::strong_count(&memory), 1);
     }
 }
+
+#[test]
+#[ignore = "needs libfabric"]
+fn fabric_fetches_through_the_sockets_provider() {
+    fetch_random_ranges(&Fabric::new(), "sockets://127.0.0.1:0");
+}

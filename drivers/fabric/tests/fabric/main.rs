@@ -1,6 +1,9 @@
 //! The link contract over libfabric, on loopback.
 #![allow(unsafe_code)]
 
+mod addresses;
+mod callers;
 mod fetches;
 mod messages;
+mod processes;
 mod support;
