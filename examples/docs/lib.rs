@@ -15,3 +15,7 @@ mod scheduler {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/copy.md")]
 mod copy {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/transfers.md")]
+mod transfers {}

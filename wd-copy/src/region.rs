@@ -59,11 +59,8 @@ impl Region {
     pub fn split_off(&mut self, at: usize) -> Self {
         assert!(at <= self.len, "a region of {} bytes cannot be split at {at}", self.len);
         // SAFETY: `at` lies within our bytes, or at their end.
-        let rest = Self {
-            storage: self.storage.clone(),
-            start: unsafe { self.start.add(at) },
-            len: self.len - at,
-        };
+        let start = unsafe { self.start.add(at) };
+        let rest = Self { storage: self.storage.clone(), start, len: self.len - at };
         self.len = at;
         rest
     }

@@ -100,8 +100,8 @@ impl Wiring {
             }
             self.outbox.pop_front();
         }
-        // SAFETY: `fetch`'s caller keeps the destination while its tag is unfinished.
         while let Some(&fetch) = self.unstarted.front()
+            // SAFETY: `fetch`'s caller keeps the destination while its tag is unfinished.
             && unsafe { link.fetch(fetch) }?
         {
             self.unstarted.pop_front();

@@ -101,10 +101,7 @@ fn a_compute_device_s_panic_is_its_failure() {
     for (level, message) in [(7, "level 7"), (PANIC_AGAIN_IN_DROP, "no message")] {
         let setup = at_level(Format::Gzip, level);
         let error = plugin.run(Call::new(&setup, Task::Compress, &[], &mut [])).unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            format!("unavailable: the driver panicked: {message}")
-        );
+        assert_eq!(error.to_string(), format!("unavailable: the driver panicked: {message}"));
     }
 }
 
