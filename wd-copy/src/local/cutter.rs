@@ -28,7 +28,7 @@ impl<'a> Cutter<'a> {
     ) -> Result<Self> {
         // Sources may overlap, so their sum has no bound.
         let len = src.iter().map(|segment| segment.len()).fold(0, usize::saturating_add);
-        if len > dst.iter().map(|segment| segment.len()).sum() {
+        if len > dst.iter().map(|segment| segment.len()).sum::<usize>() {
             return Err(Error::output_full());
         }
         Ok(Self::new(src, dst, len, chunk_size))

@@ -3,6 +3,7 @@
 mod chunked;
 mod devices;
 mod plain;
+mod plugins;
 
 use std::{ops::RangeInclusive, sync::Arc};
 
