@@ -39,10 +39,10 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn new(endpoint: Endpoint) -> Self {
+    pub(crate) fn new(endpoint: Endpoint, socket: Option<TcpStream>) -> Self {
         Self {
             endpoint,
-            socket: None,
+            socket,
             outbox: Outbox::new(),
             fetches: Fetches::new(),
             regions: Regions::default(),

@@ -44,7 +44,23 @@ impl FabricLink {
         for queue in endpoint.descriptors()? {
             waiter.add(queue, EpollEvent::new(EpollFlags::EPOLLIN, 0)).map_err(cannot_wait)?;
         }
-        Ok(Self { connection: Ok(Connection::new(endpoint)), peer, waiter, has_let_go: false })
+        // Now, because the provider's first look may already find the peer gone, and forget it.
+        let mut copy = None;
+        if let Some(socket) = endpoint.descriptors()?.into_iter().flat_map(sockets::behind).next() {
+            socket.close_on_exec();
+            socket.wake_for_any_byte();
+            // tcp 1.17 can stage a short response inside `fi_trywait`, and not ask to be woken when
+            // the socket has room for it.
+            let room = EpollEvent::new(EpollFlags::EPOLLOUT | EpollFlags::EPOLLET, 0);
+            waiter.add(socket.descriptor, room).map_err(cannot_wait)?;
+            copy = socket.descriptor.try_clone_to_owned().ok().map(Into::into);
+        }
+        Ok(Self {
+            connection: Ok(Connection::new(endpoint, copy)),
+            peer,
+            waiter,
+            has_let_go: false,
+        })
     }
 
     pub(crate) fn connect(info: &Info, uri: &Uri, timeout: Duration) -> Result<Self> {
@@ -69,24 +85,12 @@ impl FabricLink {
 
     /// Carries the handshake on, and returns whether it has just ended well.
     pub(crate) fn is_connected(&mut self) -> Result<bool> {
-        let Connection { endpoint, socket: copy, .. } =
-            self.connection.as_mut().map_err(|error| error.clone())?;
+        let endpoint = &mut self.connection.as_mut().map_err(|error| error.clone())?.endpoint;
         let why = match endpoint.events.next() {
             None | Some(Change::Request { .. }) => return Ok(false),
             Some(Change::Failed(why)) => why,
             Some(Change::Closed) => "it hung up".into(),
-            Some(Change::Connected) => {
-                for socket in sockets::behind(endpoint.descriptors()?[0]) {
-                    socket.close_on_exec();
-                    socket.wake_for_any_byte();
-                    *copy = socket.descriptor.try_clone_to_owned().ok().map(Into::into);
-                    // tcp 1.17 can stage a short response inside `fi_trywait`, and not ask to be
-                    // woken when the socket has room for it.
-                    let room = EpollEvent::new(EpollFlags::EPOLLOUT | EpollFlags::EPOLLET, 0);
-                    self.waiter.add(socket.descriptor, room).map_err(cannot_wait)?;
-                }
-                return Ok(true);
-            }
+            Some(Change::Connected) => return Ok(true),
         };
         let message = format!("cannot connect to {}: {why}", self.peer);
         Err(Error::with_message(ErrorKind::Unavailable, message))

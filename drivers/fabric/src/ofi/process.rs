@@ -33,7 +33,7 @@ pub(super) fn preserving_process<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Providers add such variables as they start: psm2 does so even when tcp is asked for.
+/// Some providers, such as psm2 and opx, add such variables as they start.
 fn provider_variables() -> impl Iterator<Item = OsString> {
     let is_providers = |name: &OsString| {
         [&b"FI_"[..], b"PSM"].iter().any(|start| name.as_encoded_bytes().starts_with(start))

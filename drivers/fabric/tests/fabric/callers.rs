@@ -1,10 +1,11 @@
 use std::{
     io::{ErrorKind, Read, Write},
     net::TcpStream,
+    thread,
     time::Duration,
 };
 
-use wd_core::link::Acceptor;
+use wd_core::link::{Acceptor, Transport};
 use wd_driver_fabric::Fabric;
 
 use crate::support::*;
@@ -73,4 +74,19 @@ fn fabric_holds_only_so_many_silent_callers() {
     }
     assert!(callers.iter().filter(|stream| !is_dismissed(stream)).count() <= 200);
     join(&Fabric::new(), &mut *acceptor);
+}
+
+#[test]
+#[ignore = "needs libfabric"]
+fn fabric_hears_a_caller_that_leaves_at_once() {
+    let mut acceptor = listen(&Fabric::new(), LOOPBACK);
+    let uri = acceptor.uri();
+    for _ in 0..30 {
+        thread::scope(|scope| {
+            scope.spawn(|| End::new(Fabric::new().connect(&uri, PATIENCE).unwrap()).say(b"bye"));
+            let mut end = accept(&mut *acceptor);
+            end.wait_for_error();
+            assert_eq!(end.messages, [b"bye"]);
+        });
+    }
 }
