@@ -155,7 +155,7 @@ impl Connection {
         }
         self.polls_until_look = IDLE_POLLS_PER_LOOK;
         let failure = match self.endpoint.events.next() {
-            Some(Change::Closed) => CLOSED,
+            Some(Change::Closed | Change::Refused) => CLOSED,
             Some(Change::Failed(why)) => Error::with_message(ErrorKind::Unavailable, why),
             _ => return,
         };

@@ -89,6 +89,11 @@ impl FabricLink {
         let why = match endpoint.events.next() {
             None | Some(Change::Request { .. }) => return Ok(false),
             Some(Change::Failed(why)) => why,
+            Some(Change::Refused) => {
+                let action = format!("cannot connect to {}", self.peer);
+                let cause = Errno::ECONNREFUSED.into();
+                return Err(Error::from_io(ErrorKind::Unavailable, action, cause));
+            }
             Some(Change::Closed) => "it hung up".into(),
             Some(Change::Connected) => return Ok(true),
         };

@@ -77,7 +77,11 @@ impl Transport for Shm {
 
     fn connect(&self, uri: &Uri, timeout: Duration) -> Result<Box<dyn Link>> {
         let failed = |errno| match errno {
-            Errno::ECONNREFUSED => unavailable(format!("nobody listens at {uri}")),
+            Errno::ECONNREFUSED => Error::from_io(
+                ErrorKind::Unavailable,
+                format!("nobody listens at {uri}"),
+                errno.into(),
+            ),
             Errno::EAGAIN => Error::with_message(
                 ErrorKind::TimedOut,
                 format!("the listener at {uri} has too many callers waiting"),

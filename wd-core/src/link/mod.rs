@@ -27,7 +27,8 @@ pub trait Transport: Send + Sync + 'static {
     fn listen(&self, uri: &Uri, audience: Audience) -> Result<Box<dyn Acceptor>>;
 
     /// Connects, or fails within `timeout`. If nobody listens, that is
-    /// [`Unavailable`](crate::ErrorKind::Unavailable), and at once.
+    /// [`Unavailable`](crate::ErrorKind::Unavailable), and at once. Give it `ConnectionRefused` as its
+    /// [`io_error`](crate::Error::io_error), by which callers know that they may try again.
     fn connect(&self, uri: &Uri, timeout: Duration) -> Result<Box<dyn Link>>;
 }
 

@@ -15,6 +15,8 @@ pub(crate) enum Change {
     },
     Connected,
     Closed,
+    /// Nobody listens, or the listener turned the call down.
+    Refused,
     Failed(String),
 }
 
@@ -59,7 +61,10 @@ impl Events {
                 _ if len == -FI_EAVAIL => {
                     let mut error = mem::zeroed();
                     call!(queue, ops => readerr(&mut error, 0));
-                    Some(Change::Failed(library.describe(error.err)))
+                    Some(match error.err {
+                        libc::ECONNREFUSED => Change::Refused,
+                        code => Change::Failed(library.describe(code)),
+                    })
                 }
                 _ => Some(Change::Failed(library.describe(len as i32))),
             }
