@@ -13,6 +13,7 @@ use crate::{
     level_flags,
     problem::{Problem, Result},
     stdio,
+    transfer::{RecvArgs, SendArgs},
 };
 
 const COMPRESS: &str = "Compress files, or stdin to stdout";
@@ -30,6 +31,10 @@ struct Cli {
 pub enum Command {
     #[command(flatten)]
     Files(FileCommand),
+    /// Send a file, or stdin, to wd recv
+    Send(SendArgs),
+    /// Listen for one wd send, and store what it sends
+    Recv(RecvArgs),
     /// List engines, NUMA nodes and accelerators, and say why one cannot be used
     Devices(DevicesArgs),
     /// Check a driver

@@ -96,7 +96,7 @@ impl EngineArgs {
     }
 }
 
-fn print_stats(engine: &Engine) {
+pub fn print_stats(engine: &Engine) {
     let stats = engine.stats();
     for (driver, totals) in stats.by_driver() {
         let causes = Fallback::ALL.iter().filter(|&&cause| totals.fallbacks[cause] > 0);

@@ -11,10 +11,12 @@ mod files;
 mod formats;
 mod level_flags;
 mod manual;
+mod network;
 #[cfg(not(target_feature = "crt-static"))]
 mod pow;
 mod problem;
 mod stdio;
+mod transfer;
 
 use std::{env, process::ExitCode};
 
@@ -48,6 +50,8 @@ fn run(status: &mut Status) -> Result<()> {
         Command::Files(FileCommand::Decompress(args)) => {
             files::run(&FileArgs { decompress: true, ..args }, status)
         }
+        Command::Send(send) => send.run(),
+        Command::Recv(recv) => recv.run(),
         Command::Completions { shell } => manual::print_completions(shell),
         Command::Man => manual::print_man_page(),
         Command::Devices(devices) => devices.run(),

@@ -106,7 +106,7 @@ impl FileArgs {
     }
 }
 
-fn parse_size(text: &str) -> Result<u64, &'static str> {
+pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     let text = text.trim().to_ascii_uppercase();
     let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
     let unit = unit.trim_start();

@@ -129,13 +129,7 @@ impl<'a> Ledger<'a> {
         }
         outputs.iter().try_for_each(|(_, file, _)| fsync(file))?;
         outputs.dedup_by(|(.., one), (.., other)| one.shown.parent() == other.shown.parent());
-        outputs.iter().try_for_each(|(_, file, place)| match place.open_parent().and_then(fsync) {
-            // Some network file systems have no such call, and commit each name instead.
-            Err(Errno::EINVAL) => Ok(()),
-            // A drop box can be written but not opened.
-            Err(Errno::EACCES) => syncfs(file),
-            synced => synced,
-        })
+        outputs.iter().try_for_each(|(_, file, place)| sync_name(file, place))
     }
 
     fn print(&self, line: &str) {
@@ -158,4 +152,15 @@ pub fn close(output: File, target: &Place) -> Result<()> {
     nix::unistd::close(output)
         .inspect_err(|_| _ = target.remove())
         .or_cannot("write", &target.shown)
+}
+
+/// Makes the name of `file`, which is at `place`, outlast a power cut.
+pub fn sync_name(file: &File, place: &Place) -> nix::Result<()> {
+    match place.open_parent().and_then(fsync) {
+        // Some network file systems have no such call, and commit each name instead.
+        Err(Errno::EINVAL) => Ok(()),
+        // A drop box can be written but not opened.
+        Err(Errno::EACCES) => syncfs(file),
+        synced => synced,
+    }
 }

@@ -25,16 +25,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use args::FileArgs;
+pub use args::{FileArgs, parse_size};
 use batch::Batch;
 use coder::Coder;
+pub use destination::Destination;
 use input::Content;
 use ledger::Ledger;
+pub use ledger::sync_name;
 use listing::Listing;
 use names::Names;
 use nix::sys::stat::fstat;
-use place::Place;
-use progress::Progress;
+pub use place::Place;
+pub use progress::Progress;
 use source::Source;
 use to_file::Task;
 use walk::Walk;

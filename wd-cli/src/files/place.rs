@@ -5,7 +5,7 @@ use std::{
     fs::File,
     os::fd::{AsFd, BorrowedFd},
     path::{Path, PathBuf},
-    rc::Rc,
+    sync::Arc,
 };
 
 use nix::{
@@ -17,7 +17,7 @@ use nix::{
 #[derive(Clone, Debug)]
 pub struct Place {
     /// The directory in which `-r` found it. Without one, the user named it.
-    pub folder: Option<Rc<File>>,
+    pub folder: Option<Arc<File>>,
     pub name: PathBuf,
     /// What messages call it.
     pub shown: PathBuf,

@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io::{self, Cursor, Read, Seek, Write},
-    rc::Rc,
+    sync::Arc,
     sync::LazyLock,
 };
 
@@ -43,7 +43,7 @@ pub struct Task {
 /// What the places of unsettled work hold.
 #[derive(Default)]
 pub struct Holdings {
-    last: Option<Rc<File>>,
+    last: Option<Arc<File>>,
     count: u64,
     path_bytes: usize,
 }
@@ -51,7 +51,7 @@ pub struct Holdings {
 impl Holdings {
     /// Returns whether they now hold too much.
     fn add(&mut self, place: &Place) -> bool {
-        if self.last.as_ref().map(Rc::as_ptr) != place.folder.as_ref().map(Rc::as_ptr) {
+        if self.last.as_ref().map(Arc::as_ptr) != place.folder.as_ref().map(Arc::as_ptr) {
             (self.last, self.count) = (place.folder.clone(), self.count + 1);
         }
         self.path_bytes += place.shown.as_os_str().len();

@@ -5,7 +5,7 @@ use std::{
     fs::File,
     os::unix::ffi::OsStrExt,
     path::PathBuf,
-    rc::Rc,
+    sync::Arc,
 };
 
 use nix::{
@@ -31,7 +31,7 @@ pub struct Walk {
 }
 
 struct Level {
-    folder: Option<Rc<File>>,
+    folder: Option<Arc<File>>,
     stat: FileStat,
     /// Listed up front, so that no output is met as an input. The next one is last.
     names: Vec<OsString>,
@@ -53,7 +53,7 @@ impl Walk {
         if let Some(far) = self.levels.iter_mut().nth_back(OPEN_LEVELS - 1) {
             far.folder = None;
         }
-        self.levels.push(Level { folder: Some(Rc::new(folder)), stat, names });
+        self.levels.push(Level { folder: Some(Arc::new(folder)), stat, names });
         self.shown = place.shown;
         Ok(())
     }
@@ -81,7 +81,7 @@ impl Walk {
                     "a directory in it moved; the rest is skipped",
                 ));
             }
-            parent.folder = Some(Rc::new(file));
+            parent.folder = Some(Arc::new(file));
         }
         Ok(())
     }

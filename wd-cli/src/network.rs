@@ -1,0 +1,80 @@
+//! The options that make a network, shared by every subcommand that has peers.
+
+use std::{
+    io,
+    path::PathBuf,
+    thread,
+    time::{Duration, Instant},
+};
+
+use clap::Args;
+use wd_copy::{Key, Listener, Network, NetworkBuilder, link::Uri};
+
+use crate::{problem::Result, stdio};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Args)]
+pub struct NetworkArgs {
+    /// A secret of 16 to 4096 bytes that both sides must have; needed to listen beyond loopback
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+    /// Give up on a peer that answers nothing for this long [default: 8]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    timeout: Option<Duration>,
+}
+
+impl NetworkArgs {
+    pub fn builder(&self) -> Result<NetworkBuilder> {
+        let mut builder = Network::builder();
+        if let Some(path) = &self.key_file {
+            builder = builder.key(Key::from_file(path)?);
+        }
+        if let Some(timeout) = self.timeout {
+            builder = builder.peer_timeout(timeout);
+        }
+        Ok(builder)
+    }
+}
+
+/// Tells the address on stderr if `is_verbose`, or if nobody could know the port otherwise.
+pub fn listen(network: &Network, uri: &str, is_verbose: bool) -> Result<Listener> {
+    let listener = network.listen(uri)?;
+    if is_verbose || asks_for_any_port(&uri.parse()?) {
+        stdio::print_on_stderr(&format!("listening at {}\n", listener.uri()));
+    }
+    Ok(listener)
+}
+
+fn asks_for_any_port(uri: &Uri) -> bool {
+    let port = uri.address().rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
+    uri.scheme() != "shm" && port == Some(0)
+}
+
+/// Repeats `connect` for up to `patience` while nobody listens. Any other failure is final.
+pub fn await_listener<T>(
+    patience: Duration,
+    mut connect: impl FnMut() -> wd_copy::Result<T>,
+) -> wd_copy::Result<T> {
+    let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+    loop {
+        match connect() {
+            Err(error) if nobody_listens(&error) && began.elapsed() < patience => {}
+            outcome => return outcome,
+        }
+        thread::sleep(pause);
+        pause = LONGEST_PAUSE.min(2 * pause);
+    }
+}
+
+fn nobody_listens(error: &wd_copy::Error) -> bool {
+    error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
+}
+
+pub fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+    let seconds = text.trim().trim_end_matches(['s', 'S']).trim_end().parse().ok();
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("expected a number of seconds, such as 30 or 0.5")
+}

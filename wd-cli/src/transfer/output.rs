@@ -1,0 +1,122 @@
+//! What `wd recv` writes.
+
+use std::{
+    fs::{self, File, Permissions},
+    io::{ErrorKind, Write},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{FileTypeExt, PermissionsExt},
+    },
+    path::{Path, PathBuf},
+};
+
+use nix::{
+    errno::Errno,
+    sys::stat::{Mode, umask},
+    unistd::fsync,
+};
+
+use crate::{
+    files::{Destination, Place, sync_name},
+    problem::{OrCannot, Problem, Result},
+    stdio::{self, STDOUT},
+};
+
+pub struct Output {
+    pub name: PathBuf,
+    /// `None` once it is complete.
+    sink: Option<Sink>,
+}
+
+enum Sink {
+    /// Stdout, a pipe or a device, which takes the bytes as they come.
+    Stream(File),
+    /// A file that has a temporary name until it is complete.
+    Hidden { destination: Destination, target: Place, permissions: Permissions, overwrite: bool },
+}
+
+impl Output {
+    pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
+        let (name, sink) = match path.to_str() {
+            Some("-") => (STDOUT.into(), Sink::Stream(stdio::stdout()?)),
+            _ => (path.into(), Sink::open(path, overwrite)?),
+        };
+        Ok(Self { name, sink: Some(sink) })
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let file = match &mut self.sink {
+            Some(Sink::Stream(file)) => file,
+            Some(Sink::Hidden { destination, .. }) => &mut destination.file,
+            None => return Err(Problem::error(&self.name, "data came after its end")),
+        };
+        file.write_all(bytes).map_err(|error| Problem::cannot_write(&self.name, &error))
+    }
+
+    /// Once this has succeeded, the data and its name outlast a power cut.
+    pub fn complete(&mut self) -> Result<()> {
+        match self.sink.take() {
+            Some(Sink::Hidden { destination, target, permissions, overwrite }) => {
+                // Some file systems store no mode.
+                let _ = destination.file.set_permissions(permissions);
+                fsync(&destination.file).or_cannot("sync", &self.name)?;
+                let file = destination.publish(&target, overwrite)?;
+                sync_name(&file, &target)
+                    .inspect_err(|_| _ = target.remove())
+                    .or_cannot("sync", &self.name)
+            }
+            Some(Sink::Stream(file)) => match fsync(file) {
+                // Pipes, sockets and terminals have nothing to sync.
+                Err(Errno::EINVAL | Errno::EROFS) => Ok(()),
+                synced => synced.or_cannot("sync", &self.name),
+            },
+            None => Ok(()),
+        }
+    }
+}
+
+impl Sink {
+    fn open(path: &Path, overwrite: bool) -> Result<Self> {
+        let exists = || Problem::error(path, "already exists; not overwritten without -f");
+        let mut target = Place::named(path);
+        let mode = match fs::metadata(path) {
+            Ok(old) if old.is_dir() => return Err(Problem::error(path, "is a directory")),
+            Ok(old) if !overwrite && (old.is_file() || old.file_type().is_block_device()) => {
+                return Err(exists());
+            }
+            Ok(old) if old.is_file() => {
+                // A link, such as /dev/stdout, must stay one.
+                target.name = fs::canonicalize(path).or_cannot("inspect", path)?;
+                old.permissions().mode() & 0o777
+            }
+            Ok(_) => {
+                let file = File::options().write(true).open(path);
+                return file.map(Self::Stream).or_cannot("open", path);
+            }
+            Err(error) if error.kind() != ErrorKind::NotFound || !ends_in_a_name(path) => {
+                return Err(error).or_cannot("create", path);
+            }
+            Err(_) if !overwrite && path.is_symlink() => return Err(exists()),
+            Err(_) => mode_of_new_files(),
+        };
+        let destination = Destination::create_hidden(&target)?;
+        Ok(Self::Hidden {
+            destination,
+            target,
+            permissions: Permissions::from_mode(mode),
+            overwrite,
+        })
+    }
+}
+
+/// `a/` and `a/.` do not, which the rename would find only after the transfer.
+fn ends_in_a_name(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| path.as_os_str().as_bytes().ends_with(name.as_bytes()))
+}
+
+fn mode_of_new_files() -> u32 {
+    // The mask can be read only by setting it.
+    let mask = umask(Mode::S_IRWXG | Mode::S_IRWXO);
+    umask(mask);
+    0o666 & !mask.bits()
+}

@@ -1,0 +1,80 @@
+//! `wd send`.
+
+use std::{io::Write, path::PathBuf, time::Duration};
+
+use clap::Args;
+use wd_comp::Codec;
+use wd_copy::{Engine, Feed, Format, Source, Summary};
+
+use super::{SharedArgs, TRANSFER_KEY, input::Input, watch};
+use crate::{
+    files::{Progress, parse_size},
+    formats, network,
+    problem::{Problem, Result},
+};
+
+/// Small enough to be in the cache still when the feed copies it.
+const READ_SIZE: usize = 256 << 10;
+
+#[derive(Debug, Args)]
+pub struct SendArgs {
+    /// What to send; - is stdin
+    file: PathBuf,
+    /// Where wd recv listens: shm://NAME, tcp://HOST:PORT or verbs://HOST:PORT
+    uri: String,
+    /// Compress each chunk on its way, where that pays
+    #[arg(long, value_name = "FORMAT", value_parser = formats::parser(), ignore_case = true)]
+    compress: Option<Format>,
+    /// The level to compress at, also written as in -1 or -9
+    #[arg(long, value_name = "N", allow_negative_numbers = true, requires = "compress")]
+    level: Option<i32>,
+    /// The size of a chunk, from 4K to 64M [default: 2M]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    chunk_size: Option<u64>,
+    /// How long to keep trying while nobody listens
+    #[arg(long, value_name = "SECONDS", value_parser = network::parse_seconds, default_value = "5")]
+    wait: Duration,
+    #[command(flatten)]
+    shared: SharedArgs,
+}
+
+impl SendArgs {
+    pub fn run(&self) -> Result<()> {
+        self.shared.run(|engine, mut builder| {
+            if let Some(size) = self.chunk_size {
+                builder = builder.chunk_size(size.try_into().unwrap_or(usize::MAX));
+            }
+            // A receiver takes one connection, so all that can be checked is checked before it.
+            let (network, source) = (builder.build()?, self.source(engine)?);
+            let input = Input::open(&self.file)?;
+            let peer = network::await_listener(self.wait, || network.connect(&self.uri))?;
+            self.pour(peer.feed(TRANSFER_KEY, source, input.total), input)
+        })
+    }
+
+    fn source(&self, engine: &Engine) -> Result<Source> {
+        let source = Source::new().checksums(true);
+        let Some(format) = self.compress else { return Ok(source) };
+        let level = self.level.unwrap_or(format.default_level());
+        // This checks the level and loads the plugins.
+        Codec::builder(format).level(level).engine(engine).build()?;
+        Ok(source.compress(format, level))
+    }
+
+    fn pour(&self, mut feed: Feed, mut input: Input) -> Result<Summary> {
+        let progress = Progress::new(!self.shared.quiet, false);
+        let mut meter = progress.meter(input.name, input.total);
+        let mut room = vec![0; READ_SIZE];
+        while let Some(bytes) = input.read(&mut room)? {
+            // The flush finds a failure while the input is silent.
+            if let Err(error) = feed.write_all(bytes).and_then(|()| feed.flush()) {
+                return Err(error.downcast::<wd_copy::Error>().map_or_else(
+                    |other| Problem::error(input.name, format_args!("cannot send: {other}")),
+                    Problem::from,
+                ));
+            }
+            meter.show(feed.bytes_done());
+        }
+        Ok(watch(feed.finish(), |bytes| meter.show(bytes))?)
+    }
+}
