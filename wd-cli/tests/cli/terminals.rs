@@ -10,7 +10,7 @@ use nix::pty::{Winsize, openpty};
 use crate::sandbox::{Finished, Sandbox, WD, text};
 
 /// The user's end and the program's.
-fn terminal() -> (File, File) {
+pub fn terminal() -> (File, File) {
     let size = Winsize { ws_row: 24, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 };
     let pair = openpty(&size, None).unwrap();
     (pair.master.into(), pair.slave.into())

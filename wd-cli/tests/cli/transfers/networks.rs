@@ -1,0 +1,117 @@
+use std::{
+    io::Write,
+    thread,
+    time::{Duration, Instant},
+};
+
+use nix::sys::signal::Signal::{SIGKILL, SIGSTOP, SIGTERM};
+
+use super::{KEY, failures, start, transfer, wait_for_data};
+use crate::{
+    namespaces::{Lan, Namespace},
+    running::Running,
+    sandbox::{LARGE, Sandbox, text},
+};
+
+const LOOPBACK: &str = "tcp://127.0.0.1:0";
+
+#[test]
+#[ignore = "needs libfabric"]
+fn files_arrive_over_fabric() {
+    let data = text(2 * LARGE);
+    for (len, args) in [(0, ""), (4097, ""), (data.len(), ""), (LARGE, "--compress lz4")] {
+        assert_eq!(transfer(LOOPBACK, &data[..len], args), "");
+    }
+}
+
+#[test]
+#[ignore = "needs libfabric"]
+fn a_lost_fabric_peer_fails_the_other_side() {
+    for signal in [SIGKILL, SIGSTOP] {
+        failures::lose_the_sender(LOOPBACK, signal);
+        failures::lose_the_receiver(LOOPBACK, signal);
+    }
+    failures::interrupt_the_receiver(LOOPBACK, SIGTERM);
+}
+
+#[test]
+#[ignore = "needs libfabric"]
+fn a_wrong_key_fails_at_once_over_fabric() {
+    failures::refuse_callers_and_go_on(LOOPBACK);
+}
+
+#[test]
+#[ignore = "needs libfabric"]
+fn a_fabric_port_that_was_zero_is_told() {
+    let dir = Sandbox::new();
+    let uri = start(&dir, &format!("recv {LOOPBACK} -o out")).address();
+    assert!(uri.starts_with("tcp://127.0.0.1:") && uri != LOOPBACK, "{uri}");
+}
+
+#[test]
+#[ignore = "needs libfabric, iproute2 and user namespaces"]
+fn listening_on_all_fabric_addresses_needs_a_key() {
+    let (dir, host) = (Sandbox::new(), Namespace::loopback_only());
+    let mut command = host.wd(&dir, "recv tcp://0.0.0.0:0 -o out");
+    Running::start(&mut command).finish().exits(1, "--key-file");
+    assert_eq!(dir.names(), [""; 0]);
+    dir.write("key", KEY);
+    Running::start(command.args(["--key-file", "key"])).address();
+}
+
+#[test]
+#[ignore = "needs libfabric, iproute2 and user namespaces"]
+fn a_fabric_sender_waits_for_its_receiver() {
+    let (dir, host, uri) = (Sandbox::new(), Namespace::loopback_only(), "tcp://127.0.0.1:7000");
+    let start = |args: String| Running::start(&mut host.wd(&dir, &args));
+    dir.write("in", "early");
+    let sender = start(format!("send in {uri} --wait 60"));
+    start(format!("send in {uri} --wait 0.5")).finish().exits(1, "Connection refused");
+    start(format!("recv {uri} -o out")).finish().succeeds();
+    sender.finish().succeeds();
+    assert_eq!(dir.read("out"), b"early");
+}
+
+/// Host 1 sends `source` to host 0.
+fn across(lan: &Lan, dir: &Sandbox, source: &str) -> (Running, Running) {
+    dir.write("key", KEY);
+    let start = |host: usize, args: String| {
+        Running::start(lan.hosts[host].wd(dir, &args).args(["--key-file", "key"]))
+    };
+    let mut receiver = start(0, format!("recv tcp://{}:0 -o out", Lan::address(0)));
+    (start(1, format!("send {source} {}", receiver.address())), receiver)
+}
+
+#[test]
+#[ignore = "run by .ci/network/run"]
+fn a_file_survives_packet_loss_in_namespaces() {
+    let (dir, lan, mut data) = (Sandbox::new(), Lan::new(2), vec![0; 8 * LARGE]);
+    fastrand::Rng::with_seed(7).fill(&mut data);
+    dir.write("in", &data);
+    lan.hosts.iter().for_each(|host| host.lose_packets(3));
+    let (sender, receiver) = across(&lan, &dir, "in");
+    sender.finish().succeeds();
+    receiver.finish().succeeds();
+    assert!(dir.read("out") == data);
+    let lost: Vec<_> = lan.hosts.iter().map(Namespace::lost_packets).collect();
+    println!("packets lost at the receiver and at the sender: {lost:?}");
+    assert!(lost[0] > 100 && lost[1] > 0, "{lost:?}");
+}
+
+#[test]
+#[ignore = "run by .ci/network/run"]
+fn a_cut_link_fails_both_sides_in_namespaces() {
+    let (dir, lan) = (Sandbox::new(), Lan::new(2));
+    let (mut sender, receiver) = across(&lan, &dir, "-");
+    let mut stdin = sender.child().stdin.take().unwrap();
+    // More than can pass before the cut; the sender's end stops it.
+    thread::spawn(move || (0..1 << 10).try_for_each(|_| stdin.write_all(&[7; 1 << 20])));
+    wait_for_data(&dir);
+    lan.cut(1);
+    let cut = Instant::now();
+    sender.finish().exits(1, "has not answered");
+    receiver.finish().exits(1, "has not answered");
+    println!("both sides had ended {:?} after the cut", cut.elapsed());
+    assert!(cut.elapsed() < Duration::from_secs(10));
+    assert_eq!(dir.names(), ["key"]);
+}
