@@ -64,8 +64,8 @@ impl Transfer {
         self.progress.poll(None)
     }
 
-    /// Fails it on both sides, unless it is complete. It finishes once the peer has confirmed that, or
-    /// has been given up for dead.
+    /// Fails it on both sides, unless it is complete; one that has not been matched is only withdrawn.
+    /// It finishes once the peer has confirmed that, or has been given up for dead.
     pub fn cancel(&self) {
         self.peer
             .fail(self.progress.id, Error::new(ErrorKind::Cancelled, "the transfer was cancelled"));

@@ -29,6 +29,12 @@ pub trait Operation: Debug + Sized + Send + Sync + 'static {
     /// Whether success may leave input over. If not, a device that says so is wrong.
     fn may_leave_input(task: Self::Task) -> bool;
 
+    /// The length of a success's output, if that is known beforehand.
+    #[inline(always)]
+    fn output_len(_task: Self::Task, _src_len: usize, _dst_len: usize) -> Option<usize> {
+        None
+    }
+
     /// Whether `call`'s destination holds the right output for `outcome`, as far as `reference` can
     /// tell. What cannot be checked counts as right.
     fn verify(
@@ -63,6 +69,7 @@ impl<O: Operation> Outcome<O> {
     #[inline]
     pub fn is_possible(&self, task: O::Task, src_len: usize, dst_len: usize) -> bool {
         self.produced <= dst_len
+            && O::output_len(task, src_len, dst_len).is_none_or(|len| len == self.produced)
             && (self.consumed == src_len || (self.consumed < src_len && O::may_leave_input(task)))
     }
 }

@@ -61,6 +61,7 @@ pub struct ShmLink {
     /// The length of a refused message, until its sender has been told of room.
     refused: Option<usize>,
     is_armed: bool,
+    is_on_probation: bool,
     next_liveness_check: Duration,
     /// The socket has ended. That is reported after the last message.
     has_hung_up: bool,
@@ -81,6 +82,7 @@ impl ShmLink {
             is_unflushed: false,
             refused: None,
             is_armed: false,
+            is_on_probation: false,
             next_liveness_check: Duration::ZERO,
             has_hung_up: false,
             broken: None,
@@ -149,7 +151,9 @@ impl ShmLink {
             };
             match (packet, file) {
                 (Packet::Wake, None) => {}
-                (Packet::Offer { key }, Some(file)) => self.fetches.map(key, &file)?,
+                (Packet::Offer { key }, Some(file)) if !self.is_on_probation => {
+                    self.fetches.map(key, &file)?
+                }
                 (Packet::Withdraw { key }, None) => self.fetches.unmap(key)?,
                 (Packet::WrongUser { user }, None) => {
                     return Err(unavailable(format!("the listener admits only user {user}")));
@@ -234,6 +238,10 @@ impl ShmLink {
 unsafe impl Link for ShmLink {
     fn peer(&self) -> String {
         self.peer.clone()
+    }
+
+    fn set_on_probation(&mut self, is_on_probation: bool) {
+        self.is_on_probation = is_on_probation;
     }
 
     fn send(&mut self, message: &[u8]) -> Result<bool> {

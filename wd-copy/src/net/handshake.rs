@@ -2,7 +2,10 @@
 //!
 //! The caller proves first, so that a stranger gets nothing from a listener to guess keys against.
 
-use std::{os::fd::AsRawFd, time::Instant};
+use std::{
+    os::fd::AsRawFd,
+    time::{Duration, Instant},
+};
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -19,6 +22,8 @@ const MAGIC: [u8; 4] = *b"wdln";
 /// The newest version of the wire protocol. Both sides speak the lower of their two.
 const VERSION: u8 = 1;
 pub(super) const LONGEST_PURPOSE: usize = 256;
+/// How long a caller may take for each of its two messages.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 type Nonce = [u8; 32];
 type Proof = [u8; 32];
@@ -126,8 +131,14 @@ enum Stage {
 }
 
 impl Caller {
-    pub(super) fn new(link: Box<dyn Link>, deadline: Instant) -> Self {
-        Self { link, deadline, purpose: Vec::new(), stage: Stage::Silent }
+    pub(super) fn new(mut link: Box<dyn Link>) -> Self {
+        link.set_on_probation(true);
+        Self {
+            link,
+            deadline: Instant::now() + PATIENCE,
+            purpose: Vec::new(),
+            stage: Stage::Silent,
+        }
     }
 
     /// Returns whether there was any work. After an error, drop it.
@@ -157,6 +168,7 @@ impl Caller {
     fn answer(&mut self, message: Vec<u8>, key: Option<&Key>) -> Result<Stage> {
         if let Stage::Challenged(transcript) = &self.stage {
             transcript.check(key, b"caller", &parse(&message)?)?;
+            self.link.set_on_probation(false);
             say(&mut *self.link, &Answer::Welcome(transcript.prove(key, b"listener")))?;
             return Ok(Stage::Welcomed);
         }
@@ -174,6 +186,8 @@ impl Caller {
             }
             _ => self.purpose = greeting.purpose,
         }
+        // Its greeting may have waited for the next call of `accept`.
+        self.deadline = Instant::now() + PATIENCE;
         let challenge =
             Answer::Challenge { version: greeting.version.min(VERSION), nonce: nonce()? };
         Ok(Stage::Challenged(Transcript([message, say(&mut *self.link, &challenge)?])))

@@ -17,7 +17,6 @@ use crate::Peer;
 
 /// One more caller pushes out the one that has been silent for longest.
 const MOST_CALLERS: usize = 64;
-const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
 
 /// An address at which peers can connect. They are answered only while a thread is accepting.
 ///
@@ -71,7 +70,7 @@ impl Listener {
                 if self.callers.len() == MOST_CALLERS {
                     self.callers.pop_front();
                 }
-                self.callers.push_back(Caller::new(link, now + HANDSHAKE_TIME));
+                self.callers.push_back(Caller::new(link));
                 worked = true;
             }
             if deadline.is_some_and(|deadline| now >= deadline) {
@@ -85,7 +84,7 @@ impl Listener {
 
     fn sleep(&mut self, deadline: Option<Instant>) {
         let until =
-            deadline.into_iter().chain(self.callers.front().map(|caller| caller.deadline)).min();
+            deadline.into_iter().chain(self.callers.iter().map(|caller| caller.deadline)).min();
         let raw = |fd: Option<BorrowedFd<'_>>| fd.map(|fd| fd.as_raw_fd());
         let callers = self.callers.iter_mut().map(|caller| raw(caller.link.arm()));
         sleep(callers.chain([raw(self.acceptor.arm())]), until);

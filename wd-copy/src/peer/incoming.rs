@@ -48,6 +48,7 @@ pub(super) struct Incoming {
     /// How many chunks the callback has, or is due to have.
     lent: usize,
     result: Option<Result<()>>,
+    has_told_sender: bool,
 }
 
 struct Flight {
@@ -86,6 +87,7 @@ impl Incoming {
             credit_given: (0, 0),
             lent: 0,
             result: None,
+            has_told_sender: false,
         }
     }
 
@@ -221,7 +223,26 @@ impl Incoming {
         }
     }
 
-    fn is_written(&self, means: &Means) -> bool {
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(self.result, Some(Err(_)))
+    }
+
+    /// Gives the verdict as soon as it is final and the sender's memory is free. Only the last chunk's
+    /// callback can still change it.
+    pub(super) fn tell_sender(&mut self, means: &mut Means) {
+        let is_on_last =
+            self.lent > 0 && self.has_last && self.consumed + 1 == self.announced.chunks;
+        if let (Some(Offer { id, .. }), Some(result)) = (self.offer, &self.result)
+            && !(self.has_told_sender
+                || self.is_written(means)
+                || (is_on_last && self.flights.is_empty()))
+        {
+            means.wiring.post(Message::End { id, failure: result.as_ref().err().map(Failure::of) });
+            self.has_told_sender = true;
+        }
+    }
+
+    pub(super) fn is_written(&self, means: &Means) -> bool {
         self.flights.iter().any(|flight| means.wiring.is_fetching(flight.tag))
     }
 
@@ -234,9 +255,6 @@ impl Incoming {
     pub(super) fn finish(mut self, means: &mut Means) {
         let is_withheld = self.is_written(means);
         let result = self.result.expect("it is over");
-        if let Some(Offer { id, .. }) = self.offer {
-            means.wiring.post(Message::End { id, failure: result.as_ref().err().map(Failure::of) });
-        }
         let regions = if is_withheld {
             mem::forget(self.flights);
             Vec::new()

@@ -157,7 +157,7 @@ impl Peer {
     }
 
     pub(crate) fn fail(&self, id: u64, error: Error) {
-        if self.0.process == std::process::id() {
+        if self.0.is_ours() {
             self.0.shared.with(|state| state.fail(id, error));
         }
     }
@@ -174,7 +174,16 @@ impl Peer {
 
 impl Drop for Exposure {
     fn drop(&mut self) {
-        self.peer.0.shared.with(|state| state.withdraw(self.key));
+        if self.peer.0.is_ours() {
+            self.peer.0.shared.with(|state| state.withdraw(self.key));
+        }
+    }
+}
+
+impl Handle {
+    /// A forked child has only a copy, which it may drop.
+    fn is_ours(&self) -> bool {
+        self.process == std::process::id()
     }
 }
 
@@ -182,7 +191,7 @@ impl Drop for Handle {
     /// Waits for the goodbye, so that a program which now exits has told its peer all that it knows.
     fn drop(&mut self) {
         let Some(thread) = self.thread.take() else { return };
-        if self.process != std::process::id() {
+        if !self.is_ours() {
             return std::mem::forget(thread);
         }
         self.shared.with(State::say_goodbye);

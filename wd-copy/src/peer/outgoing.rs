@@ -1,8 +1,12 @@
 //! The sending side of one transfer.
 
-use std::{collections::VecDeque, sync::Arc, task::Waker};
+use std::{collections::VecDeque, mem, sync::Arc, task::Waker};
 
-use wd_core::{Buffer, Error, ErrorKind, Request, Result, comp::Compression, link::Access};
+use wd_core::{
+    Buffer, Error, ErrorKind, Request, Result,
+    comp::Compression,
+    link::{Access, Place},
+};
 use wd_sched::Session;
 
 use super::{Progress, codecs::Coding, state::Means};
@@ -247,12 +251,27 @@ impl Outgoing {
         }
     }
 
+    pub(super) fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    pub(super) fn is_pulled(&self) -> bool {
+        self.progress.is_none()
+    }
+
+    pub(super) fn is_being_read(&self) -> bool {
+        !self.unfetched.is_empty()
+    }
+
     pub(super) fn is_all_sent(&self) -> bool {
         self.has_last && self.announced.chunks == self.cut_chunks
     }
 
     /// Call once the receiver reads no more. Its `verdict` holds for both sides.
     pub(super) fn finish(mut self, verdict: Result<()>, means: &mut Means) {
+        if means.wiring.may_be_read {
+            mem::forget(mem::take(&mut self.unfetched));
+        }
         self.release(0, verdict.is_ok(), means);
         let result =
             verdict.map(|()| self.announced).map_err(|error| self.failure.take().unwrap_or(error));
@@ -278,7 +297,9 @@ impl Cut {
         }
         self.bytes
             .iter()
-            .map(|Segment { region, range }| piece(region, range.start, range.len(), means))
+            .map(|Segment { region, range }| {
+                Some(piece(means.wiring.place(region, Access::Offered)?, range.start, range.len()))
+            })
             .collect()
     }
 
@@ -288,11 +309,10 @@ impl Cut {
             Some(packed) => slot[..len].copy_from_slice(packed),
             None => self.bytes.gather(slot),
         }
-        Some(vec![piece(slot, 0, len, means)?])
+        Some(vec![piece(means.wiring.place_of_slot(slot)?, 0, len)])
     }
 }
 
-fn piece(region: &Region, start: usize, len: usize, means: &mut Means) -> Option<Piece> {
-    let place = means.wiring.place(region, Access::Offered)?;
-    Some(Piece { key: place.key, address: place.address + start as u64, len: len as u32 })
+fn piece(place: Place, start: usize, len: usize) -> Piece {
+    Piece { key: place.key, address: place.address + start as u64, len: len as u32 }
 }

@@ -12,7 +12,7 @@ use wd_core::{
 
 use crate::{Region, region::Storage};
 
-/// Further regions are sent through the slots.
+/// Further regions are sent through the slots, whose own does not count.
 const MOST_REGISTRATIONS: usize = 1024;
 
 /// Registrations by their storage's address, which the weak reference keeps from being used again.
@@ -26,12 +26,13 @@ impl Registry {
         link: &mut dyn Link,
         region: &Region,
         access: Access,
+        is_slot: bool,
     ) -> Result<Option<Place>> {
         let Some(memory) = region.memory() else { return Ok(None) };
         let name = (Arc::as_ptr(region.storage()).addr(), access);
         if !self.0.contains_key(&name) {
             self.sweep(link)?;
-            if self.0.len() < MOST_REGISTRATIONS
+            if (is_slot || self.0.len() < MOST_REGISTRATIONS)
                 && let Some(place) = link.register(memory, access)?
             {
                 self.0.insert(name, (Arc::downgrade(region.storage()), place));

@@ -28,6 +28,8 @@ pub(super) struct Wiring {
     /// By tag, how many fetches are unstarted or under way.
     unfinished: HashMap<u64, usize>,
     scratch: Vec<u8>,
+    /// It was broken off with no proof that the peer has stopped reading.
+    pub(super) may_be_read: bool,
 }
 
 /// What a poll has found.
@@ -48,6 +50,7 @@ impl Wiring {
             unstarted,
             unfinished,
             scratch,
+            may_be_read: false,
         }
     }
 
@@ -60,7 +63,11 @@ impl Wiring {
     }
 
     pub(super) fn place(&mut self, region: &Region, access: Access) -> Option<Place> {
-        self.attempt(|link, registry| registry.place(&mut **link, region, access))?
+        self.attempt(|link, registry| registry.place(&mut **link, region, access, false))?
+    }
+
+    pub(super) fn place_of_slot(&mut self, slot: &Region) -> Option<Place> {
+        self.attempt(|link, registry| registry.place(&mut **link, slot, Access::Offered, true))?
     }
 
     pub(super) fn sweep(&mut self) {
@@ -151,7 +158,8 @@ impl Wiring {
     pub(super) fn break_off(&mut self) {
         let Some(mut link) = self.connection.take() else { return };
         (self.outbox, self.unstarted, self.registry) = Default::default();
-        if link.quiesce() {
+        self.may_be_read = !link.quiesce();
+        if !self.may_be_read {
             self.unfinished.clear();
         }
     }

@@ -136,9 +136,10 @@ fn memory_stays_lent_while_a_callback_runs() {
     );
     let sent = a.send(1, noise(1, 9 * CHUNK));
     entered.recv().unwrap();
+    sent.cancel();
+    fails(sent, ErrorKind::Cancelled, "");
     b.close();
-    fails(sent, ErrorKind::Unavailable, "");
     assert!(received.wait_timeout(Duration::from_millis(20)).is_none());
     drop(release);
-    assert_eq!(fails(received, ErrorKind::Cancelled, "closed")[0].len(), 9 * CHUNK);
+    assert_eq!(fails(received, ErrorKind::Cancelled, "at the sender")[0].len(), 9 * CHUNK);
 }

@@ -76,6 +76,8 @@ fn sends_past_the_limit_are_refused() {
     let (a, b) = pair(small());
     let sent: Vec<_> = (0..4096).map(|key| a.send(key, vec![key as u8])).collect();
     fails(a.send(0, vec![]), ErrorKind::Limit, "4096");
+    let _exposure = a.expose(0, vec![1]).unwrap();
+    finish(b.pull(0, .., room(1))).result.unwrap();
     let received: Vec<_> = (0..4096).rev().map(|key| (key, b.receive(key, room(1)))).collect();
     assert!(
         received.into_iter().all(|(key, received)| *finish(received).regions[0] == [key as u8])

@@ -1,6 +1,14 @@
-use std::{fs, thread, time::Duration};
+use std::{
+    fs,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
-use wd_copy::{ErrorKind, Key, Network, Peer, Result, link::Transport};
+use wd_copy::{
+    ErrorKind, Key, Network, Peer, Result,
+    link::{Access, Memory, Transport},
+};
 use wd_driver_shm::Shm;
 
 use crate::rig::*;
@@ -54,6 +62,20 @@ fn an_untidy_key_file_reads_like_a_clean_one() {
     assert_error(&read(b"short\n           ").unwrap_err(), ErrorKind::InvalidSetting, "too short");
     assert_error(&Key::from_file("/dev/zero").unwrap_err(), ErrorKind::InvalidSetting, "too long");
     assert_error(&Key::from_file("/nowhere").unwrap_err(), ErrorKind::Io, "\"/nowhere\"");
+}
+
+#[test]
+fn a_stranger_s_memory_is_not_mapped() {
+    let uri = new_uri();
+    let mut listener = network(key(SECRET)).listen(&uri).unwrap();
+    let mut link = Shm::new().connect(&uri.parse().unwrap(), Duration::from_secs(10)).unwrap();
+    link.register(&Arc::new(Memory::new(1).unwrap()), Access::Offered).unwrap();
+    let start = Instant::now();
+    until(|| {
+        listener.accept_connection(Duration::ZERO).unwrap().is_some()
+            || link.poll(&mut |_| {}).is_err()
+    });
+    assert!(start.elapsed() < Duration::from_secs(5), "it was dropped only for its silence");
 }
 
 #[test]

@@ -196,3 +196,18 @@ fn a_transfer_of_over_4_gib() {
     assert_eq!(sent.wait().result.unwrap().bytes, 64 * len as u64);
     assert!(received.regions[0].chunks(len).all(|part| *part == **region));
 }
+
+#[test]
+#[ignore = "needs 2048 file descriptors"]
+fn regions_beyond_the_registered_ones_go_through_the_slots() {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
+    let (a, b) = pair(small());
+    let regions: Vec<_> = (0..1030).map(|number| Arc::new(registered(&[number as u8]))).collect();
+    for region in &regions {
+        let sent = a.send(1, region.clone());
+        assert_eq!(*finish(b.receive(1, room(1))).regions[0], ***region);
+        finish(sent).result.unwrap();
+    }
+}

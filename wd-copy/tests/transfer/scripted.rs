@@ -133,6 +133,23 @@ fn a_peer_that_breaks_the_protocol_is_cut_off() {
 }
 
 #[test]
+fn a_peer_that_answers_pings_cannot_hold_a_cancelled_send_for_ever() {
+    let (mut script, peer) = scripted(small().peer_timeout(Duration::from_millis(400)));
+    let sent = peer.send(1, vec![1]);
+    sent.cancel();
+    until(|| {
+        script.link.send(&[8]).and_then(|_| script.link.flush()).is_err()
+            || peer.failure().is_some()
+    });
+    assert_error(
+        &peer.wait_for_end(),
+        ErrorKind::Unavailable,
+        "does not let a failed transfer end",
+    );
+    fails(sent, ErrorKind::Cancelled, "");
+}
+
+#[test]
 fn a_cancelled_send_keeps_its_memory_until_a_silent_peer_is_given_up() {
     let (_script, peer) = scripted(small().peer_timeout(Duration::from_millis(900)));
     let source = Arc::new(registered(&[1; 9]));

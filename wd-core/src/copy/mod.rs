@@ -62,6 +62,11 @@ impl Operation for Copying {
         false
     }
 
+    #[inline(always)]
+    fn output_len(task: Task, src_len: usize, dst_len: usize) -> Option<usize> {
+        Some(if task.fill.is_some() { dst_len } else { src_len })
+    }
+
     fn verify(call: Call<'_, Self>, outcome: &Outcome<Self>, _: &dyn Compute<Self>) -> bool {
         let output = &call.dst[..outcome.produced];
         match call.task.fill {

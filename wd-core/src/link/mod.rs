@@ -67,6 +67,10 @@ pub unsafe trait Link: Send {
     /// The other end, in words for messages.
     fn peer(&self) -> String;
 
+    /// Says whether the peer has yet to prove who it is. Until it has, a link may treat an offer of
+    /// memory as a breach, so that a stranger costs little.
+    fn set_on_probation(&mut self, _is_on_probation: bool) {}
+
     /// Queues a copy of `message`, of 1 to [`MAX_MESSAGE`] bytes. It returns `false` if the link's
     /// bounded queue is full.
     fn send(&mut self, message: &[u8]) -> Result<bool>;

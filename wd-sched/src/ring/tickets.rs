@@ -270,6 +270,8 @@ fn take_plain<'a, O: Operation>(
         || !ptr::eq(ticket.owner, reaper)
         || outcome.consumed != ticket.src_len
         || outcome.produced > ticket.dst_len
+        || O::output_len(ticket.task, ticket.src_len, ticket.dst_len)
+            .is_some_and(|len| len != outcome.produced)
     {
         return None;
     }

@@ -111,11 +111,7 @@ impl State {
         {
             return Err(violation("a success before the last chunk"));
         }
-        if let Some(outgoing) = self.outgoing.remove(&id) {
-            self.clear_deadline(id);
-            let verdict = failure.map_or(Ok(()), |failure| Err(failure.into_error("receiver")));
-            outgoing.finish(verdict, &mut self.means);
-        }
+        self.finish_send(id, failure.map_or(Ok(()), |failure| Err(failure.into_error("receiver"))));
         Ok(())
     }
 

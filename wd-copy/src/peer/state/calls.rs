@@ -46,14 +46,14 @@ impl State {
         extent: (Option<u64>, bool),
     ) -> Result<()> {
         self.check_open()?;
-        if self.outgoing.len() >= MOST_SENDS {
-            return Err(Error::new(
-                ErrorKind::Limit,
-                "at most 4096 sends to one peer may be unfinished",
-            ));
+        let is_pulled = names.1.is_none();
+        if MOST_SENDS <= if is_pulled { self.pulled } else { self.outgoing.len() - self.pulled } {
+            let cause = "at most 4096 sends to one peer, and 4096 pulls from it, may be unfinished";
+            return Err(Error::new(ErrorKind::Limit, cause));
         }
         let (id, timeout) = (names.0, source.timeout);
         self.outgoing.insert(id, Outgoing::offer(names, address, source, extent, &mut self.means)?);
+        self.pulled += usize::from(is_pulled);
         self.set_deadline(id, timeout);
         self.advance(id);
         Ok(())
@@ -118,7 +118,7 @@ impl State {
             outgoing.fail(error, &mut self.means);
         } else if let Some(incoming) = self.incoming.get_mut(&id) {
             incoming.fail(error);
-            self.advance(id);
         }
+        self.advance(id);
     }
 }

@@ -37,6 +37,8 @@ pub(super) struct State {
     name: String,
     last_id: u64,
     outgoing: HashMap<u64, Outgoing>,
+    /// How many of them the peer has pulled.
+    pulled: usize,
     incoming: HashMap<u64, Incoming>,
     /// Our ids of matched receives, by the sender's.
     matched: HashMap<u64, u64>,
@@ -49,6 +51,8 @@ pub(super) struct State {
     short_of_slots: Turns,
     deadlines: BTreeSet<(Instant, u64)>,
     deadline_of: HashMap<u64, Instant>,
+    /// The transfers that have failed, and whose deadline is for their end.
+    in_grace: HashSet<u64>,
     next_tick: Instant,
     silent_ticks: u32,
     leaves_at: Option<Instant>,
@@ -121,6 +125,8 @@ impl State {
             short_of_slots,
             deadlines,
             deadline_of,
+            in_grace: HashSet::new(),
+            pulled: 0,
             silent_ticks: 0,
             leaves_at: None,
             is_asleep: false,
@@ -179,7 +185,14 @@ impl State {
         while let Some(&(_, id)) = self.deadlines.first().filter(|&&(deadline, _)| deadline <= now)
         {
             self.deadlines.pop_first();
-            self.fail(id, Error::new(ErrorKind::TimedOut, "the transfer did not finish in time"));
+            if self.in_grace.contains(&id) {
+                self.end_grace(id)?;
+            } else {
+                self.fail(
+                    id,
+                    Error::new(ErrorKind::TimedOut, "the transfer did not finish in time"),
+                );
+            }
         }
         if self.leaves_at.is_some_and(|time| now >= time) {
             return Err(Error::new(ErrorKind::Cancelled, "the connection was closed"));
@@ -208,19 +221,54 @@ impl State {
                 Step::NeedsSlot => self.short_of_slots.push(id),
                 Step::Waiting => {}
             }
+            if outgoing.has_failed() {
+                self.begin_grace(id);
+            }
         }
         let Some(incoming) = self.incoming.get_mut(&id) else { return };
         if incoming.advance(&mut self.means) {
             self.due.push(id);
         }
-        if incoming.is_over(&self.means)
-            && let Some(incoming) = self.incoming.remove(&id)
-        {
+        incoming.tell_sender(&mut self.means);
+        if !incoming.is_over(&self.means) {
+            if incoming.has_failed() {
+                self.begin_grace(id);
+            }
+        } else if let Some(incoming) = self.incoming.remove(&id) {
             self.matching.remove_receive(incoming.key, id);
             self.pulls.remove(&id);
             incoming.offer.inspect(|offer| _ = self.matched.remove(&offer.id));
             self.clear_deadline(id);
             incoming.finish(&mut self.means);
+        }
+    }
+
+    /// A failed transfer waits only so long for its peer.
+    fn begin_grace(&mut self, id: u64) {
+        if !self.in_grace.contains(&id) {
+            self.clear_deadline(id);
+            // Two ticks longer, so that a silent peer is reported as that.
+            self.set_deadline(id, Some(self.means.network.peer_timeout() / TICKS * (TICKS + 2)));
+            self.in_grace.insert(id);
+        }
+    }
+
+    fn end_grace(&mut self, id: u64) -> Result<()> {
+        let stuck = Error::new(ErrorKind::Unavailable, "it does not let a failed transfer end");
+        if self.outgoing.get(&id).is_some_and(Outgoing::is_being_read)
+            || self.incoming.get(&id).is_some_and(|incoming| incoming.is_written(&self.means))
+        {
+            return Err(stuck);
+        }
+        self.finish_send(id, Err(stuck));
+        Ok(())
+    }
+
+    fn finish_send(&mut self, id: u64, verdict: Result<()>) {
+        if let Some(outgoing) = self.outgoing.remove(&id) {
+            self.pulled -= usize::from(outgoing.is_pulled());
+            self.clear_deadline(id);
+            outgoing.finish(verdict, &mut self.means);
         }
     }
 
@@ -232,6 +280,7 @@ impl State {
     }
 
     fn clear_deadline(&mut self, id: u64) {
+        self.in_grace.remove(&id);
         self.deadline_of
             .remove(&id)
             .inspect(|&deadline| _ = self.deadlines.remove(&(deadline, id)));
@@ -262,8 +311,8 @@ impl State {
         self.means.wiring.break_off();
         self.means.failure = Some(error.clone());
         self.matching = Matching::default();
-        for (_, outgoing) in self.outgoing.drain() {
-            outgoing.finish(Err(error.clone()), &mut self.means);
+        for id in Vec::from_iter(self.outgoing.keys().copied()) {
+            self.finish_send(id, Err(error.clone()));
         }
         for id in Vec::from_iter(self.incoming.keys().copied()) {
             self.fail(id, error.clone());
