@@ -1,6 +1,6 @@
 """Every suite."""
 
-from . import async_rate, files, idle, instructions, plugin, scheduler, streams
+from . import async_rate, copy, files, idle, instructions, plugin, scheduler, streams
 
 SUITES = (
     files.SUITE,
@@ -10,4 +10,5 @@ SUITES = (
     async_rate.SUITE,
     idle.SUITE,
     scheduler.SUITE,
+    copy.SUITE,
 )

@@ -1,7 +1,9 @@
 //! `wd bench`: measurements of this machine.
 
 mod comp;
+mod copy;
 mod output;
+mod peer;
 mod sample;
 mod sched;
 
@@ -17,6 +19,10 @@ pub enum Bench {
     Comp(comp::CompArgs),
     /// Measure the scheduler on simulated devices: policies, priorities and the cost of a choice
     Sched(sched::SchedArgs),
+    /// Measure copies beside memcpy: in memory, over shared memory or over TCP
+    Copy(copy::CopyArgs),
+    #[command(hide = true)]
+    CopyReceiver(copy::ReceiverArgs),
 }
 
 impl Bench {
@@ -24,6 +30,8 @@ impl Bench {
         match self {
             Self::Comp(args) => comp::run(args),
             Self::Sched(args) => sched::run(args),
+            Self::Copy(args) => copy::run(args),
+            Self::CopyReceiver(args) => args.run(),
         }
     }
 }

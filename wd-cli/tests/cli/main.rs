@@ -2,6 +2,7 @@
 
 mod against_gzip;
 mod bench;
+mod bench_copy;
 mod devices;
 mod driver_check;
 mod environment;

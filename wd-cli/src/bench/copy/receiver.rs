@@ -1,0 +1,106 @@
+//! The peer process, which receives into private memory.
+
+use std::{
+    sync::mpsc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use clap::Args;
+use nix::sys::{
+    prctl::set_timerslack,
+    resource::{UsageWho, getrusage},
+    time::TimeValLike,
+};
+use serde::{Deserialize, Serialize};
+use wd_copy::{Destination, Network, Peer, Region, Transfer};
+
+use super::data::allocate;
+use crate::{
+    bench::peer::Parent,
+    problem::{OrCannot, Problem, Result},
+};
+
+pub const KEY: u64 = 0;
+
+#[derive(Debug, Args)]
+pub struct ReceiverArgs {
+    uri: String,
+    size: usize,
+}
+
+/// One transfer. The receiver replies when it is ready, with its CPU share while it waited, and when it
+/// is done, with how long it slept. Asked once more, it replies with the checksum of what it has.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Order {
+    /// How long it waits for the transfer before it says that it is ready.
+    pub wait: Duration,
+    pub consumer: Option<Consumer>,
+}
+
+/// The next stage, which sleeps once for each chunk.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct Consumer {
+    pub pause: Duration,
+    /// Whether it takes each chunk as it lands, and not all after the last.
+    pub overlaps: bool,
+}
+
+impl ReceiverArgs {
+    pub fn run(&self) -> Result<()> {
+        let mut region = Region::from(allocate(self.size)?);
+        let mut listener = Network::new()?.listen(&self.uri)?;
+        let parent = Parent::attach(&listener.uri().to_string())?;
+        let peer = listener.accept()?;
+        // By default a sleep runs 50 µs over. The report shows what it takes either way.
+        let _ = set_timerslack(1);
+        loop {
+            region = receive(&parent, &peer, region, &parent.order()?)?;
+            parent.order::<()>()?;
+            parent.reply(&crc32fast::hash(&region))?;
+        }
+    }
+}
+
+fn receive(parent: &Parent, peer: &Peer, mut region: Region, order: &Order) -> Result<Region> {
+    region.fill(0);
+    let mut destination = Destination::from(region);
+    let (record, sleeps) = mpsc::channel();
+    if let Some(Consumer { pause, overlaps: true }) = order.consumer {
+        destination = destination.on_chunk(move |_| Ok(record.send(timed_sleep(pause))?));
+    }
+    let mut transfer = peer.receive(KEY, destination);
+    parent.reply(&cpu_share_of_waiting(&mut transfer, order.wait)?)?;
+    let mut finished = transfer.wait();
+    let chunks = finished.result?.chunks;
+    let slept: Duration = match order.consumer {
+        Some(Consumer { pause, overlaps: false }) => (0..chunks).map(|_| timed_sleep(pause)).sum(),
+        _ => sleeps.try_iter().sum(),
+    };
+    parent.reply(&slept)?;
+    Ok(finished.regions.remove(0))
+}
+
+fn timed_sleep(pause: Duration) -> Duration {
+    let start = Instant::now();
+    thread::sleep(pause);
+    start.elapsed()
+}
+
+/// Of one core, for all threads of the process together.
+fn cpu_share_of_waiting(transfer: &mut Transfer, time: Duration) -> Result<f64> {
+    if time.is_zero() {
+        return Ok(0.0);
+    }
+    let (start, before) = (Instant::now(), cpu_seconds()?);
+    if let Some(finished) = transfer.wait_timeout(time) {
+        finished.result?;
+        return Err(Problem::Error("a transfer arrived before it was sent".into()));
+    }
+    Ok((cpu_seconds()? - before) / start.elapsed().as_secs_f64())
+}
+
+fn cpu_seconds() -> Result<f64> {
+    let usage = getrusage(UsageWho::RUSAGE_SELF).or_cannot("read", "CPU time")?;
+    Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
+}

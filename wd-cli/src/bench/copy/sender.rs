@@ -1,0 +1,67 @@
+//! This process's side of a transfer, and its clock.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use wd_copy::{Network, Peer, Region};
+
+use super::{
+    data::verify,
+    receiver::{Consumer, KEY, Order},
+};
+use crate::{
+    bench::peer::{PeerProcess, private_uri},
+    problem::Result,
+};
+
+pub struct Sender {
+    // Dropped in this order, so that the connection closes while both ends live.
+    peer: Peer,
+    receiver: PeerProcess,
+    source: Arc<Region>,
+    checksum: u32,
+}
+
+pub struct Timing {
+    /// Until the receiver confirmed the last chunk.
+    pub sent: Duration,
+    /// Until its consumer was done too.
+    pub consumed: Duration,
+    /// What the consumer's sleeps really took, in all.
+    pub slept: Duration,
+    waiting_cpu_share: f64,
+}
+
+impl Sender {
+    /// Starts a receiver, and registers a copy of `bytes` to send to it.
+    pub fn start(network: &Network, scheme: &str, bytes: &[u8]) -> Result<Self> {
+        let mut source = Region::new(bytes.len())?;
+        source.copy_from_slice(bytes);
+        let args = ["copy-receiver", &private_uri(scheme), &bytes.len().to_string()];
+        let (receiver, uri) = PeerProcess::start(&args)?;
+        let (peer, checksum) = (network.connect(&uri)?, crc32fast::hash(bytes));
+        Ok(Self { peer, receiver, source: Arc::new(source), checksum })
+    }
+
+    pub fn time(&mut self, consumer: Option<Consumer>) -> Result<Timing> {
+        self.transfer(&Order { consumer, ..Order::default() })
+    }
+
+    /// The share of a core that the receiver uses while it waits for `time`.
+    pub fn waiting_cpu_share(&mut self, time: Duration) -> Result<f64> {
+        Ok(self.transfer(&Order { wait: time, ..Order::default() })?.waiting_cpu_share)
+    }
+
+    fn transfer(&mut self, order: &Order) -> Result<Timing> {
+        let waiting_cpu_share = self.receiver.ask(order)?;
+        let start = Instant::now();
+        self.peer.send(KEY, self.source.clone()).wait().result?;
+        let sent = start.elapsed();
+        let slept = self.receiver.reply()?;
+        let consumed = start.elapsed();
+        verify(self.checksum, self.receiver.ask(&())?)?;
+        Ok(Timing { sent, consumed, slept, waiting_cpu_share })
+    }
+}
