@@ -148,7 +148,9 @@ impl Incoming {
             packed: (wire_len < len).then(|| vec![0; wire_len].into()),
             coding: None,
         };
-        let is_read_soon = self.progress.has_callback || checksum.is_some() || self.codec.is_some();
+        // A callback alone does not count: it runs on another core, and loses less than the copy gains.
+        let is_reused = matches!(self.landing, Landing::Stream(_));
+        let is_read_soon = is_reused || checksum.is_some() || self.codec.is_some();
         flight.start(chunk.pieces, !is_read_soon && offer.total >= Some(COLD_FROM), means);
         self.flights.push_back(flight);
         let wire_bytes = self.announced.wire_bytes + wire_len as u64;

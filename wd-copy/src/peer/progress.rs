@@ -107,7 +107,7 @@ impl Progress {
         inner.is_running = true;
         drop(inner);
         let result = call(&mut callback, &chunk);
-        peer.with(|state| state.consume(self.id, chunk, result));
+        peer.hand_back(self.id, chunk, result);
         let mut inner = self.inner.lock();
         inner.is_running = false;
         if !inner.is_abandoned {

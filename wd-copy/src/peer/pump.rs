@@ -14,7 +14,7 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use wd_core::{Error, ErrorKind, Result};
 
-use super::State;
+use super::{State, progress::Landed};
 use crate::{Connection, Network, net::sleep};
 
 /// About the cost of being woken.
@@ -24,6 +24,8 @@ pub(super) struct Shared {
     pub(super) network: Network,
     pub(super) name: String,
     state: Mutex<State>,
+    /// Chunks that callbacks have finished with during the thread's step. `None` between steps.
+    handed_back: Mutex<Option<Vec<(u64, Landed)>>>,
     ended: Condvar,
     bell: Arc<Bell>,
 }
@@ -67,7 +69,14 @@ impl Shared {
         let (bell, name) =
             (Arc::new(Bell { event, rung_for: Mutex::default() }), connection.peer());
         let state = Mutex::new(State::new(network.clone(), connection, bell.clone()));
-        Ok(Arc::new(Self { network, name, state, ended: Condvar::new(), bell }))
+        Ok(Arc::new(Self {
+            network,
+            name,
+            state,
+            handed_back: Mutex::default(),
+            ended: Condvar::new(),
+            bell,
+        }))
     }
 
     /// Changes the state from outside, and starts whatever messages that gives.
@@ -81,6 +90,29 @@ impl Shared {
             self.bell.ring();
         }
         value
+    }
+
+    /// Takes a chunk back from its callback. A step may copy a whole chunk, and the next callback
+    /// does not wait for that, unless this one has ended the transfer.
+    pub(super) fn hand_back(&self, id: u64, chunk: Landed, result: Result<()>) {
+        if result.is_ok()
+            && !chunk.notice.is_last
+            && let Some(chunks) = &mut *self.handed_back.lock()
+        {
+            return chunks.push((id, chunk));
+        }
+        self.with(|state| state.consume(id, chunk, result));
+    }
+
+    /// Returns whether anything was handed back.
+    fn end_step(&self, state: &mut State) -> bool {
+        let chunks = self.handed_back.lock().take().unwrap_or_default();
+        if chunks.is_empty() {
+            return false;
+        }
+        chunks.into_iter().for_each(|(id, chunk)| state.consume(id, chunk, Ok(())));
+        state.flush();
+        true
     }
 
     /// Unlocks, and only then wakes those for whom there is news.
@@ -111,7 +143,8 @@ impl Shared {
     pub(super) fn pump(&self) {
         if catch_unwind(AssertUnwindSafe(|| self.pump_until_the_end())).is_err() {
             self.with(|state| {
-                state.break_off(&Error::new(ErrorKind::Unavailable, "its thread panicked"))
+                state.break_off(&Error::new(ErrorKind::Unavailable, "its thread panicked"));
+                self.end_step(state);
             });
         }
     }
@@ -122,7 +155,9 @@ impl Shared {
             let mut state = self.state.lock();
             let now = Instant::now();
             state.is_asleep = false;
-            let (worked, was_moving) = (state.step(now), state.has_transfers());
+            *self.handed_back.lock() = Some(Vec::new());
+            let worked = state.step(now) | self.end_step(&mut state);
+            let was_moving = state.has_transfers();
             if state.failure().is_some() {
                 return self.release(state);
             }
