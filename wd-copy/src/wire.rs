@@ -144,12 +144,8 @@ impl Failure {
         }
     }
 
-    /// The peer's text stays on one line, and is marked as its own.
     pub(crate) fn into_error(self, who: &str) -> Error {
-        let cause =
-            self.cause.chars().take(LONGEST_CAUSE).map(|c| if c.is_control() { ' ' } else { c });
-        let kind = ErrorKind::from_code(self.kind).unwrap_or(ErrorKind::Unavailable);
-        Error::with_message(kind, format!("at the {who}: {}", String::from_iter(cause)))
+        Error::from_peer(self.kind, who, &self.cause)
     }
 }
 

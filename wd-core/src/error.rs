@@ -60,11 +60,26 @@ pub enum ErrorKind {
     /// The program's own callback failed, or its peer's.
     #[error("callback failed")]
     Callback,
+    /// A call's endpoint cannot be reached, or its link has failed. The handler may have run.
+    #[error("unreachable")]
+    Unreachable,
+    /// The endpoint has no handler for the call.
+    #[error("unknown opcode")]
+    UnknownOpcode,
+    /// The handler dropped the call without answering.
+    #[error("no reply")]
+    NoReply,
+    /// The handler panicked.
+    #[error("handler panicked")]
+    Panicked,
+    /// The members of a group disagree about its version.
+    #[error("group version differs")]
+    GroupVersion,
 }
 
 impl ErrorKind {
     /// New kinds go at the end, here and above.
-    const ALL: [Self; 16] = {
+    const ALL: [Self; 21] = {
         use ErrorKind::*;
         [
             Corrupt,
@@ -83,6 +98,11 @@ impl ErrorKind {
             TimedOut,
             Io,
             Callback,
+            Unreachable,
+            UnknownOpcode,
+            NoReply,
+            Panicked,
+            GroupVersion,
         ]
     };
 
@@ -126,6 +146,32 @@ impl Error {
     pub fn from_io(kind: ErrorKind, action: impl fmt::Display, source: io::Error) -> Self {
         let detail = Detail { message: format!("{action}: {source}"), source: Some(source) };
         Self { kind, cause: "", detail: Some(Arc::new(detail)) }
+    }
+
+    /// An error that a peer has reported, by [`ErrorKind::code`]. Its text is cut short, kept on one
+    /// line, and marked as coming from `who`.
+    pub fn from_peer(code: u8, who: &str, cause: &str) -> Self {
+        let cause = cause.chars().take(500).map(|c| if c.is_control() { ' ' } else { c });
+        let kind = ErrorKind::from_code(code).unwrap_or(ErrorKind::Unavailable);
+        Self::with_message(kind, format!("at the {who}: {}", String::from_iter(cause)))
+    }
+
+    /// The same cause in another class.
+    #[must_use]
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Puts `subject` before the cause, unless that names it already.
+    #[must_use]
+    pub fn about(self, subject: impl fmt::Display) -> Self {
+        let subject = subject.to_string();
+        if self.cause().contains(&subject) {
+            return self;
+        }
+        let source = self.io_error().map(|source| source.kind().into());
+        let detail = Detail { message: format!("{subject}: {}", self.cause()), source };
+        Self { detail: Some(Arc::new(detail)), ..self }
     }
 
     /// The error for output that does not fit.

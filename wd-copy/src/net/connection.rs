@@ -7,8 +7,9 @@ use std::{
     time::Instant,
 };
 
+use nix::sys::eventfd::{EfdFlags, EventFd};
 use wd_core::{
-    Result,
+    Error, ErrorKind, Result,
     link::{Event, Link},
 };
 
@@ -61,6 +62,12 @@ impl fmt::Debug for Connection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Connection").field(&self.peer()).finish()
     }
+}
+
+/// A descriptor with which one thread ends another's [`sleep`].
+pub(crate) fn new_event() -> Result<EventFd> {
+    EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
+        .map_err(|error| Error::from_io(ErrorKind::Io, "cannot make an eventfd", error.into()))
 }
 
 /// Sleeps until one of the armed descriptors is readable, or at the latest `until`. They are raw

@@ -4,15 +4,18 @@ use std::{
     collections::VecDeque,
     fmt,
     os::fd::{AsRawFd, BorrowedFd},
+    sync::Arc,
+    task::{Wake, Waker},
     time::{Duration, Instant},
 };
 
+use nix::sys::eventfd::EventFd;
 use wd_core::{
     Result,
     link::{Acceptor, Uri},
 };
 
-use super::{Connection, Network, handshake::Caller, sleep};
+use super::{Connection, Network, handshake::Caller, new_event, sleep};
 use crate::Peer;
 
 /// One more caller pushes out the one that has been silent for longest.
@@ -25,16 +28,33 @@ pub struct Listener {
     network: Network,
     acceptor: Box<dyn Acceptor>,
     callers: VecDeque<Caller>,
+    interruption: Option<Arc<Interruption>>,
+}
+
+struct Interruption(EventFd);
+
+impl Wake for Interruption {
+    fn wake(self: Arc<Self>) {
+        // Fails only if the counter is full, and then the descriptor is readable anyway.
+        let _ = self.0.write(1);
+    }
 }
 
 impl Listener {
     pub(super) fn new(network: Network, acceptor: Box<dyn Acceptor>) -> Self {
-        Self { network, acceptor, callers: VecDeque::new() }
+        Self { network, acceptor, callers: VecDeque::new(), interruption: None }
     }
 
     /// Its address, with the real port if it was asked for port 0.
     pub fn uri(&self) -> Uri {
         self.acceptor.uri()
+    }
+
+    /// A waker with which another thread makes the present or next
+    /// [`accept_connection`](Self::accept_connection) return `None`.
+    pub fn interrupter(&mut self) -> Result<Waker> {
+        let new = Arc::new(Interruption(new_event()?));
+        Ok(self.interruption.get_or_insert(new).clone().into())
     }
 
     /// Waits for the next peer that comes by [`Network::connect`].
@@ -44,7 +64,10 @@ impl Listener {
                 Some(connection) if connection.purpose().is_empty() => {
                     return self.network.peer(connection);
                 }
-                other => log::warn!("dropped {other:?}, which did not come for transfers"),
+                Some(other) => {
+                    log::warn!("dropped {}, which did not come for transfers", other.peer())
+                }
+                None => {}
             }
         }
     }
@@ -73,7 +96,9 @@ impl Listener {
                 self.callers.push_back(Caller::new(link));
                 worked = true;
             }
-            if deadline.is_some_and(|deadline| now >= deadline) {
+            let is_interrupted =
+                self.interruption.as_ref().is_some_and(|event| event.0.read().is_ok());
+            if is_interrupted || deadline.is_some_and(|deadline| now >= deadline) {
                 return Ok(None);
             }
             if !worked {
@@ -87,7 +112,8 @@ impl Listener {
             deadline.into_iter().chain(self.callers.iter().map(|caller| caller.deadline)).min();
         let raw = |fd: Option<BorrowedFd<'_>>| fd.map(|fd| fd.as_raw_fd());
         let callers = self.callers.iter_mut().map(|caller| raw(caller.link.arm()));
-        sleep(callers.chain([raw(self.acceptor.arm())]), until);
+        let interruption = self.interruption.iter().map(|event| Some(event.0.as_raw_fd()));
+        sleep(callers.chain([raw(self.acceptor.arm())]).chain(interruption), until);
     }
 }
 

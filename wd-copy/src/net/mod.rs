@@ -7,7 +7,7 @@ mod listener;
 mod network;
 
 pub use connection::Connection;
-pub(crate) use connection::sleep;
+pub(crate) use connection::{new_event, sleep};
 pub use key::Key;
 pub use listener::Listener;
 pub use network::{Network, NetworkBuilder};

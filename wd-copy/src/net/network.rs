@@ -74,7 +74,7 @@ impl Network {
         let is_open = settings.key.is_some() && (uri.scheme() != "shm" || settings.other_users);
         let audience = if is_open { Audience::Anyone } else { Audience::Local };
         let acceptor = self.transport(&uri).and_then(|transport| transport.listen(&uri, audience));
-        Ok(Listener::new(self.clone(), acceptor.map_err(|error| at(&uri, &error))?))
+        Ok(Listener::new(self.clone(), acceptor.map_err(|error| error.about(&uri))?))
     }
 
     /// Connects to the listener at `uri`, which must be accepting.
@@ -92,7 +92,7 @@ impl Network {
         let deadline = Instant::now() + timeout;
         let link = self.transport(&uri).and_then(|transport| transport.connect(&uri, timeout));
         link.and_then(|link| handshake::call(link, self.key(), purpose, deadline))
-            .map_err(|error| at(&uri, &error))
+            .map_err(|error| error.about(&uri))
     }
 
     /// Starts serving transfers on `connection`, whose other end must do the same.
@@ -134,14 +134,6 @@ impl Network {
             .find(|transport| transport.serves(uri.scheme()))
             .ok_or(Error::new(ErrorKind::Unsupported, cause))
     }
-}
-
-/// Names the address, if the cause does not.
-fn at(uri: &Uri, error: &Error) -> Error {
-    if error.cause().contains(&uri.to_string()) {
-        return error.clone();
-    }
-    Error::with_message(error.kind(), format!("{uri}: {}", error.cause()))
 }
 
 impl NetworkBuilder {

@@ -10,12 +10,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nix::sys::eventfd::{EfdFlags, EventFd};
+use nix::sys::eventfd::EventFd;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use wd_core::{Error, ErrorKind, Result};
 
 use super::{State, progress::Landed};
-use crate::{Connection, Network, net::sleep};
+use crate::{
+    Connection, Network,
+    net::{new_event, sleep},
+};
 
 /// About the cost of being woken.
 const SPIN: Duration = Duration::from_micros(50);
@@ -63,9 +66,7 @@ impl Wake for Ringer {
 
 impl Shared {
     pub(super) fn new(network: Network, connection: Connection) -> Result<Arc<Self>> {
-        let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK).map_err(
-            |error| Error::from_io(ErrorKind::Io, "cannot make an eventfd", error.into()),
-        )?;
+        let event = new_event()?;
         let (bell, name) =
             (Arc::new(Bell { event, rung_for: Mutex::default() }), connection.peer());
         let state = Mutex::new(State::new(network.clone(), connection, bell.clone()));

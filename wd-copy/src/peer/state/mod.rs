@@ -301,12 +301,7 @@ impl State {
         } else {
             ErrorKind::Unavailable
         };
-        let prefix = if cause.cause().contains(&self.name) {
-            String::new()
-        } else {
-            format!("{}: ", self.name)
-        };
-        let error = Error::with_message(kind, prefix + cause.cause());
+        let error = cause.clone().with_kind(kind).about(&self.name);
         log::debug!("{}", error.cause());
         self.means.wiring.break_off();
         self.means.failure = Some(error.clone());

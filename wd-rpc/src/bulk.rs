@@ -1,0 +1,163 @@
+//! Bulk data. It moves by `wd-copy` on a connection of its own, so that no call waits behind it.
+
+use std::{
+    collections::HashMap,
+    mem,
+    ops::RangeBounds,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use wd_copy::{Connection, Destination, Exposure, Peer, Source, Transfer};
+use wd_core::{Error, ErrorKind, Result, link::Uri};
+
+use crate::{
+    Caller, Context, Endpoint,
+    frame::{Purpose, Session},
+    node::Common,
+};
+
+/// The keys from here on are ours. Those below are left to users of the peer itself.
+const FIRST_KEY: u64 = 1 << 63;
+
+/// Names a caller's memory. Put it in a call's input, for the handler's [`Caller::get`] or
+/// [`Caller::put`]. It is good only for the node that it was made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BulkHandle {
+    pub(crate) key: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Peers {
+    servers: Mutex<HashMap<Uri, Arc<Server>>>,
+    clients: Mutex<HashMap<Session, Peer>>,
+    keys: AtomicU64,
+}
+
+struct Server {
+    session: Session,
+    /// Locked while it connects, which delays no other server.
+    peer: Mutex<Option<Peer>>,
+}
+
+impl Peers {
+    fn server(&self, uri: &Uri) -> Result<Arc<Server>> {
+        let mut session = Session::default();
+        getrandom::fill(&mut session)
+            .map_err(|_| Error::new(ErrorKind::Io, "the system gives no random bytes"))?;
+        let new = || Arc::new(Server { session, peer: Mutex::default() });
+        Ok(self.servers.lock().entry(uri.clone()).or_insert_with(new).clone())
+    }
+
+    pub(crate) fn session(&self, uri: &Uri) -> Result<Session> {
+        Ok(self.server(uri)?.session)
+    }
+
+    pub(crate) fn new_handle(&self) -> BulkHandle {
+        BulkHandle { key: FIRST_KEY + 1 + self.keys.fetch_add(1, Relaxed) }
+    }
+
+    pub(crate) fn admit(
+        &self,
+        common: &Common,
+        connection: Connection,
+        session: Session,
+    ) -> Result<()> {
+        // Locked before the peer can answer anything, so that the client's next call finds it.
+        let mut clients = self.clients.lock();
+        if clients.len() >= common.settings.max_clients && !clients.contains_key(&session) {
+            log::warn!(target: "bulk", "dropped {}: there are too many clients", connection.peer());
+        } else if let Some(earlier) = clients.insert(session, common.network.peer(connection)?) {
+            drop(clients);
+            earlier.close();
+        }
+        Ok(())
+    }
+
+    /// Forgets the clients that have gone, and counts the others.
+    pub(crate) fn sweep(&self) -> usize {
+        let mut clients = self.clients.lock();
+        clients.retain(|_, peer| peer.failure().is_none());
+        clients.len()
+    }
+
+    pub(crate) fn clear(&self) {
+        let clients = mem::take(&mut *self.clients.lock());
+        let servers = mem::take(&mut *self.servers.lock());
+        drop((clients, servers));
+    }
+}
+
+impl Context {
+    /// Lets `endpoint`'s handlers [get](Caller::get) from `source`, until the exposure is dropped.
+    pub fn bulk_source(
+        &self,
+        endpoint: &Endpoint,
+        source: impl Into<Source>,
+    ) -> Result<(BulkHandle, Exposure)> {
+        let handle = self.common().peers.new_handle();
+        Ok((handle, self.peer(endpoint)?.expose(handle.key, source)?))
+    }
+
+    /// Lets one of `endpoint`'s handlers [put](Caller::put) into `destination`, once.
+    pub fn bulk_destination(
+        &self,
+        endpoint: &Endpoint,
+        destination: impl Into<Destination>,
+    ) -> Result<(BulkHandle, Transfer)> {
+        let handle = self.common().peers.new_handle();
+        Ok((handle, self.peer(endpoint)?.receive(handle.key, destination)))
+    }
+
+    /// The bulk connection to `endpoint`'s node, whose other end is [`Caller::peer`]. It waits for the
+    /// connection if there is none. Keys below 2^63 are free for the program's own transfers.
+    pub fn peer(&self, endpoint: &Endpoint) -> Result<Peer> {
+        let common = self.common();
+        let server = common.peers.server(endpoint.uri())?;
+        let mut kept = server.peer.lock();
+        if let Some(peer) = kept.as_ref().filter(|peer| peer.failure().is_none()) {
+            return Ok(peer.clone());
+        }
+        let unreachable = |error: Error| {
+            endpoint.set_dead(true);
+            error.with_kind(ErrorKind::Unreachable)
+        };
+        let purpose = Purpose::Bulk { session: server.session }.to_bytes();
+        let connection =
+            common.network.open(&endpoint.uri().to_string(), &purpose).map_err(unreachable)?;
+        let peer = common.network.peer(connection)?;
+        // Nothing has this key. The refusal shows that the server has filed its end.
+        let _ = peer.pull(FIRST_KEY, .., Vec::new()).wait();
+        peer.failure().map(unreachable).map_or(Ok(()), Err)?;
+        log::debug!(target: "bulk", "connected to {}", endpoint.uri());
+        Ok(kept.insert(peer).clone())
+    }
+}
+
+impl Caller {
+    /// Starts fetching `range` of the caller's [source](Context::bulk_source).
+    pub fn get(
+        &self,
+        handle: BulkHandle,
+        range: impl RangeBounds<u64>,
+        destination: impl Into<Destination>,
+    ) -> Result<Transfer> {
+        Ok(self.peer()?.pull(handle.key, range, destination))
+    }
+
+    /// Starts sending to the caller's [destination](Context::bulk_destination). If the caller has given
+    /// that up, it waits until the source's timeout, so set one.
+    pub fn put(&self, handle: BulkHandle, source: impl Into<Source>) -> Result<Transfer> {
+        Ok(self.peer()?.send(handle.key, source))
+    }
+
+    /// The bulk connection that the caller has opened.
+    pub fn peer(&self) -> Result<Peer> {
+        let peer = self.0.common.peers.clients.lock().get(&self.0.session).cloned();
+        peer.ok_or(Error::new(ErrorKind::Unavailable, "the caller has no bulk connection"))
+    }
+}

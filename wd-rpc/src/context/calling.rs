@@ -1,0 +1,334 @@
+//! A context's own calls, and their routes to endpoints.
+
+use std::{
+    collections::VecDeque,
+    mem,
+    task::Waker,
+    time::{Duration, Instant},
+};
+
+use wd_copy::Connection;
+use wd_core::{Error, ErrorKind, Result};
+
+use super::{
+    lines::Role,
+    state::{SHUT_DOWN, State},
+};
+use crate::{
+    CallId, Endpoint, Opcode, faults,
+    frame::{self, Body, Frame, Kind, violation},
+};
+
+/// A longer timeout counts as this.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+const CANCELLED: Error = Error::new(ErrorKind::Cancelled, "the call was aborted");
+
+pub(super) type Callback = Box<dyn FnOnce(Result<Body>) + Send>;
+
+pub(crate) struct Order<'a> {
+    pub(crate) endpoint: &'a Endpoint,
+    pub(crate) opcode: Opcode,
+    pub(crate) body: Body,
+    pub(crate) timeout: Duration,
+}
+
+/// Who gets a call's answer.
+pub(crate) enum Waiter {
+    /// It stays in its slot until it is collected.
+    Handle(Option<Waker>),
+    Poller(Callback),
+    Driver(Callback),
+    Nobody,
+}
+
+pub(super) struct Slot {
+    serial: u64,
+    endpoint: Endpoint,
+    route: usize,
+    opcode: Opcode,
+    deadline: Instant,
+    /// Kept once it is sent, since the server may close the connection without having read it.
+    body: Body,
+    stage: Stage,
+    waiter: Waiter,
+}
+
+enum Stage {
+    Waiting,
+    Sent,
+    Over(Result<Body>),
+}
+
+impl Slot {
+    pub(super) fn is_over(&self) -> bool {
+        matches!(self.stage, Stage::Over(_))
+    }
+}
+
+pub(super) struct Route {
+    pub(super) endpoint: Endpoint,
+    /// `None` while it is being connected.
+    line: Option<usize>,
+    /// It may hold calls that are over.
+    queue: VecDeque<CallId>,
+    waiting: usize,
+    in_flight: usize,
+}
+
+impl State {
+    /// Where a call to `endpoint` would go, if it is not refused.
+    #[inline]
+    pub(super) fn route_to(&mut self, endpoint: &Endpoint) -> Result<usize> {
+        if self.is_closed {
+            return Err(SHUT_DOWN);
+        }
+        if self.routes.get(self.last_route).is_none_or(|route| route.endpoint != *endpoint) {
+            self.last_route = *self.route_of.entry(endpoint.clone()).or_insert_with(|| {
+                self.to_connect.push(self.routes.vacant_key());
+                let (line, queue, waiting, in_flight) = Default::default();
+                self.routes.insert(Route {
+                    endpoint: endpoint.clone(),
+                    line,
+                    queue,
+                    waiting,
+                    in_flight,
+                })
+            });
+        }
+        let (route, settings) = (&self.routes[self.last_route], &self.common.settings);
+        if route.waiting + route.in_flight >= settings.credits.saturating_add(settings.queue) {
+            let message =
+                format!("{} calls to {} are waiting already", settings.queue, endpoint.uri());
+            return Err(Error::with_message(ErrorKind::Limit, message));
+        }
+        Ok(self.last_route)
+    }
+
+    #[inline]
+    pub(super) fn is_busy(&self, route: usize) -> bool {
+        self.routes[route].in_flight > 0
+    }
+
+    #[inline]
+    pub(super) fn place(
+        &mut self,
+        route: usize,
+        order: Order<'_>,
+        waiter: Waiter,
+        now: Instant,
+    ) -> CallId {
+        let Order { endpoint, opcode, body, timeout } = order;
+        let deadline = now + timeout.min(LONGEST_TIMEOUT);
+        self.last_serial += 1;
+        let (serial, endpoint) = (self.last_serial, endpoint.clone());
+        let slot =
+            Slot { serial, endpoint, route, opcode, deadline, body, stage: Stage::Waiting, waiter };
+        let id = CallId { index: self.calls.insert(slot) as u32, serial };
+        self.next_deadline = Some(self.next_deadline.map_or(deadline, |next| next.min(deadline)));
+        let Route { queue, waiting, .. } = &mut self.routes[route];
+        if queue.len() > 2 * *waiting + 64 {
+            let calls = &self.calls;
+            queue.retain(|id| {
+                calls
+                    .get(id.index as usize)
+                    .is_some_and(|slot| slot.serial == id.serial && !slot.is_over())
+            });
+        }
+        queue.push_back(id);
+        *waiting += 1;
+        self.send_waiting(route, now);
+        id
+    }
+
+    /// Sends in order, as far as the credits and the link allow.
+    #[inline]
+    pub(super) fn send_waiting(&mut self, key: usize, now: Instant) {
+        let route = &mut self.routes[key];
+        while let Some(line) = route.line
+            && route.in_flight < self.common.settings.credits
+            && self.lines.all[line].queued_frames == 0
+            && let Some(id) = route.queue.pop_front()
+        {
+            let slot = self.calls.get_mut(id.index as usize);
+            let Some(slot) = slot.filter(|slot| slot.serial == id.serial && !slot.is_over()) else {
+                continue;
+            };
+            let milliseconds = (slot.deadline - now).as_millis().try_into().unwrap_or(u32::MAX);
+            let is_one_way = matches!(slot.waiter, Waiter::Nobody);
+            if faults::SEND.fires().is_none() {
+                self.lines.post(
+                    line,
+                    Kind::Call { id, opcode: slot.opcode, is_one_way, milliseconds },
+                    &slot.body,
+                );
+            }
+            slot.stage = Stage::Sent;
+            (route.waiting, route.in_flight) = (route.waiting - 1, route.in_flight + 1);
+        }
+    }
+
+    /// An error is the server's fault, and ends the connection.
+    #[inline]
+    pub(super) fn take_answer(&mut self, route: usize, (kind, body): Frame) -> Result<()> {
+        let body = body.map_err(|len| frame::too_long(len, self.common.settings.max_message));
+        let failure =
+            |code, cause: Body| Error::from_peer(code, "server", &String::from_utf8_lossy(&cause));
+        let (id, answer) = match kind {
+            Kind::Reply { id } => (id, body),
+            Kind::Failure { id, code } => (id, body.and_then(|cause| Err(failure(code, cause)))),
+            Kind::Refusal => return Err(failure(ErrorKind::Unreachable.code(), body?)),
+            Kind::Idle => {
+                self.start_again(route);
+                return Ok(());
+            }
+            Kind::Call { .. } | Kind::More => return Err(violation("a call from a server")),
+        };
+        // Any other has timed out or been aborted.
+        if let Some(slot) =
+            self.slot(id).filter(|slot| slot.route == route && matches!(slot.stage, Stage::Sent))
+        {
+            slot.endpoint.set_dead(
+                answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unreachable),
+            );
+            self.finish(id.index as usize, answer);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn slot(&mut self, id: CallId) -> Option<&mut Slot> {
+        self.calls.get_mut(id.index as usize).filter(|slot| slot.serial == id.serial)
+    }
+
+    /// Returns whether the call was unfinished.
+    #[inline]
+    pub(super) fn finish(&mut self, index: usize, answer: Result<Body>) -> bool {
+        let slot = &mut self.calls[index];
+        match slot.stage {
+            Stage::Waiting => self.routes[slot.route].waiting -= 1,
+            Stage::Sent => self.routes[slot.route].in_flight -= 1,
+            Stage::Over(_) => return false,
+        }
+        if let Waiter::Handle(waker) = &mut slot.waiter {
+            self.wakers.extend(waker.take());
+            slot.stage = Stage::Over(answer);
+            return true;
+        }
+        let Slot { waiter, opcode, .. } = self.calls.remove(index);
+        match (waiter, answer) {
+            (Waiter::Poller(callback), answer) => self.for_pollers.push_back((callback, answer)),
+            (Waiter::Driver(callback), answer) => self.for_drivers.push_back((callback, answer)),
+            (_, Err(error)) => log::warn!("a one-way call of {opcode} failed: {error}"),
+            (_, Ok(_)) => {}
+        }
+        true
+    }
+
+    /// Frees a handle's slot if its call is over.
+    #[inline]
+    pub(super) fn collect(&mut self, id: CallId) -> Option<Result<Body>> {
+        self.slot(id).filter(|slot| slot.is_over())?;
+        let Stage::Over(answer) = self.calls.remove(id.index as usize).stage else { return None };
+        Some(answer)
+    }
+
+    /// Returns the earlier waker.
+    pub(super) fn set_waker(&mut self, id: CallId, waker: Option<Waker>) -> Option<Waker> {
+        let Waiter::Handle(place) = &mut self.slot(id)?.waiter else { return None };
+        mem::replace(place, waker)
+    }
+
+    pub(super) fn abort(&mut self, id: CallId) -> bool {
+        let Some(route) = self.slot(id).map(|slot| slot.route) else { return false };
+        let was_unfinished = self.finish(id.index as usize, Err(CANCELLED));
+        if was_unfinished {
+            self.send_waiting(route, Instant::now());
+        }
+        was_unfinished
+    }
+
+    pub(super) fn abort_all(&mut self, endpoint: &Endpoint) -> usize {
+        let ids = self
+            .route_of
+            .get(endpoint)
+            .map_or_else(Vec::new, |&route| self.unfinished(|slot| slot.route == route));
+        ids.iter().filter(|id| self.finish(id.index as usize, Err(CANCELLED))).count()
+    }
+
+    /// In the order of their submission.
+    fn unfinished(&self, is_wanted: impl Fn(&Slot) -> bool) -> Vec<CallId> {
+        let slots = self.calls.iter().filter(|(_, slot)| !slot.is_over() && is_wanted(slot));
+        let mut ids: Vec<_> = slots
+            .map(|(index, slot)| CallId { index: index as u32, serial: slot.serial })
+            .collect();
+        ids.sort_unstable_by_key(|id| id.serial);
+        ids
+    }
+
+    /// Returns whether any had expired.
+    #[cold]
+    pub(super) fn expire_calls(&mut self, now: Instant) -> bool {
+        let (expired, mut freed) = (self.unfinished(|slot| slot.deadline <= now), Vec::new());
+        for id in &expired {
+            let Slot { endpoint, opcode, route, stage, .. } = &self.calls[id.index as usize];
+            let is_sent = matches!(stage, Stage::Sent);
+            // One that only waited for a credit says nothing about the endpoint.
+            if is_sent || self.routes[*route].line.is_none() {
+                endpoint.set_dead(true);
+            }
+            freed.extend(is_sent.then_some(*route));
+            let what = if is_sent { "did not answer" } else { "was not yet sent" };
+            let message = format!("{} {what} the call of {opcode}", endpoint.uri());
+            self.finish(id.index as usize, Err(Error::with_message(ErrorKind::TimedOut, message)));
+        }
+        freed.into_iter().for_each(|route| self.send_waiting(route, now));
+        // This looks at every call, so the more there are, the less often it runs.
+        let earliest = now + Duration::from_nanos(200 * self.calls.capacity() as u64);
+        let deadlines =
+            self.calls.iter().filter(|(_, slot)| !slot.is_over()).map(|(_, slot)| slot.deadline);
+        self.next_deadline = deadlines.min().map(|deadline| deadline.max(earliest));
+        !expired.is_empty()
+    }
+
+    pub(super) fn connected(&mut self, route: usize, connection: Result<Connection>) {
+        match connection {
+            _ if self.is_closed => {}
+            Ok(connection) => {
+                self.routes[route].line = Some(self.lines.add(connection, Role::Calling { route }));
+                self.send_waiting(route, Instant::now());
+            }
+            Err(error) => self.fail_route(route, &error),
+        }
+    }
+
+    /// The server has closed the connection, and has run none of the calls that are unanswered.
+    fn start_again(&mut self, key: usize) {
+        let queue = self.unfinished(|slot| slot.route == key);
+        if queue.is_empty() {
+            return self.remove_route(key);
+        }
+        queue.iter().for_each(|id| self.calls[id.index as usize].stage = Stage::Waiting);
+        let route = &mut self.routes[key];
+        route.line.take().into_iter().for_each(|line| drop(self.lines.remove(line)));
+        (route.waiting, route.in_flight, route.queue) = (queue.len(), 0, queue.into());
+        self.to_connect.push(key);
+    }
+
+    pub(super) fn fail_route(&mut self, route: usize, cause: &Error) {
+        let endpoint = &self.routes[route].endpoint;
+        let error = cause.clone().with_kind(ErrorKind::Unreachable).about(endpoint.uri());
+        log::debug!("{error}");
+        endpoint.set_dead(true);
+        for id in self.unfinished(|slot| slot.route == route) {
+            self.calls[id.index as usize].endpoint.set_dead(true);
+            self.finish(id.index as usize, Err(error.clone()));
+        }
+        self.remove_route(route);
+    }
+
+    fn remove_route(&mut self, route: usize) {
+        let Route { endpoint, line, .. } = self.routes.remove(route);
+        self.route_of.remove(&endpoint);
+        line.into_iter().for_each(|line| drop(self.lines.remove(line)));
+    }
+}

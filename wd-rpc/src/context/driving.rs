@@ -1,0 +1,366 @@
+//! The lock around a context's state, and the loop in which any thread can drive it.
+
+use std::{
+    cell::Cell,
+    hint, mem,
+    os::fd::{AsFd, BorrowedFd},
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+    ptr,
+    sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
+    task::Waker,
+    thread,
+    time::{Duration, Instant},
+};
+
+use nix::sys::{
+    epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout},
+    eventfd::{EfdFlags, EventFd},
+};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use wd_copy::Connection;
+use wd_core::{Error, ErrorKind, Result};
+
+use super::{
+    calling::{Order, Waiter},
+    lines::EVENTS,
+    serving::Incoming,
+    state::State,
+};
+use crate::{
+    CallId, Endpoint,
+    accepting::spawn,
+    faults,
+    frame::{Body, Purpose, Session},
+    node::Common,
+    reply::{Debt, Ticket},
+};
+
+/// A handler that takes less lets the replies before it wait for it.
+const QUICK: Duration = Duration::from_micros(20);
+/// A thread that has spun this long lets others have its core between looks.
+const POLITE_AFTER: Duration = Duration::from_micros(3);
+/// After this long without a look, a connection may have been closed unnoticed.
+const STALE: Duration = Duration::from_millis(5);
+/// A blocking call inside a handler runs other handlers, to this depth.
+const DEEPEST: u32 = 16;
+
+thread_local! {
+    static DEPTH: Cell<u32> = const { Cell::new(0) };
+    /// The context that will flush as soon as this thread's batch is done.
+    static WILL_FLUSH: Cell<*const Shared> = const { Cell::new(ptr::null()) };
+}
+
+pub(crate) struct Shared {
+    pub(crate) common: Arc<Common>,
+    pub(super) tag: u8,
+    state: Mutex<State>,
+    /// For threads that wait while another sleeps in epoll.
+    changed: Condvar,
+    epoll: Arc<Epoll>,
+    bell: EventFd,
+    background: OnceLock<Result<()>>,
+}
+
+type Locked<'a> = MutexGuard<'a, State>;
+
+impl Shared {
+    pub(crate) fn new(common: Arc<Common>, tag: u8) -> Result<Arc<Self>> {
+        let open = || {
+            let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+            let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+            epoll.add(&bell, EpollEvent::new(EpollFlags::EPOLLIN, u64::MAX))?;
+            nix::Result::Ok((Arc::new(epoll), bell))
+        };
+        let (epoll, bell) = open().map_err(|error| {
+            Error::from_io(ErrorKind::Io, "cannot make a context", error.into())
+        })?;
+        let state = Mutex::new(State::new(common.clone(), epoll.clone()));
+        Ok(Arc::new(Self {
+            common,
+            tag,
+            state,
+            changed: Condvar::new(),
+            epoll,
+            bell,
+            background: OnceLock::new(),
+        }))
+    }
+
+    /// Changes the state from outside the loop.
+    pub(super) fn with<T>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let value = change(&mut state);
+        self.release(state, false);
+        value
+    }
+
+    /// Flushes unless somebody soon will, and tells those who sleep.
+    #[inline]
+    fn release(self: &Arc<Self>, mut state: Locked<'_>, may_wait: bool) {
+        if state.wants_bell || !(may_wait || ptr::eq(WILL_FLUSH.get(), &**self)) {
+            state.lines.flush();
+        }
+        self.start_connecting(&mut state);
+        let (must_ring, wakers) = (mem::take(&mut state.wants_bell), mem::take(&mut state.wakers));
+        drop(state);
+        self.changed.notify_all();
+        if must_ring {
+            // Fails only if the counter is full, and then the descriptor is readable anyway.
+            let _ = self.bell.write(1);
+        }
+        wakers.into_iter().for_each(Waker::wake);
+    }
+
+    #[inline]
+    fn start_connecting(self: &Arc<Self>, state: &mut State) {
+        while let Some(route) = state.to_connect.pop() {
+            let (this, endpoint) = (self.clone(), state.routes[route].endpoint.clone());
+            let connect = move || {
+                let connection = this.connect(&endpoint);
+                this.with(|state| state.connected(route, connection));
+            };
+            if let Err(error) = spawn("wd-rpc-connect", connect) {
+                state.fail_route(route, &error);
+            }
+        }
+    }
+
+    fn connect(&self, endpoint: &Endpoint) -> Result<Connection> {
+        if faults::CONNECT.fires().is_some() {
+            return Err(Error::new(ErrorKind::Unreachable, "an injected fault"));
+        }
+        let purpose = Purpose::Calls {
+            session: self.common.peers.session(endpoint.uri())?,
+            tag: endpoint.tag(),
+        };
+        self.common.network.open(&endpoint.uri().to_string(), &purpose.to_bytes())
+    }
+
+    pub(crate) fn admit(self: &Arc<Self>, connection: Connection, session: Session) {
+        self.with(|state| state.admit(connection, session));
+    }
+
+    #[inline]
+    pub(crate) fn place(self: &Arc<Self>, order: Order<'_>, waiter: Waiter) -> Result<CallId> {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        if !state.has_sleeper && now - state.last_look > STALE {
+            // One look may end at the peer's last message, before the news that it has gone.
+            let _ = state.look(now) && state.look(now);
+        }
+        let (id, may_wait) = match state.route_to(order.endpoint) {
+            Ok(route) => {
+                let may_wait = matches!(waiter, Waiter::Poller(_)) && state.is_busy(route);
+                (Ok(state.place(route, order, waiter, now)), may_wait)
+            }
+            Err(error) => (Err(error), false),
+        };
+        self.release(state, may_wait);
+        id
+    }
+
+    #[inline]
+    pub(crate) fn answer(self: &Arc<Self>, ticket: &Ticket, answer: Result<Body>) {
+        self.with(|state| state.answer(ticket, &answer));
+    }
+
+    pub(crate) fn wait_for(
+        self: &Arc<Self>,
+        id: CallId,
+        deadline: Option<Instant>,
+    ) -> Option<Result<Body>> {
+        self.drive(deadline, false, |state, _| state.collect(id))
+    }
+
+    pub(crate) fn look_at(&self, id: CallId, waker: &Waker) -> Option<Result<Body>> {
+        let (waker, mut state) = (waker.clone(), self.state.lock());
+        let answer = state.collect(id);
+        let unwanted =
+            if answer.is_some() { Some(waker) } else { state.set_waker(id, Some(waker)) };
+        drop((state, unwanted));
+        answer
+    }
+
+    pub(crate) fn forget(self: &Arc<Self>, id: CallId) {
+        self.with(|state| (state.set_waker(id, None), state.abort(id), state.collect(id)));
+    }
+
+    pub(super) fn poll(self: &Arc<Self>, deadline: Option<Instant>) -> usize {
+        self.drive(deadline, true, |state, ran| (ran > 0 || state.is_closed).then_some(ran))
+            .unwrap_or(0)
+    }
+
+    pub(super) fn flush(self: &Arc<Self>, deadline: Option<Instant>) -> bool {
+        self.drive(deadline, true, |state, _| state.is_flushed().then_some(())).is_some()
+    }
+
+    pub(super) fn run_in_background(self: &Arc<Self>) -> Result<()> {
+        let start = || {
+            let this = self.clone();
+            let drive = move || this.drive(None, false, |state, _| state.is_closed.then_some(()));
+            // The panic hook has reported a callback's panic, and there is nobody else to tell.
+            spawn("wd-rpc", move || while catch_unwind(AssertUnwindSafe(&drive)).is_err() {})
+                .map(drop)
+        };
+        self.background.get_or_init(start).clone()
+    }
+
+    pub(super) fn arm(self: &Arc<Self>) -> Option<BorrowedFd<'_>> {
+        let mut state = self.state.lock();
+        let _ = self.bell.read();
+        let has_work = state.look(Instant::now()) || state.due(true) > 0;
+        let is_armed = !has_work && state.lines.cool(Instant::now());
+        let wakers = mem::take(&mut state.wakers);
+        self.start_connecting(&mut state);
+        state.wants_bell = is_armed;
+        drop(state);
+        wakers.into_iter().for_each(Waker::wake);
+        is_armed.then(|| self.epoll.0.as_fd())
+    }
+
+    pub(crate) fn close(self: &Arc<Self>) {
+        self.with(State::close);
+        self.poll(None);
+    }
+
+    /// Works until `goal`, which is told how many handlers and callbacks have run, or until `deadline`.
+    fn drive<T>(
+        self: &Arc<Self>,
+        deadline: Option<Instant>,
+        is_poller: bool,
+        mut goal: impl FnMut(&mut State, usize) -> Option<T>,
+    ) -> Option<T> {
+        let (mut state, mut ran, mut idle_since, mut has_looked) =
+            (self.state.lock(), 0, None, false);
+        loop {
+            ran += self.run_due(&mut state, is_poller);
+            if let Some(value) = goal(&mut state, ran) {
+                return Some(value);
+            }
+            let now = Instant::now();
+            if mem::replace(&mut has_looked, true)
+                && deadline.is_some_and(|deadline| now >= deadline)
+            {
+                return None;
+            }
+            if state.due(is_poller) > 0 {
+                continue;
+            }
+            if state.has_sleeper {
+                match deadline {
+                    Some(deadline) => _ = self.changed.wait_until(&mut state, deadline),
+                    None => self.changed.wait(&mut state),
+                }
+            } else if state.look(now) {
+                self.start_connecting(&mut state);
+                idle_since = None;
+            } else {
+                self.idle(&mut state, now - *idle_since.get_or_insert(now), deadline);
+            }
+        }
+    }
+
+    fn idle(&self, state: &mut Locked<'_>, idle_for: Duration, deadline: Option<Instant>) {
+        let now = state.last_look;
+        let is_spinning = idle_for < self.common.settings.spin
+            || deadline.is_some_and(|deadline| now >= deadline);
+        if is_spinning || !state.lines.cool(now) {
+            let pause = if idle_for < POLITE_AFTER { hint::spin_loop } else { thread::yield_now };
+            return MutexGuard::unlocked(state, pause);
+        }
+        let timeout = deadline.into_iter().chain(state.next_alarm()).min().map_or(
+            EpollTimeout::NONE,
+            |until| {
+                EpollTimeout::try_from((until - now).as_micros().div_ceil(1000))
+                    .unwrap_or(EpollTimeout::MAX)
+            },
+        );
+        (state.has_sleeper, state.wants_bell) = (true, true);
+        let mut events = [EpollEvent::empty(); EVENTS];
+        let count =
+            MutexGuard::unlocked(state, || self.epoll.wait(&mut events, timeout).unwrap_or(0));
+        (state.has_sleeper, state.wants_bell) = (false, false);
+        for event in &events[..count] {
+            match event.data() {
+                u64::MAX => _ = self.bell.read(),
+                key => state.lines.heat(key as usize),
+            }
+        }
+        self.changed.notify_all();
+    }
+
+    /// Runs the handlers and callbacks that are due now, and returns their number.
+    #[inline]
+    fn run_due(self: &Arc<Self>, state: &mut Locked<'_>, is_poller: bool) -> usize {
+        if !state.wakers.is_empty() {
+            let wakers = mem::take(&mut state.wakers);
+            MutexGuard::unlocked(state, || wakers.into_iter().for_each(Waker::wake));
+        }
+        let (due, mut ran) = (state.due(is_poller), 0);
+        while ran < due && state.due(is_poller) > 0 {
+            ran += 1;
+            let callback = state
+                .for_drivers
+                .pop_front()
+                .or_else(|| state.for_pollers.pop_front_if(|_| is_poller));
+            if let Some((callback, answer)) = callback {
+                if let Err(panic) = self.run_user_code(state, ran < due, || callback(answer)) {
+                    state.lines.flush();
+                    resume_unwind(panic);
+                }
+            } else if let Some(request) = state.requests.pop_front() {
+                self.run_handler(state, request, ran < due);
+            }
+        }
+        state.lines.flush();
+        if ran > 0 && state.wants_bell {
+            // The sleeper may wait for what these have done.
+            let _ = self.bell.write(1);
+        }
+        ran
+    }
+
+    fn run_handler(self: &Arc<Self>, state: &mut Locked<'_>, request: Incoming, has_more: bool) {
+        let Incoming { ticket, opcode, body } = request;
+        let Some(handler) = self.common.handlers.get(opcode) else {
+            let message = format!("the opcode {opcode} has no handler");
+            return state
+                .answer(&ticket, &Err(Error::with_message(ErrorKind::UnknownOpcode, message)));
+        };
+        let (debt, was_quick) = (Debt::new(self.clone(), ticket), handler.is_quick.load(Relaxed));
+        if !was_quick {
+            state.lines.flush();
+        }
+        // Its debt tells the caller of a panic.
+        let _ = self.run_user_code(state, has_more && was_quick, move || {
+            let started = Instant::now();
+            (handler.run)(&body, debt);
+            if (started.elapsed() < QUICK) != was_quick {
+                handler.is_quick.store(!was_quick, Relaxed);
+            }
+        });
+    }
+
+    #[inline]
+    fn run_user_code(
+        &self,
+        state: &mut Locked<'_>,
+        will_flush: bool,
+        code: impl FnOnce(),
+    ) -> thread::Result<()> {
+        let outer = (DEPTH.get(), WILL_FLUSH.replace(if will_flush { self } else { ptr::null() }));
+        DEPTH.set(outer.0 + 1);
+        let result = MutexGuard::unlocked(state, || catch_unwind(AssertUnwindSafe(code)));
+        DEPTH.set(outer.0);
+        WILL_FLUSH.set(outer.1);
+        result
+    }
+}
+
+impl State {
+    /// How many handlers and callbacks this thread may run now.
+    #[inline]
+    fn due(&self, is_poller: bool) -> usize {
+        let requests = if DEPTH.get() < DEEPEST { self.requests.len() } else { 0 };
+        requests + self.for_drivers.len() + if is_poller { self.for_pollers.len() } else { 0 }
+    }
+}

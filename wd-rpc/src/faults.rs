@@ -1,0 +1,8 @@
+//! The fault points of calls.
+
+use wd_core::fault::Point;
+
+pub(crate) static CONNECT: Point = Point::new("rpc.connect", 1201);
+pub(crate) static SEND: Point = Point::new("rpc.send", 1202);
+pub(crate) static RECEIVE: Point = Point::new("rpc.receive", 1203);
+pub(crate) static REPLY: Point = Point::new("rpc.reply", 1204);

@@ -1,0 +1,152 @@
+//! The messages on a link: a head in postcard's format, and then as much of the body as fits.
+//!
+//! Version 1 never changes. Later versions add variants at the end.
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use smallvec::SmallVec;
+use wd_core::{Error, ErrorKind, Result, link::MAX_MESSAGE};
+
+use crate::Opcode;
+
+pub(crate) const LONGEST_HEAD: usize = 40;
+/// How much of a body one message holds.
+pub(crate) const FRAGMENT: usize = MAX_MESSAGE - LONGEST_HEAD;
+
+/// A small one takes no allocation.
+pub(crate) type Body = SmallVec<[u8; 32]>;
+/// Names a node to one server, so that its calls and its bulk connection find each other.
+pub(crate) type Session = [u8; 16];
+
+/// Names a call, for [`Context::abort`](crate::Context::abort).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CallId {
+    pub(crate) index: u32,
+    /// Never used again, so that a late reply matches nothing.
+    pub(crate) serial: u64,
+}
+
+/// What a connection is for.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Purpose {
+    Calls { session: Session, tag: u8 },
+    Bulk { session: Session },
+}
+
+impl Purpose {
+    const MARK: &[u8] = b"rpc";
+
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        postcard::to_extend(self, Self::MARK.to_vec()).expect("plain data always serialises")
+    }
+
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes.strip_prefix(Self::MARK)?).ok()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Kind {
+    /// More of the body that has begun.
+    More,
+    /// A one-way call is answered too, without its output, so that it counts against the credits.
+    Call {
+        id: CallId,
+        opcode: Opcode,
+        is_one_way: bool,
+        milliseconds: u32,
+    },
+    Reply {
+        id: CallId,
+    },
+    /// The body is the cause.
+    Failure {
+        id: CallId,
+        code: u8,
+    },
+    /// The server closes a connection that is idle. It has run no call that it has not answered.
+    Idle,
+    /// The server closes a connection that it does not want. The body is the cause.
+    Refusal,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Head {
+    kind: Kind,
+    /// Of the whole body.
+    len: u32,
+}
+
+/// Writes one message to `message`. `len` is the whole body's.
+#[inline]
+pub(crate) fn spell(kind: Kind, len: usize, fragment: &[u8], message: &mut Vec<u8>) {
+    let mut head = [0; LONGEST_HEAD];
+    let head = postcard::to_slice(&Head { kind, len: len as u32 }, &mut head).expect("a head fits");
+    message.clear();
+    message.extend_from_slice(head);
+    message.extend_from_slice(fragment);
+}
+
+/// A whole frame. A body over the limit has been skipped, and only its length is left.
+pub(crate) type Frame = (Kind, Result<Body, usize>);
+
+/// Puts frames together from messages.
+#[derive(Default)]
+pub(crate) struct Assembler {
+    /// With the number of bytes that are missing.
+    begun: Option<(Frame, usize)>,
+}
+
+impl Assembler {
+    /// An error is the peer's fault.
+    #[inline]
+    pub(crate) fn take(&mut self, message: &[u8], limit: usize) -> Result<Option<Frame>> {
+        let (Head { kind, len }, fragment) =
+            postcard::take_from_bytes(message).map_err(|_| violation("a malformed message"))?;
+        let len = len as usize;
+        let (mut frame, missing) = match (kind, self.begun.take()) {
+            (Kind::More, Some(begun)) if !fragment.is_empty() => begun,
+            (Kind::More, _) | (_, Some(_)) => return Err(violation("a fragment out of turn")),
+            (kind, None) => ((kind, if len <= limit { Ok(Body::new()) } else { Err(len) }), len),
+        };
+        let missing =
+            missing.checked_sub(fragment.len()).ok_or_else(|| violation("too long a body"))?;
+        if let Ok(body) = &mut frame.1 {
+            body.extend_from_slice(fragment);
+        }
+        if missing == 0 {
+            return Ok(Some(frame));
+        }
+        self.begun = Some((frame, missing));
+        Ok(None)
+    }
+}
+
+#[inline]
+pub(crate) fn encode(value: &impl Serialize, limit: usize) -> Result<Body> {
+    let body = postcard::to_io(value, Body::new()).map_err(|error| {
+        Error::with_message(
+            ErrorKind::InvalidSetting,
+            format!("a value cannot be serialised: {error}"),
+        )
+    })?;
+    if body.len() > limit { Err(too_long(body.len(), limit)) } else { Ok(body) }
+}
+
+#[inline]
+pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    match postcard::take_from_bytes(body) {
+        Ok((value, [])) => Ok(value),
+        _ => Err(Error::new(ErrorKind::Corrupt, "the message is not of the procedure's type")),
+    }
+}
+
+#[cold]
+pub(crate) fn too_long(len: usize, limit: usize) -> Error {
+    let message = format!("a message has {len} bytes, and max_message is {limit}");
+    Error::with_message(ErrorKind::Limit, message)
+}
+
+#[cold]
+pub(crate) fn violation(what: &str) -> Error {
+    Error::with_message(ErrorKind::Unreachable, format!("it broke the protocol with {what}"))
+}

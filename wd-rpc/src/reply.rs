@@ -1,0 +1,147 @@
+//! A handler's side of a call.
+
+use std::{
+    fmt,
+    marker::PhantomData,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use wd_core::{Error, ErrorKind, Result};
+
+use crate::{
+    CallId, Context, Payload, context,
+    frame::{self, Body, Session},
+    node::Common,
+};
+
+/// The right to answer one call. Dropping it fails the call with [`NoReply`](ErrorKind::NoReply), or
+/// in a panic with [`Panicked`](ErrorKind::Panicked).
+pub struct Reply<O>(Debt, PhantomData<fn(O)>);
+
+/// Who made a call. Clones are cheap.
+#[derive(Clone)]
+pub struct Caller(pub(crate) Arc<Identity>);
+
+pub(crate) struct Identity {
+    pub(crate) name: String,
+    pub(crate) session: Session,
+    pub(crate) common: Arc<Common>,
+}
+
+/// A call that has been accepted and not answered.
+pub(crate) struct Debt {
+    context: Arc<context::Shared>,
+    ticket: Ticket,
+    is_paid: bool,
+}
+
+/// Where an answer goes.
+pub(crate) struct Ticket {
+    pub(crate) line: usize,
+    /// It tells the line from a later one in the same place.
+    pub(crate) caller: Caller,
+    pub(crate) id: CallId,
+    pub(crate) is_one_way: bool,
+    pub(crate) deadline: Instant,
+}
+
+impl Debt {
+    pub(crate) fn new(context: Arc<context::Shared>, ticket: Ticket) -> Self {
+        Self { context, ticket, is_paid: false }
+    }
+
+    pub(crate) fn pay(mut self, answer: Result<Body>) {
+        self.is_paid = true;
+        self.context.answer(&self.ticket, answer);
+    }
+}
+
+impl Drop for Debt {
+    fn drop(&mut self) {
+        let answer = match self.ticket.is_one_way {
+            _ if self.is_paid => return,
+            _ if thread::panicking() => {
+                Err(Error::new(ErrorKind::Panicked, "the handler panicked"))
+            }
+            true => Ok(Body::new()),
+            false => Err(Error::new(ErrorKind::NoReply, "the handler dropped the call")),
+        };
+        self.context.answer(&self.ticket, answer);
+    }
+}
+
+impl<O: Payload> Reply<O> {
+    pub(crate) fn new(debt: Debt) -> Self {
+        Self(debt, PhantomData)
+    }
+
+    /// Answers. If the output is too long or cannot be serialised, the caller gets that error.
+    pub fn send(self, output: &O) {
+        let limit = self.0.context.common.settings.max_message;
+        let body =
+            if self.0.ticket.is_one_way { Ok(Body::new()) } else { frame::encode(output, limit) };
+        self.0.pay(body);
+    }
+
+    /// Fails the call with `error`. A kind that would speak of the call itself, such as `TimedOut` or
+    /// `Unreachable`, arrives as [`Callback`](ErrorKind::Callback).
+    pub fn fail(self, error: Error) {
+        use ErrorKind::*;
+        let error = match error.kind() {
+            TimedOut | Cancelled | Unreachable | UnknownOpcode | NoReply | Panicked => {
+                Error::with_message(Callback, error.to_string())
+            }
+            _ => error,
+        };
+        self.0.pay(Err(error));
+    }
+
+    /// [`send`](Self::send) or [`fail`](Self::fail).
+    pub fn finish(self, result: Result<O>) {
+        match result {
+            Ok(output) => self.send(&output),
+            Err(error) => self.fail(error),
+        }
+    }
+
+    /// Who called.
+    pub fn caller(&self) -> &Caller {
+        &self.0.ticket.caller
+    }
+
+    /// The context that was called, for further calls.
+    pub fn context(&self) -> Context {
+        Context::new(self.0.context.clone(), None)
+    }
+
+    /// How much longer the caller waits, at most.
+    pub fn time_left(&self) -> Duration {
+        self.0.ticket.deadline.saturating_duration_since(Instant::now())
+    }
+}
+
+impl Caller {
+    /// The caller, in words for messages.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// A number that all calls from one node have in common, over all its connections.
+    pub fn id(&self) -> u128 {
+        u128::from_le_bytes(self.0.session)
+    }
+}
+
+impl<O> fmt::Debug for Reply<O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Reply").field(&self.0.ticket.caller).finish()
+    }
+}
+
+impl fmt::Debug for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Caller").field(&self.name()).finish()
+    }
+}

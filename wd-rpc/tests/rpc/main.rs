@@ -1,0 +1,6 @@
+//! RPC between nodes of one process.
+
+mod bulk;
+mod calls;
+mod errors;
+mod rig;
