@@ -19,3 +19,7 @@ mod copy {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/transfers.md")]
 mod transfers {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rpc.md")]
+mod rpc {}
