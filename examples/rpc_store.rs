@@ -19,6 +19,9 @@ struct Store(Arc<Mutex<HashMap<String, Arc<Region>>>>);
 
 impl Store {
     fn save(&self, caller: &Caller, name: String, from: BulkHandle, len: u32) -> Result<()> {
+        if len > 1 << 26 {
+            return Err(Error::new(ErrorKind::Limit, "a blob has at most 64 MiB"));
+        }
         let mut finished = caller.get(from, .., Region::from(vec![0; len as usize]))?.wait();
         finished.result?;
         self.0.lock().unwrap().insert(name, Arc::new(finished.regions.remove(0)));

@@ -54,7 +54,9 @@ fn accept(
     common: &Common,
     contexts: &[Arc<context::Shared>],
 ) -> Result<()> {
-    let timeout = if common.peers.sweep() == 0 { Duration::MAX } else { SWEEP_PERIOD };
+    let idle = common.settings.idle_timeout;
+    let timeout =
+        if common.peers.sweep(idle) == 0 { Duration::MAX } else { SWEEP_PERIOD.min(idle) };
     let Some(mut connection) = listener.accept_connection(timeout)? else { return Ok(()) };
     match Purpose::parse(connection.purpose()) {
         Some(Purpose::Calls { session, tag }) => match contexts.get(usize::from(tag)) {

@@ -9,6 +9,8 @@ use crate::Node;
 
 pub(crate) const MOST_CONTEXTS: usize = 256;
 pub(crate) const MOST_CREDITS: usize = 256;
+/// Unread answers and an unused bulk connection are kept for this many idle timeouts.
+pub(crate) const PATIENCE: u32 = 10;
 const LONGEST_MESSAGE: usize = 64 << 20;
 
 #[derive(Clone, Debug)]
@@ -98,8 +100,8 @@ impl NodeBuilder {
         self
     }
 
-    /// How many calls of one connection may be unanswered. More fail as
-    /// [`Limit`](ErrorKind::Limit). The default is 256.
+    /// How many calls of one connection may be unanswered. It caps the client's credits.
+    /// The default is 256.
     pub fn calls_per_client(mut self, calls: usize) -> Self {
         self.settings.calls_per_client = calls;
         self

@@ -8,6 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -17,6 +18,7 @@ use wd_core::{Error, ErrorKind, Result, link::Uri};
 
 use crate::{
     Caller, Context, Endpoint,
+    builder::PATIENCE,
     frame::{Purpose, Session},
     node::Common,
 };
@@ -34,7 +36,8 @@ pub struct BulkHandle {
 #[derive(Default)]
 pub(crate) struct Peers {
     servers: Mutex<HashMap<Uri, Arc<Server>>>,
-    clients: Mutex<HashMap<Session, Peer>>,
+    /// Each with the time of its last use.
+    clients: Mutex<HashMap<Session, (Peer, Instant)>>,
     keys: AtomicU64,
 }
 
@@ -71,17 +74,26 @@ impl Peers {
         let mut clients = self.clients.lock();
         if clients.len() >= common.settings.max_clients && !clients.contains_key(&session) {
             log::warn!(target: "bulk", "dropped {}: there are too many clients", connection.peer());
-        } else if let Some(earlier) = clients.insert(session, common.network.peer(connection)?) {
+        } else if let Some((earlier, _)) =
+            clients.insert(session, (common.network.peer(connection)?, Instant::now()))
+        {
             drop(clients);
             earlier.close();
         }
         Ok(())
     }
 
-    /// Forgets the clients that have gone, and counts the others.
-    pub(crate) fn sweep(&self) -> usize {
+    /// Forgets the clients that have gone or have long been idle, and counts the others.
+    pub(crate) fn sweep(&self, idle_timeout: Duration) -> usize {
         let mut clients = self.clients.lock();
-        clients.retain(|_, peer| peer.failure().is_none());
+        for (peer, used) in clients.values_mut() {
+            if peer.is_shared() {
+                *used = Instant::now();
+            } else if used.elapsed() / PATIENCE > idle_timeout {
+                peer.close();
+            }
+        }
+        clients.retain(|_, (peer, _)| peer.failure().is_none());
         clients.len()
     }
 
@@ -157,7 +169,11 @@ impl Caller {
 
     /// The bulk connection that the caller has opened.
     pub fn peer(&self) -> Result<Peer> {
-        let peer = self.0.common.peers.clients.lock().get(&self.0.session).cloned();
+        let peer =
+            self.0.common.peers.clients.lock().get_mut(&self.0.session).map(|(peer, used)| {
+                *used = Instant::now();
+                peer.clone()
+            });
         peer.ok_or(Error::new(ErrorKind::Unavailable, "the caller has no bulk connection"))
     }
 }

@@ -2,11 +2,12 @@
 //!
 //! Version 1 never changes. Later versions add variants at the end.
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use wd_core::{Error, ErrorKind, Result, link::MAX_MESSAGE};
 
 use crate::Opcode;
+pub(crate) use crate::decoding::decode;
 
 pub(crate) const LONGEST_HEAD: usize = 40;
 /// How much of a body one message holds.
@@ -67,6 +68,10 @@ pub(crate) enum Kind {
     Idle,
     /// The server closes a connection that it does not want. The body is the cause.
     Refusal,
+    /// The server's first word: how many calls may be unanswered. The client waits for it.
+    Welcome {
+        credits: u32,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -130,14 +135,6 @@ pub(crate) fn encode(value: &impl Serialize, limit: usize) -> Result<Body> {
         )
     })?;
     if body.len() > limit { Err(too_long(body.len(), limit)) } else { Ok(body) }
-}
-
-#[inline]
-pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
-    match postcard::take_from_bytes(body) {
-        Ok((value, [])) => Ok(value),
-        _ => Err(Error::new(ErrorKind::Corrupt, "the message is not of the procedure's type")),
-    }
 }
 
 #[cold]

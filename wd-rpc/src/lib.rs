@@ -21,6 +21,7 @@ mod accepting;
 mod builder;
 mod bulk;
 mod context;
+mod decoding;
 mod endpoint;
 mod faults;
 mod frame;

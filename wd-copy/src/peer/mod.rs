@@ -125,6 +125,11 @@ impl Peer {
         &self.0.shared.name
     }
 
+    /// Whether a clone, a transfer or an exposure holds the connection too.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     /// Why the connection has ended, if it has.
     pub fn failure(&self) -> Option<Error> {
         self.0.shared.failure()

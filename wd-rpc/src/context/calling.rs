@@ -73,6 +73,8 @@ pub(super) struct Route {
     queue: VecDeque<CallId>,
     waiting: usize,
     in_flight: usize,
+    /// 0 until the server has welcomed us.
+    credits: usize,
 }
 
 impl State {
@@ -85,13 +87,14 @@ impl State {
         if self.routes.get(self.last_route).is_none_or(|route| route.endpoint != *endpoint) {
             self.last_route = *self.route_of.entry(endpoint.clone()).or_insert_with(|| {
                 self.to_connect.push(self.routes.vacant_key());
-                let (line, queue, waiting, in_flight) = Default::default();
+                let (line, queue, waiting, in_flight, credits) = Default::default();
                 self.routes.insert(Route {
                     endpoint: endpoint.clone(),
                     line,
                     queue,
                     waiting,
                     in_flight,
+                    credits,
                 })
             });
         }
@@ -145,7 +148,7 @@ impl State {
     pub(super) fn send_waiting(&mut self, key: usize, now: Instant) {
         let route = &mut self.routes[key];
         while let Some(line) = route.line
-            && route.in_flight < self.common.settings.credits
+            && route.in_flight < route.credits
             && self.lines.all[line].queued_frames == 0
             && let Some(id) = route.queue.pop_front()
         {
@@ -153,7 +156,8 @@ impl State {
             let Some(slot) = slot.filter(|slot| slot.serial == id.serial && !slot.is_over()) else {
                 continue;
             };
-            let milliseconds = (slot.deadline - now).as_millis().try_into().unwrap_or(u32::MAX);
+            let milliseconds =
+                (slot.deadline - now).as_micros().div_ceil(1000).try_into().unwrap_or(u32::MAX);
             let is_one_way = matches!(slot.waiter, Waiter::Nobody);
             if faults::SEND.fires().is_none() {
                 self.lines.post(
@@ -177,6 +181,10 @@ impl State {
             Kind::Reply { id } => (id, body),
             Kind::Failure { id, code } => (id, body.and_then(|cause| Err(failure(code, cause)))),
             Kind::Refusal => return Err(failure(ErrorKind::Unreachable.code(), body?)),
+            Kind::Welcome { credits } => {
+                self.routes[route].credits = self.common.settings.credits.min(credits as usize);
+                return Ok(());
+            }
             Kind::Idle => {
                 self.start_again(route);
                 return Ok(());
@@ -273,7 +281,7 @@ impl State {
             let Slot { endpoint, opcode, route, stage, .. } = &self.calls[id.index as usize];
             let is_sent = matches!(stage, Stage::Sent);
             // One that only waited for a credit says nothing about the endpoint.
-            if is_sent || self.routes[*route].line.is_none() {
+            if is_sent || self.routes[*route].credits == 0 {
                 endpoint.set_dead(true);
             }
             freed.extend(is_sent.then_some(*route));
@@ -290,12 +298,19 @@ impl State {
         !expired.is_empty()
     }
 
+    pub(super) fn awaits_welcome(&self, route: usize) -> bool {
+        !self.is_closed
+            && self
+                .routes
+                .get(route)
+                .is_some_and(|route| route.line.is_some() && route.credits == 0)
+    }
+
     pub(super) fn connected(&mut self, route: usize, connection: Result<Connection>) {
         match connection {
             _ if self.is_closed => {}
             Ok(connection) => {
                 self.routes[route].line = Some(self.lines.add(connection, Role::Calling { route }));
-                self.send_waiting(route, Instant::now());
             }
             Err(error) => self.fail_route(route, &error),
         }
@@ -311,6 +326,7 @@ impl State {
         let route = &mut self.routes[key];
         route.line.take().into_iter().for_each(|line| drop(self.lines.remove(line)));
         (route.waiting, route.in_flight, route.queue) = (queue.len(), 0, queue.into());
+        route.credits = 0;
         self.to_connect.push(key);
     }
 

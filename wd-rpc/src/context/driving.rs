@@ -41,7 +41,7 @@ const QUICK: Duration = Duration::from_micros(20);
 const POLITE_AFTER: Duration = Duration::from_micros(3);
 /// After this long without a look, a connection may have been closed unnoticed.
 const STALE: Duration = Duration::from_millis(5);
-/// A blocking call inside a handler runs other handlers, to this depth.
+/// A blocking call inside a handler or a callback runs others, to this depth.
 const DEEPEST: u32 = 16;
 
 thread_local! {
@@ -118,11 +118,22 @@ impl Shared {
             let connect = move || {
                 let connection = this.connect(&endpoint);
                 this.with(|state| state.connected(route, connection));
+                this.await_welcome(route);
             };
             if let Err(error) = spawn("wd-rpc-connect", connect) {
                 state.fail_route(route, &error);
             }
         }
+    }
+
+    /// Drives for the connecting thread, so that the first calls leave though nobody else drives.
+    fn await_welcome(self: &Arc<Self>, route: usize) {
+        // It is no thread for handlers.
+        DEPTH.set(DEEPEST);
+        let deadline = Instant::now() + self.common.network.peer_timeout();
+        self.drive(Some(deadline), false, |state, _| (!state.awaits_welcome(route)).then_some(()));
+        // The user's own event loop may have missed what this thread has seen.
+        self.with(|state| state.wants_bell = true);
     }
 
     fn connect(&self, endpoint: &Endpoint) -> Result<Connection> {
@@ -197,9 +208,7 @@ impl Shared {
         let start = || {
             let this = self.clone();
             let drive = move || this.drive(None, false, |state, _| state.is_closed.then_some(()));
-            // The panic hook has reported a callback's panic, and there is nobody else to tell.
-            spawn("wd-rpc", move || while catch_unwind(AssertUnwindSafe(&drive)).is_err() {})
-                .map(drop)
+            spawn("wd-rpc", move || _ = drive()).map(drop)
         };
         self.background.get_or_init(start).clone()
     }
@@ -298,12 +307,15 @@ impl Shared {
         let (due, mut ran) = (state.due(is_poller), 0);
         while ran < due && state.due(is_poller) > 0 {
             ran += 1;
+            let is_pollers = state.for_drivers.is_empty();
             let callback = state
                 .for_drivers
                 .pop_front()
                 .or_else(|| state.for_pollers.pop_front_if(|_| is_poller));
             if let Some((callback, answer)) = callback {
-                if let Err(panic) = self.run_user_code(state, ran < due, || callback(answer)) {
+                let result = self.run_user_code(state, ran < due, || callback(answer));
+                // Only a poller's own callbacks may unwind through it.
+                if let (Err(panic), true) = (result, is_pollers) {
                     state.lines.flush();
                     resume_unwind(panic);
                 }
@@ -326,10 +338,17 @@ impl Shared {
             return state
                 .answer(&ticket, &Err(Error::with_message(ErrorKind::UnknownOpcode, message)));
         };
-        let (debt, was_quick) = (Debt::new(self.clone(), ticket), handler.is_quick.load(Relaxed));
+        let was_quick = handler.is_quick.load(Relaxed);
         if !was_quick {
             state.lines.flush();
+            if !ticket.is_one_way && Instant::now() > ticket.deadline {
+                return state.answer(
+                    &ticket,
+                    &Err(Error::new(ErrorKind::TimedOut, "its turn came too late")),
+                );
+            }
         }
+        let debt = Debt::new(self.clone(), ticket);
         // Its debt tells the caller of a panic.
         let _ = self.run_user_code(state, has_more && was_quick, move || {
             let started = Instant::now();
@@ -360,7 +379,11 @@ impl State {
     /// How many handlers and callbacks this thread may run now.
     #[inline]
     fn due(&self, is_poller: bool) -> usize {
-        let requests = if DEPTH.get() < DEEPEST { self.requests.len() } else { 0 };
-        requests + self.for_drivers.len() + if is_poller { self.for_pollers.len() } else { 0 }
+        let for_pollers = if is_poller { self.for_pollers.len() } else { 0 };
+        if DEPTH.get() < DEEPEST {
+            self.requests.len() + self.for_drivers.len() + for_pollers
+        } else {
+            0
+        }
     }
 }

@@ -40,8 +40,15 @@ pub(super) struct Line {
 }
 
 pub(super) enum Role {
-    Calling { route: usize },
-    Serving { caller: Caller, unanswered: usize },
+    Calling {
+        route: usize,
+    },
+    /// `last_deadline` is the latest of its calls'.
+    Serving {
+        caller: Caller,
+        unanswered: usize,
+        last_deadline: Instant,
+    },
 }
 
 pub(super) struct Lines {

@@ -8,9 +8,14 @@ use std::{
 use wd_copy::Connection;
 use wd_core::{Error, ErrorKind, Result};
 
-use super::{lines::Role, state::State};
+use super::{
+    lines::{Line, Role},
+    state::State,
+};
 use crate::{
-    CallId, Caller, Opcode, faults,
+    CallId, Caller, Opcode,
+    builder::PATIENCE,
+    faults,
     frame::{self, Body, Frame, Kind, Session, violation},
     reply::{Identity, Ticket},
 };
@@ -42,8 +47,13 @@ impl State {
         }
         let identity = Identity { name: connection.peer(), session, common: self.common.clone() };
         log::debug!("{} has connected", identity.name);
-        self.lines
-            .add(connection, Role::Serving { caller: Caller(Arc::new(identity)), unanswered: 0 });
+        let caller = Caller(Arc::new(identity));
+        let key = self.lines.add(
+            connection,
+            Role::Serving { caller, unanswered: 0, last_deadline: Instant::now() },
+        );
+        let credits = self.common.settings.calls_per_client.try_into().unwrap_or(u32::MAX);
+        self.lines.post(key, Kind::Welcome { credits }, &[]);
         self.clients += 1;
         self.next_sweep = self.next_sweep.or_else(|| self.sweep_after(Instant::now()));
     }
@@ -59,7 +69,7 @@ impl State {
         let (line, settings) = (&mut self.lines.all[key], &self.common.settings);
         let (
             Kind::Call { id, opcode, is_one_way, milliseconds },
-            Role::Serving { caller, unanswered },
+            Role::Serving { caller, unanswered, last_deadline },
         ) = (kind, &mut line.role)
         else {
             return Err(violation("an answer from a client"));
@@ -75,10 +85,14 @@ impl State {
             _ if *unanswered + line.queued_frames >= settings.calls_per_client => {
                 Error::new(ErrorKind::Limit, "this client has too many calls unanswered")
             }
+            _ if self.debts >= settings.max_clients.saturating_mul(settings.calls_per_client) => {
+                Error::new(ErrorKind::Limit, "it has too many calls unanswered")
+            }
             Err(len) => frame::too_long(len, settings.max_message),
             Ok(body) => {
-                *unanswered += 1;
+                (*unanswered, self.debts) = (*unanswered + 1, self.debts + 1);
                 let deadline = now + Duration::from_millis(milliseconds.into());
+                *last_deadline = deadline.max(*last_deadline);
                 let ticket = Ticket { line: key, caller: caller.clone(), id, is_one_way, deadline };
                 self.requests.push_back(Incoming { ticket, opcode, body });
                 return Ok(());
@@ -91,9 +105,12 @@ impl State {
     /// It goes nowhere if the caller has gone.
     #[inline]
     pub(super) fn answer(&mut self, ticket: &Ticket, answer: &Result<Body>) {
+        self.debts -= 1;
         let Some(line) = self.lines.all.get_mut(ticket.line) else { return };
         match &mut line.role {
-            Role::Serving { caller, unanswered } if Arc::ptr_eq(&caller.0, &ticket.caller.0) => {
+            Role::Serving { caller, unanswered, .. }
+                if Arc::ptr_eq(&caller.0, &ticket.caller.0) =>
+            {
                 *unanswered -= 1
             }
             _ => return,
@@ -124,13 +141,19 @@ impl State {
 
     #[cold]
     pub(super) fn close_idle_lines(&mut self, now: Instant) {
-        let idle = self.lines.all.iter().filter(|(_, line)| {
-            matches!(line.role, Role::Serving { unanswered: 0, .. })
-                && now - line.last_work > self.common.settings.idle_timeout
-        });
-        for key in Vec::from_iter(idle.map(|(key, _)| key)) {
-            // It arrives only behind every answer.
-            self.lines.post(key, Kind::Idle, &[]);
+        let idle_timeout = self.common.settings.idle_timeout;
+        let is_done_with = |line: &Line| {
+            let Role::Serving { unanswered, last_deadline, .. } = line.role else { return None };
+            let (silence, is_clear) = (now - line.last_work, unanswered + line.queued_frames == 0);
+            let leaves_answers = unanswered == 0 && silence / PATIENCE > idle_timeout;
+            (silence > idle_timeout && (is_clear || leaves_answers || now > last_deadline))
+                .then_some(is_clear)
+        };
+        let idle = self.lines.all.iter().filter_map(|(key, line)| Some((key, is_done_with(line)?)));
+        for (key, is_clear) in Vec::from_iter(idle) {
+            if is_clear {
+                self.lines.post(key, Kind::Idle, &[]);
+            }
             self.drop_client(key, "it was idle");
         }
         self.next_sweep = self.sweep_after(now);

@@ -43,6 +43,8 @@ pub(crate) struct State {
     pub(super) for_pollers: VecDeque<(Callback, Result<Body>)>,
     pub(super) wakers: Vec<Waker>,
     pub(super) clients: usize,
+    /// Accepted calls that are unanswered, those of clients that have gone included.
+    pub(super) debts: usize,
     /// No call's deadline comes earlier.
     pub(super) next_deadline: Option<Instant>,
     pub(super) next_sweep: Option<Instant>,
@@ -72,6 +74,7 @@ impl State {
             for_pollers: VecDeque::new(),
             wakers: Vec::new(),
             clients: 0,
+            debts: 0,
             next_deadline: None,
             next_sweep: None,
             last_look: Instant::now(),
@@ -145,9 +148,9 @@ impl State {
 
     /// Whether its own calls are over, and those that it has accepted are answered.
     pub(super) fn is_flushed(&self) -> bool {
-        let owes = |role: &Role| matches!(role, Role::Serving { unanswered: 1.., .. });
         self.calls.iter().all(|(_, slot)| slot.is_over())
-            && self.lines.all.iter().all(|(_, line)| line.queued_frames == 0 && !owes(&line.role))
+            && self.lines.all.iter().all(|(_, line)| line.queued_frames == 0)
+            && (self.debts == 0 || self.is_closed)
             && self.for_pollers.is_empty()
     }
 

@@ -85,8 +85,11 @@ fn calls_beyond_the_credits_wait_in_order_within_a_bound() {
 #[test]
 fn one_way_calls_all_arrive_in_order() {
     const NOTE: Procedure<u32, ()> = Procedure::new(2, 1, 0);
-    let (server, context, seen) =
-        (Server::new(Node::builder()), client(Node::builder()), Arc::new(Mutex::new(Vec::new())));
+    let (server, context, seen) = (
+        Server::new(Node::builder().calls_per_client(8)),
+        client(Node::builder()),
+        Arc::new(Mutex::new(Vec::new())),
+    );
     let log = seen.clone();
     server.node.register(NOTE, move |number, _| log.lock().unwrap().push(number)).unwrap();
     (0..1000).for_each(|number| context.request(&server.endpoint, NOTE, &number).notify().unwrap());

@@ -114,7 +114,7 @@ fn aborting_and_shutting_down_complete_each_call_once() {
 #[test]
 fn a_draining_server_finishes_what_it_has_and_takes_no_more() {
     let (server, context) = (Server::new(Node::builder()), client(Node::builder()));
-    let (call, (_, reply)) = (context.request(&server.endpoint, HOLD, &1).start(), server.next());
+    let (call, reply) = server.hold(&context);
     server.node.drain();
     fails(context.call(&server.endpoint, HOLD, &2), ErrorKind::Unreachable, "shutting down");
     fails(
@@ -134,13 +134,49 @@ fn a_server_bounds_its_clients_and_their_calls() {
     let idle = Duration::from_millis(200);
     let server = Server::new(Node::builder().max_clients(1).calls_per_client(1).idle_timeout(idle));
     let [first, second] = [(); 2].map(|()| client(Node::builder()));
-    let (call, (_, reply)) = (first.request(&server.endpoint, HOLD, &1).start(), server.next());
+    let (call, reply) = server.hold(&first);
+    // That frees the credit, but not the server's place.
+    call.abort();
     fails(first.call(&server.endpoint, HOLD, &2), ErrorKind::Limit, "too many calls");
     fails(second.call(&server.endpoint, HOLD, &2), ErrorKind::Unreachable, "at most 1 clients");
     reply.send(&1);
-    call.wait().unwrap();
     // The first is silent now, and loses its place.
     until(|| second.call(&server.endpoint, ECHO, &vec![]).is_ok());
+}
+
+#[test]
+fn a_silent_client_keeps_neither_an_expired_call_s_connection_nor_its_bulk_one() {
+    let server = Server::new(Node::builder().max_clients(1).idle_timeout(SOON));
+    let (first, second) = (client(Node::builder().timeout(20 * SOON)), client(Node::builder()));
+    let (peer, (_call, reply)) = (first.peer(&server.endpoint).unwrap(), server.hold(&first));
+    until(|| {
+        second.call(&server.endpoint, ECHO, &vec![]).is_ok()
+            && second.peer(&server.endpoint).is_ok()
+    });
+    assert!(peer.wait_for_end().cause().contains("closed"));
+    assert!(!server.node.context(0).flush(SOON));
+    drop(reply);
+    assert!(server.node.context(0).flush(LONG));
+}
+
+#[test]
+fn a_value_that_nests_too_deeply_is_refused() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Chain(Option<Box<Chain>>);
+    let (server, context) = (Server::new(Node::builder()), client(Node::builder()));
+    server
+        .node
+        .register(Procedure::<(u32, Chain), ()>::new(2, 1, 0), |_, reply| reply.send(&()))
+        .unwrap();
+    let call = |depth| {
+        context.call(
+            &server.endpoint,
+            Procedure::<_, ()>::new(2, 1, 0),
+            &[vec![1_u8; depth], vec![0]].concat(),
+        )
+    };
+    call(50).unwrap();
+    fails(call(900_000), ErrorKind::Corrupt, "nests too deeply");
 }
 
 #[test]
@@ -162,6 +198,7 @@ fn every_call_needs_the_key() {
 #[test]
 fn a_client_that_breaks_the_protocol_is_cut_off_alone() {
     let (server, context) = (Server::new(Node::builder()), client(Node::builder()));
+    const WELCOME: &[u8] = &[6, 0x80, 2, 0];
     let talk = |messages: &[&[u8]]| {
         let purpose = [&b"rpc\0"[..], &[7; 16], &[0]].concat();
         let mut link =
@@ -171,7 +208,9 @@ fn a_client_that_breaks_the_protocol_is_cut_off_alone() {
         let mut answer = None;
         until(|| {
             let mut keep = |event: wd_copy::link::Event<'_>| {
-                if let wd_copy::link::Event::Message(bytes) = event {
+                if let wd_copy::link::Event::Message(bytes) = event
+                    && bytes != WELCOME
+                {
                     answer = Some(bytes.to_vec());
                 }
             };
@@ -179,7 +218,7 @@ fn a_client_that_breaks_the_protocol_is_cut_off_alone() {
         });
         answer
     };
-    let begun: &[u8] = &[1, 0, 5, 1, 1, 0, 0, 99, 3, 2, 8];
+    let begun: &[u8] = &[1, 0, 5, 1, 1, 0, 0, 0xff, 0xff, 3, 3, 2, 8];
     assert_eq!(talk(&[begun, &[0, 3, 9]]).unwrap(), [2, 0, 5, 3, 2, 8, 9]);
     let lies: [&[&[u8]]; 5] =
         [&[&[99]], &[&[0, 1, 1]], &[begun, begun], &[begun, &[0, 3, 9, 9]], &[&[2, 0, 5, 0]]];

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wd_rpc::{Context, Endpoint, ErrorKind, Node, NodeBuilder, Procedure, Reply, Result};
+use wd_rpc::{Call, Context, Endpoint, ErrorKind, Node, NodeBuilder, Procedure, Reply, Result};
 
 pub const ECHO: Procedure<Vec<u8>, Vec<u8>> = Procedure::new(1, 1, 0);
 /// Its replies are left to the test.
@@ -38,6 +38,12 @@ impl Server {
         node.register(HOLD, move |number, reply| drop(hold.send((number, reply)))).unwrap();
         node.context(0).run_in_background().unwrap();
         Self { endpoint: Endpoint::new(&node.uri().unwrap().to_string()).unwrap(), node, held }
+    }
+
+    /// Starts a call that is held, on a connection that is ready.
+    pub fn hold(&self, context: &Context) -> (Call<u32>, Reply<u32>) {
+        round_trip(context, &self.endpoint);
+        (context.request(&self.endpoint, HOLD, &1).start(), self.next().1)
     }
 
     #[track_caller]
