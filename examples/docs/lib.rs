@@ -23,3 +23,7 @@ mod transfers {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rpc.md")]
 mod rpc {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/cart.md")]
+mod cart {}

@@ -15,7 +15,6 @@
 //! assert_eq!(client.call(&Endpoint::new(&uri)?, GREET, &"you".into())?, "hello, you");
 //! # Ok::<(), wd_rpc::Error>(())
 //! ```
-#![forbid(unsafe_code)]
 
 mod accepting;
 mod builder;
@@ -23,6 +22,7 @@ mod bulk;
 mod context;
 mod decoding;
 mod endpoint;
+mod environment;
 mod faults;
 mod frame;
 mod group;
@@ -36,8 +36,9 @@ pub use builder::NodeBuilder;
 pub use bulk::BulkHandle;
 pub use context::Context;
 pub use endpoint::Endpoint;
+pub use environment::{attach_dir, network_from_env};
 pub use frame::CallId;
-pub use group::{Group, Rank, Snapshot};
+pub use group::{Group, Listing, Rank, Snapshot};
 pub use node::Node;
 pub use procedure::{Opcode, Payload, Procedure};
 pub use reply::{Caller, Reply};

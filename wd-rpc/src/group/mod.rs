@@ -1,5 +1,6 @@
 //! Groups: nodes that are known by rank.
 
+mod attach;
 mod snapshot;
 
 use std::{
@@ -11,7 +12,7 @@ use std::{
 use parking_lot::Mutex;
 use wd_core::{Error, ErrorKind, Result};
 
-pub use self::snapshot::Snapshot;
+pub use self::{attach::Listing, snapshot::Snapshot};
 use crate::Endpoint;
 
 /// A member's number within its group. Ranks need not be consecutive.

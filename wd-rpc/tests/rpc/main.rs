@@ -3,4 +3,5 @@
 mod bulk;
 mod calls;
 mod errors;
+mod groups;
 mod rig;

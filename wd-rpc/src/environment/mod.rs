@@ -1,0 +1,186 @@
+//! CaRT's environment variables.
+
+mod heap;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    net::Ipv4Addr,
+    ops::RangeInclusive,
+    os::unix::ffi::OsStrExt,
+    path::PathBuf,
+    process,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use wd_copy::{Network, NetworkBuilder};
+use wd_core::{Error, ErrorKind, Result, trusted_var};
+use wd_driver_fabric::Fabric;
+
+use crate::{
+    NodeBuilder,
+    builder::{MOST_CONTEXTS, MOST_CREDITS},
+};
+
+const BOM: &str = "\u{feff}";
+
+impl NodeBuilder {
+    /// Starts from the defaults as CaRT's variables change them. Later calls on the builder win.
+    ///
+    /// | Variable | Acts as |
+    /// |---|---|
+    /// | `CRT_TIMEOUT` | [`timeout`](Self::timeout), from 1 to 3600 seconds |
+    /// | `CRT_CREDIT_EP_CTX` | [`credits`](Self::credits); 0 and anything above 256 mean 256 |
+    /// | `CRT_CTX_NUM` | [`contexts`](Self::contexts) |
+    /// | `OFI_DOMAIN` | [`network`](Self::network), made by [`network_from_env`] |
+    /// | `CRT_CTX_SHARE_ADDR`, `CRT_MRC_ENABLE` | Nothing; 0 cannot be honoured, and logs a warning |
+    ///
+    /// # Errors
+    /// A value is bad. The message names the variable.
+    pub fn from_env() -> Result<Self> {
+        Environment(&|name| env::var_os(name)).client()
+    }
+
+    /// Like [`from_env`](Self::from_env), and it listens where `CRT_PHY_ADDR_STR`, `OFI_INTERFACE` and
+    /// `OFI_PORT` say. With `CRT_ENABLE_MEM_PIN=1`, malloc stops trimming the process's heap.
+    ///
+    /// Any interface but loopback needs a [`network`](Self::network) that has a key.
+    pub fn server_from_env() -> Result<Self> {
+        Environment(&|name| env::var_os(name)).server()
+    }
+}
+
+/// A network in the fabric domain `OFI_DOMAIN`, if that is set, to which a key can be added.
+pub fn network_from_env() -> Result<NetworkBuilder> {
+    Ok(Environment(&|name| env::var_os(name)).network()?.unwrap_or_else(Network::builder))
+}
+
+/// The folder of attach files: `CRT_ATTACH_INFO_PATH`, or `/tmp`. Set-uid programs ignore the variable.
+pub fn attach_dir() -> PathBuf {
+    Environment(&trusted_var).attach_dir()
+}
+
+struct Environment<'a>(&'a dyn Fn(&str) -> Option<OsString>);
+
+impl Environment<'_> {
+    fn client(&self) -> Result<NodeBuilder> {
+        let mut builder = NodeBuilder::new();
+        if let Some(seconds) = self.number("CRT_TIMEOUT", 1..=3600)? {
+            builder = builder.timeout(Duration::from_secs(seconds as u64));
+        }
+        if let Some(credits) = self.number("CRT_CREDIT_EP_CTX", 0..=u32::MAX as usize)? {
+            let is_unbounded = credits == 0 || credits > MOST_CREDITS;
+            builder = builder.credits(if is_unbounded { MOST_CREDITS } else { credits });
+        }
+        if let Some(count) = self.number("CRT_CTX_NUM", 1..=MOST_CONTEXTS)? {
+            builder = builder.contexts(count);
+        }
+        if self.switch("CRT_CTX_SHARE_ADDR")? == Some(false) {
+            log::warn!(target: "rpc", "CRT_CTX_SHARE_ADDR is off, but contexts always share an address");
+        }
+        if self.switch("CRT_MRC_ENABLE")? == Some(false) {
+            log::warn!(target: "rpc", "CRT_MRC_ENABLE is off, but the cache is libfabric's: set FI_MR_CACHE_MAX_COUNT=0");
+        }
+        if let Some(network) = self.network()? {
+            builder = builder.network(&network.build()?);
+        }
+        Ok(builder)
+    }
+
+    fn server(&self) -> Result<NodeBuilder> {
+        const PIN: &str = "CRT_ENABLE_MEM_PIN";
+        let builder = self.client()?.listen(&self.uri()?);
+        if self.switch(PIN)? == Some(true) && !heap::pin() {
+            return Err(self.reject(PIN, "this C library's malloc has no such setting"));
+        }
+        Ok(builder)
+    }
+
+    fn network(&self) -> Result<Option<NetworkBuilder>> {
+        let fabric = self.text("OFI_DOMAIN")?.map(|domain| Fabric::new().domain(domain));
+        Ok(fabric.map(|fabric| Network::builder().transport(fabric)))
+    }
+
+    fn uri(&self) -> Result<String> {
+        const PROVIDER: &str = "CRT_PHY_ADDR_STR";
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        let provider = self.text(PROVIDER)?.unwrap_or("tcp".into()).to_ascii_lowercase();
+        let provider: String = provider.split_whitespace().collect();
+        let layers = provider.strip_prefix("ofi+").unwrap_or(&provider);
+        let scheme = match layers.strip_suffix(";ofi_rxm").unwrap_or(layers) {
+            "sm" | "na+sm" | "shm" => {
+                return Ok(format!("shm://node-{}-{}", process::id(), NEXT.fetch_add(1, Relaxed)));
+            }
+            "tcp" | "sockets" => "tcp",
+            "verbs" => "verbs",
+            _ => {
+                let why = "expected sm, ofi+sockets, ofi+tcp;ofi_rxm or ofi+verbs;ofi_rxm";
+                return Err(self.reject(PROVIDER, why));
+            }
+        };
+        let port = self.number("OFI_PORT", 0..=u16::MAX.into())?.unwrap_or(0);
+        Ok(format!("{scheme}://{}:{port}", self.host()?))
+    }
+
+    fn host(&self) -> Result<Ipv4Addr> {
+        const INTERFACE: &str = "OFI_INTERFACE";
+        let unset = || self.reject(INTERFACE, "a server needs a network interface, such as eth0");
+        let wanted = self.text(INTERFACE)?.ok_or_else(unset)?;
+        let entries = nix::ifaddrs::getifaddrs().map_err(|error| {
+            Error::from_io(ErrorKind::Io, "OFI_INTERFACE: cannot list the interfaces", error.into())
+        })?;
+        let hosts: Vec<_> = entries
+            .filter_map(|entry| Some((entry.address?.as_sockaddr_in()?.ip(), entry.interface_name)))
+            .collect();
+        let exact = hosts.iter().find(|(_, name)| *name == wanted);
+        let found = exact.or(hosts.iter().find(|(_, name)| name.eq_ignore_ascii_case(&wanted)));
+        found.map(|(host, _)| *host).ok_or_else(|| {
+            let names = hosts.iter().map(|(_, name)| &**name).collect::<Vec<_>>().join(", ");
+            self.reject(INTERFACE, &format!("expected an interface with an IPv4 address: {names}"))
+        })
+    }
+
+    fn attach_dir(&self) -> PathBuf {
+        self.tidy("CRT_ATTACH_INFO_PATH").map_or("/tmp".into(), PathBuf::from)
+    }
+
+    /// An empty value counts as unset.
+    fn tidy(&self, name: &str) -> Option<OsString> {
+        let value = self.0(name)?;
+        let bytes = value.as_bytes();
+        let bytes = bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes).trim_ascii();
+        (!bytes.is_empty()).then(|| OsStr::from_bytes(bytes).into())
+    }
+
+    fn text(&self, name: &str) -> Result<Option<String>> {
+        let text = self.tidy(name).map(OsString::into_string).transpose();
+        text.map_err(|_| self.reject(name, "it is not UTF-8"))
+    }
+
+    fn number(&self, name: &str, range: RangeInclusive<usize>) -> Result<Option<usize>> {
+        let Some(text) = self.text(name)? else { return Ok(None) };
+        let why = || format!("expected a whole number from {} to {}", range.start(), range.end());
+        let number = text.parse().ok().filter(|number| range.contains(number));
+        number.map(Some).ok_or_else(|| self.reject(name, &why()))
+    }
+
+    fn switch(&self, name: &str) -> Result<Option<bool>> {
+        let Some(text) = self.text(name)? else { return Ok(None) };
+        match &*text.to_ascii_lowercase() {
+            "true" | "yes" | "on" => Ok(Some(true)),
+            "false" | "no" | "off" => Ok(Some(false)),
+            text => match text.parse::<u32>() {
+                Ok(number) => Ok(Some(number != 0)),
+                Err(_) => Err(self.reject(name, "expected 0 or 1")),
+            },
+        }
+    }
+
+    fn reject(&self, name: &str, why: &str) -> Error {
+        let value = self.tidy(name).unwrap_or_default();
+        Error::with_message(ErrorKind::InvalidSetting, format!("{name}: {value:?}: {why}"))
+    }
+}
