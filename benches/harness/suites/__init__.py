@@ -1,6 +1,6 @@
 """Every suite."""
 
-from . import async_rate, copy, files, idle, instructions, plugin, scheduler, streams
+from . import async_rate, copy, files, idle, instructions, plugin, rpc, scheduler, streams
 
 SUITES = (
     files.SUITE,
@@ -11,4 +11,5 @@ SUITES = (
     idle.SUITE,
     scheduler.SUITE,
     copy.SUITE,
+    rpc.SUITE,
 )

@@ -4,6 +4,7 @@ mod comp;
 mod copy;
 mod output;
 mod peer;
+mod rpc;
 mod sample;
 mod sched;
 
@@ -23,6 +24,10 @@ pub enum Bench {
     Copy(copy::CopyArgs),
     #[command(hide = true)]
     CopyReceiver(copy::ReceiverArgs),
+    /// Measure and check remote calls, over shared memory or over TCP
+    Rpc(rpc::RpcArgs),
+    #[command(hide = true)]
+    RpcEcho(rpc::EchoServerArgs),
 }
 
 impl Bench {
@@ -32,6 +37,8 @@ impl Bench {
             Self::Sched(args) => sched::run(args),
             Self::Copy(args) => copy::run(args),
             Self::CopyReceiver(args) => args.run(),
+            Self::Rpc(args) => rpc::run(args),
+            Self::RpcEcho(args) => args.run(),
         }
     }
 }

@@ -3,6 +3,7 @@
 mod against_gzip;
 mod bench;
 mod bench_copy;
+mod bench_rpc;
 mod devices;
 mod driver_check;
 mod environment;
