@@ -12,6 +12,7 @@ use crate::{
     files::FileArgs,
     level_flags,
     problem::{Problem, Result},
+    serve::ServeArgs,
     stdio,
     transfer::{RecvArgs, SendArgs},
 };
@@ -35,6 +36,8 @@ pub enum Command {
     Send(SendArgs),
     /// Listen for one wd send, and store what it sends
     Recv(RecvArgs),
+    /// Offer this machine's engines to other machines' --remote
+    Serve(ServeArgs),
     /// List engines, NUMA nodes and accelerators, and say why one cannot be used
     Devices(DevicesArgs),
     /// Check a driver

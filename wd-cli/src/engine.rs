@@ -6,11 +6,27 @@ use clap::{Args, ValueEnum};
 use wd_comp::{
     Codec, CodecBuilder, Engine, EngineBuilder, Fallback, Format, Preference, Verify, drivers::Cpu,
 };
+use wd_remote::{Key, Network, Remote, Server, ServerBuilder};
 
-use crate::{problem::Result, stdio};
+use crate::{
+    problem::{Problem, Result},
+    stdio,
+};
 
 #[derive(Debug, Args)]
 pub struct EngineArgs {
+    #[command(flatten)]
+    local: LocalEngineArgs,
+    /// Also use the engines of the wd serve at this address; may be repeated
+    #[arg(long, value_name = "URI")]
+    remote: Vec<String>,
+    /// The secret that those servers have
+    #[arg(long, value_name = "FILE", requires = "remote")]
+    key_file: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct LocalEngineArgs {
     /// CPU threads [default: one per CPU]
     #[arg(short = 'p', long, alias = "processes", value_name = "N")]
     threads: Option<usize>,
@@ -43,11 +59,11 @@ impl PluginArgs {
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Choice {
-    /// Accelerators and the CPU
+    /// Accelerators, servers and the CPU
     Auto,
     /// The CPU only, with any plugin that runs on it
     Cpu,
-    /// Accelerators only; fail if there is none
+    /// Accelerators and servers only; fail if there is none
     Hardware,
 }
 
@@ -63,6 +79,10 @@ impl Engines {
     pub fn codec(&self, format: Format) -> CodecBuilder {
         Codec::builder(format).engine(&self.engine).preference(self.preference).verify(self.verify)
     }
+
+    pub fn server(&self) -> ServerBuilder {
+        Server::builder(&self.engine).preference(self.preference).verify(self.verify)
+    }
 }
 
 impl EngineArgs {
@@ -77,7 +97,37 @@ impl EngineArgs {
         threads: Option<usize>,
         work: impl FnOnce(&Engines) -> Result<()>,
     ) -> Result<()> {
-        let mut builder = self.plugins.builder()?;
+        self.local.run_with(threads, self.connect()?, work)
+    }
+
+    fn connect(&self) -> Result<Option<Remote>> {
+        if self.remote.is_empty() {
+            return Ok(None);
+        }
+        if self.local.engine == Choice::Cpu {
+            return Err(Problem::Error("--engine cpu leaves no work for --remote".into()));
+        }
+        let mut network = Network::builder();
+        if let Some(path) = &self.key_file {
+            network = network.key(Key::from_file(path)?);
+        }
+        Ok(Some(Remote::connect(&network.build()?, &self.remote)?))
+    }
+}
+
+impl LocalEngineArgs {
+    /// Like [`EngineArgs::run`].
+    pub fn run(&self, work: impl FnOnce(&Engines) -> Result<()>) -> Result<()> {
+        self.run_with(None, None, work)
+    }
+
+    fn run_with(
+        &self,
+        threads: Option<usize>,
+        remote: Option<Remote>,
+        work: impl FnOnce(&Engines) -> Result<()>,
+    ) -> Result<()> {
+        let mut builder = remote.into_iter().fold(self.plugins.builder()?, EngineBuilder::driver);
         if let Some(threads) = self.threads.or(threads) {
             builder = builder.threads(threads);
         }

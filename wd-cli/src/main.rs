@@ -15,6 +15,7 @@ mod network;
 #[cfg(not(target_feature = "crt-static"))]
 mod pow;
 mod problem;
+mod serve;
 mod stdio;
 mod transfer;
 
@@ -52,6 +53,7 @@ fn run(status: &mut Status) -> Result<()> {
         }
         Command::Send(send) => send.run(),
         Command::Recv(recv) => recv.run(),
+        Command::Serve(serve) => serve.run(),
         Command::Completions { shell } => manual::print_completions(shell),
         Command::Man => manual::print_man_page(),
         Command::Devices(devices) => devices.run(),

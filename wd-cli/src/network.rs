@@ -41,10 +41,16 @@ impl NetworkArgs {
 /// Tells the address on stderr if `is_verbose`, or if nobody could know the port otherwise.
 pub fn listen(network: &Network, uri: &str, is_verbose: bool) -> Result<Listener> {
     let listener = network.listen(uri)?;
-    if is_verbose || asks_for_any_port(&uri.parse()?) {
-        stdio::print_on_stderr(&format!("listening at {}\n", listener.uri()));
-    }
+    announce(uri, &listener.uri(), is_verbose)?;
     Ok(listener)
+}
+
+/// The telling of [`listen`], for what listens by itself.
+pub fn announce(asked: &str, bound: &Uri, is_verbose: bool) -> Result<()> {
+    if is_verbose || asks_for_any_port(&asked.parse()?) {
+        stdio::print_on_stderr(&format!("listening at {bound}\n"));
+    }
+    Ok(())
 }
 
 fn asks_for_any_port(uri: &Uri) -> bool {

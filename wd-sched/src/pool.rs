@@ -91,7 +91,10 @@ impl<O: Operation> Pool<O> {
                 }
             }
         }
-        pool.devices.sort_by_cached_key(|device| device.capabilities().info().node);
+        pool.devices.sort_by_cached_key(|device| {
+            let info = device.capabilities().info();
+            (info.class == DeviceClass::Remote, info.node)
+        });
         let computes = pool.devices.iter().rev().filter_map(|device| match device {
             Device::Compute(compute) => Some(compute),
             Device::Queue(_) => None,
@@ -169,7 +172,7 @@ impl<O: Operation> Pool<O> {
     /// The node under which quotas count a device, if they apply to it.
     fn quota_node(&self, device: usize) -> Option<u32> {
         let info = self.devices[device].capabilities().info();
-        (info.class != DeviceClass::Cpu).then(|| info.node.unwrap_or(0))
+        (info.class == DeviceClass::Hardware).then(|| info.node.unwrap_or(0))
     }
 
     /// How many contexts of one kind a device gets. A node's quota is dealt out among its devices.

@@ -106,6 +106,13 @@ impl Route {
         self.bands.iter().all(|band| band.ports.is_empty())
     }
 
+    /// The first unbroken range of lengths that have somewhere to go.
+    pub(crate) fn lengths(&self) -> Option<RangeInclusive<usize>> {
+        let served = self.bands.iter().skip_while(|band| band.ports.is_empty());
+        let shortest = served.clone().next()?.shortest;
+        Some(shortest..=served.take_while(|band| !band.ports.is_empty()).last()?.longest)
+    }
+
     /// Why a request of `len` bytes has nowhere to go.
     #[cold]
     pub(crate) fn refusal<O: Operation>(&self, pool: &Pool<O>, len: usize) -> Error {

@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    ops::RangeInclusive,
     sync::{Arc, OnceLock, atomic::AtomicU64},
 };
 
@@ -112,6 +113,12 @@ impl<O: Operation> Session<O> {
     /// How many contexts outside the CPU can take asynchronous requests like this one.
     pub fn hardware_contexts(&self, task: O::Task, len: usize) -> usize {
         self.shared.async_routes[O::kind(task)].band(len).candidates.cpu().start
+    }
+
+    /// The input lengths at which asynchronous requests of this kind can run. Of several ranges, it is
+    /// the lowest.
+    pub fn input_lengths(&self, task: O::Task) -> Option<RangeInclusive<usize>> {
+        self.shared.async_routes[O::kind(task)].lengths()
     }
 
     /// Opens a channel that holds up to `depth` requests, from 1 to 65536.

@@ -27,7 +27,8 @@ pub struct FileArgs {
     #[arg(short, long)]
     pub force: bool,
     /// Keep the files
-    #[arg(short, long)]
+    // gzip takes these abbreviations, which --key-file and --remote would make ambiguous.
+    #[arg(short, long, aliases = ["k", "ke"])]
     pub keep: bool,
     /// List the sizes of compressed files
     #[arg(short, long)]
@@ -42,7 +43,7 @@ pub struct FileArgs {
     #[arg(short, long, alias = "silent", overrides_with = "verbose")]
     pub quiet: bool,
     /// Work through directories, without following links
-    #[arg(short, long)]
+    #[arg(short, long, alias = "re")]
     pub recursive: bool,
     /// The suffix of compressed files, in place of the format's
     #[arg(short = 'S', long, value_name = "SUF", allow_hyphen_values = true)]

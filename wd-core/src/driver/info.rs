@@ -8,6 +8,8 @@ pub enum DeviceClass {
     Cpu,
     /// An accelerator's time.
     Hardware,
+    /// Another machine's or process's time. It lies beyond the farthest NUMA node.
+    Remote,
 }
 
 /// A device's names, class and place.

@@ -32,7 +32,7 @@ pub struct Candidates {
 /// The candidates as seen from one node.
 #[derive(Debug)]
 struct View {
-    /// Hardware by distance and rank, then the CPU.
+    /// Hardware by distance and rank, then servers, then the CPU.
     order: Vec<usize>,
     /// How many come first equal.
     nearest: usize,
@@ -45,6 +45,7 @@ impl Candidates {
         let view = |from: Option<(&Topology, u32)>| {
             let distance = |&index: &usize| match (from, contexts[index].device().node) {
                 _ if is_cpu(&contexts[index]) => u32::MAX,
+                _ if contexts[index].device().class == DeviceClass::Remote => u32::MAX - 1,
                 (Some((topology, from)), node) => topology.distance(from, node.unwrap_or(from)),
                 (None, _) => 0,
             };
@@ -85,14 +86,14 @@ impl Candidates {
         &self.views[(node as usize).min(self.views.len() - 1)]
     }
 
-    /// The indices of the hardware nearest to `node`, or if there is none, of the CPU's contexts.
+    /// The indices of the hardware nearest to `node`; failing that, of the servers or else the CPU.
     #[inline]
     pub fn nearest(&self, node: u32) -> &[usize] {
         let view = self.view(node);
         &view.order[..view.nearest]
     }
 
-    /// Every index: hardware by its distance from `node`, then the CPU.
+    /// Every index: hardware by its distance from `node`, then servers, then the CPU.
     #[inline]
     pub fn by_distance(&self, node: u32) -> &[usize] {
         &self.view(node).order

@@ -1,0 +1,88 @@
+//! `wd serve`: this machine's engines, for other machines' `--remote`.
+
+use std::{
+    io::{self, Read},
+    os::unix::net::UnixStream,
+    time::Duration,
+};
+
+use clap::Args;
+use signal_hook::{
+    consts::{SIGINT, SIGTERM},
+    low_level::pipe,
+};
+use wd_remote::ServerBuilder;
+
+use crate::{
+    engine::LocalEngineArgs,
+    files::parse_size,
+    network::{self, NetworkArgs, parse_seconds},
+    problem::{Problem, Result},
+};
+
+#[derive(Debug, Args)]
+pub struct ServeArgs {
+    /// Where to listen: shm://NAME, tcp://HOST:PORT or verbs://HOST:PORT
+    uri: String,
+    /// Say when it listens
+    #[arg(short, long)]
+    verbose: bool,
+    /// The longest input of one request [default: 64M]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_input: Option<u64>,
+    /// The most that one request may decode to [default: 64M]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_output: Option<u64>,
+    /// The most that one client's requests may hold in buffers [default: 256M]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    client_memory: Option<u64>,
+    /// The same for all clients together [default: 1G]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<u64>,
+    /// After SIGTERM or SIGINT, how long accepted requests may take
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, default_value = "30")]
+    drain_timeout: Duration,
+    #[command(flatten)]
+    network: NetworkArgs,
+    #[command(flatten)]
+    engine: LocalEngineArgs,
+}
+
+impl ServeArgs {
+    pub fn run(&self) -> Result<()> {
+        let cannot_wait = |error| Problem::Error(format!("cannot wait for signals: {error}"));
+        let mut signals = catch_signals().map_err(cannot_wait)?;
+        let network = self.network.builder()?.build()?;
+        self.engine.run(|engines| {
+            let server = self.limit(engines.server()).network(&network).listen(&self.uri)?;
+            network::announce(&self.uri, server.uri(), self.verbose)?;
+            signals.read_exact(&mut [0]).map_err(cannot_wait)?;
+            if !server.drain(self.drain_timeout) {
+                let cause = "--drain-timeout passed; clients run the remaining requests elsewhere";
+                return Err(Problem::Warning(cause.into()));
+            }
+            Ok(())
+        })
+    }
+
+    fn limit(&self, builder: ServerBuilder) -> ServerBuilder {
+        let limits: [(_, fn(_, _) -> _); 4] = [
+            (self.max_input, ServerBuilder::max_input),
+            (self.max_output, ServerBuilder::max_output),
+            (self.client_memory, ServerBuilder::client_memory),
+            (self.memory, ServerBuilder::memory),
+        ];
+        limits.into_iter().fold(builder, |builder, (bytes, set)| match bytes {
+            Some(bytes) => set(builder, usize::try_from(bytes).unwrap_or(usize::MAX)),
+            None => builder,
+        })
+    }
+}
+
+/// A stream that gets a byte for each signal to stop.
+fn catch_signals() -> io::Result<UnixStream> {
+    let (reader, writer) = UnixStream::pair()?;
+    pipe::register(SIGINT, writer.try_clone()?)?;
+    pipe::register(SIGTERM, writer)?;
+    Ok(reader)
+}

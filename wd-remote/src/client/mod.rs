@@ -1,0 +1,91 @@
+//! The driver.
+
+mod flight;
+mod link;
+mod queue;
+
+use std::{fmt, ops::RangeInclusive, sync::Arc};
+
+use parking_lot::Mutex;
+use wd_copy::Network;
+use wd_core::{
+    ErrorKind, Result,
+    comp::{Compression, Setup, Task},
+    driver::{Capabilities, Device, DeviceClass, DeviceInfo, Driver, Queue, QueueDevice},
+};
+use wd_rpc::Endpoint;
+
+use self::{link::Link, queue::RemoteQueue};
+use crate::protocol::{Offer, Work};
+
+/// A driver with one device for each [`Server`](crate::Server), for
+/// [`EngineBuilder::driver`](wd_sched::EngineBuilder::driver). Clones share their connections.
+#[derive(Clone)]
+pub struct Remote(Vec<Arc<RemoteDevice>>);
+
+struct RemoteDevice {
+    network: Network,
+    endpoint: Endpoint,
+    offer: Offer,
+    link: Mutex<Arc<Link>>,
+}
+
+impl Remote {
+    /// Connects to each server, and asks what it offers. A URI that is repeated counts once.
+    ///
+    /// # Errors
+    /// A server cannot be reached within the network's peer timeout, or has another key. One that
+    /// fails later is no error: its requests run elsewhere until it is back.
+    pub fn connect(
+        network: &Network,
+        uris: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Self> {
+        let mut devices = Vec::<Arc<RemoteDevice>>::new();
+        for uri in uris {
+            let (network, endpoint) = (network.clone(), Endpoint::new(uri.as_ref())?);
+            if devices.iter().all(|device| device.endpoint != endpoint) {
+                let (link, offer) = Link::connect(&network, &endpoint)?;
+                let link = Mutex::new(link);
+                devices.push(Arc::new(RemoteDevice { network, endpoint, offer, link }));
+            }
+        }
+        Ok(Self(devices))
+    }
+}
+
+impl Driver<Compression> for Remote {
+    fn probe(&self) -> Vec<Result<Device<Compression>>> {
+        self.0.iter().map(|device| Ok(Device::Queue(device.clone()))).collect()
+    }
+}
+
+impl Capabilities<Compression> for RemoteDevice {
+    fn info(&self) -> DeviceInfo {
+        DeviceInfo::new("remote", self.endpoint.uri().to_string(), DeviceClass::Remote)
+    }
+
+    fn accepts(&self, setup: &Setup, task: Task) -> Option<RangeInclusive<usize>> {
+        let wanted = Work::new(setup, task)?;
+        let (_, lengths) = self.offer.work.iter().find(|(work, _)| *work == wanted)?;
+        Some(lengths.clone())
+    }
+}
+
+impl QueueDevice<Compression> for RemoteDevice {
+    fn open(&self, _lane: usize) -> Result<Box<dyn Queue<Compression>>> {
+        let mut link = self.link.lock().clone();
+        if link.is_inherited() {
+            let connected = Link::connect(&self.network, &self.endpoint);
+            (link, _) = connected.map_err(|error| error.with_kind(ErrorKind::Unavailable))?;
+            *self.link.lock() = link.clone();
+        }
+        link.peer()?;
+        Ok(Box::new(RemoteQueue::new(link, self.offer.max_output)?))
+    }
+}
+
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|device| device.endpoint.uri())).finish()
+    }
+}

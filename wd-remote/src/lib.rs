@@ -1,0 +1,26 @@
+//! Other machines' engines as local contexts. A [`Server`] offers an engine's compression, and
+//! [`Remote`] is the driver that uses it.
+//!
+//! ```
+//! use wd_comp::{Codec, Engine, Format, Preference};
+//! use wd_remote::{Network, Remote, Server};
+//!
+//! // This would be another machine.
+//! let uri = format!("shm://remote-front-page-{}", std::process::id());
+//! let _server = Server::builder(&Engine::builder().build()?).listen(&uri)?;
+//!
+//! let engine = Engine::builder().driver(Remote::connect(&Network::new()?, [&uri])?).build()?;
+//! let gzip = Codec::builder(Format::Gzip).preference(Preference::PreferHardware);
+//! gzip.engine(&engine).build()?.compress(b"hello, hello, hello")?;
+//! assert!(engine.stats().to_json().contains(&uri));
+//! # Ok::<(), wd_remote::Error>(())
+//! ```
+
+mod client;
+mod protocol;
+mod server;
+
+pub use client::Remote;
+pub use server::{Server, ServerBuilder};
+pub use wd_copy::{Key, Network};
+pub use wd_core::{Error, ErrorKind, Result};

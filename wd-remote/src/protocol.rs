@@ -1,0 +1,132 @@
+//! What a client and a server say to each other. A change to any type needs a new version.
+
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use wd_core::{
+    Error, ErrorKind, Result,
+    comp::{Format, Setup, Task},
+};
+use wd_rpc::Procedure;
+
+pub(crate) const OFFER: Procedure<(), Offer> = Procedure::new(0xfd, 1, 0);
+/// A job's own failure is an output, so that every error of the call is the link's or the server's.
+pub(crate) const RUN: Procedure<Order, Result<Product, Failure>> = Procedure::new(0xfd, 1, 1);
+
+/// Longer data goes by bulk.
+pub(crate) const INLINE: usize = 32 << 10;
+
+/// These two are numbered by their place. New ones go at the end.
+pub(crate) const FORMATS: [Format; 6] =
+    [Format::Deflate, Format::Zlib, Format::Gzip, Format::Zstd, Format::Lz4, Format::Lz4Block];
+pub(crate) const TASKS: [Task; 5] =
+    [Task::Compress, Task::Decompress, Task::Chunk, Task::DecodeMembers, Task::DecodeChunk];
+
+/// A task with the settings that devices choose by.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Work {
+    format: u8,
+    level: i32,
+    task: u8,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Offer {
+    /// With the lengths of input that it takes.
+    pub(crate) work: Vec<(Work, RangeInclusive<usize>)>,
+    pub(crate) max_output: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub(crate) work: Work,
+    pub(crate) max_window_bits: u8,
+    pub(crate) input: Data,
+    pub(crate) room: usize,
+    /// The client exposes a bulk input under this key, and receives a bulk output under it.
+    pub(crate) key: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Product {
+    pub(crate) output: Data,
+    pub(crate) consumed: usize,
+    pub(crate) checksum: u32,
+    pub(crate) ended: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Failure {
+    code: u8,
+    cause: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Data {
+    pub(crate) len: usize,
+    pub(crate) crc: u32,
+    /// `None` if the bytes go by bulk.
+    pub(crate) inline: Option<ByteBuf>,
+}
+
+impl Work {
+    /// `None` for what the protocol does not carry.
+    pub(crate) fn new(setup: &Setup, task: Task) -> Option<Self> {
+        let format = FORMATS.iter().position(|&format| format == setup.format)? as u8;
+        let task = TASKS.iter().position(|&known| known == task)? as u8;
+        setup.is_plain().then_some(Self { format, level: setup.level, task })
+    }
+
+    pub(crate) fn parse(self) -> Result<(Setup, Task)> {
+        let known = FORMATS.get(usize::from(self.format)).zip(TASKS.get(usize::from(self.task)));
+        let (&format, &task) =
+            known.ok_or(Error::new(ErrorKind::Unsupported, "an unknown format or task"))?;
+        let mut setup = Setup::new(format);
+        setup.level = self.level;
+        Ok((setup, task))
+    }
+}
+
+impl Data {
+    pub(crate) fn describe(bytes: &[u8]) -> Self {
+        let inline = (bytes.len() <= INLINE).then(|| ByteBuf::from(bytes));
+        Self { len: bytes.len(), crc: crc32fast::hash(bytes), inline }
+    }
+
+    pub(crate) fn check(&self, bytes: &[u8]) -> Result<()> {
+        if bytes.len() != self.len || crc32fast::hash(bytes) != self.crc {
+            let cause = "the data that arrived does not have its stated length and checksum";
+            return Err(Error::new(ErrorKind::Unavailable, cause));
+        }
+        Ok(())
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { code: error.kind().code(), cause: error.cause().into() }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(Failure { code, cause }: Failure) -> Self {
+        use ErrorKind::*;
+        let error = Error::from_peer(code, "server", &cause);
+        match error.kind() {
+            Corrupt | Truncated | Checksum | TrailingData | DictionaryNeeded | WrongDictionary
+            | OutputFull | Limit | Unsupported => error,
+            // A server may not end a request as cancelled or timed out.
+            _ => error.with_kind(Unavailable),
+        }
+    }
+}
+
+pub(crate) fn compresses(task: Task) -> bool {
+    matches!(task, Task::Compress | Task::Chunk)
+}
+
+/// The most output that a server makes room for.
+pub(crate) fn most_output(format: Format, task: Task, len: usize, max_output: usize) -> usize {
+    if compresses(task) { format.bound(len) } else { max_output }
+}

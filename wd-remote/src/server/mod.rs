@@ -1,0 +1,179 @@
+//! The server and its settings.
+
+mod gate;
+mod service;
+mod sessions;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use futures_executor::ThreadPool;
+use wd_copy::Network;
+use wd_core::{Error, ErrorKind, Result, link::Uri};
+use wd_rpc::{Node, NodeBuilder};
+use wd_sched::{Engine, Preference, SessionOptions, Verify};
+
+use self::{service::Service, sessions::Sessions};
+use crate::protocol::{OFFER, RUN};
+
+const LARGEST: usize = 1 << 30;
+
+/// Offers an engine's compression to [`Remote`](crate::Remote) drivers, on threads of its own.
+/// Dropping it closes every connection at once; [`drain`](Self::drain) first to finish their work.
+pub struct Server {
+    node: Node,
+    engine: Engine,
+}
+
+/// Settings for a [`Server`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ServerBuilder {
+    engine: Engine,
+    node: NodeBuilder,
+    options: SessionOptions,
+    limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Limits {
+    max_input: usize,
+    max_output: usize,
+    client_memory: usize,
+    memory: usize,
+    client_queue: usize,
+    depth: Option<usize>,
+}
+
+impl Server {
+    /// Starts from the defaults.
+    pub fn builder(engine: &Engine) -> ServerBuilder {
+        let limits = Limits {
+            max_input: 64 << 20,
+            max_output: 64 << 20,
+            client_memory: 256 << 20,
+            memory: 1 << 30,
+            client_queue: 256,
+            depth: None,
+        };
+        let node = Node::builder().spin(Duration::ZERO);
+        ServerBuilder { engine: engine.clone(), node, options: SessionOptions::default(), limits }
+    }
+
+    /// The address at which it listens, with the real port if it was asked for port 0.
+    pub fn uri(&self) -> &Uri {
+        self.node.uri().expect("a server listens")
+    }
+
+    /// Its RPC node, which can serve other procedures too. A thread drives context 0.
+    pub fn node(&self) -> &Node {
+        &self.node
+    }
+
+    /// The engine that it offers.
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// Refuses new work, and finishes what it has accepted. Returns whether that was within `timeout`.
+    pub fn drain(&self, timeout: Duration) -> bool {
+        self.node.drain();
+        self.node.context(0).flush(timeout)
+    }
+}
+
+impl ServerBuilder {
+    /// The network, which has the key.
+    pub fn network(mut self, network: &Network) -> Self {
+        self.node = self.node.network(network);
+        self
+    }
+
+    /// Which of the engine's devices work for clients. By default all do.
+    pub fn preference(mut self, preference: Preference) -> Self {
+        self.options.preference = preference;
+        self
+    }
+
+    /// How much of what hardware and plugins produce the server's CPU checks. By default none is.
+    pub fn verify(mut self, verify: Verify) -> Self {
+        self.options.verify = verify;
+        self
+    }
+
+    /// The longest input of one request, up to 1 GiB. Clients keep longer ones. The default is 64 MiB.
+    pub fn max_input(mut self, bytes: usize) -> Self {
+        self.limits.max_input = bytes;
+        self
+    }
+
+    /// The most that one request may decode to, up to 1 GiB. The default is 64 MiB.
+    pub fn max_output(mut self, bytes: usize) -> Self {
+        self.limits.max_output = bytes;
+        self
+    }
+
+    /// The most that one client's requests may hold in buffers. More wait. The default is 256 MiB.
+    pub fn client_memory(mut self, bytes: usize) -> Self {
+        self.limits.client_memory = bytes;
+        self
+    }
+
+    /// The same for all clients together. The default is 1 GiB.
+    pub fn memory(mut self, bytes: usize) -> Self {
+        self.limits.memory = bytes;
+        self
+    }
+
+    /// How many requests of one client may wait for memory. More are declined. The default is 256.
+    pub fn client_queue(mut self, requests: usize) -> Self {
+        self.limits.client_queue = requests;
+        self
+    }
+
+    /// How many requests are in the engine at once, where they can no longer be overtaken. The default
+    /// is two for each thread and four for each hardware context.
+    pub fn depth(mut self, requests: usize) -> Self {
+        self.limits.depth = Some(requests);
+        self
+    }
+
+    /// Checks the settings, and starts serving at `uri`.
+    pub fn listen(self, uri: &str) -> Result<Server> {
+        let Self { engine, node, options, limits } = self;
+        limits.check()?;
+        let sessions = Sessions::new(&engine, options)?;
+        let offer = sessions.offer(&limits);
+        let service = Arc::new(Service::new(sessions, limits));
+        let executor = ThreadPool::builder().pool_size(1).name_prefix("wd-serve-").create();
+        let executor = executor
+            .map_err(|error| Error::from_io(ErrorKind::Io, "cannot start a thread", error))?;
+        let node = node.listen(uri).build()?;
+        node.register(OFFER, move |(), reply| reply.send(&offer))?;
+        node.register(RUN, move |order, reply| {
+            executor.spawn_ok(service.clone().serve(order, reply));
+        })?;
+        node.context(0).run_in_background()?;
+        Ok(Server { node, engine })
+    }
+}
+
+impl Limits {
+    fn check(&self) -> Result<()> {
+        let faults = [
+            (!(1..=LARGEST).contains(&self.max_input), "max_input must be from 1 byte to 1 GiB"),
+            (!(1..=LARGEST).contains(&self.max_output), "max_output must be from 1 byte to 1 GiB"),
+            (self.client_memory == 0, "client_memory must not be 0"),
+            (self.memory == 0, "memory must not be 0"),
+            (self.client_queue == 0, "client_queue must not be 0"),
+            (self.depth == Some(0), "depth must not be 0"),
+        ];
+        let fault = faults.into_iter().find(|&(is_at_fault, _)| is_at_fault);
+        fault.map_or(Ok(()), |(_, cause)| Err(Error::new(ErrorKind::InvalidSetting, cause)))
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Server").field(self.uri()).finish()
+    }
+}

@@ -1,0 +1,81 @@
+//! The engine's sessions for the settings that clients ask for.
+
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
+use wd_comp::Codec;
+use wd_core::{
+    Result,
+    comp::{Compression, Format, Setup},
+    driver::DeviceClass,
+};
+use wd_sched::{Engine, Mode, Session, SessionOptions};
+
+use super::Limits;
+use crate::protocol::{FORMATS, Offer, TASKS, Work};
+
+const KEPT: usize = 32;
+/// zstd has thousands below this, which stay with the client.
+const LOWEST_LEVEL: i32 = -7;
+
+pub(super) struct Sessions {
+    engine: Engine,
+    options: SessionOptions,
+    /// The most recently used is first.
+    kept: Mutex<VecDeque<Session<Compression>>>,
+}
+
+impl Sessions {
+    /// Fails if the engine serves no format at all.
+    pub(super) fn new(engine: &Engine, options: SessionOptions) -> Result<Self> {
+        // The first codec loads the engine's plugins and built-in drivers.
+        let codec = |format| {
+            let builder = Codec::builder(format).engine(engine);
+            builder.preference(options.preference).verify(options.verify).build()
+        };
+        let others = FORMATS.into_iter();
+        others.fold(codec(Format::Gzip), |found, format| found.or_else(|_| codec(format)))?;
+        Ok(Self { engine: engine.clone(), options, kept: Mutex::default() })
+    }
+
+    fn open(&self, setup: Setup) -> Result<Session<Compression>> {
+        setup.validate()?;
+        self.engine.session(setup, self.options, |_| Ok(Vec::new()))
+    }
+
+    pub(super) fn get(&self, setup: Setup) -> Result<Session<Compression>> {
+        let key = |setup: &Setup| (setup.format, setup.level, setup.max_window_bits);
+        let mut kept = self.kept.lock();
+        let place = kept.iter().position(|session| key(session.setup()) == key(&setup));
+        let session = place.and_then(|at| kept.remove(at)).map_or_else(|| self.open(setup), Ok)?;
+        kept.push_front(session.clone());
+        kept.truncate(KEPT);
+        Ok(session)
+    }
+
+    pub(super) fn offer(&self, limits: &Limits) -> Offer {
+        let mut work = Vec::new();
+        for format in FORMATS {
+            for level in LOWEST_LEVEL.max(*format.levels().start())..=*format.levels().end() {
+                let mut setup = Setup::new(format);
+                setup.level = level;
+                let Ok(session) = self.open(setup) else { continue };
+                work.extend(TASKS.into_iter().filter_map(|task| {
+                    let (shortest, longest) = session.input_lengths(task)?.into_inner();
+                    let lengths = shortest..=longest.min(limits.max_input);
+                    Work::new(session.setup(), task).zip((!lengths.is_empty()).then_some(lengths))
+                }));
+            }
+        }
+        Offer { work, max_output: limits.max_output }
+    }
+
+    /// How many requests keep the engine busy.
+    pub(super) fn appetite(&self) -> usize {
+        let contexts = self.engine.stats().contexts.into_iter();
+        let hardware = contexts.filter(|context| {
+            context.mode == Mode::Async && context.device.class != DeviceClass::Cpu
+        });
+        2 * self.engine.threads() + 4 * hardware.count()
+    }
+}
