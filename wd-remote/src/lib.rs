@@ -19,6 +19,8 @@
 mod client;
 mod protocol;
 mod server;
+#[cfg(test)]
+mod tests;
 
 pub use client::Remote;
 pub use server::{Server, ServerBuilder};

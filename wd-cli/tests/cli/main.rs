@@ -17,6 +17,7 @@ mod many_files;
 mod namespaces;
 mod plugins;
 mod qm_model;
+mod remote;
 mod round_trips;
 mod running;
 mod sandbox;

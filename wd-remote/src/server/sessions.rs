@@ -79,3 +79,21 @@ impl Sessions {
         2 * self.engine.threads() + 4 * hardware.count()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_latest_sessions_are_kept() {
+        let engine = Engine::builder().build().unwrap();
+        let sessions = Sessions::new(&engine, SessionOptions::default()).unwrap();
+        for level in (-100..0).chain([-2]) {
+            let mut setup = Setup::new(Format::Zstd);
+            setup.level = level;
+            assert_eq!(sessions.get(setup).unwrap().setup().level, level);
+        }
+        let levels = Vec::from_iter(sessions.kept.lock().iter().map(|kept| kept.setup().level));
+        assert_eq!((levels.len(), &levels[..3]), (KEPT, &[-2, -1, -3][..]));
+    }
+}

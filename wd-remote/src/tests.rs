@@ -1,0 +1,82 @@
+//! Peers that speak the protocol wrongly.
+
+use std::time::Duration;
+
+use wd_comp::{Codec, Engine, Fallback, Format, Preference};
+use wd_core::comp::{Setup, Task};
+use wd_rpc::{Endpoint, Node};
+
+use crate::{Error, ErrorKind, Network, Remote, Server, protocol::*};
+
+fn work() -> Work {
+    Work::new(&Setup::new(Format::Gzip), Task::Compress).unwrap()
+}
+
+#[test]
+fn a_wrong_answer_sends_the_request_elsewhere() {
+    let lies: [fn(Product) -> Result<Product, Error>; 7] = [
+        |true_one| Ok(Product { consumed: 4, ..true_one }),
+        |true_one| Ok(Product { output: Data::describe(&[0; 9000]), ..true_one }),
+        |it| Ok(Product { output: Data { len: 1, ..it.output }, ..it }),
+        |it| Ok(Product { output: Data { crc: !it.output.crc, ..it.output }, ..it }),
+        |it| Ok(Product { output: Data { inline: None, ..it.output }, ..it }),
+        |_| Err(Error::output_full()),
+        |_| Err(Error::new(ErrorKind::Cancelled, "for no reason")),
+    ];
+    for (number, lie) in lies.into_iter().enumerate() {
+        let uri = format!("shm://wd-remote-liar-{}-{number}", std::process::id());
+        let liar = Node::builder().listen(&uri).build().unwrap();
+        let offer = Offer { work: vec![(work(), 0..=100)], max_output: 100 };
+        liar.register(OFFER, move |(), reply| reply.send(&offer)).unwrap();
+        liar.register(RUN, move |_, reply| {
+            let output = Data::describe(b"not gzip");
+            let product = Product { output, consumed: 5, checksum: 0, ended: false };
+            reply.send(&lie(product).map_err(Failure::from));
+        })
+        .unwrap();
+        liar.context(0).run_in_background().unwrap();
+
+        let remote = Remote::connect(&Network::new().unwrap(), [&uri]).unwrap();
+        let engine = Engine::builder().driver(remote).build().unwrap();
+        let gzip = Codec::builder(Format::Gzip).preference(Preference::PreferHardware);
+        let gzip = gzip.engine(&engine).build().unwrap();
+        assert_eq!(gzip.decompress(&gzip.compress(b"hello").unwrap()).unwrap(), b"hello");
+        let drivers = engine.stats().by_driver();
+        let (_, totals) = drivers.iter().find(|(name, _)| *name == "remote").unwrap();
+        assert_eq!(totals.fallbacks[Fallback::Lost] + totals.fallbacks[Fallback::Declined], 1);
+    }
+}
+
+#[test]
+fn bad_and_overdue_orders_never_reach_the_engine() {
+    let uri = format!("shm://wd-remote-orders-{}", std::process::id());
+    let engine = Engine::builder().threads(1).build().unwrap();
+    let _server = Server::builder(&engine).listen(&uri).unwrap();
+    let (client, endpoint) =
+        (Node::builder().build().unwrap().context(0), Endpoint::new(&uri).unwrap());
+    let order = || Order {
+        work: work(),
+        max_window_bits: 27,
+        input: Data::describe(b"hello"),
+        room: usize::MAX,
+        key: 0,
+    };
+    let input = |input| Order { input, ..order() };
+    for (order, cause) in [
+        (input(Data { len: usize::MAX, crc: 0, inline: None }), "max_input"),
+        (input(Data { len: 5, crc: 0, inline: None }), "no bulk connection"),
+        (input(Data { crc: 0, ..order().input }), "checksum"),
+        (
+            input(Data { inline: Some(vec![0; INLINE + 1].into()), ..order().input }),
+            "inside a call",
+        ),
+        (Order { max_window_bits: 99, ..order() }, "max_window_bits"),
+    ] {
+        let error = Error::from(client.call(&endpoint, RUN, &order).unwrap().err().unwrap());
+        assert!(error.cause().contains(cause), "{error}");
+    }
+    // Its time travels in whole milliseconds, so it has none on arrival.
+    let _ = client.request(&endpoint, RUN, &order()).timeout(Duration::from_micros(900)).call();
+    assert!(client.call(&endpoint, RUN, &order()).unwrap().is_ok());
+    assert_eq!(engine.stats().by_driver().iter().map(|(_, it)| it.requests).sum::<u64>(), 1);
+}

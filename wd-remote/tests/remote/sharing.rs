@@ -1,0 +1,78 @@
+//! Fairness, limits and draining.
+
+use std::{sync::atomic::Ordering::SeqCst, time::Duration};
+
+use futures_executor::block_on;
+use wd_comp::{Codec, ErrorKind, Preference::*};
+
+use crate::rig::*;
+
+/// Calls arrive in order, so when the server has refused this one it has seen all before it.
+fn await_arrival(client: &Codec) {
+    assert_eq!(block_on(client.submit(page(30_000))).result.unwrap_err().kind(), ErrorKind::Limit);
+}
+
+#[test]
+fn a_greedy_client_does_not_starve_another() {
+    let (device, server) = held(1);
+    let server = server.depth(1).client_memory(50_000).listen(&new_uri()).unwrap();
+    let [greedy, modest] = [(); 2].map(|()| client(&[&server], RequireHardware));
+    let mut pending = Vec::from_iter((0..24).map(|_| greedy.submit(page(100))));
+    await_arrival(&greedy);
+    pending.extend((0..3).map(|_| modest.submit(page(101))));
+    await_arrival(&modest);
+    device.is_held.store(false, SeqCst);
+    assert!(pending.into_iter().all(|pending| block_on(pending).result.is_ok()));
+    let begun = device.begun.lock();
+    assert!(begun.iter().rposition(|&len| len == 101) < Some(8), "{begun:?}");
+}
+
+#[test]
+fn a_client_at_its_memory_waits_and_then_is_declined_while_others_go_on() {
+    let (device, server) = held(4);
+    let server = server.client_memory(50_000).client_queue(1).listen(&new_uri()).unwrap();
+    let [full, other] = [(); 2].map(|()| client(&[&server], RequireHardware));
+    let mut pending = vec![full.submit(page(20_000)), full.submit(page(20_001))];
+    let error = block_on(full.submit(page(20_002))).result.unwrap_err();
+    assert!(error.kind() == ErrorKind::Unavailable && error.cause().contains("client_queue"));
+    pending.push(other.submit(page(20_003)));
+    wait_until(|| device.begun.lock().len() >= 2);
+    device.begun.lock().sort_unstable();
+    assert_eq!(*device.begun.lock(), [20_000, 20_003]);
+    device.is_held.store(false, SeqCst);
+    assert!(pending.into_iter().all(|pending| block_on(pending).result.is_ok()));
+}
+
+#[test]
+fn limits_are_named_and_the_cpu_takes_over() {
+    let bomb = Codec::new(wd_comp::Format::Gzip).unwrap().compress(&[0; 100_000]).unwrap();
+    let mut room = vec![0; 200_000];
+    for (server, name) in [
+        (plain().max_output(99_999), "max_output"),
+        (plain().client_memory(99_999), "and client_memory is"),
+        (plain().memory(99_999), "and memory is"),
+    ] {
+        let server = server.listen(&new_uri()).unwrap();
+        let error = client(&[&server], RequireHardware).decompress_into(&bomb, &mut room);
+        let error = error.unwrap_err();
+        assert!(error.kind() == ErrorKind::Limit && error.cause().contains(name), "{error}");
+        let written = client(&[&server], PreferHardware).decompress_into(&bomb, &mut room);
+        assert_eq!(written.unwrap(), 100_000);
+    }
+    assert_eq!(plain().depth(0).listen(&new_uri()).unwrap_err().kind(), ErrorKind::InvalidSetting);
+}
+
+#[test]
+fn a_draining_server_finishes_what_it_has_and_takes_no_more() {
+    let (device, server) = held(1);
+    let server = server.listen(&new_uri()).unwrap();
+    let [early, late] = [(); 2].map(|()| client(&[&server], PreferHardware));
+    let accepted = early.submit(page(100_000));
+    wait_until(|| !device.begun.lock().is_empty());
+    assert!(!server.drain(Duration::from_millis(1)));
+    assert_eq!(block_on(late.submit(page(100))).engine, "cpu");
+    device.is_held.store(false, SeqCst);
+    assert!(server.drain(PATIENCE));
+    drop(server);
+    assert_eq!(block_on(accepted).engine, "remote");
+}
