@@ -27,3 +27,7 @@ mod rpc {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/cart.md")]
 mod cart {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/remote.md")]
+mod remote {}

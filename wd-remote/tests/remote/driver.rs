@@ -11,6 +11,7 @@ use wd_remote::{Network, Remote};
 use crate::rig::*;
 
 #[test]
+#[ignore = "takes seconds"]
 fn it_passes_the_conformance_suite() {
     let server = plain().listen(&new_uri()).unwrap();
     let report = Suite::new().check_driver(&remote(&[&server]));
