@@ -1,12 +1,38 @@
 //! Peers that speak the protocol wrongly.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, sync::Arc, thread, time::Duration};
 
-use wd_comp::{Codec, Engine, Fallback, Format, Preference};
-use wd_core::comp::{Setup, Task};
+use parking_lot::Mutex;
+use wd_comp::{Codec, Engine, Fallback, Format, Preference, drivers::Cpu};
+use wd_core::{
+    Outcome,
+    comp::{Compression, Setup, Task},
+    driver::{Call, Capabilities, Compute, Device, DeviceInfo},
+};
 use wd_rpc::{Endpoint, Node};
 
 use crate::{Error, ErrorKind, Network, Remote, Server, protocol::*};
+
+/// The CPU, while nobody else has the lock.
+#[derive(Default)]
+struct Locked(Mutex<()>);
+
+impl Capabilities<Compression> for Locked {
+    fn info(&self) -> DeviceInfo {
+        Cpu.info()
+    }
+
+    fn accepts(&self, setup: &Setup, task: Task) -> Option<RangeInclusive<usize>> {
+        Cpu.accepts(setup, task)
+    }
+}
+
+impl Compute<Compression> for Locked {
+    fn run(&self, call: Call<'_, Compression>) -> Result<Outcome<Compression>, Error> {
+        drop(self.0.lock());
+        Cpu.run(call)
+    }
+}
 
 fn work() -> Work {
     Work::new(&Setup::new(Format::Gzip), Task::Compress).unwrap()
@@ -50,8 +76,10 @@ fn a_wrong_answer_sends_the_request_elsewhere() {
 #[test]
 fn bad_and_overdue_orders_never_reach_the_engine() {
     let uri = format!("shm://wd-remote-orders-{}", std::process::id());
-    let engine = Engine::builder().threads(1).build().unwrap();
-    let _server = Server::builder(&engine).listen(&uri).unwrap();
+    let device = Arc::new(Locked::default());
+    let engine = Engine::builder().builtin_drivers(false).driver(Device::Compute(device.clone()));
+    let engine = engine.build().unwrap();
+    let _server = Server::builder(&engine).depth(1).listen(&uri).unwrap();
     let (client, endpoint) =
         (Node::builder().build().unwrap().context(0), Endpoint::new(&uri).unwrap());
     let order = || Order {
@@ -75,8 +103,14 @@ fn bad_and_overdue_orders_never_reach_the_engine() {
         let error = Error::from(client.call(&endpoint, RUN, &order).unwrap().err().unwrap());
         assert!(error.cause().contains(cause), "{error}");
     }
-    // Its time travels in whole milliseconds, so it has none on arrival.
-    let _ = client.request(&endpoint, RUN, &order()).timeout(Duration::from_micros(900)).call();
+    let hold = device.0.lock();
+    let first = client.request(&endpoint, RUN, &order()).start();
+    let hasty = client.request(&endpoint, RUN, &order()).timeout(Duration::from_millis(5)).start();
+    // Calls arrive in order, so the server's clock for it has started by this one's answer.
+    client.call(&endpoint, OFFER, &()).unwrap();
+    thread::sleep(Duration::from_millis(10));
+    drop(hold);
+    assert!(first.wait().unwrap().is_ok() && !matches!(hasty.wait(), Ok(Ok(_))));
     assert!(client.call(&endpoint, RUN, &order()).unwrap().is_ok());
-    assert_eq!(engine.stats().by_driver().iter().map(|(_, it)| it.requests).sum::<u64>(), 1);
+    assert_eq!(engine.stats().by_driver().iter().map(|(_, it)| it.requests).sum::<u64>(), 2);
 }
