@@ -31,3 +31,7 @@ mod cart {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/remote.md")]
 mod remote {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/collectives.md")]
+mod collectives {}

@@ -19,6 +19,7 @@
 mod accepting;
 mod builder;
 mod bulk;
+mod collective;
 mod context;
 mod decoding;
 mod endpoint;
@@ -34,6 +35,7 @@ mod request;
 
 pub use builder::NodeBuilder;
 pub use bulk::BulkHandle;
+pub use collective::{Collective, CollectiveCall, CollectiveRequest, Invocation, Outcome, Tree};
 pub use context::Context;
 pub use endpoint::Endpoint;
 pub use environment::{attach_dir, network_from_env};

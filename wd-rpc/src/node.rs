@@ -17,6 +17,7 @@ use crate::{
     accepting::Accepting,
     builder::Settings,
     bulk::Peers,
+    collective::Collectives,
     context,
     handlers::{Handlers, VERSIONS},
 };
@@ -41,6 +42,7 @@ pub(crate) struct Common {
     pub(crate) uri: Option<Uri>,
     pub(crate) handlers: Handlers,
     pub(crate) peers: Peers,
+    pub(crate) collectives: Collectives,
     pub(crate) is_draining: AtomicBool,
 }
 
@@ -52,9 +54,10 @@ impl Node {
 
     pub(crate) fn start(settings: Settings, network: Network, uri: Option<&str>) -> Result<Self> {
         let listener = uri.map(|uri| network.listen(uri)).transpose()?;
-        let (handlers, peers, is_draining) = Default::default();
+        let (handlers, peers, collectives, is_draining) = Default::default();
         let (uri, tags) = (listener.as_ref().map(|listener| listener.uri()), 0..settings.contexts);
-        let common = Arc::new(Common { settings, network, uri, handlers, peers, is_draining });
+        let common =
+            Arc::new(Common { settings, network, uri, handlers, peers, collectives, is_draining });
         common.handlers.add(VERSIONS, |base, reply| {
             let versions = reply.context().common().handlers.versions(base);
             reply.send(&versions);

@@ -4,6 +4,7 @@ mod against_gzip;
 mod bench;
 mod bench_copy;
 mod bench_rpc;
+mod collectives;
 mod devices;
 mod driver_check;
 mod environment;

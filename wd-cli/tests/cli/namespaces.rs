@@ -72,7 +72,7 @@ impl Namespace {
         format!("--target {} --user --net --preserve-credentials --", self.0.id())
     }
 
-    fn enter(&self) -> Command {
+    pub fn enter(&self) -> Command {
         let mut command = Command::new("nsenter");
         command.args(self.nsenter_args().split(' '));
         command

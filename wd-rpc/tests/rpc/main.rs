@@ -2,6 +2,9 @@
 
 mod bulk;
 mod calls;
+mod cluster;
+mod collective_processes;
+mod collectives;
 mod errors;
 mod groups;
 mod rig;

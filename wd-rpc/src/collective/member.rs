@@ -1,0 +1,226 @@
+//! A member's side: it relays a call, and runs its own handler once.
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::Ordering::Relaxed,
+        mpsc::{self, Sender},
+    },
+    time::{Duration, Instant},
+};
+
+use wd_copy::{Destination, Region};
+use wd_core::{Error, ErrorKind, Result};
+
+use super::{
+    BUSY, Collective, Collectives, LONGEST_PAYLOAD, LONGEST_TIMEOUT, TOO_LONG, catching,
+    round::{Event, Plan},
+    wire::{Header, Order, Report},
+};
+use crate::{BulkHandle, Caller, Context, Group, Node, Payload, Rank, Reply, faults, frame};
+
+const MOST_PAYLOAD_BYTES: usize = 1 << 30;
+/// A relay keeps an eighth of its time for its answer to arrive, and at most this.
+const LONGEST_MARGIN: Duration = Duration::from_secs(1);
+
+type Handler<I, O> = dyn Fn(I, &Invocation) -> Result<O> + Send + Sync;
+
+/// What a collective's handler is told beside its input.
+pub struct Invocation {
+    context: Context,
+    rank: Rank,
+    deadline: Instant,
+    payload: Option<Region>,
+}
+
+impl Invocation {
+    /// The rank by which the caller knows this member.
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// The whole payload, if the call has one.
+    pub fn payload(&self) -> Option<&[u8]> {
+        self.payload.as_deref()
+    }
+
+    /// How much longer its output is waited for.
+    pub fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    /// The context that was called, for further calls.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+}
+
+impl Node {
+    /// Serves and relays `collective`. The handler runs at most once for a call, on a thread of its own,
+    /// so it may block. The context must be driven meanwhile.
+    ///
+    /// # Errors
+    /// The opcode has a handler already.
+    pub fn register_collective<I: Payload, O: Payload + Send>(
+        &self,
+        collective: Collective<I, O>,
+        handler: impl Fn(I, &Invocation) -> Result<O> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let handler: Arc<Handler<I, O>> = Arc::new(handler);
+        self.register(collective.on_the_wire(), move |order, reply| {
+            let (context, handler) = (reply.context(), handler.clone());
+            let collectives = &context.common().collectives;
+            match collectives.admit(&order) {
+                Err(error) => reply.fail(error),
+                // If no thread starts, the reply is dropped, which fails the request.
+                Ok(()) => drop(collectives.relays.run(move || {
+                    let report = relay(collective, handler, order, &reply);
+                    reply.finish(report);
+                })),
+            }
+        })
+    }
+
+    /// From now on, a collective call to another version of the group with this name fails here, as
+    /// [`GroupVersion`](ErrorKind::GroupVersion). A node serves groups that it has not joined unchecked.
+    pub fn join(&self, group: &Group) {
+        let context = self.context(0);
+        context.common().collectives.joined.lock().insert(group.name().into(), group.clone());
+    }
+}
+
+impl Collectives {
+    fn admit(&self, Order { header, payload, places, .. }: &Order) -> Result<()> {
+        if places.is_empty() || payload.is_some() != header.payload_len.is_some() {
+            return Err(Error::new(ErrorKind::Corrupt, "the collective call is malformed"));
+        }
+        if header.payload_len > Some(LONGEST_PAYLOAD) {
+            return Err(TOO_LONG);
+        }
+        if let Some((name, version)) = &header.group
+            && let Some(own) = self.joined.lock().get(name).map(Group::version)
+            && own != *version
+        {
+            let message = format!("group {name} has version {own}, and the caller's has {version}");
+            return Err(Error::with_message(ErrorKind::GroupVersion, message));
+        }
+        if self.relays.has_room() && self.handlers.has_room() { Ok(()) } else { Err(BUSY) }
+    }
+}
+
+fn relay<I: Payload, O: Payload + Send>(
+    collective: Collective<I, O>,
+    handler: Arc<Handler<I, O>>,
+    Order { header, milliseconds, payload, places }: Order,
+    reply: &Reply<Report<O>>,
+) -> Result<Report<O>> {
+    let (context, now, (events, heard)) = (reply.context(), Instant::now(), mpsc::channel());
+    let time = reply.time_left().min(LONGEST_TIMEOUT);
+    let deadline = now + time - (time / 8).min(LONGEST_MARGIN);
+    let expiry = now + Duration::from_millis(milliseconds.into()).min(LONGEST_TIMEOUT);
+    let (rank, below) = (places[0].rank, places.len() - 1);
+    log::debug!(target: "corpc", "{:032x}: rank {rank}, with {below} below it", header.id);
+
+    let room = Room::reserve(&context, header.payload_len.unwrap_or(0))?;
+    let mut invocation = Invocation { context: context.clone(), rank, deadline, payload: None };
+    let own = (room.clone(), header.clone(), reply.caller().clone(), events.clone());
+    context.common().collectives.handlers.run(move || {
+        let (room, header, parent, events) = own;
+        let chunks = (below > 0).then(|| events.clone());
+        let payload = payload.map(|handle| receive(&parent, handle, room.len, &invocation, chunks));
+        let _ = events.send(match payload.transpose() {
+            Ok(payload) => {
+                invocation.payload = payload;
+                Event::Output(run_once(&*handler, &header, &invocation, expiry))
+            }
+            Err(error) => Event::Broken(error.about("the payload")),
+        });
+    })?;
+
+    let (procedure, combine, is_relay) = (collective.on_the_wire(), collective.combine, true);
+    let plan =
+        Plan { context, procedure, combine, header, places, is_relay, deadline, expiry, events };
+    let report = plan.run(&heard);
+    if faults::REPORT.fires().is_some() {
+        return Err(Error::new(ErrorKind::Unavailable, "an injected fault"));
+    }
+    report
+}
+
+/// Waits for the payload, and passes each chunk on as it lands.
+fn receive<O: Send + 'static>(
+    parent: &Caller,
+    handle: BulkHandle,
+    len: usize,
+    invocation: &Invocation,
+    chunks: Option<Sender<Event<O>>>,
+) -> Result<Region> {
+    let mut room = Destination::from(Region::from(vec![0; len])).timeout(invocation.time_left());
+    if let Some(chunks) = chunks {
+        room = room.on_chunk(move |chunk| {
+            let copy = Arc::new(Region::from(chunk.bytes().into_owned()));
+            chunks.send(Event::Chunk(copy)).map_err(|_| "the relay has given up".into())
+        });
+    }
+    let mut finished = parent.peer()?.receive(handle.key, room).wait();
+    let is_whole = finished.result?.bytes == len as u64;
+    let short = Error::new(ErrorKind::Truncated, "it is shorter than was announced");
+    finished.regions.pop().filter(|_| is_whole).ok_or(short)
+}
+
+fn run_once<I: Payload, O: Payload>(
+    handler: &Handler<I, O>,
+    header: &Header,
+    invocation: &Invocation,
+    expiry: Instant,
+) -> Result<O> {
+    let (common, key) = (invocation.context.common(), (header.id, invocation.rank));
+    let earlier = common.collectives.memory.lock().claim(key, Instant::now(), expiry)?;
+    let outcome = match earlier {
+        Some(earlier) => {
+            log::debug!(target: "corpc", "{:032x} is repeated", header.id);
+            let late = Error::new(ErrorKind::TimedOut, "its handler did not finish in time");
+            earlier.recv_timeout(invocation.time_left()).unwrap_or(Err(late))
+        }
+        None => {
+            let run = || {
+                let output = handler(frame::decode(&header.input)?, invocation)?;
+                frame::encode(&output, common.settings.max_message)
+            };
+            let outcome = catching("the handler", run).flatten();
+            common.collectives.memory.lock().record(key, &outcome);
+            outcome
+        }
+    };
+    frame::decode(&outcome?)
+}
+
+/// A share of the node's allowance for payloads.
+struct Room {
+    context: Context,
+    len: usize,
+}
+
+impl Room {
+    fn reserve(context: &Context, len: usize) -> Result<Arc<Self>> {
+        let held = context.common().collectives.payload_bytes.fetch_add(len, Relaxed);
+        let room = Arc::new(Self { context: context.clone(), len });
+        if len > 0 && held + len > MOST_PAYLOAD_BYTES {
+            return Err(Error::new(ErrorKind::Limit, "it holds at most 1 GiB of payloads"));
+        }
+        Ok(room)
+    }
+}
+
+impl Drop for Room {
+    fn drop(&mut self) {
+        self.context.common().collectives.payload_bytes.fetch_sub(self.len, Relaxed);
+    }
+}
+
+impl fmt::Debug for Invocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Invocation").field("rank", &self.rank).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,103 @@
+//! Collective calls: one call that runs on many members, down a tree, with their outputs combined.
+//!
+//! Each request carries its subtree, and is answered for exactly that. A relay keeps nothing between
+//! requests but its own handler's outcome, so any parent may repeat one at any time.
+
+mod caller;
+mod feeds;
+mod member;
+mod memory;
+mod outcome;
+mod round;
+#[cfg(test)]
+mod simulation;
+mod tally;
+mod tree;
+mod wire;
+mod workers;
+
+use std::{
+    collections::HashMap,
+    fmt,
+    panic::{self, AssertUnwindSafe},
+    sync::atomic::AtomicUsize,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use wd_core::{Error, ErrorKind, Result};
+
+pub use self::{
+    caller::CollectiveRequest,
+    member::Invocation,
+    outcome::{CollectiveCall, Outcome},
+    tree::Tree,
+};
+use self::{
+    memory::Memory,
+    wire::{Order, Report},
+    workers::Workers,
+};
+use crate::{Group, Opcode, Procedure};
+
+const LONGEST_PAYLOAD: usize = 256 << 20;
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+const TOO_LONG: Error = Error::new(ErrorKind::Limit, "a collective's payload is at most 256 MiB");
+const BUSY: Error = Error::new(ErrorKind::Limit, "256 collective calls are under way already");
+
+/// A [`Procedure`] for many members at once, with the way to combine their outputs. All sides use the
+/// same constant.
+pub struct Collective<I, O> {
+    procedure: Procedure<I, O>,
+    combine: fn(O, O) -> O,
+}
+
+impl<I, O> Collective<I, O> {
+    /// The collective with this [`Opcode`], which no plain procedure may share. `combine` gets outputs
+    /// and aggregates in any order and grouping.
+    pub const fn new(base: u8, version: u8, index: u16, combine: fn(O, O) -> O) -> Self {
+        Self { procedure: Procedure::new(base, version, index), combine }
+    }
+
+    /// Its number.
+    pub const fn opcode(self) -> Opcode {
+        self.procedure.opcode()
+    }
+
+    fn on_the_wire(self) -> Procedure<Order, Report<O>> {
+        let Opcode { base, version, index } = self.opcode();
+        Procedure::new(base, version, index)
+    }
+}
+
+impl<I, O> Clone for Collective<I, O> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<I, O> Copy for Collective<I, O> {}
+
+impl<I, O> fmt::Debug for Collective<I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Collective({})", self.opcode())
+    }
+}
+
+/// What a node keeps for collective calls. Each kind of job has threads of its own, since each waits
+/// for the next.
+#[derive(Default)]
+pub(crate) struct Collectives {
+    joined: Mutex<HashMap<String, Group>>,
+    memory: Mutex<Memory>,
+    payload_bytes: AtomicUsize,
+    callers: Workers,
+    relays: Workers,
+    handlers: Workers,
+    connectors: Workers,
+}
+
+fn catching<T>(what: &str, run: impl FnOnce() -> T) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(run))
+        .map_err(|_| Error::with_message(ErrorKind::Panicked, format!("{what} panicked")))
+}
