@@ -7,6 +7,7 @@ use clap_complete::Shell;
 
 use crate::{
     bench::Bench,
+    ctl::CtlCommand,
     devices::DevicesArgs,
     driver::DriverCommand,
     files::FileArgs,
@@ -38,6 +39,9 @@ pub enum Command {
     Recv(RecvArgs),
     /// Offer this machine's engines to other machines' --remote
     Serve(ServeArgs),
+    /// Inspect and steer a group of wd serve processes
+    #[command(subcommand)]
+    Ctl(CtlCommand),
     /// List engines, NUMA nodes and accelerators, and say why one cannot be used
     Devices(DevicesArgs),
     /// Check a driver

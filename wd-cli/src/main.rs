@@ -4,6 +4,7 @@
 
 mod bench;
 mod cli;
+mod ctl;
 mod devices;
 mod driver;
 mod engine;
@@ -54,6 +55,7 @@ fn run(status: &mut Status) -> Result<()> {
         Command::Send(send) => send.run(),
         Command::Recv(recv) => recv.run(),
         Command::Serve(serve) => serve.run(),
+        Command::Ctl(ctl) => ctl.run(),
         Command::Completions { shell } => manual::print_completions(shell),
         Command::Man => manual::print_man_page(),
         Command::Devices(devices) => devices.run(),

@@ -14,6 +14,7 @@ use signal_hook::{
 use wd_remote::ServerBuilder;
 
 use crate::{
+    ctl::MembershipArgs,
     engine::LocalEngineArgs,
     files::parse_size,
     network::{self, NetworkArgs, parse_seconds},
@@ -43,6 +44,8 @@ pub struct ServeArgs {
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, default_value = "30")]
     drain_timeout: Duration,
     #[command(flatten)]
+    membership: MembershipArgs,
+    #[command(flatten)]
     network: NetworkArgs,
     #[command(flatten)]
     engine: LocalEngineArgs,
@@ -54,7 +57,8 @@ impl ServeArgs {
         let mut signals = catch_signals().map_err(cannot_wait)?;
         let network = self.network.builder()?.build()?;
         self.engine.run(|engines| {
-            let server = self.limit(engines.server()).network(&network).listen(&self.uri)?;
+            let builder = self.limit(engines.server()).control(self.membership.control()?);
+            let server = builder.network(&network).listen(&self.uri)?;
             network::announce(&self.uri, server.uri(), self.verbose)?;
             signals.read_exact(&mut [0]).map_err(cannot_wait)?;
             if !server.drain(self.drain_timeout) {

@@ -17,6 +17,7 @@
 //! ```
 
 mod client;
+pub mod control;
 mod protocol;
 mod server;
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod bench;
 mod bench_copy;
 mod bench_rpc;
 mod collectives;
+mod ctl;
 mod devices;
 mod driver_check;
 mod environment;

@@ -13,7 +13,10 @@ use wd_rpc::{Node, NodeBuilder};
 use wd_sched::{Engine, Preference, SessionOptions, Verify};
 
 use self::{service::Service, sessions::Sessions};
-use crate::protocol::{OFFER, RUN};
+use crate::{
+    control::Control,
+    protocol::{OFFER, RUN},
+};
 
 const LARGEST: usize = 1 << 30;
 
@@ -32,6 +35,7 @@ pub struct ServerBuilder {
     node: NodeBuilder,
     options: SessionOptions,
     limits: Limits,
+    control: Control,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,7 +60,13 @@ impl Server {
             depth: None,
         };
         let node = Node::builder().spin(Duration::ZERO);
-        ServerBuilder { engine: engine.clone(), node, options: SessionOptions::default(), limits }
+        ServerBuilder {
+            engine: engine.clone(),
+            node,
+            options: SessionOptions::default(),
+            limits,
+            control: Control::new(),
+        }
     }
 
     /// The address at which it listens, with the real port if it was asked for port 0.
@@ -137,9 +147,15 @@ impl ServerBuilder {
         self
     }
 
+    /// Its group, and whether peers may inject faults. By default it has none, and they may not.
+    pub fn control(mut self, control: Control) -> Self {
+        self.control = control;
+        self
+    }
+
     /// Checks the settings, and starts serving at `uri`.
     pub fn listen(self, uri: &str) -> Result<Server> {
-        let Self { engine, node, options, limits } = self;
+        let Self { engine, node, options, limits, control } = self;
         limits.check()?;
         let sessions = Sessions::new(&engine, options)?;
         let offer = sessions.offer(&limits);
@@ -152,6 +168,7 @@ impl ServerBuilder {
         node.register(RUN, move |order, reply| {
             executor.spawn_ok(service.clone().serve(order, reply));
         })?;
+        control.serve(&node, &engine)?;
         node.context(0).run_in_background()?;
         Ok(Server { node, engine })
     }

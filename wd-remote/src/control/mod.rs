@@ -1,0 +1,147 @@
+//! Inspects and steers servers by collective calls, as `wd ctl` does.
+//!
+//! Every [`Server`](crate::Server) answers a [`Controller`]. Whoever may use a server may also switch
+//! its policy, but faults need [`Control::allow_faults`].
+
+mod faults;
+mod policy;
+mod serving;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use wd_core::{Error, ErrorKind, Result};
+use wd_rpc::{Collective, Context, Group, Payload, Rank, Tree};
+
+pub use self::{
+    faults::{FaultChange, FaultRule},
+    policy::NamedPolicy,
+    serving::Control,
+};
+
+/// A collective that keeps each member's output apart.
+type Question<I, O> = Collective<I, Vec<(Rank, O)>>;
+
+const DESCRIBE: Question<(), Description> = question(0);
+const STATISTICS: Question<(), Statistics> = question(1);
+const POLICY: Question<String, ()> = question(2);
+const FAULTS: Question<FaultChange, ()> = question(3);
+
+const fn question<I, O>(index: u16) -> Question<I, O> {
+    Collective::new(0xfc, 1, index, |mut some, more| {
+        some.extend(more);
+        some
+    })
+}
+
+/// What each member that was asked has said, or why it failed.
+pub type Answers<T> = BTreeMap<Rank, Result<T>>;
+
+/// A server's process.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Description {
+    /// Its machine's name.
+    pub host: String,
+    /// Its process id.
+    pub pid: u32,
+    /// The policy that a controller has last switched it to.
+    pub policy: Option<String>,
+    /// Whether fault injection is on.
+    pub injects_faults: bool,
+}
+
+/// What a server has done since it started.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// One for each driver that has a context open.
+    pub engines: Vec<EngineTotals>,
+}
+
+/// The [totals](wd_sched::Totals) of one driver.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EngineTotals {
+    /// The driver's name.
+    pub engine: String,
+    /// Requests that it answered, with success or not.
+    pub requests: u64,
+    /// Those answered with an error.
+    pub errors: u64,
+    /// Bytes read by the successful ones.
+    pub bytes_in: u64,
+    /// Bytes written by them.
+    pub bytes_out: u64,
+    /// Requests that were meant for it and went elsewhere.
+    pub fallbacks: u64,
+    /// How often one of its queues broke.
+    pub resets: u64,
+}
+
+/// Asks a group of servers. A call is an error only if nothing could be sent.
+#[derive(Clone, Debug)]
+pub struct Controller {
+    context: Context,
+    group: Group,
+    only: Option<Vec<Rank>>,
+}
+
+impl Controller {
+    /// Asks every member, within the timeout of `context`'s node.
+    pub fn new(context: &Context, group: &Group) -> Self {
+        Self { context: context.clone(), group: group.clone(), only: None }
+    }
+
+    /// Asks only these members.
+    #[must_use]
+    pub fn only(self, ranks: &[Rank]) -> Self {
+        Self { only: Some(ranks.into()), ..self }
+    }
+
+    /// Who the members are.
+    pub fn list(&self) -> Result<Answers<Description>> {
+        self.ask(DESCRIBE, &(), None)
+    }
+
+    /// What they have done.
+    pub fn stats(&self) -> Result<Answers<Statistics>> {
+        self.ask(STATISTICS, &(), None)
+    }
+
+    /// Switches their policy. Requests in flight stay where they are.
+    pub fn set_policy(&self, policy: &NamedPolicy) -> Result<Answers<()>> {
+        self.ask(POLICY, &policy.to_string(), None)
+    }
+
+    /// Changes their fault injection, if they allow it.
+    pub fn change_faults(&self, change: &FaultChange) -> Result<Answers<()>> {
+        // A member that is being made to fail would be a poor relay.
+        self.ask(FAULTS, change, Some(Tree::Flat))
+    }
+
+    fn ask<I: Payload, O: Payload + Send>(
+        &self,
+        question: Question<I, O>,
+        input: &I,
+        tree: Option<Tree>,
+    ) -> Result<Answers<O>> {
+        let mut request = self.context.collective(&self.group, question, input);
+        if let Some(ranks) = &self.only {
+            request = request.only(ranks);
+        }
+        if let Some(tree) = tree {
+            request = request.tree(tree);
+        }
+        let outcome = request.call()?;
+        let mut outputs = BTreeMap::from_iter(outcome.aggregate.unwrap_or_default());
+        let missing = || Error::new(ErrorKind::Corrupt, "a relay has left its answer out");
+        let answered = outcome
+            .answered
+            .into_iter()
+            .map(|rank| (rank, outputs.remove(&rank).ok_or_else(missing)));
+        Ok(answered
+            .chain(outcome.failed.into_iter().map(|(rank, error)| (rank, Err(error))))
+            .collect())
+    }
+}

@@ -1,0 +1,81 @@
+//! The built-in policies, by name.
+
+use std::{fmt, str::FromStr};
+
+use wd_core::{Error, ErrorKind, Result};
+use wd_sched::{
+    Engine,
+    policy::{Adaptive, Fixed, NumaAffine, OnDevice, OnNode, RoundRobin, Throughput},
+};
+
+const LONGEST_DEVICE_NAME: usize = 255;
+const UNKNOWN: Error = Error::new(
+    ErrorKind::InvalidSetting,
+    "a policy is adaptive, throughput, numa-affine, round-robin, node:N, device:NAME or context:N",
+);
+
+/// A built-in [policy](wd_sched::policy), parsed from `adaptive`, `throughput`, `numa-affine`,
+/// `round-robin`, `node:N`, `device:NAME` or `context:N`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NamedPolicy(Kind);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Kind {
+    Adaptive,
+    Throughput,
+    NumaAffine,
+    RoundRobin,
+    Node(u32),
+    Device(String),
+    Context(usize),
+}
+
+impl NamedPolicy {
+    /// Makes it `engine`'s policy.
+    pub fn apply(&self, engine: &Engine) {
+        match &self.0 {
+            Kind::Adaptive => engine.set_policy(Adaptive::default()),
+            Kind::Throughput => engine.set_policy(Throughput),
+            Kind::NumaAffine => engine.set_policy(NumaAffine),
+            Kind::RoundRobin => engine.set_policy(RoundRobin),
+            Kind::Node(node) => engine.set_policy(OnNode(*node)),
+            Kind::Device(name) => engine.set_policy(OnDevice::new(name)),
+            Kind::Context(id) => engine.set_policy(Fixed(*id)),
+        }
+    }
+}
+
+impl FromStr for NamedPolicy {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, detail) = text.split_once(':').unwrap_or((text, ""));
+        let name = name.trim().replace(['-', '_', ' '], "").to_ascii_lowercase();
+        Ok(Self(match (&*name, detail.trim()) {
+            ("adaptive", "") => Kind::Adaptive,
+            ("throughput", "") => Kind::Throughput,
+            ("numaaffine", "") => Kind::NumaAffine,
+            ("roundrobin", "") => Kind::RoundRobin,
+            ("node", node) => Kind::Node(node.parse().or(Err(UNKNOWN))?),
+            ("context", id) => Kind::Context(id.parse().or(Err(UNKNOWN))?),
+            ("device", name) if (1..=LONGEST_DEVICE_NAME).contains(&name.len()) => {
+                Kind::Device(name.into())
+            }
+            _ => return Err(UNKNOWN),
+        }))
+    }
+}
+
+impl fmt::Display for NamedPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Kind::Adaptive => f.write_str("adaptive"),
+            Kind::Throughput => f.write_str("throughput"),
+            Kind::NumaAffine => f.write_str("numa-affine"),
+            Kind::RoundRobin => f.write_str("round-robin"),
+            Kind::Node(node) => write!(f, "node:{node}"),
+            Kind::Device(name) => write!(f, "device:{name}"),
+            Kind::Context(id) => write!(f, "context:{id}"),
+        }
+    }
+}

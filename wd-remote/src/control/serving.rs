@@ -1,0 +1,98 @@
+//! A server's side of control.
+
+use std::{process, sync::Arc};
+
+use parking_lot::Mutex;
+use wd_core::{Error, ErrorKind, Result, fault};
+use wd_rpc::{Group, Node, Payload, Rank};
+use wd_sched::Engine;
+
+use super::{
+    DESCRIBE, Description, EngineTotals, FAULTS, NamedPolicy, POLICY, Question, STATISTICS,
+    Statistics,
+};
+
+const NOT_ALLOWED: Error = Error::new(
+    ErrorKind::Unsupported,
+    "fault injection is refused: the server was started without --allow-faults",
+);
+
+/// How a server treats a [`Controller`](super::Controller).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Control {
+    membership: Option<(Group, Rank)>,
+    allows_faults: bool,
+}
+
+impl Control {
+    /// In no group, and refusing faults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes it `rank` of `group`. It refuses a controller that has another version of that group.
+    pub fn member(self, group: &Group, rank: Rank) -> Self {
+        Self { membership: Some((group.clone(), rank)), ..self }
+    }
+
+    /// Whether peers may set fault rules and switch injection, which acts on the whole process.
+    pub fn allow_faults(self, allows_faults: bool) -> Self {
+        Self { allows_faults, ..self }
+    }
+
+    pub(crate) fn serve(self, node: &Node, engine: &Engine) -> Result<()> {
+        if let Some((group, rank)) = &self.membership {
+            if group.endpoint(*rank).is_none() {
+                let message = format!("rank {rank} is not a member of group {}", group.name());
+                return Err(Error::with_message(ErrorKind::InvalidSetting, message));
+            }
+            node.join(group);
+        }
+        let policy = Arc::new(Mutex::new(None));
+        let (switched, steered, watched) = (policy.clone(), engine.clone(), engine.clone());
+        answer(node, DESCRIBE, move |()| Ok(describe(policy.lock().clone())))?;
+        answer(node, STATISTICS, move |()| Ok(statistics(&watched)))?;
+        answer(node, POLICY, move |name| {
+            let (policy, mut latest) = (name.parse::<NamedPolicy>()?, switched.lock());
+            policy.apply(&steered);
+            *latest = Some(policy.to_string());
+            Ok(())
+        })?;
+        answer(node, FAULTS, move |change| {
+            if !self.allows_faults {
+                return Err(NOT_ALLOWED);
+            }
+            log::warn!(target: "fi", "a peer changes fault injection: {change:?}");
+            change.apply();
+            Ok(())
+        })
+    }
+}
+
+fn answer<I: Payload, O: Payload + Send>(
+    node: &Node,
+    question: Question<I, O>,
+    handler: impl Fn(I) -> Result<O> + Send + Sync + 'static,
+) -> Result<()> {
+    node.register_collective(question, move |input, call| Ok(vec![(call.rank(), handler(input)?)]))
+}
+
+fn describe(policy: Option<String>) -> Description {
+    let host = nix::sys::utsname::uname().map(|names| names.nodename().to_string_lossy().into());
+    let (host, injects_faults) = (host.unwrap_or_default(), fault::is_enabled());
+    Description { host, pid: process::id(), policy, injects_faults }
+}
+
+fn statistics(engine: &Engine) -> Statistics {
+    let engines = engine.stats().by_driver().into_iter().map(|(name, totals)| EngineTotals {
+        engine: name.into(),
+        requests: totals.requests,
+        errors: totals.errors,
+        bytes_in: totals.bytes_in,
+        bytes_out: totals.bytes_out,
+        fallbacks: totals.fallbacks.total(),
+        resets: totals.resets,
+    });
+    Statistics { engines: engines.collect() }
+}
