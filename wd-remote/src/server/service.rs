@@ -1,6 +1,6 @@
 //! One request's way through the server.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use wd_copy::{Destination, Region, Source};
 use wd_core::{Buffer, Error, ErrorKind, Request, Result};
@@ -9,6 +9,9 @@ use wd_sched::Terms;
 
 use super::{Limits, gate::Gate, sessions::Sessions};
 use crate::protocol::{self, Data, Failure, INLINE, Order, Product};
+
+/// A caller chooses its own timeout, and a stalled transfer holds memory that others wait for.
+const LONGEST_TRANSFER: Duration = Duration::from_secs(60);
 
 type Answer = Reply<Result<Product, Failure>>;
 
@@ -66,7 +69,7 @@ impl Service {
         })?;
         let output = Data::describe(&done.dst);
         if output.inline.is_none() {
-            let source = Source::from(done.dst.into_vec()).timeout(reply.time_left());
+            let source = Source::from(done.dst.into_vec()).timeout(transfer_time(reply));
             reply.caller().peer()?.send(order.key, source).await.result.map_err(of_the_link)?;
         }
         let (checksum, ended) = (outcome.detail.checksum, outcome.detail.ended);
@@ -79,7 +82,7 @@ async fn fetch(mut input: Data, key: u64, reply: &Answer) -> Result<Vec<u8>> {
         Some(bytes) => bytes.into_vec(),
         None => {
             let room = Destination::from(Region::from(vec![0; input.len]));
-            let (peer, timeout) = (reply.caller().peer()?, reply.time_left());
+            let (peer, timeout) = (reply.caller().peer()?, transfer_time(reply));
             let mut finished = peer.pull(key, ..input.len as u64, room.timeout(timeout)).await;
             finished.result.map_err(of_the_link)?;
             finished.regions.pop().map(Region::into_vec).unwrap_or_default()
@@ -101,6 +104,10 @@ fn is_awaited(reply: &Answer) -> Result<()> {
         return Err(Error::new(ErrorKind::TimedOut, "the caller's time is up"));
     }
     Ok(())
+}
+
+fn transfer_time(reply: &Answer) -> Duration {
+    reply.time_left().min(LONGEST_TRANSFER)
 }
 
 /// A transfer's failure says nothing about the data.
