@@ -128,9 +128,11 @@ impl<O: Operation> Pool<O> {
         first_id: usize,
     ) -> Result<()> {
         let (info, settings) = (self.devices[device].capabilities().info(), &engine.settings);
+        // A server has other clients, whose work we cannot see.
+        let patience = if info.class == DeviceClass::Remote { 5 } else { 1 };
         let health = Arc::new(DeviceHealth::new(
             self.alarm.clone(),
-            settings.hang_timeout,
+            settings.hang_timeout.saturating_mul(patience),
             settings.quarantine_limit,
         ));
         let kinds = [Mode::Sync, Mode::Async]

@@ -38,7 +38,11 @@ impl Service {
     async fn run(&self, order: Order, reply: &Answer) -> Result<Product> {
         let (limits, client, len) = (&self.limits, reply.caller().id(), order.input.len);
         let (mut setup, task) = order.work.parse()?;
-        setup.max_window_bits = order.max_window_bits;
+        // A larger window would take memory that no limit counts. The client decodes such frames itself.
+        setup.max_window_bits = match order.max_window_bits {
+            28..=31 => 27,
+            bits => bits,
+        };
         within(len, "max_input", limits.max_input)?;
         if let Some(bytes) = &order.input.inline {
             within(bytes.len(), "the most inside a call", INLINE)?;

@@ -152,7 +152,7 @@ impl EngineBuilder {
     }
 
     /// How long a queue may finish nothing before it counts as hung. The default is 2 seconds. Each
-    /// 20 MB of the longest waiting requests adds a second.
+    /// 20 MB of the longest waiting requests adds a second. Another machine gets five times as long.
     pub fn hang_timeout(mut self, timeout: Duration) -> Self {
         self.settings.hang_timeout = timeout;
         self
