@@ -2,6 +2,7 @@
 //!
 //! Version 1 never changes. Later versions add variants at the end.
 
+use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use wd_core::{Error, ErrorKind, Result, link::MAX_MESSAGE};
@@ -111,6 +112,9 @@ impl Assembler {
         let (mut frame, missing) = match (kind, self.begun.take()) {
             (Kind::More, Some(begun)) if !fragment.is_empty() => begun,
             (Kind::More, _) | (_, Some(_)) => return Err(violation("a fragment out of turn")),
+            (kind, None) if len == fragment.len() && len <= limit => {
+                return Ok(Some((kind, Ok(Body::from_slice(fragment)))));
+            }
             (kind, None) => ((kind, if len <= limit { Ok(Body::new()) } else { Err(len) }), len),
         };
         let missing =
@@ -126,9 +130,33 @@ impl Assembler {
     }
 }
 
+/// postcard's own sinks call memcpy for a single byte, or copy a slice byte by byte.
+struct Sink<'a>(&'a mut Body);
+
+impl Flavor for Sink<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
 #[inline]
 pub(crate) fn encode(value: &impl Serialize, limit: usize) -> Result<Body> {
-    let body = postcard::to_io(value, Body::new()).map_err(|error| {
+    let mut body = Body::new();
+    postcard::serialize_with_flavor(value, Sink(&mut body)).map_err(|error| {
         Error::with_message(
             ErrorKind::InvalidSetting,
             format!("a value cannot be serialised: {error}"),

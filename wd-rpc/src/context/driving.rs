@@ -240,6 +240,7 @@ impl Shared {
     ) -> Option<T> {
         let (mut state, mut ran, mut idle_since, mut has_looked) =
             (self.state.lock(), 0, None, false);
+        let eager = POLITE_AFTER.min(self.common.settings.spin);
         loop {
             ran += self.run_due(&mut state, is_poller);
             if let Some(value) = goal(&mut state, ran) {
@@ -259,7 +260,9 @@ impl Shared {
                     Some(deadline) => _ = self.changed.wait_until(&mut state, deadline),
                     None => self.changed.wait(&mut state),
                 }
-            } else if state.look(now) {
+            } else if state.look(now)
+                || (idle_since.is_some_and(|since| now - since < eager) && state.stare(now))
+            {
                 self.start_connecting(&mut state);
                 idle_since = None;
             } else {
@@ -305,6 +308,9 @@ impl Shared {
             MutexGuard::unlocked(state, || wakers.into_iter().for_each(Waker::wake));
         }
         let (due, mut ran) = (state.due(is_poller), 0);
+        // Reading the clock costs as much as a quick handler, so each is timed from the last reading.
+        // That can only make one seem slow.
+        let mut clock = if due > 1 { Instant::now() } else { state.last_look };
         while ran < due && state.due(is_poller) > 0 {
             ran += 1;
             let is_pollers = state.for_drivers.is_empty();
@@ -320,7 +326,7 @@ impl Shared {
                     resume_unwind(panic);
                 }
             } else if let Some(request) = state.requests.pop_front() {
-                self.run_handler(state, request, ran < due);
+                self.run_handler(state, request, ran < due, &mut clock);
             }
         }
         state.lines.flush();
@@ -331,7 +337,13 @@ impl Shared {
         ran
     }
 
-    fn run_handler(self: &Arc<Self>, state: &mut Locked<'_>, request: Incoming, has_more: bool) {
+    fn run_handler(
+        self: &Arc<Self>,
+        state: &mut Locked<'_>,
+        request: Incoming,
+        has_more: bool,
+        clock: &mut Instant,
+    ) {
         let Incoming { ticket, opcode, body } = request;
         let Some(handler) = self.common.handlers.get(opcode) else {
             let message = format!("the opcode {opcode} has no handler");
@@ -341,7 +353,8 @@ impl Shared {
         let was_quick = handler.is_quick.load(Relaxed);
         if !was_quick {
             state.lines.flush();
-            if !ticket.is_one_way && Instant::now() > ticket.deadline {
+            *clock = Instant::now();
+            if !ticket.is_one_way && *clock > ticket.deadline {
                 return state.answer(
                     &ticket,
                     &Err(Error::new(ErrorKind::TimedOut, "its turn came too late")),
@@ -351,9 +364,9 @@ impl Shared {
         let debt = Debt::new(self.clone(), ticket);
         // Its debt tells the caller of a panic.
         let _ = self.run_user_code(state, has_more && was_quick, move || {
-            let started = Instant::now();
             (handler.run)(&body, debt);
-            if (started.elapsed() < QUICK) != was_quick {
+            let started = mem::replace(clock, Instant::now());
+            if (*clock - started < QUICK) != was_quick {
                 handler.is_quick.store(!was_quick, Relaxed);
             }
         });

@@ -25,6 +25,8 @@ use crate::{
 
 /// While others keep the context busy, a line stays hot for this long after its last work.
 const WARMTH: Duration = Duration::from_micros(500);
+/// How many polls of a lone connection share one reading of the clock, which costs more than they do.
+const STARES: usize = 6;
 
 pub(super) const SHUT_DOWN: Error = Error::new(ErrorKind::Cancelled, "the node has shut down");
 
@@ -107,6 +109,13 @@ impl State {
             self.lines.cool(mem::replace(&mut self.last_cooling, now));
         }
         worked
+    }
+
+    /// Polls a lone hot connection a few more times. Returns whether anything happened.
+    #[inline]
+    pub(super) fn stare(&mut self, now: Instant) -> bool {
+        let (Some(key), None) = (self.lines.hot(0), self.lines.hot(1)) else { return false };
+        (0..STARES).any(|_| self.look_at(key, now))
     }
 
     #[inline]
