@@ -21,6 +21,7 @@ from .copy import LOOPBACK, Namespace, loopback_only
 CLIENT, SERVER = "hg_rate", "hg_perf_server"
 SIZE = 8
 MANY = 32
+SERVERS = 4
 OFI: Command = ["--comm", "ofi", "--domain", "lo", "--hostname", LOOPBACK, "--protocol"]
 VARIANTS: dict[str, dict[str, Command]] = {
     "shm": {"na+sm": ["--comm", "na", "--protocol", "sm"]},
@@ -78,6 +79,7 @@ def run(bench: Bench) -> Report:
     wd = cargo.build_wd()
     has_mercury = CLIENT in bench.peers and SERVER in bench.peers
     rates: Rates = defaultdict(list)
+    shares: dict[str, list[float]] = defaultdict(list)
     with loopback_only() as network:
         mercury = Mercury(bench, network)
 
@@ -93,6 +95,7 @@ def run(bench: Bench) -> Report:
                     for name, variant in variants.items() if has_mercury else ():
                         rate = mercury.rate(variant, inflight)
                         rates[link, inflight, f"Mercury {name}"].append(rate)
+                shares[link].append(100 * measure(link, "--servers", SERVERS)["share_of_sum"])
 
     rate_rows: list[Row] = [
         {
@@ -106,11 +109,15 @@ def run(bench: Bench) -> Report:
         }
         for (link, inflight, by), runs in rates.items()
     ]
+    share_targets = [
+        Target(f"{link}: % of {SERVERS} simulated servers' sum", median(runs), "at least", 90)
+        for link, runs in shares.items()
+    ]
     return Report(
         settings={"runs": bench.options.runs, "seconds": bench.options.seconds},
         versions={"wd": version_of(wd)} | ({"Mercury": mercury.version} if has_mercury else {}),
         tables={"rates": rate_rows},
-        targets=[*(rate_targets(rates) if has_mercury else ())],
+        targets=[*(rate_targets(rates) if has_mercury else ()), *share_targets],
     )
 
 

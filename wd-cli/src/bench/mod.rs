@@ -28,6 +28,8 @@ pub enum Bench {
     Rpc(rpc::RpcArgs),
     #[command(hide = true)]
     RpcEcho(rpc::EchoServerArgs),
+    #[command(hide = true)]
+    RpcModel(rpc::ModelServerArgs),
 }
 
 impl Bench {
@@ -39,6 +41,7 @@ impl Bench {
             Self::CopyReceiver(args) => args.run(),
             Self::Rpc(args) => rpc::run(args),
             Self::RpcEcho(args) => args.run(),
+            Self::RpcModel(args) => args.run(),
         }
     }
 }

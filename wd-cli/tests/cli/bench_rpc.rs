@@ -39,9 +39,21 @@ fn the_default_is_a_table_of_single_calls_over_shared_memory() {
 }
 
 #[test]
+fn servers_are_labelled_simulated_and_cannot_beat_their_devices() {
+    let report = report("--servers 2");
+    assert!(report["simulated"] == true && report["servers"] == 2, "{report}");
+    let [rate, share] = ["mb_per_s", "share_of_sum"].map(|key| report[key].as_f64().unwrap());
+    assert!(0.0 < share && share <= 1.0 && (rate / 240.0 - share).abs() < 1e-9, "{report}");
+    let table = Sandbox::new().wd("bench rpc --servers 1 --seconds 0.05").prints();
+    assert!(table.starts_with("simulated"), "{table}");
+}
+
+#[test]
 fn unusable_settings_are_errors() {
     let dir = Sandbox::new();
     dir.wd("bench rpc --inflight 0").exits(1, "1..=256");
     dir.wd("bench rpc --inflight 257").exits(1, "1..=256");
+    dir.wd("bench rpc --servers 0").exits(1, "1..=16");
+    dir.wd("bench rpc --servers 2 --inflight 2").exits(1, "cannot be used with");
     dir.wd("bench rpc --link local").exits(1, "shm, tcp");
 }

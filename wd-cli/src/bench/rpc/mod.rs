@@ -1,11 +1,13 @@
 //! `wd bench rpc`.
 
 mod echo;
+mod servers;
 
 use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
 pub use echo::ServerArgs as EchoServerArgs;
+pub use servers::ServerArgs as ModelServerArgs;
 
 use super::{output::OutputArgs, parse_seconds};
 use crate::problem::Result;
@@ -18,6 +20,9 @@ pub struct RpcArgs {
     /// How many calls are under way at once, up to 256
     #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u16).range(1..=256))]
     inflight: u16,
+    /// Compress on this many servers with simulated devices, in place of the echo
+    #[arg(long, value_name = "N", conflicts_with = "inflight", value_parser = value_parser!(u8).range(1..=16))]
+    servers: Option<u8>,
     /// Roughly how long to run
     #[arg(long, default_value = "2", value_parser = parse_seconds)]
     seconds: Duration,
@@ -38,5 +43,8 @@ pub fn run(args: &RpcArgs) -> Result<()> {
         Link::Shm => "shm",
         Link::Tcp => "tcp",
     };
-    args.output.print(&echo::measure(link, args.inflight, args.seconds)?)
+    match args.servers {
+        Some(count) => args.output.print(&servers::measure(link, count, args.seconds)?),
+        None => args.output.print(&echo::measure(link, args.inflight, args.seconds)?),
+    }
 }

@@ -4,7 +4,7 @@ mod choice;
 mod priority;
 mod rates;
 mod report;
-mod rig;
+pub(super) mod rig;
 
 use std::time::Duration;
 
