@@ -20,6 +20,8 @@ use super::{
 };
 use crate::{Context, Endpoint, Group, Payload, Procedure, Rank, frame};
 
+type Job<O> = Box<dyn FnOnce() -> Result<Outcome<O>> + Send>;
+
 /// A collective call that is ready to be made. Making it starts the context's
 /// [background thread](Context::run_in_background).
 #[must_use = "nothing is sent until it is called or started"]
@@ -116,7 +118,7 @@ impl<O: Payload + Send> CollectiveRequest<O> {
     /// # Errors
     /// Nothing was sent, because of a bad setting or a limit. Members' failures are in the outcome.
     pub fn call(self) -> Result<Outcome<O>> {
-        self.prepare(Instant::now())?.0()
+        self.prepare()?.0()
     }
 
     /// Starts the call. A refusal is its result.
@@ -141,16 +143,14 @@ impl<O: Payload + Send> CollectiveRequest<O> {
         if !callers.has_room() {
             return Err(BUSY);
         }
-        let (run, events) = self.prepare(Instant::now())?;
+        let (run, events) = self.prepare()?;
         callers.run(move || callback(run()))?;
         Ok(events)
     }
 
     /// Gives the job that makes the call, and the way to interrupt it.
-    fn prepare(
-        self,
-        now: Instant,
-    ) -> Result<(impl FnOnce() -> Result<Outcome<O>> + Send, Sender<Event<O>>)> {
+    fn prepare(self) -> Result<(Job<O>, Sender<Event<O>>)> {
+        let now = Instant::now();
         let Self { context, procedure, combine, group, members, input, payload, tree, timeout } =
             self;
         let (input, payload_len) = (input?, payload.as_ref().map(|payload| payload.len()));
@@ -186,7 +186,7 @@ impl<O: Payload + Send> CollectiveRequest<O> {
             events,
         };
         let members = Vec::from_iter(arranged.into_iter().map(|(member, _)| member));
-        Ok((move || Ok(Outcome::new(&members, plan.run(&heard)?)), sender))
+        Ok((Box::new(move || Ok(Outcome::new(&members, plan.run(&heard)?))), sender))
     }
 }
 
