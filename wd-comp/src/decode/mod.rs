@@ -4,6 +4,7 @@ mod decoder;
 mod detect;
 mod parallel;
 mod pipe;
+mod prefix;
 pub(crate) mod push;
 mod reader;
 mod replay;

@@ -22,15 +22,16 @@ use crate::Result;
 /// As a source a buffer offers its content. As a destination it offers its whole capacity, and
 /// comes back with its length set to what was written.
 pub struct Buffer {
-    /// `capacity` initialised bytes, from a pool or else from a vector of that capacity.
+    /// `capacity` initialised bytes, from a pool, a vector of that capacity, or a foreign owner.
     start: NonNull<u8>,
     len: usize,
-    /// Twice the capacity, plus `POOLED` for a pool's buffer. A fourth word would cost each request
+    /// Four times the capacity, plus `POOLED` or `FOREIGN`. A fourth word would cost each request
     /// more instructions than the shift does.
     room: usize,
 }
 
 const POOLED: usize = 1;
+const FOREIGN: usize = 2;
 
 // SAFETY: a buffer owns its bytes, as a vector does.
 unsafe impl Send for Buffer {}
@@ -54,10 +55,22 @@ impl Buffer {
         Ok(pool.take().expect("a new pool holds its buffer"))
     }
 
+    /// Memory that something else owns, with `len` bytes of content. Dropping the buffer frees nothing.
+    ///
+    /// # Safety
+    /// `start` must not be null, and `len` must not exceed `capacity`. That many bytes must stay valid,
+    /// and be the buffer's alone, while it exists; and for ever if it is
+    /// [surrendered](Self::surrender). If it is only ever read, others may read it too.
+    #[inline]
+    pub unsafe fn foreign(start: *mut u8, len: usize, capacity: usize) -> Self {
+        // SAFETY: our caller's promise.
+        Self { start: unsafe { NonNull::new_unchecked(start) }, len, room: capacity << 2 | FOREIGN }
+    }
+
     /// The size of the room.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.room >> 1
+        self.room >> 2
     }
 
     /// The whole room, to fill before [`set_len`](Self::set_len).
@@ -96,9 +109,9 @@ impl Buffer {
         self.len = len;
     }
 
-    /// The content as a vector, without a copy unless the buffer is a pool's.
+    /// The content as a vector, without a copy if it came from one.
     pub fn into_vec(self) -> Vec<u8> {
-        if self.is_pooled() {
+        if !self.is_vector() {
             return self.to_vec();
         }
         let buffer = ManuallyDrop::new(self);
@@ -107,20 +120,20 @@ impl Buffer {
     }
 
     #[inline]
-    fn is_pooled(&self) -> bool {
-        self.room & POOLED != 0
+    fn is_vector(&self) -> bool {
+        self.room & (POOLED | FOREIGN) == 0
     }
 }
 
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        if self.is_pooled() {
-            // SAFETY: a pool gave out these bytes, and nothing uses them afterwards.
-            unsafe { pool::put_back(self.start) }
-        } else {
+        if self.is_vector() {
             // SAFETY: these are a vector's parts, and nothing uses them afterwards.
             drop(unsafe { Vec::from_raw_parts(self.start.as_ptr(), 0, self.capacity()) });
+        } else if self.room & POOLED != 0 {
+            // SAFETY: a pool gave out these bytes, and nothing uses them afterwards.
+            unsafe { pool::put_back(self.start) }
         }
     }
 }
@@ -138,7 +151,7 @@ impl From<Vec<u8>> for Buffer {
         let mut vector = ManuallyDrop::new(vector);
         vector.resize(capacity, 0);
         let start = NonNull::new(vector.as_mut_ptr()).expect("a vector's pointer is never null");
-        Self { start, len, room: capacity << 1 }
+        Self { start, len, room: capacity << 2 }
     }
 }
 

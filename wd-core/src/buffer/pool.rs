@@ -63,7 +63,7 @@ impl BufferPool {
         let start = self.stock.pages.at(offset);
         // SAFETY: `build` left an aligned word before each buffer, and this buffer is ours alone.
         unsafe { start.cast::<Header>().sub(1).write(Arc::clone(&self.stock)) };
-        Some(Buffer { start, len: 0, room: self.buffer_size << 1 | POOLED })
+        Some(Buffer { start, len: 0, room: self.buffer_size << 2 | POOLED })
     }
 
     /// The capacity of each buffer.

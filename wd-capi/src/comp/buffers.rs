@@ -1,0 +1,125 @@
+//! A request's memory, flat or scattered, as buffers for the engine.
+
+use std::{ffi::c_void, iter, ptr};
+
+use parking_lot::Mutex;
+use wd_comp::{Buffer, Codec, Request};
+
+use super::{
+    abi::{COMPRESS, DataList, FLAT, Req},
+    library::Library,
+};
+use crate::boundary::{Code, Result};
+
+/// UADK's hardware lists hold no more. It also ends a list that is a circle.
+const MOST_SEGMENTS: usize = 255 * 256;
+const SPARE_BYTES: usize = 64 << 20;
+
+/// Staging buffers to use again, and their total size.
+#[derive(Default)]
+pub(super) struct Spares(Mutex<(Vec<Buffer>, usize)>);
+
+impl Spares {
+    fn take(&self, len: usize) -> Buffer {
+        let (spares, bytes) = &mut *self.0.lock();
+        let spare = spares.pop().inspect(|spare| *bytes -= spare.capacity());
+        spare.filter(|spare| spare.capacity() >= len).unwrap_or_else(|| Buffer::with_capacity(len))
+    }
+
+    /// In the order in which `request` takes them again.
+    pub(super) fn put_back(&self, src: Buffer, dst: Buffer) {
+        let (spares, bytes) = &mut *self.0.lock();
+        if *bytes + src.capacity() + dst.capacity() <= SPARE_BYTES {
+            *bytes += src.capacity() + dst.capacity();
+            spares.extend([dst, src]);
+        }
+    }
+}
+
+/// The first `len` bytes of one side of a request, as addresses and lengths.
+///
+/// # Safety
+/// `start` must be what `format` says, for as long as this is used.
+unsafe fn segments(
+    format: u32,
+    start: *mut c_void,
+    len: u32,
+) -> impl Iterator<Item = (*mut u8, usize)> {
+    let flat = (format == FLAT).then_some((start.cast(), len));
+    // SAFETY: our caller's promise.
+    let follow = |list: *const DataList| unsafe { list.as_ref() };
+    let first = if format == FLAT { None } else { follow(start.cast()) };
+    let listed = iter::successors(first, move |entry| follow(entry.next)).take(MOST_SEGMENTS);
+    let listed = listed.filter(|entry| !entry.data.is_null()).map(|entry| (entry.data, entry.len));
+    flat.into_iter().chain(listed).scan(len, |left, (data, len)| {
+        let len = Some(len.min(*left)).filter(|_| *left > 0)?;
+        *left -= len;
+        Some((data, len as usize))
+    })
+}
+
+#[inline(always)]
+pub(super) fn is_lent(library: &Library, req: &Req) -> bool {
+    library.lends_memory && req.data_fmt == FLAT
+}
+
+/// # Safety
+/// `req` must have been checked, and its memory must last as long as the request.
+#[inline(always)]
+pub(super) unsafe fn request(library: &Library, codec: &Codec, req: &Req) -> Result<Request> {
+    // SAFETY: our caller's promise. The engine never writes a source.
+    let (src, dst) = unsafe {
+        if is_lent(library, req) {
+            let (src_len, dst_len) = (req.src_len as usize, req.dst_len as usize);
+            (
+                Buffer::foreign(req.src.cast(), src_len, src_len),
+                Buffer::foreign(req.dst.cast(), 0, dst_len),
+            )
+        } else {
+            staged(&library.spares, codec, req)?
+        }
+    };
+    Ok(if req.op_type == COMPRESS {
+        Request::compress(src, dst)
+    } else {
+        Request::decompress(src, dst)
+    })
+}
+
+/// # Safety
+/// `req` must have been checked.
+#[inline(never)]
+unsafe fn staged(spares: &Spares, codec: &Codec, req: &Req) -> Result<(Buffer, Buffer)> {
+    // SAFETY: our caller's promise.
+    let input = || unsafe { segments(req.data_fmt, req.src, req.src_len) };
+    let len = req.src_len as usize;
+    if input().map(|(_, len)| len).sum::<usize>() < len {
+        log::error!("the source list holds fewer bytes than src_len");
+        return Err(Code::EINVAL);
+    }
+    let most = if req.op_type == COMPRESS { codec.bound(len) } else { usize::MAX };
+    let (mut src, dst) = (spares.take(len), spares.take(most.min(req.dst_len as usize)));
+    src.set_len(len);
+    let mut rest = &mut src[..];
+    for (data, len) in input() {
+        let part = rest.split_off_mut(..len).expect("the lengths add up");
+        // SAFETY: the segment has that many bytes, and they are not ours.
+        unsafe { ptr::copy_nonoverlapping(data, part.as_mut_ptr(), len) };
+    }
+    Ok((src, dst))
+}
+
+/// Returns whether `output` fits the request's destination.
+///
+/// # Safety
+/// `req` must have been checked.
+pub(super) unsafe fn scatter(req: &Req, mut output: &[u8]) -> bool {
+    // SAFETY: our caller's promise.
+    for (data, len) in unsafe { segments(req.data_fmt, req.dst, req.dst_len) } {
+        let part;
+        (part, output) = output.split_at(len.min(output.len()));
+        // SAFETY: the segment has room for that many bytes, and they are not ours.
+        unsafe { ptr::copy_nonoverlapping(part.as_ptr(), data, part.len()) };
+    }
+    output.is_empty()
+}

@@ -1,0 +1,182 @@
+//! What an init call sets up, until its uninit call.
+
+use std::{
+    collections::HashMap,
+    env,
+    ffi::c_int,
+    mem, process,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::{Condvar, Mutex, RwLock};
+use wd_comp::{Codec, Engine, EngineBuilder, Format, Preference, drivers::Cpu};
+use wd_core::driver::DeviceClass;
+
+use super::{abi::Sched, asynchronous::Lane, buffers::Spares};
+use crate::boundary::{Code, Result};
+
+const TASK_MIX: c_int = 0;
+const TASK_INSTR: c_int = 2;
+/// UADK's number of messages per context, and its most.
+const DEPTH: usize = 1024;
+
+static CURRENT: RwLock<Option<Arc<Library>>> = RwLock::new(None);
+
+pub(crate) struct Plan {
+    /// `SYNC` or `ASYNC`, by context index.
+    pub(crate) modes: Vec<u8>,
+    pub(crate) sched: Sched,
+    /// How many requests an async context holds.
+    pub(crate) depth: Option<usize>,
+    /// With `None`, as `TASK_HW`.
+    pub(crate) task_type: Option<c_int>,
+}
+
+/// The program's contexts only sort its requests. The engine has queues of its own.
+pub(crate) struct Library {
+    pub(super) modes: Vec<u8>,
+    pub(super) lanes: Vec<Lane>,
+    pub(super) sched: Sched,
+    pub(super) depth: usize,
+    /// Whether a request may point at the caller's own memory.
+    pub(super) lends_memory: bool,
+    pub(super) has_hardware: bool,
+    pub(super) spares: Spares,
+    pub(super) is_installed: AtomicBool,
+    in_flight: AtomicUsize,
+    idlers: (Mutex<()>, Condvar),
+    engine: Engine,
+    preference: Preference,
+    codecs: Mutex<HashMap<CodecKey, Codec>>,
+    process: u32,
+}
+
+pub(super) type CodecKey = (Format, i32, Option<u8>);
+
+pub(crate) fn install(plan: Plan) -> Result {
+    let mut current = CURRENT.write();
+    if current.as_ref().is_some_and(|library| library.process == process::id()) {
+        return Err(Code::EEXIST);
+    }
+    // A parent's belongs to the parent.
+    mem::forget(current.replace(Arc::new(Library::new(plan)?)));
+    Ok(())
+}
+
+/// Requests in flight are dropped without their callbacks, once nothing has their memory.
+pub(crate) fn uninstall() -> bool {
+    let Some(library) = CURRENT.write().take() else { return false };
+    library.is_installed.store(false, Ordering::Relaxed);
+    if library.process == process::id() {
+        library.lanes.iter().for_each(Lane::clear);
+    } else {
+        mem::forget(library);
+    }
+    true
+}
+
+#[inline]
+pub(crate) fn current() -> Result<Arc<Library>> {
+    CURRENT.read().clone().ok_or(Code::EINVAL)
+}
+
+/// A variable's value among `choices`, whose first stands for none.
+fn choice(name: &str, choices: &[&'static str]) -> Result<&'static str> {
+    let value = env::var_os(name).unwrap_or_default();
+    let value = value.to_string_lossy();
+    let word = value.trim_start_matches('\u{feff}').trim();
+    choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(word)).ok_or_else(|| {
+        log::error!("{name}: {value:?}: expected one of {}", choices[1..].join(", "));
+        Code::EINVAL
+    })
+}
+
+impl Library {
+    fn new(Plan { modes, sched, depth, task_type }: Plan) -> Result<Self> {
+        crate::boundary::start_logging();
+        let preference = match (choice("WD_ENGINE", &["", "hardware", "cpu", "auto"])?, task_type) {
+            ("hardware", _) => Preference::RequireHardware,
+            ("cpu", _) | ("", Some(TASK_INSTR)) => Preference::CpuOnly,
+            ("auto", _) | (_, Some(TASK_MIX)) => Preference::Auto,
+            _ => Preference::PreferHardware,
+        };
+        let is_zero_copy = choice("WD_ZERO_COPY", &["", "0", "1"])? == "1";
+        let mut engine = EngineBuilder::from_env()?;
+        if preference == Preference::CpuOnly {
+            engine = engine.builtin_drivers(false).driver(Cpu);
+        }
+        let engine = engine.build()?;
+        let first = Codec::builder(Format::Zlib).engine(&engine).preference(preference).build();
+        first.map_err(|error| (Code::from(error), Code::ENODEV).1)?;
+        let stats = engine.stats();
+        let has_hardware = preference != Preference::CpuOnly
+            && stats.contexts.iter().any(|context| context.device.class != DeviceClass::Cpu);
+        if preference == Preference::PreferHardware && !has_hardware {
+            let causes: String =
+                stats.unusable.iter().map(|error| format!("; {}", error.cause())).collect();
+            log::warn!("no accelerator can be used, so compression falls back to the CPU{causes}");
+        }
+        Ok(Self {
+            lanes: modes.iter().map(|_| Lane::default()).collect(),
+            modes,
+            sched,
+            depth: depth.filter(|depth| (1..=DEPTH).contains(depth)).unwrap_or(DEPTH),
+            // The CPU is never late.
+            lends_memory: is_zero_copy || !has_hardware,
+            has_hardware,
+            spares: Spares::default(),
+            is_installed: true.into(),
+            in_flight: 0.into(),
+            idlers: Default::default(),
+            engine,
+            preference,
+            codecs: Mutex::default(),
+            process: process::id(),
+        })
+    }
+
+    /// The accelerator has no levels, so where there is one, those above the default stay on it.
+    pub(crate) fn codec(
+        &self,
+        format: Format,
+        level: i32,
+        window_bits: Option<u8>,
+    ) -> Result<Codec> {
+        let highest =
+            if self.has_hardware { format.default_level() } else { *format.levels().end() };
+        let (key, mut codecs) = ((format, level.min(highest), window_bits), self.codecs.lock());
+        if let Some(codec) = codecs.get(&key) {
+            return Ok(codec.clone());
+        }
+        let builder =
+            Codec::builder(format).level(key.1).engine(&self.engine).preference(self.preference);
+        let codec = window_bits
+            .into_iter()
+            .fold(builder, |builder, bits| builder.window_bits(bits))
+            .build()?;
+        Ok(codecs.entry(key).or_insert(codec).clone())
+    }
+
+    #[inline]
+    pub(super) fn note_submission(&self) {
+        if self.in_flight.fetch_add(1, Ordering::Relaxed) == 0 {
+            let _between_an_idler_s_look_and_its_sleep = self.idlers.0.lock();
+            self.idlers.1.notify_all();
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_completions(&self, count: usize) {
+        self.in_flight.fetch_sub(count, Ordering::Relaxed);
+    }
+
+    /// Sleeps until a request is in flight, and returns whether one is.
+    pub(crate) fn wait_for_work(&self, timeout: Duration) -> bool {
+        let is_idle = |(): &mut ()| self.in_flight.load(Ordering::Relaxed) == 0;
+        !self.idlers.1.wait_while_for(&mut self.idlers.0.lock(), is_idle, timeout).timed_out()
+    }
+}

@@ -1,0 +1,4 @@
+//! A session's stream.
+
+#[derive(Default)]
+pub(crate) struct Stream {}

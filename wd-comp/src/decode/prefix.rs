@@ -1,0 +1,25 @@
+//! Decompressing what a buffer starts with.
+
+use super::Decoder;
+use crate::{Codec, Error, ErrorKind, Result};
+
+impl Codec {
+    /// Like [`decompress_into`](Self::decompress_into), but whatever follows the last member or frame
+    /// is no error. Returns the bytes read and the bytes written.
+    pub fn decompress_prefix(&self, src: &[u8], dst: &mut [u8]) -> Result<(usize, usize)> {
+        self.require_streams()?;
+        let (mut decoder, mut read, mut written) = (Decoder::new(self), 0, 0);
+        loop {
+            match decoder.step(&src[read..], &mut dst[written..], true) {
+                Ok(step) if step.end.is_none() => {
+                    (read, written) = (read + step.consumed, written + step.produced);
+                }
+                Err(error) if error.kind() == ErrorKind::Limit && written == dst.len() => {
+                    return Err(Error::output_full());
+                }
+                Err(error) if error.kind() != ErrorKind::TrailingData => return Err(error),
+                _ => return Ok((read, written)),
+            }
+        }
+    }
+}
