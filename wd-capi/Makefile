@@ -1,0 +1,53 @@
+# make install [PREFIX=DIR] [LIBDIR=DIR] [DESTDIR=DIR] [PROFILE=dev]
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+PROFILE ?= release
+CARGO ?= cargo
+CFLAGS ?= -O2 -Wall -Wextra
+
+# The release of UADK that we match, which is what programs ask pkg-config about.
+UADK_VERSION = 2.10
+TARGET = $(or $(CARGO_TARGET_DIR),target)
+# Cargo runs in the workspace's root, so a relative directory starts there.
+BUILT = $(if $(filter /%,$(firstword $(TARGET))),,../)$(TARGET)/$(PROFILE:dev=debug)
+OUT = $(BUILT)/uadk
+# Tests share the workspace's build. Naming one package would change features, and rebuild it.
+PACKAGES = $(if $(filter dev,$(PROFILE)),--workspace,-p wd-capi)
+
+# Naming the exports draws them out of the archive.
+EXPORTS := $(shell sed -n 's/^[[:space:]]*\([a-z_]*\);$$/\1/p' link/libwd.map) \
+	$(shell sed -n 's/^FORWARD[^,]*[,(][^w]*wd_\([a-z0-9_]*\), (.*/wd_private_wd_\1/p' link/forwarders.c)
+
+.PHONY: all install FORCE
+all: $(OUT)/libwd.so.2 $(OUT)/libwd_comp.so.2
+
+$(BUILT)/libwd_capi.a: FORCE
+	cd .. && $(CARGO) build --profile $(PROFILE) $(PACKAGES)
+
+# nodelete: the engine's threads may outlive a dlclose.
+$(OUT)/libwd.so.2: $(BUILT)/libwd_capi.a link/libwd.map link/forwarders.c Makefile
+	mkdir -p $(OUT)
+	@echo "link $@"
+	@$(CC) -shared -o $@ $(LDFLAGS) -Wl,-soname,libwd.so.2,--version-script=link/libwd.map \
+		-Wl,--gc-sections,--strip-debug,-z,defs,-z,nodelete $(EXPORTS:%=-Wl,-u,%) \
+		$< -pthread -ldl -lm
+
+$(OUT)/libwd_comp.so.2: link/forwarders.c link/libwd_comp.map $(OUT)/libwd.so.2 $(wildcard include/uadk/*)
+	$(CC) -shared -fPIC -fno-plt -Iinclude $(CFLAGS) -o $@ $(LDFLAGS) $< -Wl,--no-as-needed $(OUT)/libwd.so.2 \
+		-Wl,-soname,libwd_comp.so.2,--version-script=link/libwd_comp.map,-z,defs,-rpath,'$$ORIGIN'
+
+# $(call describe,NAME,DESCRIPTION,REQUIRES)
+describe = printf '%s\n' 'prefix=$(PREFIX)' 'libdir=$(LIBDIR)' 'includedir=$(INCLUDEDIR)' '' \
+	'Name: lib$1' 'Description: $2' 'Version: $(UADK_VERSION)' 'Requires: $3' \
+	'Libs: -L"$${libdir}" -l$1' 'Cflags: -I"$${includedir}"' >"$(DESTDIR)$(LIBDIR)/pkgconfig/lib$1.pc"
+
+install: all
+	$(if $(filter /%,$(firstword $(PREFIX))),,$(error PREFIX must be an absolute path, not "$(PREFIX)"))
+	install -d "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(INCLUDEDIR)/uadk"
+	install -m 644 include/uadk/*.h "$(DESTDIR)$(INCLUDEDIR)/uadk"
+	install -m 755 $(OUT)/libwd.so.2 $(OUT)/libwd_comp.so.2 "$(DESTDIR)$(LIBDIR)"
+	ln -sf libwd.so.2 "$(DESTDIR)$(LIBDIR)/libwd.so"
+	ln -sf libwd_comp.so.2 "$(DESTDIR)$(LIBDIR)/libwd_comp.so"
+	@$(call describe,wd,UADK devices and pools on wd,)
+	@$(call describe,wd_comp,UADK compression on wd,libwd)
