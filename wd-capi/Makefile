@@ -17,7 +17,7 @@ PACKAGES = $(if $(filter dev,$(PROFILE)),--workspace,-p wd-capi)
 
 # Naming the exports draws them out of the archive.
 EXPORTS := $(shell sed -n 's/^[[:space:]]*\([a-z_]*\);$$/\1/p' link/libwd.map) \
-	$(shell sed -n 's/^FORWARD[^,]*[,(][^w]*wd_\([a-z0-9_]*\), (.*/wd_private_wd_\1/p' link/forwarders.c)
+	$(addprefix wd_private_,$(shell grep ^FORWARD link/forwarders.c | grep -o 'wd_[a-z0-9_]*,' | tr -d ,))
 
 .PHONY: all install FORCE
 all: $(OUT)/libwd.so.2 $(OUT)/libwd_comp.so.2
