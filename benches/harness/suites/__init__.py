@@ -1,6 +1,6 @@
 """Every suite."""
 
-from . import async_rate, copy, files, idle, instructions, plugin, rpc, scheduler, streams
+from . import async_rate, capi, copy, files, idle, instructions, plugin, rpc, scheduler, streams
 
 SUITES = (
     files.SUITE,
@@ -12,4 +12,5 @@ SUITES = (
     scheduler.SUITE,
     copy.SUITE,
     rpc.SUITE,
+    capi.SUITE,
 )
