@@ -7,3 +7,4 @@
 mod boundary;
 mod comp;
 mod handle;
+mod sched;

@@ -24,6 +24,8 @@ const KINDS: [(&str, Mode, &str); 4] = [
     ("async-decomp", Mode::Async, "decompress"),
 ];
 
+/// A node, a mode and an operation.
+type Place = (u32, Mode, &'static str);
 /// A value, or what is wrong with its text.
 type Parsed<T> = std::result::Result<T, String>;
 
@@ -57,15 +59,33 @@ impl EngineBuilder {
         if read("WD_COMP_EPOLL_EN")?.is_on()? {
             builder = builder.wait_mode(WaitMode::Sleep);
         }
-        let pollers =
-            read("WD_COMP_ASYNC_POLL_NUM")?.list(|piece| count_on_node(piece, MAX_THREADS))?;
-        if read("WD_COMP_ASYNC_POLL_EN")?.is_on()? {
-            for (node, threads) in if pollers.is_empty() { vec![(0, 1)] } else { pollers } {
-                builder = builder.pollers(node, threads);
-            }
+        for (node, threads) in pollers(&lookup)? {
+            builder = builder.pollers(node, threads);
         }
         Ok(builder)
     }
+
+    /// For the C interface: the counts in `WD_COMP_CTX_NUM`.
+    #[doc(hidden)]
+    pub fn contexts_in_env() -> Result<Vec<(Place, usize)>> {
+        Variable::new("WD_COMP_CTX_NUM", env::var_os("WD_COMP_CTX_NUM"))?.list(contexts)
+    }
+
+    /// For the C interface: nodes and their numbers of pollers, or none if polling is off.
+    #[doc(hidden)]
+    pub fn pollers_in_env() -> Result<Vec<(u32, usize)>> {
+        pollers(|name| env::var_os(name))
+    }
+}
+
+fn pollers(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Vec<(u32, usize)>> {
+    let read = |name| Variable::new(name, lookup(name));
+    let listed = read("WD_COMP_ASYNC_POLL_NUM")?.list(|piece| count_on_node(piece, MAX_THREADS))?;
+    Ok(match read("WD_COMP_ASYNC_POLL_EN")?.is_on()? {
+        false => Vec::new(),
+        true if listed.is_empty() => vec![(0, 1)],
+        true => listed,
+    })
 }
 
 /// An empty piece names nothing. In `PATH` it would be the current folder.
@@ -128,7 +148,7 @@ impl Variable {
     }
 }
 
-fn contexts(piece: &str) -> Parsed<((u32, Mode, &'static str), usize)> {
+fn contexts(piece: &str) -> Parsed<(Place, usize)> {
     let (kind, rest) =
         piece.split_once(':').ok_or("expected KIND:COUNT@NODE, such as sync-comp:2@0")?;
     let kind: String = kind.split_whitespace().collect();

@@ -1,0 +1,87 @@
+//! The threads that run callbacks under `WD_COMP_ASYNC_POLL_EN=1`.
+
+use std::{
+    iter,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use super::{
+    abi::ASYNC,
+    asynchronous::poll_context,
+    init::refuse,
+    library::{self, Library},
+};
+use crate::{
+    boundary::{Code, Result, guard},
+    sched::TOPOLOGY,
+};
+
+/// What one context may deliver before the next has its turn.
+const BATCH: u32 = 64;
+/// After so many empty rounds, a poller naps between rounds.
+const EAGER_ROUNDS: u32 = 64;
+const NAP: Duration = Duration::from_micros(50);
+const IDLE: Duration = Duration::from_secs(3600);
+
+/// Dropping this ends the threads.
+pub(super) struct Pollers {
+    library: Arc<Library>,
+    must_end: Arc<AtomicBool>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Pollers {
+    /// Takes nodes, and the number of threads on each.
+    pub(super) fn start(counts: &[(u32, usize)]) -> Result<Self> {
+        let mut pollers =
+            Self { library: library::current()?, must_end: Arc::default(), threads: Vec::new() };
+        for node in counts.iter().flat_map(|&(node, count)| iter::repeat_n(node, count)) {
+            let (library, must_end) = (pollers.library.clone(), pollers.must_end.clone());
+            let thread = thread::Builder::new().name("wd-comp-poll".into()).spawn(move || {
+                // Placement only affects speed.
+                let _ = TOPOLOGY.pin_thread_to(node);
+                serve(&library, &must_end);
+            });
+            pollers.threads.push(thread.map_err(|error| {
+                refuse(Code::ENOMEM, format_args!("cannot start a polling thread: {error}"))
+            })?);
+        }
+        Ok(pollers)
+    }
+}
+
+fn serve(library: &Library, must_end: &AtomicBool) {
+    let mut empty_rounds = 0;
+    while !must_end.load(Ordering::Acquire) {
+        if !library.wait_for_work(IDLE) {
+            continue;
+        }
+        let contexts = (0..).zip(&library.modes).filter(|&(_, &mode)| mode == ASYNC);
+        if guard(0, || contexts.map(|(index, _)| poll_context(index, BATCH).0).sum()) > 0 {
+            empty_rounds = 0;
+        } else if empty_rounds < EAGER_ROUNDS {
+            empty_rounds += 1;
+            thread::yield_now();
+        } else {
+            thread::sleep(NAP);
+        }
+    }
+}
+
+impl Drop for Pollers {
+    fn drop(&mut self) {
+        self.must_end.store(true, Ordering::Release);
+        // A request that never finishes wakes them, and keeps them awake.
+        self.library.note_submission();
+        // A callback may be what ends the library.
+        let me = thread::current().id();
+        for thread in self.threads.drain(..).filter(|thread| thread.thread().id() != me) {
+            let _ = thread.join();
+        }
+    }
+}

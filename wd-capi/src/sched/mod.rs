@@ -1,0 +1,165 @@
+//! `wd_sched.h`: the schedulers that a program can ask for instead of writing its own.
+
+mod pick;
+mod poll;
+
+use std::{
+    ffi::c_int,
+    ptr,
+    sync::{Arc, LazyLock},
+};
+
+use parking_lot::Mutex;
+use wd_core::Topology;
+
+use crate::{
+    boundary::{Code, Result, guard, status},
+    comp::abi::{ASYNC, Sched},
+    handle::Table,
+};
+pub(crate) use poll::Source;
+
+/// Linux has no more.
+const MAX_NODES: u16 = 1024;
+const MAX_DEVICES: usize = 16;
+
+static SCHEDULERS: Table<Scheduler> = Table::new(7);
+pub(crate) static TOPOLOGY: LazyLock<Topology> = LazyLock::new(Topology::load);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Policy {
+    RoundRobin,
+    /// Context 0 does everything.
+    None,
+    /// Context 0 is sync, and context 1 is async.
+    Single,
+    /// Round robin within the device that a session names.
+    Device,
+}
+
+impl Policy {
+    pub(crate) fn from_number(number: u32) -> Result<Self> {
+        let all = [Self::RoundRobin, Self::None, Self::Single, Self::Device];
+        all.get(number as usize).copied().ok_or(Code::EINVAL)
+    }
+}
+
+/// `struct sched_params`.
+#[repr(C)]
+pub(crate) struct Params {
+    pub(crate) numa_id: c_int,
+    pub(crate) kind: u8,
+    pub(crate) mode: u8,
+    pub(crate) begin: u32,
+    pub(crate) end: u32,
+    pub(crate) dev_id: u32,
+}
+
+/// The contexts `begin..=end`, which serve one mode and kind of request.
+#[derive(Clone)]
+struct Region {
+    /// A node, or with [`Policy::Device`] a device.
+    place: u32,
+    mode: u8,
+    kind: u8,
+    begin: u32,
+    end: u32,
+    /// Where the next session starts.
+    next: u32,
+}
+
+struct Scheduler {
+    policy: Policy,
+    kinds: u8,
+    nodes: u16,
+    source: Source,
+    /// Polling takes a snapshot, so that callbacks run with no lock held.
+    regions: Mutex<Arc<Vec<Region>>>,
+}
+
+/// A scheduler, which lasts until [`release`].
+pub(crate) fn create(policy: Policy, kinds: u8, nodes: u16, source: Source) -> Result<Sched> {
+    if kinds == 0 || policy != Policy::Device && !(1..=MAX_NODES).contains(&nodes) {
+        return Err(Code::EINVAL);
+    }
+    let (name, pick): (_, pick::Pick) = match policy {
+        Policy::RoundRobin => (c"RR scheduler", pick::in_turn),
+        Policy::None => (c"None scheduler", pick::first),
+        Policy::Single => (c"Single scheduler", pick::by_mode),
+        Policy::Device => (c"Device RR scheduler", pick::in_turn),
+    };
+    let scheduler = Scheduler { policy, kinds, nodes, source, regions: Mutex::default() };
+    Ok(Sched {
+        name: name.as_ptr(),
+        sched_policy: policy as c_int,
+        sched_init: Some(pick::new_key),
+        pick_next_ctx: Some(pick),
+        poll_policy: Some(poll::poll_policy),
+        h_sched_ctx: SCHEDULERS.insert(scheduler).ok_or(Code::ENOMEM)?,
+    })
+}
+
+pub(crate) fn release(sched: &Sched) {
+    SCHEDULERS.remove(sched.h_sched_ctx);
+}
+
+pub(crate) fn add_region(sched: &Sched, params: &Params) -> Result {
+    let scheduler = SCHEDULERS.get(sched.h_sched_ctx).ok_or(Code::EINVAL)?;
+    let &Params { kind, mode, begin, end, .. } = params;
+    if begin > end || kind >= scheduler.kinds || mode > ASYNC {
+        return Err(Code::EINVAL);
+    }
+    let is_by_device = scheduler.policy == Policy::Device;
+    let place = match scheduler.policy {
+        Policy::Device => params.dev_id,
+        Policy::RoundRobin if (0..scheduler.nodes.into()).contains(&params.numa_id) => {
+            params.numa_id as u32
+        }
+        _ => return Err(Code::EINVAL),
+    };
+    let mut regions = scheduler.regions.lock();
+    let regions = Arc::make_mut(&mut regions);
+    let is_new_place = regions.iter().all(|region| region.place != place);
+    let places = regions.chunk_by(|one, other| one.place == other.place).count();
+    if is_by_device && is_new_place && places == MAX_DEVICES {
+        return Err(Code::EINVAL);
+    }
+    let region = Region { place, mode, kind, begin, end, next: begin };
+    match regions.binary_search_by_key(&(place, mode, kind), |old| (old.place, old.mode, old.kind))
+    {
+        // As in UADK, a device keeps its first range and a node takes its last.
+        Ok(_) if is_by_device => {}
+        Ok(index) => regions[index] = region,
+        Err(index) => regions.insert(index, region),
+    }
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wd_private_wd_sched_rr_alloc(
+    policy: u8,
+    kinds: u8,
+    nodes: u16,
+    poll: Option<poll::UserPoll>,
+) -> *mut Sched {
+    guard(ptr::null_mut(), || {
+        Policy::from_number(policy.into())
+            .and_then(|policy| {
+                create(policy, kinds, nodes, poll.map_or(Source::None, Source::User))
+            })
+            .map_or(ptr::null_mut(), |sched| Box::into_raw(Box::new(sched)))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wd_private_wd_sched_rr_instance(
+    sched: Option<&Sched>,
+    params: Option<&Params>,
+) -> c_int {
+    status(|| add_region(sched.ok_or(Code::EINVAL)?, params.ok_or(Code::EINVAL)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wd_private_wd_sched_rr_release(sched: Option<Box<Sched>>) {
+    guard((), || sched.iter().for_each(|sched| release(sched)));
+}
