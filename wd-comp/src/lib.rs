@@ -32,7 +32,7 @@ mod vectored;
 
 pub use codec::{Codec, CodecBuilder};
 pub use decode::{
-    DecompressingWriter, Detected, ParallelReader, Reader, detect,
+    DecompressingWriter, Detected, MemberDecoder, ParallelReader, Reader, detect,
     push::{Decoded, Decoder},
 };
 pub use encode::{CompressingReader, Encoder, Flush, Writer};

@@ -2,6 +2,7 @@
 
 mod decoder;
 mod detect;
+mod member;
 mod parallel;
 mod pipe;
 mod prefix;
@@ -15,6 +16,7 @@ mod writer;
 
 pub(crate) use decoder::{Decoder, too_much_output};
 pub use detect::{Detected, detect};
+pub use member::MemberDecoder;
 pub use parallel::ParallelReader;
 pub use reader::Reader;
 pub use writer::DecompressingWriter;
