@@ -8,3 +8,4 @@ mod boundary;
 mod comp;
 mod handle;
 mod sched;
+mod zlib;
