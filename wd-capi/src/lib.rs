@@ -6,6 +6,7 @@
 
 mod boundary;
 mod comp;
+mod core;
 mod handle;
 mod sched;
 mod zlib;
