@@ -29,6 +29,10 @@ FORWARD(int, wd_do_comp_async, (handle_t a, struct wd_comp_req *b), a, b)
 FORWARD(int, wd_comp_poll, (__u32 a, __u32 *b), a, b)
 FORWARD(int, wd_comp_poll_ctx, (__u32 a, __u32 b, __u32 *c), a, b, c)
 
+/* For UADK's own drivers, so no installed header declares it. */
+void *wd_comp_get_msg(__u32 index, __u32 tag);
+FORWARD(void *, wd_comp_get_msg, (__u32 a, __u32 b), a, b)
+
 FORWARD(struct wd_sched *, wd_sched_rr_alloc, (__u8 a, __u8 b, __u16 c, user_poll_func d), a, b, c, d)
 FORWARD(int, wd_sched_rr_instance, (const struct wd_sched *a, struct sched_params *b), a, b)
 FORWARD_VOID(wd_sched_rr_release, (struct wd_sched *a), a)

@@ -137,7 +137,7 @@ fn modes(config: &ContextConfig) -> Result<Vec<u8>> {
     // SAFETY: the program says that there are so many.
     let contexts = unsafe { slice::from_raw_parts(config.contexts, config.count as usize) };
     let mode = |(index, context): (usize, &Context)| {
-        let fault = if context.handle == 0 {
+        let fault = if !crate::core::is_context(context.handle) {
             "is not from wd_request_ctx, or has been released"
         } else if context.mode > ASYNC || context.op_type >= KINDS {
             "has an unknown ctx_mode or op_type"
@@ -175,7 +175,7 @@ fn layout(task_type: c_int, params: Option<&ContextParams>) -> Result<Layout> {
         mask => mask.is_none_or(|mask| mask.has(*node)),
     };
     // The CPU serves a node that has no device.
-    let nodes = [Vec::new(), init_layout::known_nodes()]
+    let nodes = [crate::core::nodes_with_devices(), init_layout::known_nodes()]
         .into_iter()
         .map(|nodes| nodes.into_iter().filter(is_wanted).collect::<Vec<_>>())
         .find(|nodes| !nodes.is_empty())

@@ -61,7 +61,7 @@ impl Layout {
 
 /// Those that are online or have a device, in order.
 pub(super) fn known_nodes() -> Vec<u32> {
-    let mut nodes = Vec::new();
+    let mut nodes = crate::core::nodes_with_devices();
     nodes.extend(TOPOLOGY.nodes().iter().map(|node| node.id));
     nodes.sort_unstable();
     nodes.dedup();
