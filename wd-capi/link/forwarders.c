@@ -3,7 +3,7 @@
 #include <uadk/wd_sched.h>
 #include <uadk/wd_zlibwrapper.h>
 
-#define TARGET(name) extern __typeof__(name) wd_private_##name __attribute__((weak));
+#define TARGET(name) extern __typeof__(name) wd_private_##name;
 #define FORWARD(type, name, parameters, ...) \
 	TARGET(name) type name parameters { return wd_private_##name(__VA_ARGS__); }
 #define FORWARD_VOID(name, parameters, ...) \
