@@ -59,7 +59,6 @@ pub(super) fn distance_to(node: c_int) -> u32 {
 }
 
 /// The nodes on which a compression device is listed, in order.
-#[allow(dead_code)]
 pub(crate) fn nodes_with_devices() -> Vec<u32> {
     let mut nodes: Vec<_> = devices_for("zlib").iter().map(|device| device.node as u32).collect();
     nodes.sort_unstable();

@@ -12,5 +12,4 @@ mod memory_pool;
 mod node_mask;
 mod support;
 
-#[allow(unused_imports)]
 pub(crate) use {context::is_context, device::nodes_with_devices};
