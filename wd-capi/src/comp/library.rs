@@ -152,6 +152,9 @@ impl Library {
         if let Some(codec) = codecs.get(&key) {
             return Ok(codec.clone());
         }
+        if self.has_hardware && window_bits.is_some() {
+            log::warn!("the accelerator does not take raw deflate with a window below 32 KiB");
+        }
         let builder =
             Codec::builder(format).level(key.1).engine(&self.engine).preference(self.preference);
         let codec = window_bits

@@ -83,10 +83,10 @@ pub(crate) fn create(policy: Policy, kinds: u8, nodes: u16, source: Source) -> R
         return Err(Code::EINVAL);
     }
     let (name, pick): (_, pick::Pick) = match policy {
-        Policy::RoundRobin => (c"RR scheduler", pick::in_turn),
+        Policy::RoundRobin => (c"RR scheduler", pick::of_session),
         Policy::None => (c"None scheduler", pick::first),
         Policy::Single => (c"Single scheduler", pick::by_mode),
-        Policy::Device => (c"Device RR scheduler", pick::in_turn),
+        Policy::Device => (c"Device RR scheduler", pick::of_session),
     };
     let scheduler = Scheduler { policy, kinds, nodes, source, regions: Mutex::default() };
     Ok(Sched {

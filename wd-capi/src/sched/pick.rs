@@ -1,11 +1,8 @@
-//! A session's key, and the context for each of its requests.
+//! A session's key, and the contexts that it names.
 
 use std::{
     ffi::{c_int, c_void},
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
+    sync::Arc,
 };
 
 use super::{Params, Policy, Region, SCHEDULERS, Scheduler, Source, TOPOLOGY};
@@ -18,30 +15,15 @@ const INVALID_POS: u32 = u32::MAX;
 
 pub(super) type Pick = unsafe extern "C" fn(usize, *mut c_void, c_int) -> u32;
 
-/// By mode. It is released with `free`, so it owns nothing.
-type Key = [Cursor; 2];
+/// The session's contexts, by mode. As in UADK they never change, so a program may poll just its own.
+/// The engine spreads the requests all the same.
+type Key = [u32; 2];
 
-struct Cursor {
-    begin: u32,
-    end: u32,
-    next: AtomicU32,
-}
-
-#[inline]
-fn after(index: u32, begin: u32, end: u32) -> u32 {
-    if index < end { index + 1 } else { begin }
-}
-
-impl Cursor {
-    /// Sessions start at different contexts.
-    fn new(region: Option<&mut Region>) -> Self {
-        let Some(&mut Region { begin, end, ref mut next, .. }) = region else {
-            return Self { begin: INVALID_POS, end: INVALID_POS, next: INVALID_POS.into() };
-        };
-        let first = *next;
-        *next = after(first, begin, end);
-        Self { begin, end, next: first.into() }
-    }
+/// Sessions take a region's contexts in turn.
+fn next_context(region: &mut Region) -> u32 {
+    let index = region.next;
+    region.next = if index < region.end { index + 1 } else { region.begin };
+    index
 }
 
 impl Scheduler {
@@ -63,9 +45,9 @@ impl Scheduler {
                 .filter(|region| (region.mode, region.kind) == (mode, kind))
                 .filter(|region| region.place == home || !must_be_home)
                 .min_by_key(|region| (region.place != home, TOPOLOGY.distance(home, region.place)));
-            Cursor::new(nearest)
+            nearest.map_or(INVALID_POS, next_context)
         });
-        key.iter().any(|cursor| cursor.begin != INVALID_POS).then_some(key).ok_or(Code::EINVAL)
+        key.iter().any(|&index| index != INVALID_POS).then_some(key).ok_or(Code::EINVAL)
     }
 }
 
@@ -90,14 +72,10 @@ pub(super) unsafe extern "C" fn new_key(handle: usize, params: *mut c_void) -> u
     key.unwrap_or_else(|Code(code)| (code as usize).wrapping_neg())
 }
 
-pub(super) unsafe extern "C" fn in_turn(_: usize, key: *mut c_void, mode: c_int) -> u32 {
+pub(super) unsafe extern "C" fn of_session(_: usize, key: *mut c_void, mode: c_int) -> u32 {
     // SAFETY: a key is null or comes from `new_key`.
     let Some(key) = (unsafe { key.cast::<Key>().as_ref() }) else { return INVALID_POS };
-    let Cursor { begin, end, next } = &key[usize::from(mode != 0)];
-    // Threads that share a session may pick the same context, which is harmless.
-    let index = next.load(Ordering::Relaxed);
-    next.store(after(index, *begin, *end), Ordering::Relaxed);
-    index
+    key[usize::from(mode != 0)]
 }
 
 pub(super) extern "C" fn first(_: usize, _: *mut c_void, _: c_int) -> u32 {

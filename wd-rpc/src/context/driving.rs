@@ -38,7 +38,10 @@ use crate::{
 /// A handler that takes less lets the replies before it wait for it.
 const QUICK: Duration = Duration::from_micros(20);
 /// A thread that has spun this long lets others have its core between looks.
-const POLITE_AFTER: Duration = Duration::from_micros(3);
+/// Yielding sooner would add to a round trip over tcp.
+const POLITE_AFTER: Duration = Duration::from_micros(25);
+/// For this long it polls a lone connection without reading the clock each time.
+const EAGER_FOR: Duration = Duration::from_micros(3);
 /// After this long without a look, a connection may have been closed unnoticed.
 const STALE: Duration = Duration::from_millis(5);
 /// A blocking call inside a handler or a callback runs others, to this depth.
@@ -240,7 +243,7 @@ impl Shared {
     ) -> Option<T> {
         let (mut state, mut ran, mut idle_since, mut has_looked) =
             (self.state.lock(), 0, None, false);
-        let eager = POLITE_AFTER.min(self.common.settings.spin);
+        let eager = EAGER_FOR.min(self.common.settings.spin);
         loop {
             ran += self.run_due(&mut state, is_poller);
             if let Some(value) = goal(&mut state, ran) {
