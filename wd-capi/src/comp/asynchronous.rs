@@ -1,15 +1,14 @@
 //! Async requests: each async context has a channel for each codec that has been used on it.
 
-use std::{cell::Cell, ffi::c_int, mem};
+use std::{cell::Cell, ffi::c_int, mem, ptr};
 
 use parking_lot::Mutex;
-use slab::Slab;
 use wd_comp::{Channel, Codec, Completion};
 
 use super::{
     abi::{ASYNC, Req},
     block, buffers,
-    library::{self, CodecKey, Library},
+    library::{self, Library},
     session::Session,
 };
 use crate::boundary::{Code, Result, status};
@@ -18,7 +17,16 @@ use crate::boundary::{Code, Result, status};
 const BATCH: usize = 64;
 
 thread_local! {
-    static FINISHED: Cell<Vec<(Req, Completion)>> = const { Cell::new(Vec::new()) };
+    static FINISHED: Cell<Finished> = const { Cell::new(Finished { ready: Vec::new(), raw: Vec::new() }) };
+}
+
+/// Requests on their way to their callbacks.
+#[derive(Default)]
+struct Finished {
+    /// Successes whose output is in place.
+    ready: Vec<Req>,
+    /// The others, which are concluded with no lock held.
+    raw: Vec<(Req, Completion)>,
 }
 
 #[derive(Default)]
@@ -26,9 +34,11 @@ pub(super) struct Lane(Mutex<Queues>);
 
 #[derive(Default)]
 struct Queues {
-    channels: Vec<(CodecKey, Codec, Channel)>,
+    /// Each with its codec's number.
+    channels: Vec<(usize, Codec, Channel)>,
     /// Copies, since the caller may reuse its own at once. A request's tag is its place here.
-    requests: Slab<Req>,
+    requests: Vec<Req>,
+    free: Vec<usize>,
     turn: usize,
 }
 
@@ -39,19 +49,48 @@ impl Lane {
 
     /// Takes up to `budget` completions of one channel, each in its turn, and gives their codec.
     #[inline]
-    fn take(&self, budget: usize, finished: &mut Vec<(Req, Completion)>) -> Option<Codec> {
-        let Queues { channels, requests, turn } = &mut *self.0.lock();
-        for _ in 0..if requests.is_empty() { 0 } else { channels.len() } {
+    fn take(&self, budget: usize, finished: &mut Finished) -> Option<Codec> {
+        let Queues { channels, requests, free, turn } = &mut *self.0.lock();
+        for _ in 0..if requests.len() == free.len() { 0 } else { channels.len() } {
             *turn = (*turn + 1) % channels.len();
             let (_, codec, channel) = &mut channels[*turn];
-            if channel
-                .poll(budget, |done| finished.push((requests.remove(done.tag as usize), done)))
-                > 0
-            {
+            let count = channel.poll(budget, |done| {
+                let req = &requests[done.tag as usize];
+                free.push(done.tag as usize);
+                // Only a destination that was lent has the caller's own address.
+                if done.result.is_ok()
+                    && ptr::eq(done.dst.as_ptr(), req.dst.cast())
+                    && finished.raw.is_empty()
+                {
+                    finished.ready.push(Req { status: 0, dst_len: done.dst.len() as u32, ..*req });
+                } else {
+                    finished.raw.push((*req, done));
+                }
+            });
+            if count > 0 {
                 return Some(codec.clone());
             }
         }
         None
+    }
+}
+
+impl Queues {
+    /// Keeps `req` in a new place.
+    #[cold]
+    fn grow(&mut self, depth: usize, req: &Req) -> Result<usize> {
+        if self.requests.len() == depth {
+            return Err(Code::EBUSY);
+        }
+        self.requests.push(*req);
+        Ok(self.requests.len() - 1)
+    }
+
+    #[cold]
+    fn open(&mut self, session: &Session) -> Result<usize> {
+        let channel = session.codec.channel(session.library.depth)?;
+        self.channels.push((session.codec_number, session.codec.clone(), channel));
+        Ok(self.channels.len() - 1)
     }
 }
 
@@ -63,26 +102,23 @@ extern "C" fn wd_private_wd_do_comp_async(handle: usize, req: Option<&Req>) -> c
         let (library, lane) = (&*session.library, session.pick(ASYNC)?);
         // SAFETY: it has been checked, and the caller keeps its memory until the callback.
         let request = unsafe { buffers::request(library, &session.codec, req) }?;
-        let Queues { channels, requests, .. } = &mut *library.lanes[lane].0.lock();
-        if requests.len() >= library.depth {
+        let queues = &mut *library.lanes[lane].0.lock();
+        let channel = match queues.channels.iter().position(|entry| entry.0 == session.codec_number)
+        {
+            Some(channel) => channel,
+            None => queues.open(&session)?,
+        };
+        let place = match queues.free.pop() {
+            Some(place) => {
+                queues.requests[place] = *req;
+                place
+            }
+            None => queues.grow(library.depth, req)?,
+        };
+        if queues.channels[channel].2.submit(request.tag(place as u64)).is_err() {
+            queues.free.push(place);
             return Err(Code::EBUSY);
         }
-        let place = channels
-            .iter()
-            .position(|(key, ..)| *key == session.codec_key)
-            .unwrap_or(channels.len());
-        if place == channels.len() {
-            channels.push((
-                session.codec_key,
-                session.codec.clone(),
-                session.codec.channel(library.depth)?,
-            ));
-        }
-        channels[place]
-            .2
-            .submit(request.tag(requests.vacant_key() as u64))
-            .map_err(|_| Code::EBUSY)?;
-        requests.insert(*req);
         library.note_submission();
         Ok(())
     })
@@ -98,26 +134,36 @@ pub(crate) fn poll_context(index: u32, expected: u32) -> (u32, Result) {
     while count < expected
         && let Some(codec) = lane.take(BATCH.min(expected - count), &mut finished)
     {
-        count += finished.len();
-        library.note_completions(finished.len());
-        finished.drain(..).for_each(|(req, done)| call_back(&library, &codec, req, done));
+        let taken = finished.ready.len() + finished.raw.len();
+        count += taken;
+        library.note_completions(taken);
+        finished.ready.iter_mut().for_each(call_back);
+        finished.ready.clear();
+        finished
+            .raw
+            .drain(..)
+            .for_each(|(req, done)| call_back(&mut concluded(&library, &codec, req, done)));
     }
     let _ = FINISHED.try_with(|spare| spare.set(finished));
     (count as u32, if count == expected { Ok(()) } else { Err(Code::EAGAIN) })
 }
 
-#[inline]
-fn call_back(library: &Library, codec: &Codec, mut req: Req, done: Completion) {
+fn concluded(library: &Library, codec: &Codec, mut req: Req, done: Completion) -> Req {
     // SAFETY: the buffers were made for this request, whose caller is still waiting for it.
     if let Err(Code(code)) = unsafe {
         block::conclude(library, codec, &mut req, (done.src, done.dst), done.result.err())
     } {
         (req.status, req.src_len, req.dst_len) = (code as u32, 0, 0);
     }
+    req
+}
+
+#[inline]
+fn call_back(req: &mut Req) {
     if let Some(callback) = req.cb {
         let parameter = req.cb_param;
         // SAFETY: it is the program's own callback and parameter.
-        unsafe { callback(&mut req, parameter) };
+        unsafe { callback(req, parameter) };
     }
 }
 

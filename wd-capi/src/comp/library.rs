@@ -55,7 +55,7 @@ pub(crate) struct Library {
     process: u32,
 }
 
-pub(super) type CodecKey = (Format, i32, Option<u8>);
+type CodecKey = (Format, i32, Option<u8>);
 
 pub(crate) fn install(plan: Plan) -> Result {
     let mut current = CURRENT.write();
@@ -164,12 +164,17 @@ impl Library {
         Ok(codecs.entry(key).or_insert(codec).clone())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn note_submission(&self) {
         if self.in_flight.fetch_add(1, Ordering::Relaxed) == 0 {
-            let _between_an_idler_s_look_and_its_sleep = self.idlers.0.lock();
-            self.idlers.1.notify_all();
+            self.wake_idlers();
         }
+    }
+
+    #[inline(never)]
+    fn wake_idlers(&self) {
+        let _between_an_idler_s_look_and_its_sleep = self.idlers.0.lock();
+        self.idlers.1.notify_all();
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use wd_comp::{Codec, Format};
 
 use super::{
     abi::{ASYNC, COMPRESS, DECOMPRESS, Req, SCATTERED, SessionSetup},
-    library::{self, CodecKey, Library},
+    library::{self, Library},
     stream::Stream,
 };
 use crate::{
@@ -26,7 +26,10 @@ const WINDOW_BITS: [Option<u8>; 5] = [Some(12), Some(13), Some(14), Some(14), No
 pub(crate) struct Session {
     pub(crate) codec: Codec,
     pub(crate) stream: Mutex<Stream>,
-    pub(super) codec_key: CodecKey,
+    /// Equal for sessions with equal codecs.
+    pub(super) codec_number: usize,
+    /// The length of its format's header.
+    header: u32,
     pub(super) library: Arc<Library>,
     /// From the scheduler's `sched_init`, which allocates it with `malloc`.
     key: usize,
@@ -62,7 +65,10 @@ impl Session {
             return Err(Code::EINVAL);
         }
         Ok(Self {
-            codec_key: (format, codec.level(), window_bits),
+            codec_number: (setup.alg_type as usize) << 16
+                | (codec.level() as usize) << 8
+                | usize::from(window_bits.unwrap_or(0)),
+            header: [0, 2, 10][setup.alg_type as usize],
             codec,
             stream: Mutex::default(),
             library,
@@ -72,8 +78,10 @@ impl Session {
 
     #[inline]
     pub(crate) fn get(handle: usize) -> Result<Arc<Self>> {
-        let session = SESSIONS.get(handle).ok_or(Code::EINVAL)?;
-        session.library.is_installed.load(Ordering::Relaxed).then_some(session).ok_or(Code::EINVAL)
+        SESSIONS
+            .get(handle)
+            .filter(|session| session.library.is_installed.load(Ordering::Relaxed))
+            .ok_or(Code::EINVAL)
     }
 
     #[inline]
@@ -94,13 +102,8 @@ impl Session {
     /// [`check`](Self::check) for a request that is a whole stream.
     #[inline]
     pub(super) fn check_whole(&self, req: &Req, mode: u8) -> Result {
-        let header = match self.codec_key.0 {
-            Format::Gzip => 10,
-            Format::Zlib => 2,
-            _ => 0,
-        };
         let packed_len = if req.op_type == COMPRESS { req.dst_len } else { req.src_len };
-        if req.src_len == 0 || packed_len <= header {
+        if req.src_len == 0 || packed_len <= self.header {
             Err(Code::EINVAL)
         } else {
             self.check(req, mode)

@@ -147,7 +147,11 @@ impl<O: Operation> Submitter<O> {
     /// completion.
     #[inline]
     pub fn submit(&self, request: Request<O>) -> Result<(), Full<O>> {
-        self.change(|table, delivered| table.accept(request, delivered)).map_err(Full)
+        self.change(
+            #[inline(always)]
+            |table, delivered| table.accept(request, delivered),
+        )
+        .map_err(Full)
     }
 
     /// Like [`submit`](Self::submit), with a priority, a deadline or a request to follow. The

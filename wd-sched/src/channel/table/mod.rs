@@ -132,7 +132,7 @@ impl<O: Operation> Table<O> {
         Ok(slot)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn accept(&mut self, request: Request<O>, delivered: u64) -> Result<(), Request<O>> {
         let slot = self.fill_slot(request, delivered)?;
         self.backlog.push_back(slot);
