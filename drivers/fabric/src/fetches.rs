@@ -12,7 +12,7 @@ use crate::{
 
 const MOST_FETCHES: usize = 64;
 const MOST_READS: usize = 32;
-const LONGEST_READ: usize = 256 << 10;
+const LONGEST_READ: usize = 2 << 20;
 /// tcp sends no message while it has a read to answer. So after this many bytes the reads are left
 /// to run out, which lets the peer's messages through.
 const LONGEST_BURST: usize = 32 << 20;
