@@ -61,6 +61,20 @@ static void sync_calls(int algorithm) {
     req = request(WD_DIR_COMPRESS, plain, LEN, output + LEN - 300, 300);
     CHECK(!wd_do_comp_sync(packer, &req) && req.status == WD_IN_EPARA);
 
+    memcpy(packed, plain, LEN);
+    req = request(WD_DIR_COMPRESS, packed, LEN, packed, ROOM);
+    CHECK(!wd_do_comp_sync(packer, &req) && !req.status);
+    check_inflates_to_plain(algorithm, packed, req.dst_len, LEN);
+
+    /* The end of a stream that has failed must not pass for a new one. */
+    req = request(WD_DIR_COMPRESS, plain, LEN, packed, ROOM);
+    CHECK(!wd_do_comp_strm(packer, &req) && !req.status);
+    for (size_t room = 100; room <= ROOM; room += ROOM - 100) {
+        req = request(WD_DIR_COMPRESS, plain, LEN, packed, room);
+        CHECK(wd_do_comp_sync2(packer, &req) == -WD_EINVAL);
+    }
+    CHECK(!wd_comp_reset_sess(packer) && !wd_do_comp_sync2(packer, &req));
+
     size_t len = pack_with_zlib(algorithm, packed);
     memset(packed + len, 'x', 50);
     for (size_t extra = 0; extra <= 50; extra += 50) {
@@ -147,6 +161,29 @@ static void bad_calls(void) {
     wd_comp_free_sess(live);
 }
 
+static void *uninit(struct wd_comp_req *req, void *count) {
+    ++*(int *)count;
+    wd_comp_uninit2();
+    return req;
+}
+
+static void no_callback_follows_uninit(void) {
+    static unsigned char rooms[8][ROOM];
+    int callbacks = 0;
+    CHECK(!wd_comp_init2("zlib", SCHED_POLICY_RR, TASK_HW));
+    handle_t packer = session(WD_ZLIB, WD_DIR_COMPRESS);
+    for (int index = 0; index < 8; index++) {
+        struct wd_comp_req req = request(WD_DIR_COMPRESS, plain, 100, rooms[index], ROOM);
+        req.cb = uninit, req.cb_param = &callbacks;
+        CHECK(!wd_do_comp_async(packer, &req));
+    }
+    nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
+    for (time_t start = time(NULL); !callbacks && time(NULL) - start < 100;)
+        wd_comp_poll(8, &(__u32){0});
+    CHECK(callbacks == 1);
+    wd_comp_free_sess(packer);
+}
+
 int main(void) {
     srand(1);
     for (size_t index = 0; index < LEN; index++)
@@ -158,6 +195,7 @@ int main(void) {
             sync_calls(algorithm);
         async_calls();
         bad_calls();
+        no_callback_follows_uninit();
     }
     setenv("WD_ZERO_COPY", "perhaps", 1);
     CHECK(wd_comp_init2("zlib", SCHED_POLICY_RR, TASK_HW) == -WD_EINVAL);

@@ -84,7 +84,7 @@ static void round_robin(void)
 
 	struct wd_sched stale = *sched;
 
-	wd_sched_rr_release(sched);
+	wd_sched_rr_release(sched), wd_sched_rr_release(sched), wd_sched_rr_release(&stale);
 	CHECK(stale.poll_policy(stale.h_sched_ctx, 1, &count) == -WD_EINVAL);
 }
 

@@ -1,6 +1,6 @@
 //! Async requests: each async context has a channel for each codec that has been used on it.
 
-use std::{cell::Cell, ffi::c_int, mem, ptr};
+use std::{cell::Cell, ffi::c_int, mem, ptr, sync::atomic::Ordering};
 
 use parking_lot::Mutex;
 use wd_comp::{Channel, Codec, Completion};
@@ -17,6 +17,7 @@ use crate::boundary::{Code, Result, status};
 const BATCH: usize = 64;
 
 thread_local! {
+    static IS_POLLING: Cell<bool> = const { Cell::new(false) };
     static FINISHED: Cell<Finished> = const { Cell::new(Finished { ready: Vec::new(), raw: Vec::new() }) };
 }
 
@@ -124,12 +125,21 @@ extern "C" fn wd_private_wd_do_comp_async(handle: usize, req: Option<&Req>) -> c
     })
 }
 
+/// Waits for the callbacks that other threads have begun, unless this thread is inside one.
+pub(super) fn await_pollers(library: &Library) {
+    if !IS_POLLING.get() {
+        drop(library.polling.write());
+    }
+}
+
 /// Runs up to `expected` callbacks, with no lock held. Fewer is `EAGAIN`.
 pub(crate) fn poll_context(index: u32, expected: u32) -> (u32, Result) {
     let library =
         library::current().ok().filter(|library| library.modes.get(index as usize) == Some(&ASYNC));
     let Some(library) = library.filter(|_| expected > 0) else { return (0, Err(Code::EINVAL)) };
     let (lane, expected, mut count) = (&library.lanes[index as usize], expected as usize, 0);
+    let (_polling, was_polling) = (library.polling.read_recursive(), IS_POLLING.replace(true));
+    let is_wanted = || library.is_installed.load(Ordering::Relaxed);
     let mut finished = FINISHED.try_with(Cell::take).unwrap_or_default();
     while count < expected
         && let Some(codec) = lane.take(BATCH.min(expected - count), &mut finished)
@@ -137,13 +147,16 @@ pub(crate) fn poll_context(index: u32, expected: u32) -> (u32, Result) {
         let taken = finished.ready.len() + finished.raw.len();
         count += taken;
         library.note_completions(taken);
-        finished.ready.iter_mut().for_each(call_back);
+        // A callback, or another thread, may uninstall the library.
+        finished.ready.iter_mut().take_while(|_| is_wanted()).for_each(call_back);
         finished.ready.clear();
         finished
             .raw
             .drain(..)
+            .take_while(|_| is_wanted())
             .for_each(|(req, done)| call_back(&mut concluded(&library, &codec, req, done)));
     }
+    IS_POLLING.set(was_polling);
     let _ = FINISHED.try_with(|spare| spare.set(finished));
     (count as u32, if count == expected { Ok(()) } else { Err(Code::EAGAIN) })
 }

@@ -60,7 +60,10 @@ unsafe fn segments(
 
 #[inline(always)]
 pub(super) fn is_lent(library: &Library, req: &Req) -> bool {
-    library.lends_memory && req.data_fmt == FLAT
+    let (src, dst) = (req.src.addr(), req.dst.addr());
+    // Work in place needs a copy of its input.
+    let is_apart = src + req.src_len as usize <= dst || dst + req.dst_len as usize <= src;
+    library.lends_memory && req.data_fmt == FLAT && is_apart
 }
 
 /// # Safety

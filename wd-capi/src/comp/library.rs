@@ -16,7 +16,11 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use wd_comp::{Codec, Engine, EngineBuilder, Format, Preference, drivers::Cpu};
 use wd_core::driver::DeviceClass;
 
-use super::{abi::Sched, asynchronous::Lane, buffers::Spares};
+use super::{
+    abi::Sched,
+    asynchronous::{self, Lane},
+    buffers::Spares,
+};
 use crate::boundary::{Code, Result};
 
 const TASK_MIX: c_int = 0;
@@ -47,6 +51,8 @@ pub(crate) struct Library {
     pub(super) has_hardware: bool,
     pub(super) spares: Spares,
     pub(super) is_installed: AtomicBool,
+    /// Each poll holds it for reading.
+    pub(super) polling: RwLock<()>,
     in_flight: AtomicUsize,
     idlers: (Mutex<()>, Condvar),
     engine: Engine,
@@ -73,6 +79,7 @@ pub(crate) fn uninstall() -> bool {
     library.is_installed.store(false, Ordering::Relaxed);
     if library.process == process::id() {
         library.lanes.iter().for_each(Lane::clear);
+        asynchronous::await_pollers(&library);
     } else {
         mem::forget(library);
     }
@@ -130,6 +137,7 @@ impl Library {
             has_hardware,
             spares: Spares::default(),
             is_installed: true.into(),
+            polling: RwLock::default(),
             in_flight: 0.into(),
             idlers: Default::default(),
             engine,

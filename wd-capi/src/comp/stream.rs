@@ -49,8 +49,17 @@ extern "C" fn wd_private_wd_do_comp_sync2(handle: usize, req: Option<&mut Req>) 
             return Err(Code::EINVAL);
         }
         let (src, dst) = admit(&session, req)?;
-        let begun = session.stream.lock().take(req.op_type);
-        (req.status, req.dst_len) = match run_to_end(&session.codec, begun, req.op_type, src, dst) {
+        let begun = {
+            let mut stream = session.stream.lock();
+            stream.check_not_lost()?;
+            stream.take(req.op_type)
+        };
+        let had_begun = begun.is_some();
+        let result = run_to_end(&session.codec, begun, req.op_type, src, dst);
+        if had_begun && result.is_err() {
+            session.stream.lock().is_lost = true;
+        }
+        (req.status, req.dst_len) = match result {
             Ok(produced) => (0, produced as u32),
             Err(error) => (verdict(error)?, 0),
         };

@@ -4,6 +4,7 @@ mod pick;
 mod poll;
 
 use std::{
+    collections::BTreeSet,
     ffi::c_int,
     ptr,
     sync::{Arc, LazyLock},
@@ -24,6 +25,8 @@ const MAX_NODES: u16 = 1024;
 const MAX_DEVICES: usize = 16;
 
 static SCHEDULERS: Table<Scheduler> = Table::new(7);
+/// The addresses that `wd_sched_rr_alloc` has given out.
+static ALLOCATED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 pub(crate) static TOPOLOGY: LazyLock<Topology> = LazyLock::new(Topology::load);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -147,7 +150,11 @@ extern "C" fn wd_private_wd_sched_rr_alloc(
             .and_then(|policy| {
                 create(policy, kinds, nodes, poll.map_or(Source::None, Source::User))
             })
-            .map_or(ptr::null_mut(), |sched| Box::into_raw(Box::new(sched)))
+            .map_or(ptr::null_mut(), |sched| {
+                let sched = Box::into_raw(Box::new(sched));
+                ALLOCATED.lock().insert(sched.addr());
+                sched
+            })
     })
 }
 
@@ -160,6 +167,11 @@ extern "C" fn wd_private_wd_sched_rr_instance(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn wd_private_wd_sched_rr_release(sched: Option<Box<Sched>>) {
-    guard((), || sched.iter().for_each(|sched| release(sched)));
+extern "C" fn wd_private_wd_sched_rr_release(sched: *mut Sched) {
+    guard((), || {
+        if ALLOCATED.lock().remove(&sched.addr()) {
+            // SAFETY: it came from a box, and has not been released.
+            release(&*unsafe { Box::from_raw(sched) });
+        }
+    });
 }

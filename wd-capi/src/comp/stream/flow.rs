@@ -15,6 +15,8 @@ const LONGEST_PIECE: usize = 4 << 20;
 pub(crate) struct Stream {
     packing: Option<Box<Flow<Packer>>>,
     unpacking: Option<Box<Flow<MemberDecoder>>>,
+    /// A stream that had begun was taken out, and failed.
+    pub(super) is_lost: bool,
 }
 
 pub(crate) struct Step {
@@ -40,6 +42,7 @@ impl Stream {
         dst: &mut [u8],
         is_last: bool,
     ) -> Result<Step> {
+        self.check_not_lost()?;
         if direction == COMPRESS {
             Flow::step(&mut self.packing, codec, src, dst, is_last)
         } else {
@@ -47,12 +50,18 @@ impl Stream {
         }
     }
 
+    pub(super) fn check_not_lost(&self) -> Result<()> {
+        let lost =
+            Error::new(ErrorKind::InvalidSetting, "the stream has failed; reset the session");
+        if self.is_lost { Err(lost) } else { Ok(()) }
+    }
+
     /// Moves out the stream in that direction, if one has begun.
     pub(super) fn take(&mut self, direction: u32) -> Option<Self> {
         if direction == COMPRESS {
-            Some(Self { packing: Some(self.packing.take()?), unpacking: None })
+            Some(Self { packing: Some(self.packing.take()?), ..Self::default() })
         } else {
-            Some(Self { packing: None, unpacking: Some(self.unpacking.take()?) })
+            Some(Self { unpacking: Some(self.unpacking.take()?), ..Self::default() })
         }
     }
 }
