@@ -64,6 +64,8 @@ impl Lane {
                     && finished.raw.is_empty()
                 {
                     finished.ready.push(Req { status: 0, dst_len: done.dst.len() as u32, ..*req });
+                    // It owns nothing.
+                    mem::forget(done);
                 } else {
                     finished.raw.push((*req, done));
                 }

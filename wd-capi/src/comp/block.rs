@@ -40,8 +40,8 @@ pub(super) unsafe fn conclude(
     (src, mut dst): (Buffer, Buffer),
     error: Option<Error>,
 ) -> Result {
-    let is_lent = buffers::is_lent(library, req);
-    if is_lent && !ptr::eq(dst.as_ptr(), req.dst.cast()) {
+    let is_lent = ptr::eq(dst.as_ptr(), req.dst.cast());
+    if !is_lent && buffers::is_lent(library, req) {
         log::error!("a device has failed, and may still write the request's destination");
         return Err(Code::HW_EACCESS);
     }

@@ -62,7 +62,8 @@ unsafe fn segments(
 pub(super) fn is_lent(library: &Library, req: &Req) -> bool {
     let (src, dst) = (req.src.addr(), req.dst.addr());
     // Work in place needs a copy of its input.
-    let is_apart = src + req.src_len as usize <= dst || dst + req.dst_len as usize <= src;
+    let is_apart = dst.wrapping_sub(src) >= req.src_len as usize
+        && src.wrapping_sub(dst) >= req.dst_len as usize;
     library.lends_memory && req.data_fmt == FLAT && is_apart
 }
 
