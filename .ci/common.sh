@@ -12,6 +12,9 @@ export WD_QM_MODEL=$PWD/target/qm_model.so
 # .ci/run installs it, with prometheus_client.
 export WD_PYTHON=$PWD/target/venv/bin/python
 
+# A check builds once, and has no debugger.
+export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=0
+
 step() { printf '\n== %s (at %ds)\n' "$1" "$SECONDS"; }
 
 fail() { echo "error: $1" >&2 && exit 1; }
