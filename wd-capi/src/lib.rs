@@ -10,3 +10,9 @@ mod core;
 mod handle;
 mod sched;
 mod zlib;
+
+use std::sync::LazyLock;
+
+use wd_core::Topology;
+
+static TOPOLOGY: LazyLock<Topology> = LazyLock::new(Topology::load);

@@ -7,8 +7,9 @@ use super::{
     init::{OwnSched, refuse},
 };
 use crate::{
+    TOPOLOGY,
     boundary::{Code, Result},
-    sched::{self, Params, Policy, Source, TOPOLOGY},
+    sched::{self, Params, Policy, Source},
 };
 
 /// Compression and decompression.

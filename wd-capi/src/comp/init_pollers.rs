@@ -17,8 +17,8 @@ use super::{
     library::{self, Library},
 };
 use crate::{
+    TOPOLOGY,
     boundary::{Code, Result, guard},
-    sched::TOPOLOGY,
 };
 
 /// What one context may deliver before the next has its turn.

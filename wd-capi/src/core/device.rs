@@ -3,19 +3,20 @@
 use std::{
     env,
     ffi::{c_char, c_int},
-    sync::LazyLock,
 };
 
 use wd_core::{
-    Topology, sysfs_root,
+    sysfs_root,
     uacce::{Description, Kernel, System, diagnose},
 };
 
 use super::abi::{Device, SVA, Text, number, pointer, text};
-use crate::boundary::{Code, Result, start_logging};
+use crate::{
+    TOPOLOGY,
+    boundary::{Code, Result, start_logging},
+};
 
 pub(super) const ALGORITHMS: [&str; 3] = ["zlib", "gzip", "deflate"];
-pub(super) static TOPOLOGY: LazyLock<Topology> = LazyLock::new(Topology::load);
 
 /// The CPU engine's interface and driver name.
 const CPU: &str = "wd_cpu";

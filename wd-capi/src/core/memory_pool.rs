@@ -9,8 +9,9 @@ use std::{
 use parking_lot::Mutex;
 use wd_core::{Buffer, BufferPool};
 
-use super::{abi::handle_or_error, device::TOPOLOGY};
+use super::abi::handle_or_error;
 use crate::{
+    TOPOLOGY,
     boundary::{Code, Result, guard, start_logging},
     handle::Table,
 };

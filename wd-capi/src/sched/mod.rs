@@ -3,15 +3,9 @@
 mod pick;
 mod poll;
 
-use std::{
-    collections::BTreeSet,
-    ffi::c_int,
-    ptr,
-    sync::{Arc, LazyLock},
-};
+use std::{collections::BTreeSet, ffi::c_int, ptr, sync::Arc};
 
 use parking_lot::Mutex;
-use wd_core::Topology;
 
 use crate::{
     boundary::{Code, Result, guard, status},
@@ -27,7 +21,6 @@ const MAX_DEVICES: usize = 16;
 static SCHEDULERS: Table<Scheduler> = Table::new(7);
 /// The addresses that `wd_sched_rr_alloc` has given out.
 static ALLOCATED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
-pub(crate) static TOPOLOGY: LazyLock<Topology> = LazyLock::new(Topology::load);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Policy {

@@ -5,8 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use super::{Params, Policy, Region, SCHEDULERS, Scheduler, Source, TOPOLOGY};
+use super::{Params, Policy, Region, SCHEDULERS, Scheduler, Source};
 use crate::{
+    TOPOLOGY,
     boundary::{Code, Result, guard},
     comp::abi::{ASYNC, SYNC},
 };
