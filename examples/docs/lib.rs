@@ -1,6 +1,10 @@
 //! Makes tests of the code in the manual.
 
 #[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+mod readme {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/hardware.md")]
 mod hardware {}
 
