@@ -25,7 +25,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         channel.wait(DEPTH, |done| {
             match done.result {
                 Ok(_) => packed += done.dst.len(),
-                Err(error) => panic!("page {} failed on {}: {error}", done.tag, done.engine),
+                Err(error) => panic!("page {} failed on {}: {error}", done.tag, done.driver),
             }
             stored += 1;
             spare.push((done.src, done.dst));

@@ -16,7 +16,7 @@ pub struct NullDevice;
 impl Capabilities<Compression> for NullDevice {
     fn info(&self) -> DeviceInfo {
         let mut info = DeviceInfo::new("null", "null", DeviceClass::Hardware);
-        info.simulated = true;
+        info.is_simulated = true;
         info
     }
 

@@ -115,7 +115,7 @@ impl<O: Operation> Pool<O> {
         let new = device.capabilities().info();
         self.devices.iter().map(|device| device.capabilities().info()).any(|old| {
             (old.class, new.class) == (DeviceClass::Hardware, DeviceClass::Hardware)
-                && (&old.name, old.simulated) == (&new.name, new.simulated)
+                && (&old.name, old.is_simulated) == (&new.name, new.is_simulated)
                 && old.driver != new.driver
         })
     }

@@ -32,7 +32,7 @@ fn each_point_has_its_effect() {
         assert_right(&done);
         let (_, totals) = session.engine().stats().by_driver()[0];
         assert_eq!(
-            (done.engine, totals.resets, totals.fallbacks[cause]),
+            (done.driver, totals.resets, totals.fallbacks[cause]),
             ("soft", 1, 1),
             "{point}"
         );

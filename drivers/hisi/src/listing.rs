@@ -39,6 +39,6 @@ pub(crate) fn refusal(device: &Description, cause: &str) -> Error {
 
 pub(crate) fn info(driver: &'static str, system: &dyn System, device: &Description) -> DeviceInfo {
     let mut info = DeviceInfo::new(driver, &device.name, DeviceClass::Hardware);
-    (info.node, info.simulated) = (device.node, system.is_simulated());
+    (info.node, info.is_simulated) = (device.node, system.is_simulated());
     info
 }

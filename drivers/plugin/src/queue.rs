@@ -32,7 +32,7 @@ impl<O: Portable> Capabilities<O> for ForeignDevice {
         let mut info = self.offer.info.clone();
         if let Some((system, device)) = &self.claimed {
             (info.name, info.node) = (device.name.clone(), device.node);
-            info.simulated |= system.is_simulated();
+            info.is_simulated |= system.is_simulated();
         }
         info
     }

@@ -169,7 +169,7 @@ unsafe fn offer(
     let mut info = DeviceInfo::new(driver, name, class);
     info.node = device.node.try_into().ok();
     info.rank = device.rank as i32;
-    info.simulated = device.flags & abi::DEVICE_SIMULATED != 0;
+    info.is_simulated = device.flags & abi::DEVICE_SIMULATED != 0;
     Ok(Offer {
         operation: device.operation,
         info,

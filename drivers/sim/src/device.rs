@@ -79,7 +79,7 @@ impl Device {
         description.free_queues = Some(self.model.queues - state.queues.len() as u32);
         description.mmio_size = qm::mmio_size();
         description.dus_size = qm::dus_size(self.model.depth);
-        description.isolated = state.isolated;
+        description.is_isolated = state.isolated;
         description.node = self.model.node;
         (!state.removed).then_some(description)
     }

@@ -149,7 +149,7 @@ extern "C" fn wd_get_avail_ctx(device: Option<&Device>) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_is_isolate(device: Option<&Device>) -> c_int {
-    number(|| Ok(device.ok_or(Code::EINVAL)?.describe()?.is_some_and(|now| now.isolated).into()))
+    number(|| Ok(device.ok_or(Code::EINVAL)?.describe()?.is_some_and(|now| now.is_isolated).into()))
 }
 
 #[unsafe(no_mangle)]

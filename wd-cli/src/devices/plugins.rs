@@ -46,7 +46,7 @@ impl Plugins {
 
 impl From<DeviceInfo> for PluginDevice {
     fn from(info: DeviceInfo) -> Self {
-        let DeviceInfo { driver, name, class, node, rank, simulated, .. } = info;
+        let DeviceInfo { driver, name, class, node, rank, is_simulated: simulated, .. } = info;
         let class = if class == DeviceClass::Cpu { "cpu" } else { "hardware" };
         Self { driver, name, class, node, rank, simulated }
     }

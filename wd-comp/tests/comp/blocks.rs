@@ -112,7 +112,7 @@ fn a_channel_gives_what_sync_calls_give_in_both_directions() {
         while read_back < pages.len() {
             poller.wait(8, |done| {
                 let page = &pages[done.tag as usize % 100];
-                assert_eq!((done.result.unwrap().produced, done.engine), (done.dst.len(), "cpu"));
+                assert_eq!((done.result.unwrap().produced, done.driver), (done.dst.len(), "cpu"));
                 if done.tag < 100 {
                     assert_eq!(*done.dst, codec.compress(page).unwrap());
                     let room = Buffer::with_capacity(page.len());

@@ -85,7 +85,7 @@ fn a_channel_deeper_than_the_rings_completes_each_request_once() {
             while tags.len() < 200 {
                 channel.submit_batch(&mut waiting);
                 channel.wait(100, |done| {
-                    assert_eq!((done.engine, done.result.is_ok()), ("hisi_zip", true));
+                    assert_eq!((done.driver, done.result.is_ok()), ("hisi_zip", true));
                     let plain = match done.tag % 2 {
                         0 => cpu.decompress(&done.dst).unwrap(),
                         _ => done.dst.to_vec(),

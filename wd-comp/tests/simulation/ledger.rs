@@ -96,7 +96,7 @@ impl Ledger {
     }
 
     pub fn receive(&self, done: Completion) {
-        self.count(&format!("ran on {}", done.engine), 1);
+        self.count(&format!("ran on {}", done.driver), 1);
         self.count(&format!("custody {:?}", done.custody), 1);
         let src = (done.custody != Custody::Withheld).then_some(done.src);
         self.settle(done.tag, done.result.map(drop), src, done.dst);

@@ -42,7 +42,7 @@ fn the_device_gets_requests_and_no_slices() {
     let mut channel = copier.channel(1).unwrap();
     channel.submit(Request::new(Task::fill(9), Buffer::default(), dst)).unwrap();
     let finished = channel.wait(1, |done| {
-        assert_eq!((done.engine, done.dst.len()), ("hisi_udma", src.len()));
+        assert_eq!((done.driver, done.dst.len()), ("hisi_udma", src.len()));
         assert!(is_all(&done.dst, 9));
     });
     assert_eq!((finished, sim.violations()), (1, vec![]));
@@ -85,7 +85,7 @@ fn requests_survive_a_reset_a_hang_and_a_late_write() {
         }
         while channel.wait(8, |done| all.push(done)) > 0 {}
         sim.device(0).flush_late_writes();
-        assert!(all.len() == 8 && all.iter().any(|done| done.engine == "cpu"), "{fault:?}");
+        assert!(all.len() == 8 && all.iter().any(|done| done.driver == "cpu"), "{fault:?}");
         for done in &all {
             assert!(done.result.is_ok() && *done.dst == noise(done.tag, 64 * KIB), "{fault:?}");
         }

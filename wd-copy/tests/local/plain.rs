@@ -153,7 +153,7 @@ fn owned_requests_run_by_call_channel_and_future() {
                     Poll::Pending => thread::yield_now(),
                 }
             };
-            assert!(done.result.is_ok() && done.engine == "cpu" && *done.dst == **expected);
+            assert!(done.result.is_ok() && done.driver == "cpu" && *done.dst == **expected);
         }
     }
 }

@@ -29,12 +29,12 @@ pub struct DeviceInfo {
     /// default is 0; wd's own CPU driver has -1.
     pub rank: i32,
     /// Whether it is a model and not the real thing.
-    pub simulated: bool,
+    pub is_simulated: bool,
 }
 
 impl DeviceInfo {
     /// A real device on no particular node.
     pub fn new(driver: &'static str, name: impl Into<String>, class: DeviceClass) -> Self {
-        Self { driver, name: name.into(), class, node: None, rank: 0, simulated: false }
+        Self { driver, name: name.into(), class, node: None, rank: 0, is_simulated: false }
     }
 }

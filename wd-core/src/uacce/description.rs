@@ -19,7 +19,7 @@ pub struct Description {
     /// The size of the ring region.
     pub dus_size: usize,
     /// Whether the kernel has taken it out of service.
-    pub isolated: bool,
+    pub is_isolated: bool,
     /// Its NUMA node, if known.
     pub node: Option<u32>,
     /// The errors per hour at which the kernel isolates it, where that can be set. 0 means never.

@@ -78,7 +78,7 @@ impl Device<'_> {
             free_queues: self.number("available_instances")?,
             mmio_size: self.number("region_mmio_size")?.unwrap_or(0),
             dus_size: self.number("region_dus_size")?.unwrap_or(0),
-            isolated: self.number::<u32>("isolate")?.is_some_and(|state| state != 0),
+            is_isolated: self.number::<u32>("isolate")?.is_some_and(|state| state != 0),
             node: node.and_then(|node| node.try_into().ok()),
             isolate_strategy: self.number("isolate_strategy").ok().flatten(),
             usage: self.text("dev_usage").ok().flatten().map_or(Vec::new(), |text| usage(&text)),

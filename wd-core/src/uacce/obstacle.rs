@@ -66,7 +66,7 @@ fn judge(device: &Description) -> Option<ObstacleKind> {
         Some(ObstacleKind::NoSva)
     } else if device.mmio_size == 0 || device.dus_size == 0 {
         Some(ObstacleKind::MissingRegion)
-    } else if device.isolated {
+    } else if device.is_isolated {
         Some(ObstacleKind::Isolated)
     } else if device.free_queues == Some(0) {
         Some(ObstacleKind::NoFreeQueue)

@@ -79,7 +79,7 @@ fn discovery_finds_a_device_on_each_node_in_guest() {
         assert_eq!((device.driver(), &*device.api), ("wd_test", "wd_test_v1"));
         assert_eq!(device.algorithms, ["echo", "nothing"]);
         assert_eq!((device.mmio_size, device.dus_size), (4096, 3 * 4096));
-        assert_eq!((device.free_queues, device.isolated), (Some(QUEUES), false));
+        assert_eq!((device.free_queues, device.is_isolated), (Some(QUEUES), false));
         assert_eq!(diagnose(&Kernel::new(), &device).unwrap().kind(), ObstacleKind::NoSva);
     }
 }

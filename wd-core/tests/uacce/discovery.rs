@@ -37,7 +37,7 @@ fn a_server_is_listed_in_natural_order_with_every_attribute() {
     assert_eq!(zip.algorithms, ["zlib", "gzip", "deflate", "lz77_zstd"]);
     assert!(zip.offers("deflate") && !zip.offers("zstd"));
     assert_eq!((zip.free_queues, zip.mmio_size, zip.dus_size), (Some(60), 65536, 151_552));
-    assert_eq!((zip.isolated, zip.isolate_strategy), (false, Some(3)));
+    assert_eq!((zip.is_isolated, zip.isolate_strategy), (false, Some(3)));
     assert_eq!(
         all[11].usage,
         [("COMPRESS".into(), 12), ("DECOMPRESS".into(), 3), ("DAE".into(), 0)]
@@ -57,7 +57,7 @@ fn a_machine_without_uacce_has_no_devices_and_no_errors() {
 #[test]
 fn an_old_kernel_lacks_attributes() {
     let [mainline, vendor] = devices(&fixture("old-kernel")).try_into().unwrap();
-    assert_eq!((mainline.isolated, mainline.isolate_strategy), (false, None));
+    assert_eq!((mainline.is_isolated, mainline.isolate_strategy), (false, None));
     assert!(mainline.has_sva() && !mainline.offers("deflate"));
     assert_eq!(
         (vendor.api_version(), vendor.has_sva(), vendor.free_queues),

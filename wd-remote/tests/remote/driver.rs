@@ -44,9 +44,9 @@ fn what_is_not_offered_or_carried_stays_local() {
     let gzip = client(&[&server], Preference::PreferHardware);
     let zlib = Codec::builder(Format::Zlib).preference(Preference::PreferHardware);
     let primed = zlib.dictionary(&b"words"[..]).engine(gzip.engine()).build().unwrap();
-    assert_eq!(block_on(gzip.submit(page(5000))).engine, "remote");
-    assert_eq!(block_on(gzip.submit(page(5001))).engine, "cpu");
-    assert_eq!(block_on(primed.submit(page(5000))).engine, "cpu");
+    assert_eq!(block_on(gzip.submit(page(5000))).driver, "remote");
+    assert_eq!(block_on(gzip.submit(page(5001))).driver, "cpu");
+    assert_eq!(block_on(primed.submit(page(5000))).driver, "cpu");
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn servers_lie_beyond_local_hardware_and_outside_its_quotas() {
         .unwrap();
     let gzip = Codec::builder(Format::Gzip).engine(&engine).build().unwrap();
     for _ in 0..8 {
-        assert_eq!(block_on(gzip.submit(page(4096))).engine, "hisi_zip");
+        assert_eq!(block_on(gzip.submit(page(4096))).driver, "hisi_zip");
     }
     let contexts = engine.stats().contexts;
     let count = |name| contexts.iter().filter(|context| context.device.driver == name).count();
@@ -78,11 +78,11 @@ fn a_lost_server_costs_no_request_and_is_used_again() {
     drop(server);
     let done = block_on(pending);
     device.is_held.store(false, SeqCst);
-    assert_eq!(done.engine, "cpu");
+    assert_eq!(done.driver, "cpu");
     assert!(gzip.decompress(&done.dst).unwrap() == [7; 100_000]);
 
     let _server = plain().listen(&uri).unwrap();
-    wait_until(|| block_on(gzip.submit(page(100_000))).engine == "remote");
+    wait_until(|| block_on(gzip.submit(page(100_000))).driver == "remote");
 }
 
 #[test]

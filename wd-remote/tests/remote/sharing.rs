@@ -70,9 +70,9 @@ fn a_draining_server_finishes_what_it_has_and_takes_no_more() {
     let accepted = early.submit(page(100_000));
     wait_until(|| !device.begun.lock().is_empty());
     assert!(!server.drain(Duration::from_millis(1)));
-    assert_eq!(block_on(late.submit(page(100))).engine, "cpu");
+    assert_eq!(block_on(late.submit(page(100))).driver, "cpu");
     device.is_held.store(false, SeqCst);
     assert!(server.drain(PATIENCE));
     drop(server);
-    assert_eq!(block_on(accepted).engine, "remote");
+    assert_eq!(block_on(accepted).driver, "remote");
 }

@@ -19,7 +19,7 @@ pub struct Completion<O: Operation> {
     /// Whether these are the buffers that the request brought.
     pub custody: Custody,
     /// The driver that ran it, or `"none"` if none did.
-    pub engine: &'static str,
+    pub driver: &'static str,
     /// The [id](crate::Context::id) of the context that ran it.
     pub context: Option<usize>,
 }
@@ -48,7 +48,7 @@ impl<O: Operation> Completion<O> {
             src,
             dst,
             custody: Custody::Returned,
-            engine: "none",
+            driver: "none",
             context: None,
         }
     }

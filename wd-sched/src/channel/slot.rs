@@ -35,12 +35,12 @@ const CLEAN: History = History { entry: NO_ENTRY, attempts: 0, custody: Custody:
 /// A port as a slot knows it.
 pub(super) struct Origin {
     pub(super) port: usize,
-    pub(super) engine: &'static str,
+    pub(super) driver: &'static str,
     pub(super) context: Option<usize>,
 }
 
 /// The origin of a request that ran nowhere.
-pub(super) const NOWHERE: &Origin = &Origin { port: usize::MAX, engine: "none", context: None };
+pub(super) const NOWHERE: &Origin = &Origin { port: usize::MAX, driver: "none", context: None };
 
 // SAFETY: the origin is only read, and the rest is `Send`.
 unsafe impl<O: Operation> Send for Slot<O> {}
@@ -142,9 +142,9 @@ impl<O: Operation> Slot<O> {
     #[inline(always)]
     pub(super) unsafe fn empty(&mut self) -> Completion<O> {
         // SAFETY: a ready slot holds a request and a result, and now counts as holding neither.
-        let (&Origin { engine, context, .. }, Request { src, dst, tag, .. }, result) = unsafe {
+        let (&Origin { driver, context, .. }, Request { src, dst, tag, .. }, result) = unsafe {
             (self.origin(), self.request.assume_init_read(), self.result.assume_init_read())
         };
-        Completion { tag, result, src, dst, custody: self.history.custody, engine, context }
+        Completion { tag, result, src, dst, custody: self.history.custody, driver, context }
     }
 }

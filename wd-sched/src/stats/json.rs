@@ -30,7 +30,7 @@ fn describe(context: &ContextStats) -> Value {
         "driver": device.driver,
         "device": device.name,
         "node": device.node,
-        "simulated": device.simulated,
+        "simulated": device.is_simulated,
         "mode": context.mode_name(),
         "operation": context.operation,
         "up": context.is_up,

@@ -108,7 +108,7 @@ fn labels(context: &ContextStats) -> String {
         label("node", &device.node.map(|node| node.to_string()).unwrap_or_default()),
         label("mode", context.mode_name()),
         label("operation", context.operation),
-        label("simulated", &device.simulated.to_string()),
+        label("simulated", &device.is_simulated.to_string()),
     ]
     .join(",")
 }

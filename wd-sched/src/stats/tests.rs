@@ -25,7 +25,7 @@ fn stats() -> Stats {
     };
     [1000, 1000, 8000].into_iter().for_each(|nanos| histogram.record(Duration::from_nanos(nanos)));
     let mut device = DeviceInfo::new("toy", NAME, DeviceClass::Hardware);
-    (device.node, device.simulated) = (Some(2), true);
+    (device.node, device.is_simulated) = (Some(2), true);
     let troubled = ContextStats {
         id: 0,
         device,

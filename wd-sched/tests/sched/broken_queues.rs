@@ -20,7 +20,7 @@ fn whatever_a_device_does_wrong_the_request_runs_elsewhere() {
         let session = hard_first(&hard);
         for done in run(&session, 8) {
             assert_right(&done);
-            assert_eq!((done.engine, done.custody), ("soft", Custody::Returned), "{misdeed:?}");
+            assert_eq!((done.driver, done.custody), ("soft", Custody::Returned), "{misdeed:?}");
         }
         let mut out = [0; 2];
         session.call((), &[1, 2], &mut out).unwrap();

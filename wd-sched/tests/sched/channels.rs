@@ -43,7 +43,7 @@ fn poll_keeps_to_its_budget() {
 fn a_channel_may_be_deeper_than_its_queues() {
     for done in run(&session_on(Hard::new(3).device()), 500) {
         assert_right(&done);
-        assert_eq!((done.engine, done.custody), ("hard", Custody::Returned));
+        assert_eq!((done.driver, done.custody), ("hard", Custody::Returned));
     }
     run(&session_on(soft(invert)), 5000).iter().for_each(assert_right);
 }
@@ -155,7 +155,7 @@ fn a_request_that_nothing_takes_completes_with_the_limit() {
     let mut channel = session.channel(1).unwrap();
     channel.submit(Request::new((), vec![0; 9], Buffer::with_capacity(9))).unwrap();
     let done = drain(&mut channel).remove(0);
-    assert_eq!((done.engine, done.src.len()), ("none", 9));
+    assert_eq!((done.driver, done.src.len()), ("none", 9));
     let error = done.result.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Limit);
     assert!(error.cause().contains("more than 8"), "{error}");

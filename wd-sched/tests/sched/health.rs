@@ -20,7 +20,7 @@ fn hard_totals(session: &Session<Invert>) -> Totals {
 
 fn run_until_on_hardware(session: &Session<Invert>) {
     let start = Instant::now();
-    while run(session, 1)[0].engine != "hard" {
+    while run(session, 1)[0].driver != "hard" {
         assert!(start.elapsed() < Duration::from_secs(60), "the context never came back");
         thread::sleep(Duration::from_millis(1));
     }
@@ -107,7 +107,7 @@ fn at_the_quarantine_limit_a_device_is_never_used_again() {
     hard.script().misdeed = None;
     hard.script().opens = 0;
     thread::sleep(Duration::from_millis(50));
-    assert_eq!(run(&session, 1)[0].engine, "soft");
+    assert_eq!(run(&session, 1)[0].driver, "soft");
     let stats = session.engine().stats();
     assert!(
         stats.contexts.iter().all(|context| context.is_up == (context.device.driver == "soft"))

@@ -188,7 +188,7 @@ fn a_queue_that_panics_counts_as_broken() {
             session(Engine::builder().policy(Fixed(0)).driver(stuck).driver(soft(invert)));
         for done in run(&session, 4) {
             assert_right(&done);
-            assert_eq!((done.engine, done.custody), ("soft", custody));
+            assert_eq!((done.driver, done.custody), ("soft", custody));
         }
         assert_eq!(session.call((), &[1], &mut [0]).unwrap().produced, 1);
     }
@@ -203,7 +203,7 @@ fn the_time_after_a_withdrawal_does_not_count_towards_a_hang() {
     for pause in [timeout + A_MOMENT, Duration::ZERO] {
         let handle = channel.submit_with(request(1), Terms::new()).unwrap();
         assert!(channel.cancel(handle));
-        assert_eq!(drain(&mut channel)[0].engine, "none");
+        assert_eq!(drain(&mut channel)[0].driver, "none");
         thread::sleep(pause);
     }
 }

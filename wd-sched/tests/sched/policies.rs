@@ -130,7 +130,7 @@ fn the_policy_can_change_with_requests_in_flight() {
     let engines: Vec<_> = drain(&mut channel)
         .iter()
         .inspect(|done| assert_right(done))
-        .map(|done| done.engine)
+        .map(|done| done.driver)
         .collect();
     assert_eq!(engines, [["hard"; 4], ["soft"; 4], ["soft"; 4]].concat());
 }

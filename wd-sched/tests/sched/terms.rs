@@ -81,11 +81,11 @@ fn a_cancelled_request_returns_its_buffers_unless_a_device_has_them() {
         done.iter().all(|done| done.result.as_ref().unwrap_err().kind() == ErrorKind::Cancelled)
     );
     assert_eq!(
-        (done[0].custody, done[0].engine, done[0].src.len()),
+        (done[0].custody, done[0].driver, done[0].src.len()),
         (Custody::Withheld, "hard", 0)
     );
     assert_eq!(
-        (done[1].custody, done[1].engine, done[1].src.len()),
+        (done[1].custody, done[1].driver, done[1].src.len()),
         (Custody::Returned, "none", 8)
     );
     hard.script().paused = false;

@@ -188,7 +188,7 @@ fn a_missing_engine_and_an_unwilling_kernel_are_explained() {
 
     let rig = Rig::new(Model::new().udma(true).kernel_rejects_udma(true).node(1));
     let info = Udma::on(rig.sim.clone()).probe().remove(0).unwrap().capabilities().info();
-    assert_eq!((info.driver, info.node, info.simulated), ("hisi_udma", Some(1), true));
+    assert_eq!((info.driver, info.node, info.is_simulated), ("hisi_udma", Some(1), true));
     let error = open(&rig).err().unwrap();
     let (cause, remedy) = error.cause().split_once("; ").unwrap();
     assert!(cause.starts_with("hisi_zip-0: the kernel rejects queue type 2"), "{error}");

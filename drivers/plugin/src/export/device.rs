@@ -43,7 +43,7 @@ impl Table {
             this: ptr::null_mut(),
             node: info.node.and_then(|node| node.try_into().ok()).unwrap_or(-1),
             rank: info.rank.clamp(0, HIGHEST_RANK as i32) as u32,
-            flags: if info.simulated { abi::DEVICE_SIMULATED } else { 0 },
+            flags: if info.is_simulated { abi::DEVICE_SIMULATED } else { 0 },
             uacce: ptr::null(),
             accepts: None,
             compute: ptr::null(),

@@ -148,10 +148,10 @@ fn an_isolated_device_is_reset_and_refuses_opens() {
     let sim = machine(Model::new());
     let mut client = Client::open(&sim, COMPRESS);
     sim.device(0).inject(Fault::Isolate);
-    assert_eq!((client.stop_flags(), listed(&sim).isolated), ([1, 1], true));
+    assert_eq!((client.stop_flags(), listed(&sim).is_isolated), ([1, 1], true));
     assert_eq!(errno(sim.open(&listed(&sim))), Some(EPERM));
     sim.device(0).heal();
-    assert!(!listed(&sim).isolated);
+    assert!(!listed(&sim).is_isolated);
     assert_eq!(Client::open(&sim, COMPRESS).call(small())[3], 0);
 }
 

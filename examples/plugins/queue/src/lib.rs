@@ -19,7 +19,7 @@ struct Threaded;
 impl Capabilities<Compression> for Threaded {
     fn info(&self) -> DeviceInfo {
         let mut info = DeviceInfo::new("threaded", "threaded-0", DeviceClass::Hardware);
-        info.simulated = true;
+        info.is_simulated = true;
         info
     }
 

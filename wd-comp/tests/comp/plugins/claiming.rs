@@ -16,7 +16,7 @@ fn claim(name: &str, preference: Preference) -> (Sim, Codec) {
 fn hardware(codec: &Codec) -> Vec<String> {
     let devices = codec.engine().stats().contexts.into_iter().map(|context| context.device);
     let mut devices: Vec<_> = devices
-        .filter(|device| device.simulated)
+        .filter(|device| device.is_simulated)
         .map(|device| format!("{} {} {:?}", device.driver, device.name, device.node))
         .collect();
     devices.dedup();

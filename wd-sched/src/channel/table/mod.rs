@@ -64,7 +64,7 @@ impl<O: Operation> Table<O> {
         let ports = &session.pool.ports;
         let origin = |port: usize| {
             let context = &ports[port].context;
-            Origin { port, engine: context.device().driver, context: Some(context.id()) }
+            Origin { port, driver: context.device().driver, context: Some(context.id()) }
         };
         let dealings = |_| Dealings { staged: List::default(), outstanding: 0, is_busy: false };
         let mut free = List::default();

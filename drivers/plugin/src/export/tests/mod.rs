@@ -136,7 +136,7 @@ fn errors_keep_their_kinds_and_causes() {
 fn the_accelerator_driver_runs_mixed_batches_as_a_plugin() {
     let entry = entry_point!("zip", compression: Zip::on(Sim::builder().device(Model::new().node(1)).build()?));
     let info = load(entry).unwrap()[0].capabilities().info();
-    assert_eq!((&*info.name, info.node, info.simulated), ("hisi_zip-0", Some(1), true));
+    assert_eq!((&*info.name, info.node, info.is_simulated), ("hisi_zip-0", Some(1), true));
     let mut queue = open(entry, 0).unwrap();
     let (plain, mut rooms) = (sample(3000), vec![[0; 4000]; 7]);
     let kinds = [Format::Gzip, Format::Zlib, Format::Deflate].map(Setup::new);
