@@ -2,6 +2,19 @@
 
 use std::{borrow::Cow, fmt};
 
+use wd_core::{Error, ErrorKind};
+
+/// Why a chunk's callback fails its copy or transfer. An [`Error`] stays as it is, and any other becomes
+/// [`Callback`](ErrorKind::Callback). Its text reaches the sender too.
+pub type CallbackError = Box<dyn std::error::Error + Send + Sync>;
+
+pub(crate) fn failure_of(error: CallbackError) -> Error {
+    match error.downcast::<Error>() {
+        Ok(own) => *own,
+        Err(other) => Error::with_message(ErrorKind::Callback, other.to_string()),
+    }
+}
+
 /// One chunk that has landed, and has passed its checksum if it has one.
 #[derive(Clone, Copy)]
 pub struct Chunk<'a> {

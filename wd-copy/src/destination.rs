@@ -2,10 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use crate::{Chunk, Region};
-
-/// Why a callback fails its transfer. Its text reaches the sender too.
-pub type CallbackError = Box<dyn std::error::Error + Send + Sync>;
+use crate::{CallbackError, Chunk, Region};
 
 pub(crate) type Callback = Box<dyn FnMut(Chunk<'_>) -> Result<(), CallbackError> + Send>;
 

@@ -1,8 +1,17 @@
-//! The drivers that this crate adds to an engine.
+//! The built-in drivers, for [`EngineBuilder::driver`](crate::EngineBuilder::driver), and the built-in
+//! transports, for [`NetworkBuilder::transport`](crate::NetworkBuilder::transport).
 
 use std::sync::Arc;
 
 use wd_core::{Result, comp::Compression, copy::Copying, driver::Driver};
+#[cfg(feature = "cpu")]
+pub use wd_driver_cpu::CpuCopy;
+#[cfg(feature = "fabric")]
+pub use wd_driver_fabric::Fabric;
+#[cfg(feature = "hisi")]
+pub use wd_driver_hisi::Udma;
+#[cfg(feature = "shm")]
+pub use wd_driver_shm::Shm;
 use wd_sched::Wanted;
 
 type Drivers<O> = Vec<Arc<dyn Driver<O>>>;
@@ -10,9 +19,9 @@ type Drivers<O> = Vec<Arc<dyn Driver<O>>>;
 pub(crate) fn copying(wanted: Wanted<'_>) -> Result<Drivers<Copying>> {
     let own: Drivers<_> = vec![
         #[cfg(feature = "hisi")]
-        Arc::new(wd_driver_hisi::Udma::new()),
+        Arc::new(Udma::new()),
         #[cfg(feature = "cpu")]
-        Arc::new(wd_driver_cpu::CpuCopy),
+        Arc::new(CpuCopy),
     ];
     Ok(wanted.arrange(plugins(wanted)?.0, own))
 }

@@ -30,10 +30,10 @@
 
 mod chunk;
 mod destination;
-mod drivers;
+pub mod drivers;
 mod faults;
 mod feed;
-pub mod local;
+mod local;
 mod net;
 mod peer;
 mod region;
@@ -41,8 +41,8 @@ mod source;
 mod transfer;
 mod wire;
 
-pub use chunk::Chunk;
-pub use destination::{CallbackError, Destination};
+pub use chunk::{CallbackError, Chunk};
+pub use destination::Destination;
 pub use feed::Feed;
 pub use local::{Copier, CopierBuilder};
 pub use net::{Connection, Key, Listener, Network, NetworkBuilder};
@@ -50,5 +50,25 @@ pub use peer::{Exposure, Peer};
 pub use region::Region;
 pub use source::Source;
 pub use transfer::{Finished, Summary, Transfer};
-pub use wd_core::{Error, ErrorKind, Result, comp::Format, link};
-pub use wd_sched::{Engine, EngineBuilder};
+pub use wd_core::{
+    Buffer, BufferPool, Error, ErrorKind, Result,
+    comp::Format,
+    copy::{Copying, Task},
+    link,
+};
+pub use wd_sched::{
+    Custody, Engine, EngineBuilder, Full, Handle, Preference, Priority, Terms, Verify,
+};
+
+/// A copy or fill that owns its buffers: `Request::new(Task::COPY, src, dst)`.
+pub type Request = wd_core::Request<Copying>;
+/// A bounded set of copies and fills in flight.
+pub type Channel = wd_sched::Channel<Copying>;
+/// The half of a [`Channel`] that submits.
+pub type Submitter = wd_sched::Submitter<Copying>;
+/// The half of a [`Channel`] that polls.
+pub type Poller = wd_sched::Poller<Copying>;
+/// A future of a copy's or fill's completion.
+pub type Pending = wd_sched::Pending<Copying>;
+/// A finished copy or fill.
+pub type Completion = wd_sched::Completion<Copying>;

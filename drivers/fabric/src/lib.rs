@@ -1,10 +1,25 @@
-//! Links to other machines through libfabric, which is loaded on first use.
+//! Links to other machines through libfabric, at `tcp://HOST:PORT`, `verbs://HOST:PORT` and the like.
+//!
+//! Most programs use [`Fabric`] through `wd-copy` or `wd-rpc`, which have it built in. libfabric is
+//! loaded on first use, so building needs none, and its absence is an error that names the remedy:
+//!
+//! ```
+//! use wd_core::link::{Audience, Transport};
+//! use wd_driver_fabric::Fabric;
+//!
+//! let fabric = Fabric::new().library("/nowhere/libfabric.so.1");
+//! assert!(fabric.serves("tcp") && !fabric.serves("shm"));
+//! let refusal = fabric.listen(&"tcp://127.0.0.1:0".parse()?, Audience::Local).err();
+//! assert!(refusal.is_some_and(|error| error.cause().contains("install the package")));
+//! # Ok::<(), wd_core::Error>(())
+//! ```
+//!
+//! With libfabric installed:
 //!
 //! ```no_run
-//! use wd_core::link::{Audience, Transport};
-//!
-//! let fabric = wd_driver_fabric::Fabric::new();
-//! let acceptor = fabric.listen(&"tcp://127.0.0.1:0".parse()?, Audience::Local)?;
+//! # use wd_core::link::{Audience, Transport};
+//! # use wd_driver_fabric::Fabric;
+//! let acceptor = Fabric::new().listen(&"tcp://127.0.0.1:0".parse()?, Audience::Local)?;
 //! println!("listening on {}", acceptor.uri());
 //! # Ok::<(), wd_core::Error>(())
 //! ```
@@ -38,7 +53,8 @@ use crate::{
     ofi::{Info, Library, Query, Role},
 };
 
-/// Opens every connection request. Its last byte is the version of the framing.
+/// Opens every connection request. Its last byte is the version of the framing, and a listener refuses
+/// any other. It ignores what follows, which is left to later versions.
 const GREETING: &[u8] = b"wd-link\x01";
 
 /// Serves `PROVIDER://HOST:PORT`, for any libfabric provider that has connected endpoints.
@@ -69,11 +85,11 @@ impl Fabric {
         self
     }
 
-    /// Makes tcp register memory as verbs does, so that tests reach that code without a card.
-    #[doc(hidden)]
+    /// Whether to register memory by the rules of verbs on any provider: each buffer is registered, the
+    /// provider picks the keys, and addresses are virtual. It tests a program for them without a card.
     #[must_use]
-    pub fn register_as_verbs(mut self) -> Self {
-        self.registers_as_verbs = true;
+    pub fn register_as_verbs(mut self, enabled: bool) -> Self {
+        self.registers_as_verbs = enabled;
         self
     }
 

@@ -7,7 +7,10 @@ use super::{
     cutter::Cutter,
     pipeline::{Pipeline, write_all},
 };
-use crate::{Chunk, chunk::Notice};
+use crate::{
+    CallbackError, Chunk,
+    chunk::{Notice, failure_of},
+};
 
 /// Below this, waking a worker costs about what it saves.
 const SHARED_FROM: usize = 4 << 20;
@@ -49,7 +52,7 @@ impl Copier {
         request: u64,
         src: &[u8],
         dst: &mut [u8],
-        callback: impl FnMut(Chunk<'_>) -> Result<()>,
+        callback: impl FnMut(Chunk<'_>) -> Result<(), CallbackError>,
     ) -> Result<()> {
         self.copy_segments_chunked(request, &[src], &mut [dst], callback)
     }
@@ -61,7 +64,7 @@ impl Copier {
         request: u64,
         src: &[&[u8]],
         dst: &mut [&mut [u8]],
-        mut callback: impl FnMut(Chunk<'_>) -> Result<()>,
+        mut callback: impl FnMut(Chunk<'_>) -> Result<(), CallbackError>,
     ) -> Result<()> {
         let cutter = Cutter::copying(src, dst, self.chunk_size)?;
         let (count, window) = (cutter.count(), self.chunks_in_flight);
@@ -70,7 +73,7 @@ impl Copier {
         Pipeline::new(&self.borrowed, Task::COPY, cutter, window).run(workers, |index, parts| {
             let (offset, is_last) = ((index * self.chunk_size) as u64, index + 1 == count);
             let notice = Notice { request, index: index as u64, is_last, offset, total };
-            callback(Chunk { notice, parts: &parts })
+            callback(Chunk { notice, parts: &parts }).map_err(failure_of)
         })
     }
 

@@ -3,7 +3,7 @@
 use wd_core::{Error, ErrorKind, Result, copy::Copying};
 use wd_sched::{Engine, Preference, Priority, Session, SessionOptions, Terms, Verify};
 
-use super::{Channel, Pending, Request};
+use crate::{Channel, Pending, Request};
 
 /// Copies and fills memory. Make it once and share it: it is `Send` and `Sync`, and clones are cheap.
 ///
@@ -11,7 +11,7 @@ use super::{Channel, Pending, Request};
 /// let (src, mut dst) = (vec![7; 1 << 20], vec![0; 1 << 20]);
 /// wd_copy::Copier::new()?.copy(&src, &mut dst)?;
 /// assert_eq!(dst, src);
-/// # Ok::<(), wd_core::Error>(())
+/// # Ok::<(), wd_copy::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Copier {

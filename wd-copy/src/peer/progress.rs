@@ -13,7 +13,12 @@ use parking_lot::{Condvar, Mutex};
 use wd_core::{Error, ErrorKind, Result};
 
 use super::{landing::Part, pump::Shared};
-use crate::{Chunk, Finished, chunk::Notice, destination::Callback, faults};
+use crate::{
+    Chunk, Finished,
+    chunk::{Notice, failure_of},
+    destination::Callback,
+    faults,
+};
 
 pub(crate) struct Progress {
     pub(crate) id: u64,
@@ -191,14 +196,7 @@ impl Inner {
 fn call(callback: &mut Callback, chunk: &Landed) -> Result<()> {
     faults::visit(&faults::CALLBACK)?;
     let parts: Vec<&[u8]> = chunk.parts.iter().map(|part| &*part.region).collect();
-    let run = || {
-        callback(Chunk { notice: chunk.notice, parts: &parts }).map_err(|error| {
-            match error.downcast::<Error>() {
-                Ok(own) => *own,
-                Err(other) => Error::with_message(ErrorKind::Callback, other.to_string()),
-            }
-        })
-    };
+    let run = || callback(Chunk { notice: chunk.notice, parts: &parts }).map_err(failure_of);
     catch_unwind(AssertUnwindSafe(run))
         .unwrap_or(Err(Error::new(ErrorKind::Callback, "it panicked")))
 }

@@ -93,10 +93,12 @@ fn a_callbacks_error_stops_the_copy() {
     let (src, mut dst, mut calls) = (noise(2, MIB), vec![0; MIB], 0);
     let copied = copier.copy_chunked(0, &src, &mut dst, |chunk| {
         calls += 1;
-        if chunk.index() == 4 { Err(Error::new(ErrorKind::Limit, "enough")) } else { Ok(()) }
+        if chunk.index() == 4 { Err(Error::new(ErrorKind::Limit, "enough").into()) } else { Ok(()) }
     });
     assert_eq!((copied.unwrap_err().cause(), calls), ("enough", 5));
     assert!(dst[..5 * 64 * KIB] == src[..5 * 64 * KIB] && is_all(&dst[7 * 64 * KIB..], 0));
+    let error = copier.copy_chunked(0, &src, &mut dst, |_| Err("no disk".into())).unwrap_err();
+    assert_eq!((error.kind(), error.cause()), (ErrorKind::Callback, "no disk"));
 }
 
 #[test]
@@ -133,7 +135,7 @@ fn a_callback_may_copy_too() {
     let (src, mut staged, mut dst) = (noise(4, 9 * MIB), vec![0; 9 * MIB], vec![0; 9 * MIB]);
     let copied = copier.copy_chunked(0, &src, &mut staged, |chunk| {
         let parts: Vec<_> = chunk.parts().collect();
-        copier.copy_segments(&parts, &mut [&mut dst[chunk.offset() as usize..]])
+        Ok(copier.copy_segments(&parts, &mut [&mut dst[chunk.offset() as usize..]])?)
     });
     assert!(copied.is_ok() && dst == src);
 }

@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use wd_copy::{
-    Copier, CopierBuilder,
-    local::{Request, Task, Udma},
-};
+use wd_copy::{Copier, CopierBuilder, Request, Task, drivers::Udma};
 use wd_core::Buffer;
 use wd_driver_sim::{Fault, Model, Sim};
 use wd_sched::{Custody, Engine, Preference, Verify};

@@ -7,10 +7,7 @@ mod plugins;
 
 use std::{ops::RangeInclusive, sync::Arc};
 
-use wd_copy::{
-    Copier, CopierBuilder,
-    local::{Copying, CpuCopy, Task},
-};
+use wd_copy::{Copier, CopierBuilder, Copying, Task, drivers::CpuCopy};
 use wd_core::{
     Outcome, Result,
     driver::{Call, Capabilities, Compute, Device, DeviceInfo},

@@ -12,10 +12,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use wd_copy::{
-    Copier,
-    local::{Request, Task},
-};
+use wd_copy::{Copier, Request, Task};
 use wd_core::{Buffer, ErrorKind, Topology};
 use wd_sched::{Engine, Preference};
 
@@ -65,7 +62,7 @@ fn bad_settings_are_named() {
         let error = builder.build().unwrap_err();
         assert!(error.kind() == ErrorKind::InvalidSetting && error.cause().contains(name));
     }
-    let engine = Engine::builder().builtin_drivers(false).driver(wd_copy::local::CpuCopy);
+    let engine = Engine::builder().builtin_drivers(false).driver(wd_copy::drivers::CpuCopy);
     let builder = Copier::builder().engine(&engine.build().unwrap());
     assert!(builder.preference(Preference::RequireHardware).build().is_err());
 }

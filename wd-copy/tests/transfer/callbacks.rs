@@ -1,35 +1,18 @@
 use std::{
     collections::HashSet,
-    pin::pin,
     sync::{
         Arc, Barrier, Mutex,
         atomic::{AtomicBool, Ordering::SeqCst},
         mpsc,
     },
-    task::{Context, Poll, Wake, Waker},
-    thread::{self, Thread},
+    thread,
     time::Duration,
 };
 
+use futures_executor::block_on;
 use wd_copy::{Destination, ErrorKind};
 
 use crate::rig::*;
-
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    let (waker, mut future) = (Waker::from(Arc::new(Unpark(thread::current()))), pin!(future));
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(value) => return value,
-            Poll::Pending => thread::park(),
-        }
-    }
-}
 
 #[test]
 fn notices_come_in_order_and_never_overlap_however_one_waits() {

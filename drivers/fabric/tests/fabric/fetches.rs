@@ -56,7 +56,7 @@ fn fabric_fetches_any_range() {
 #[test]
 #[ignore = "needs libfabric"]
 fn fabric_fetches_under_the_registration_rules_of_verbs() {
-    assert_ne!(fetch_random_ranges(&Fabric::new().register_as_verbs(), LOOPBACK).address, 0);
+    assert_ne!(fetch_random_ranges(&Fabric::new().register_as_verbs(true), LOOPBACK).address, 0);
 }
 
 #[test]
