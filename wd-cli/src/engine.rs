@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 use wd_comp::{
     Codec, CodecBuilder, Engine, EngineBuilder, Fallback, Format, Preference, Verify, drivers::Cpu,
 };
-use wd_remote::{Key, Network, Remote, Server, ServerBuilder};
+use wd_remote::{Key, Remote, Server, ServerBuilder};
 
 use crate::{
     problem::{Problem, Result},
@@ -107,7 +107,7 @@ impl EngineArgs {
         if self.local.engine == Choice::Cpu {
             return Err(Problem::Error("--engine cpu leaves no work for --remote".into()));
         }
-        let mut network = Network::builder();
+        let mut network = wd_rpc::network_from_env()?;
         if let Some(path) = &self.key_file {
             network = network.key(Key::from_file(path)?);
         }

@@ -27,7 +27,7 @@ pub struct NetworkArgs {
 
 impl NetworkArgs {
     pub fn builder(&self) -> Result<NetworkBuilder> {
-        let mut builder = Network::builder();
+        let mut builder = wd_rpc::network_from_env()?;
         if let Some(path) = &self.key_file {
             builder = builder.key(Key::from_file(path)?);
         }
@@ -41,13 +41,14 @@ impl NetworkArgs {
 /// Tells the address on stderr if `is_verbose`, or if nobody could know the port otherwise.
 pub fn listen(network: &Network, uri: &str, is_verbose: bool) -> Result<Listener> {
     let listener = network.listen(uri)?;
-    announce(uri, &listener.uri(), is_verbose)?;
+    announce(Some(uri), &listener.uri(), is_verbose)?;
     Ok(listener)
 }
 
 /// The telling of [`listen`], for what listens by itself.
-pub fn announce(asked: &str, bound: &Uri, is_verbose: bool) -> Result<()> {
-    if is_verbose || asks_for_any_port(&asked.parse()?) {
+pub fn announce(asked: Option<&str>, bound: &Uri, is_verbose: bool) -> Result<()> {
+    let asked = asked.map(str::parse).transpose()?;
+    if is_verbose || asked.as_ref().is_none_or(asks_for_any_port) {
         stdio::print_on_stderr(&format!("listening at {bound}\n"));
     }
     Ok(())

@@ -12,6 +12,7 @@ use signal_hook::{
     low_level::pipe,
 };
 use wd_remote::ServerBuilder;
+use wd_rpc::NodeBuilder;
 
 use crate::{
     ctl::MembershipArgs,
@@ -23,8 +24,9 @@ use crate::{
 
 #[derive(Debug, Args)]
 pub struct ServeArgs {
-    /// Where to listen: shm://NAME, tcp://HOST:PORT or verbs://HOST:PORT
-    uri: String,
+    /// Where to listen: shm://NAME, tcp://HOST:PORT or verbs://HOST:PORT [default: as $CRT_PHY_ADDR_STR,
+    /// $OFI_INTERFACE and $OFI_PORT say]
+    uri: Option<String>,
     /// Say when it listens
     #[arg(short, long)]
     verbose: bool,
@@ -56,10 +58,12 @@ impl ServeArgs {
         let cannot_wait = |error| Problem::Error(format!("cannot wait for signals: {error}"));
         let mut signals = catch_signals().map_err(cannot_wait)?;
         let network = self.network.builder()?.build()?;
+        let node = NodeBuilder::server_from_env()?;
         self.engine.run(|engines| {
             let builder = self.limit(engines.server()).control(self.membership.control()?);
-            let server = builder.network(&network).listen(&self.uri)?;
-            network::announce(&self.uri, server.uri(), self.verbose)?;
+            let (builder, uri) = (builder.node(node).network(&network), self.uri.as_deref());
+            let server = uri.into_iter().fold(builder, ServerBuilder::listen).build()?;
+            network::announce(uri, server.uri(), self.verbose)?;
             signals.read_exact(&mut [0]).map_err(cannot_wait)?;
             if !server.drain(self.drain_timeout) {
                 let cause = "--drain-timeout passed; clients run the remaining requests elsewhere";

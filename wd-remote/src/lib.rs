@@ -1,5 +1,5 @@
 //! Other machines' engines as local contexts. A [`Server`] offers an engine's compression, and
-//! [`Remote`] is the driver that uses it.
+//! [`Remote`] is the driver that uses it. [`control`] inspects and steers a group of servers.
 //!
 //! ```
 //! use wd_comp::{Codec, Engine, Format, Preference};
@@ -7,7 +7,7 @@
 //!
 //! // This would be another machine.
 //! let uri = format!("shm://remote-front-page-{}", std::process::id());
-//! let _server = Server::builder(&Engine::builder().build()?).listen(&uri)?;
+//! let _server = Server::builder(&Engine::builder().build()?).listen(&uri).build()?;
 //!
 //! let engine = Engine::builder().driver(Remote::connect(&Network::new()?, [&uri])?).build()?;
 //! let gzip = Codec::builder(Format::Gzip).preference(Preference::PreferHardware);
@@ -25,5 +25,4 @@ mod tests;
 
 pub use client::Remote;
 pub use server::{Server, ServerBuilder};
-pub use wd_copy::{Key, Network};
-pub use wd_core::{Error, ErrorKind, Result};
+pub use wd_rpc::{Error, ErrorKind, Key, Network, Result, Uri};

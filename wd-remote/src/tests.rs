@@ -79,7 +79,7 @@ fn bad_and_overdue_orders_never_reach_the_engine() {
     let device = Arc::new(Locked::default());
     let engine = Engine::builder().builtin_drivers(false).driver(Device::Compute(device.clone()));
     let engine = engine.build().unwrap();
-    let _server = Server::builder(&engine).depth(1).listen(&uri).unwrap();
+    let _server = Server::builder(&engine).depth(1).listen(&uri).build().unwrap();
     let (client, endpoint) =
         (Node::builder().build().unwrap().context(0), Endpoint::new(&uri).unwrap());
     let order = || Order {

@@ -32,7 +32,8 @@ pub(crate) struct Settings {
 pub struct NodeBuilder {
     pub(crate) settings: Settings,
     pub(crate) network: Option<Network>,
-    pub(crate) uri: Option<String>,
+    /// An error says why the environment gives none.
+    pub(crate) uri: Option<Result<String>>,
 }
 
 impl NodeBuilder {
@@ -53,7 +54,7 @@ impl NodeBuilder {
 
     /// Serves calls at `uri`. Without this the node only makes them.
     pub fn listen(mut self, uri: &str) -> Self {
-        self.uri = Some(uri.into());
+        self.uri = Some(Ok(uri.into()));
         self
     }
 
@@ -143,6 +144,6 @@ impl NodeBuilder {
         if let Some((_, cause)) = faults.into_iter().find(|&(is_at_fault, _)| is_at_fault) {
             return Err(Error::new(ErrorKind::InvalidSetting, cause));
         }
-        Node::start(settings, network.map_or_else(Network::new, Ok)?, uri.as_deref())
+        Node::start(settings, network.map_or_else(Network::new, Ok)?, uri.transpose()?.as_deref())
     }
 }

@@ -19,7 +19,7 @@ pub(crate) type Body = SmallVec<[u8; 32]>;
 /// Names a node to one server, so that its calls and its bulk connection find each other.
 pub(crate) type Session = [u8; 16];
 
-/// Names a call, for [`Context::abort`](crate::Context::abort).
+/// Names a call, for [`Context::cancel`](crate::Context::cancel).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CallId {
     pub(crate) index: u32,

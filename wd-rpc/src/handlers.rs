@@ -9,7 +9,7 @@ use std::{
 use parking_lot::RwLock;
 use wd_core::{Error, ErrorKind, Result};
 
-use crate::{Opcode, Payload, Procedure, Reply, frame, reply::Debt};
+use crate::{Message, Opcode, Procedure, Reply, frame, reply::Debt};
 
 /// From a base to its versions.
 pub(crate) const VERSIONS: Procedure<u8, Vec<u8>> = Procedure::new(0xff, 1, 0);
@@ -26,7 +26,7 @@ pub(crate) struct Handler {
 pub(crate) struct Handlers(RwLock<BTreeMap<Opcode, Arc<Handler>>>);
 
 impl Handlers {
-    pub(crate) fn add<I: Payload, O: Payload>(
+    pub(crate) fn add<I: Message, O: Message>(
         &self,
         procedure: Procedure<I, O>,
         handler: impl Fn(I, Reply<O>) + Send + Sync + 'static,

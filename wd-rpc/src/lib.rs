@@ -1,4 +1,8 @@
-//! Typed RPC over shared memory and libfabric, after CaRT. The wire format is not CaRT's.
+//! Typed calls between processes, over shared memory and libfabric. It follows CaRT's model, but its wire
+//! format is not CaRT's.
+//!
+//! A [`Node`] has handlers and an address, and its [`Context`]s make and serve the calls. Both sides
+//! share a [`Procedure`] constant, whose input and output are any serde types.
 //!
 //! ```
 //! use wd_rpc::{Endpoint, Node, Procedure};
@@ -15,6 +19,14 @@
 //! assert_eq!(client.call(&Endpoint::new(&uri)?, GREET, &"you".into())?, "hello, you");
 //! # Ok::<(), wd_rpc::Error>(())
 //! ```
+//!
+//! | To | Start from |
+//! |---|---|
+//! | Set a timeout, or call without waiting | [`Context::request`] |
+//! | Move large data beside a call | [`Context::bulk_source`], [`Context::bulk_destination`] |
+//! | Call a whole [`Group`], and combine the outputs | [`Context::collective`] |
+//! | Listen beyond this machine | [`NetworkBuilder::key`] |
+//! | Obey CaRT's variables | [`NodeBuilder::from_env`] |
 
 mod accepting;
 mod builder;
@@ -42,8 +54,10 @@ pub use environment::{attach_dir, network_from_env};
 pub use frame::CallId;
 pub use group::{Group, Listing, Rank, Snapshot};
 pub use node::Node;
-pub use procedure::{Opcode, Payload, Procedure};
+pub use procedure::{Message, Opcode, Procedure};
 pub use reply::{Caller, Reply};
 pub use request::{Call, Request};
-pub use wd_copy::{Destination, Key, Network, Region, Source};
-pub use wd_core::{Error, ErrorKind, Result};
+pub use wd_copy::{
+    Destination, Exposure, Finished, Key, Network, NetworkBuilder, Peer, Region, Source, Transfer,
+};
+pub use wd_core::{Error, ErrorKind, Result, link::Uri};

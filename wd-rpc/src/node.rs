@@ -13,7 +13,7 @@ use wd_copy::Network;
 use wd_core::{Result, link::Uri};
 
 use crate::{
-    Context, NodeBuilder, Payload, Procedure, Reply,
+    Context, Message, NodeBuilder, Procedure, Reply,
     accepting::Accepting,
     builder::Settings,
     bulk::Peers,
@@ -83,6 +83,11 @@ impl Node {
         Context::new(self.0.contexts[usize::from(tag)].clone(), Some(self.0.clone()))
     }
 
+    /// All its contexts, in order of their tags.
+    pub fn contexts(&self) -> impl ExactSizeIterator<Item = Context> {
+        self.0.contexts.iter().map(|shared| Context::new(shared.clone(), Some(self.0.clone())))
+    }
+
     /// Serves `procedure` on every context. The handler runs on a thread that drives the context. It
     /// may keep the [`Reply`], and answer later from any thread.
     ///
@@ -91,7 +96,7 @@ impl Node {
     ///
     /// # Errors
     /// The opcode has a handler already.
-    pub fn register<I: Payload, O: Payload>(
+    pub fn register<I: Message, O: Message>(
         &self,
         procedure: Procedure<I, O>,
         handler: impl Fn(I, Reply<O>) + Send + Sync + 'static,

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// What can be a call's input or output. It travels in postcard's format, which has no field names:
 /// to change a type, make a new version of the procedure.
-pub trait Payload: Serialize + DeserializeOwned + 'static {}
+pub trait Message: Serialize + DeserializeOwned + 'static {}
 
-impl<T: Serialize + DeserializeOwned + 'static> Payload for T {}
+impl<T: Serialize + DeserializeOwned + 'static> Message for T {}
 
 /// A procedure's number, in CaRT's three parts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

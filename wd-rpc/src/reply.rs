@@ -11,7 +11,7 @@ use std::{
 use wd_core::{Error, ErrorKind, Result};
 
 use crate::{
-    CallId, Context, Payload, context,
+    CallId, Context, Message, context,
     frame::{self, Body, Session},
     node::Common,
 };
@@ -72,7 +72,7 @@ impl Drop for Debt {
     }
 }
 
-impl<O: Payload> Reply<O> {
+impl<O: Message> Reply<O> {
     pub(crate) fn new(debt: Debt) -> Self {
         Self(debt, PhantomData)
     }

@@ -11,7 +11,7 @@ use std::{
 use wd_core::{Error, ErrorKind, Result};
 
 use crate::{
-    CallId, Context, Endpoint, Opcode, Payload, Procedure,
+    CallId, Context, Endpoint, Message, Opcode, Procedure,
     context::{Order, Waiter},
     frame::{self, Body},
 };
@@ -19,7 +19,7 @@ use crate::{
 const COLLECTED: Error =
     Error::new(ErrorKind::InvalidSetting, "the call has been collected already");
 
-/// A call that is ready to be made, in one of four ways.
+/// A call that is ready to be made, in one of five ways.
 #[must_use = "nothing is sent until it is called, started, submitted or notified"]
 pub struct Request<'a, O> {
     context: &'a Context,
@@ -31,17 +31,17 @@ pub struct Request<'a, O> {
 }
 
 /// A call under way. It is also a future, which any executor can poll: the first to be polled starts
-/// the context's [background thread](Context::run_in_background). Dropping it aborts the call.
-#[must_use = "dropping a call aborts it"]
+/// the context's [background thread](Context::run_in_background). Dropping it cancels the call.
+#[must_use = "dropping a call cancels it"]
 pub struct Call<O> {
     context: Context,
     id: Result<CallId>,
     output: PhantomData<fn() -> O>,
 }
 
-impl<'a, O: Payload> Request<'a, O> {
+impl<'a, O: Message> Request<'a, O> {
     #[inline]
-    pub(crate) fn new<I: Payload>(
+    pub(crate) fn new<I: Message>(
         context: &'a Context,
         endpoint: &'a Endpoint,
         procedure: Procedure<I, O>,
@@ -112,7 +112,7 @@ impl<'a, O: Payload> Request<'a, O> {
     }
 }
 
-impl<O: Payload> Call<O> {
+impl<O: Message> Call<O> {
     /// Drives the context until the call is over.
     pub fn wait(mut self) -> Result<O> {
         self.wait_timeout(Duration::MAX).expect("a call has a deadline")
@@ -126,8 +126,8 @@ impl<O: Payload> Call<O> {
     }
 
     /// Fails it as [`Cancelled`](ErrorKind::Cancelled), unless it is over. Its handler may still run.
-    pub fn abort(&self) -> bool {
-        self.id.as_ref().is_ok_and(|&id| self.context.abort(id))
+    pub fn cancel(&self) -> bool {
+        self.id.as_ref().is_ok_and(|&id| self.context.cancel(id))
     }
 
     fn collect(&mut self, answer: Result<Option<Result<Body>>>) -> Option<Result<O>> {
@@ -137,7 +137,7 @@ impl<O: Payload> Call<O> {
     }
 }
 
-impl<O: Payload> Future for Call<O> {
+impl<O: Message> Future for Call<O> {
     type Output = Result<O>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<O>> {

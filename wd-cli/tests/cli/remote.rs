@@ -11,7 +11,7 @@ use nix::sys::signal::Signal;
 
 use crate::{
     running::{Running, wait_until},
-    sandbox::{LARGE, Sandbox, WD, text},
+    sandbox::{LARGE, Sandbox, WD, run, text},
 };
 
 const CHUNK: usize = 512 << 10;
@@ -137,4 +137,32 @@ fn limits_are_kept_and_named() {
     sandbox.pipe(&args, &data.repeat(3)).exits(1, "no engine takes more than 204800");
     sandbox.pipe(&args, &data[..1000]).succeeds();
     sandbox.wd(&format!("serve {uri}-2 --max-output 2G")).exits(1, "max_output must be");
+}
+
+#[test]
+fn a_server_obeys_carts_variables() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(WD, "serve --stats");
+    let mut server = Running::start(command.env("CRT_PHY_ADDR_STR", "sm").env("CRT_CTX_NUM", "2"));
+    let uri = server.address();
+    let second = wd_rpc::Endpoint::new(&uri).unwrap().with_tag(1);
+    let client = wd_rpc::Node::builder().build().unwrap().context(0);
+    assert_eq!(client.versions(&second, 0xfd).unwrap(), [1]);
+    serves_a_file_and_drains(&sandbox, server, &format!("--remote {uri}"));
+
+    run(sandbox.command(WD, "serve").env_remove("OFI_INTERFACE"), b"").exits(1, "no URI");
+    let mut command = sandbox.command(WD, &format!("serve {uri}"));
+    run(command.env("CRT_TIMEOUT", "soon"), b"").exits(1, "CRT_TIMEOUT: ");
+}
+
+#[test]
+#[ignore = "needs libfabric"]
+fn a_server_with_a_key_listens_on_its_interface_and_in_its_domain() {
+    let sandbox = Sandbox::new();
+    sandbox.write("key", [1; 32]);
+    let mut command = sandbox.command(WD, "serve --key-file key --stats");
+    let mut server = Running::start(command.env("OFI_INTERFACE", "lo").env("OFI_DOMAIN", "lo"));
+    let options = format!("--remote {} --key-file key", server.address());
+    serves_a_file_and_drains(&sandbox, server, &options);
+    run(command.env("OFI_DOMAIN", "absent0"), b"").exits(1, "absent0");
 }

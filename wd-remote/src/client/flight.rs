@@ -1,11 +1,11 @@
 //! One job's way to a server and back. It works on copies, and never sees the job's own memory.
 
-use wd_copy::{Exposure, Peer, Region, Transfer};
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
     comp::{Compression, Task},
     driver::Call,
 };
+use wd_rpc::{Exposure, Peer, Region, Transfer};
 
 use super::link::Link;
 use crate::protocol::{self, Data, Failure, INLINE, Order, Product, RUN, Work};

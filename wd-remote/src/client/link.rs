@@ -12,9 +12,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use wd_copy::{Network, Peer};
 use wd_core::{Error, ErrorKind, Result};
-use wd_rpc::{Context, Endpoint, Node};
+use wd_rpc::{Context, Endpoint, Network, Node, Peer};
 
 use crate::protocol::{OFFER, Offer};
 

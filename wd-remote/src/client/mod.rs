@@ -7,13 +7,12 @@ mod queue;
 use std::{fmt, ops::RangeInclusive, sync::Arc};
 
 use parking_lot::Mutex;
-use wd_copy::Network;
 use wd_core::{
-    ErrorKind, Result,
+    Error, ErrorKind, Result,
     comp::{Compression, Setup, Task},
     driver::{Capabilities, Device, DeviceClass, DeviceInfo, Driver, Queue, QueueDevice},
 };
-use wd_rpc::Endpoint;
+use wd_rpc::{Endpoint, Network};
 
 use self::{link::Link, queue::RemoteQueue};
 use crate::protocol::{Offer, Work};
@@ -34,8 +33,8 @@ impl Remote {
     /// Connects to each server, and asks what it offers. A URI that is repeated counts once.
     ///
     /// # Errors
-    /// A server cannot be reached within the network's peer timeout, or has another key. One that
-    /// fails later is no error: its requests run elsewhere until it is back.
+    /// A server cannot be reached within the network's peer timeout, has another key, or offers nothing.
+    /// One that fails later is no error: its requests run elsewhere until it is back.
     pub fn connect(
         network: &Network,
         uris: impl IntoIterator<Item = impl AsRef<str>>,
@@ -45,6 +44,10 @@ impl Remote {
             let (network, endpoint) = (network.clone(), Endpoint::new(uri.as_ref())?);
             if devices.iter().all(|device| device.endpoint != endpoint) {
                 let (link, offer) = Link::connect(&network, &endpoint)?;
+                if offer.work.iter().all(|(work, _)| work.parse().is_err()) {
+                    let cause = "it offers nothing that this version of wd can use";
+                    return Err(Error::new(ErrorKind::Unsupported, cause).about(endpoint.uri()));
+                }
                 let link = Mutex::new(link);
                 devices.push(Arc::new(RemoteDevice { network, endpoint, offer, link }));
             }

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use wd_core::{Error, ErrorKind, Result};
-use wd_rpc::{Collective, Context, Group, Payload, Rank, Tree};
+use wd_rpc::{Collective, Context, Group, Message, Rank, Tree};
 
 pub use self::{
     faults::{FaultChange, FaultRule},
@@ -120,7 +120,7 @@ impl Controller {
         self.ask(FAULTS, change, Some(Tree::Flat))
     }
 
-    fn ask<I: Payload, O: Payload + Send>(
+    fn ask<I: Message, O: Message + Send>(
         &self,
         question: Question<I, O>,
         input: &I,

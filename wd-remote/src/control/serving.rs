@@ -4,7 +4,7 @@ use std::{process, sync::Arc};
 
 use parking_lot::Mutex;
 use wd_core::{Error, ErrorKind, Result, fault};
-use wd_rpc::{Group, Node, Payload, Rank};
+use wd_rpc::{Group, Message, Node, Rank};
 use wd_sched::Engine;
 
 use super::{
@@ -70,7 +70,7 @@ impl Control {
     }
 }
 
-fn answer<I: Payload, O: Payload + Send>(
+fn answer<I: Message, O: Message + Send>(
     node: &Node,
     question: Question<I, O>,
     handler: impl Fn(I) -> Result<O> + Send + Sync + 'static,

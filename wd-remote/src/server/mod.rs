@@ -4,12 +4,15 @@ mod gate;
 mod service;
 mod sessions;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures_executor::ThreadPool;
-use wd_copy::Network;
 use wd_core::{Error, ErrorKind, Result, link::Uri};
-use wd_rpc::{Node, NodeBuilder};
+use wd_rpc::{Network, Node, NodeBuilder};
 use wd_sched::{Engine, Preference, SessionOptions, Verify};
 
 use self::{service::Service, sessions::Sessions};
@@ -33,6 +36,8 @@ pub struct Server {
 pub struct ServerBuilder {
     engine: Engine,
     node: NodeBuilder,
+    network: Option<Network>,
+    uri: Option<String>,
     options: SessionOptions,
     limits: Limits,
     control: Control,
@@ -59,10 +64,11 @@ impl Server {
             client_queue: 256,
             depth: None,
         };
-        let node = Node::builder().spin(Duration::ZERO);
         ServerBuilder {
             engine: engine.clone(),
-            node,
+            node: Node::builder(),
+            network: None,
+            uri: None,
             options: SessionOptions::default(),
             limits,
             control: Control::new(),
@@ -74,7 +80,7 @@ impl Server {
         self.node.uri().expect("a server listens")
     }
 
-    /// Its RPC node, which can serve other procedures too. A thread drives context 0.
+    /// Its RPC node, which can serve other procedures too. A thread drives each context.
     pub fn node(&self) -> &Node {
         &self.node
     }
@@ -87,14 +93,28 @@ impl Server {
     /// Refuses new work, and finishes what it has accepted. Returns whether that was within `timeout`.
     pub fn drain(&self, timeout: Duration) -> bool {
         self.node.drain();
-        self.node.context(0).flush(timeout)
+        let began = Instant::now();
+        self.node.contexts().all(|context| context.flush(timeout.saturating_sub(began.elapsed())))
     }
 }
 
 impl ServerBuilder {
+    /// Where it serves, such as `shm://NAME` or `tcp://HOST:PORT`.
+    pub fn listen(mut self, uri: &str) -> Self {
+        self.uri = Some(uri.into());
+        self
+    }
+
+    /// The settings of its RPC node, such as [`NodeBuilder::server_from_env`]. The server's own
+    /// [`listen`](Self::listen) and [`network`](Self::network) win over them, and it never spins.
+    pub fn node(mut self, node: NodeBuilder) -> Self {
+        self.node = node;
+        self
+    }
+
     /// The network, which has the key.
     pub fn network(mut self, network: &Network) -> Self {
-        self.node = self.node.network(network);
+        self.network = Some(network.clone());
         self
     }
 
@@ -153,23 +173,28 @@ impl ServerBuilder {
         self
     }
 
-    /// Checks the settings, and starts serving at `uri`.
-    pub fn listen(self, uri: &str) -> Result<Server> {
-        let Self { engine, node, options, limits, control } = self;
+    /// Checks the settings, and starts serving.
+    ///
+    /// # Errors
+    /// A setting is bad, it has no address or cannot listen there, or the engine has nothing to offer.
+    pub fn build(self) -> Result<Server> {
+        let Self { engine, node, network, uri, options, limits, control } = self;
         limits.check()?;
         let sessions = Sessions::new(&engine, options)?;
-        let offer = sessions.offer(&limits);
+        let offer = sessions.offer(&limits)?;
         let service = Arc::new(Service::new(sessions, limits));
         let executor = ThreadPool::builder().pool_size(1).name_prefix("wd-serve-").create();
         let executor = executor
             .map_err(|error| Error::from_io(ErrorKind::Io, "cannot start a thread", error))?;
-        let node = node.listen(uri).build()?;
+        let node = network.iter().fold(node.spin(Duration::ZERO), NodeBuilder::network);
+        let node = uri.as_deref().into_iter().fold(node, NodeBuilder::listen).build()?;
+        node.uri().ok_or(Error::new(ErrorKind::InvalidSetting, "a server needs an address"))?;
         node.register(OFFER, move |(), reply| reply.send(&offer))?;
         node.register(RUN, move |order, reply| {
             executor.spawn_ok(service.clone().serve(order, reply));
         })?;
         control.serve(&node, &engine)?;
-        node.context(0).run_in_background()?;
+        node.contexts().try_for_each(|context| context.run_in_background())?;
         Ok(Server { node, engine })
     }
 }

@@ -2,9 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use wd_copy::{Destination, Region, Source};
 use wd_core::{Buffer, Error, ErrorKind, Request, Result};
-use wd_rpc::Reply;
+use wd_rpc::{Destination, Region, Reply, Source};
 use wd_sched::Terms;
 
 use super::{Limits, gate::Gate, sessions::Sessions};

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use parking_lot::Mutex;
 use wd_comp::Codec;
 use wd_core::{
-    Result,
+    Error, ErrorKind, Result,
     comp::{Compression, Format, Setup},
     driver::DeviceClass,
 };
@@ -53,7 +53,7 @@ impl Sessions {
         Ok(session)
     }
 
-    pub(super) fn offer(&self, limits: &Limits) -> Offer {
+    pub(super) fn offer(&self, limits: &Limits) -> Result<Offer> {
         let mut work = Vec::new();
         for format in FORMATS {
             for level in LOWEST_LEVEL.max(*format.levels().start())..=*format.levels().end() {
@@ -67,7 +67,15 @@ impl Sessions {
                 }));
             }
         }
-        Offer { work, max_output: limits.max_output }
+        if work.is_empty() {
+            let message = format!(
+                "the engine has nothing to offer: no device that it may use takes blocks or chunks \
+                 within max_input, which is {} bytes",
+                limits.max_input
+            );
+            return Err(Error::with_message(ErrorKind::Unsupported, message));
+        }
+        Ok(Offer { work, max_output: limits.max_output })
     }
 
     /// How many requests keep the engine busy.

@@ -13,14 +13,14 @@ use crate::rig::*;
 #[test]
 #[ignore = "takes seconds"]
 fn it_passes_the_conformance_suite() {
-    let server = plain().listen(&new_uri()).unwrap();
+    let server = plain().listen(&new_uri()).build().unwrap();
     let report = Suite::new().check_driver(&remote(&[&server]));
     assert!(report.passed(), "{report}");
 }
 
 #[test]
 fn data_survives_at_lengths_around_the_change_to_bulk() {
-    let server = plain().listen(&new_uri()).unwrap();
+    let server = plain().listen(&new_uri()).build().unwrap();
     let (there, here) = (client(&[&server], Preference::RequireHardware), Codec::new(Format::Gzip));
     let (here, mut random) = (here.unwrap(), fastrand::Rng::with_seed(8));
     for len in [0, 1, 300_000].into_iter().chain((32 << 10) - 30..(32 << 10) + 2) {
@@ -40,7 +40,7 @@ fn an_absent_server_is_an_error_that_names_it() {
 
 #[test]
 fn what_is_not_offered_or_carried_stays_local() {
-    let server = plain().max_input(5000).listen(&new_uri()).unwrap();
+    let server = plain().max_input(5000).listen(&new_uri()).build().unwrap();
     let gzip = client(&[&server], Preference::PreferHardware);
     let zlib = Codec::builder(Format::Zlib).preference(Preference::PreferHardware);
     let primed = zlib.dictionary(&b"words"[..]).engine(gzip.engine()).build().unwrap();
@@ -51,8 +51,10 @@ fn what_is_not_offered_or_carried_stays_local() {
 
 #[test]
 fn servers_lie_beyond_local_hardware_and_outside_its_quotas() {
-    let (server, sim) =
-        (plain().listen(&new_uri()).unwrap(), Sim::builder().device(Model::new()).build().unwrap());
+    let (server, sim) = (
+        plain().listen(&new_uri()).build().unwrap(),
+        Sim::builder().device(Model::new()).build().unwrap(),
+    );
     let engine = Engine::builder().policy(policy::NumaAffine).driver(remote(&[&server]));
     let engine = engine
         .driver(wd_comp::drivers::Zip::on(sim))
@@ -71,7 +73,7 @@ fn servers_lie_beyond_local_hardware_and_outside_its_quotas() {
 #[test]
 fn a_lost_server_costs_no_request_and_is_used_again() {
     let (uri, (device, server)) = (new_uri(), held(1));
-    let server = server.listen(&uri).unwrap();
+    let server = server.listen(&uri).build().unwrap();
     let gzip = client(&[&server], Preference::PreferHardware);
     let pending = gzip.submit(page(100_000));
     wait_until(|| !device.begun.lock().is_empty());
@@ -81,14 +83,15 @@ fn a_lost_server_costs_no_request_and_is_used_again() {
     assert_eq!(done.driver, "cpu");
     assert!(gzip.decompress(&done.dst).unwrap() == [7; 100_000]);
 
-    let _server = plain().listen(&uri).unwrap();
+    let _server = plain().listen(&uri).build().unwrap();
     wait_until(|| block_on(gzip.submit(page(100_000))).driver == "remote");
 }
 
 #[test]
 fn one_stream_keeps_four_servers_busy() {
     let (devices, servers): (Vec<_>, Vec<_>) = (0..4).map(|_| held(4)).unzip();
-    let servers = Vec::from_iter(servers.into_iter().map(|it| it.listen(&new_uri()).unwrap()));
+    let servers =
+        Vec::from_iter(servers.into_iter().map(|it| it.listen(&new_uri()).build().unwrap()));
     let gzip = client(&Vec::from_iter(&servers), Preference::RequireHardware);
     let (data, mut packed) = (vec![7; 12 << 20], Vec::new());
     thread::scope(|scope| {

@@ -15,7 +15,7 @@ fn await_arrival(client: &Codec) {
 #[test]
 fn a_greedy_client_does_not_starve_another() {
     let (device, server) = held(1);
-    let server = server.depth(1).client_memory(50_000).listen(&new_uri()).unwrap();
+    let server = server.depth(1).client_memory(50_000).listen(&new_uri()).build().unwrap();
     let [greedy, modest] = [(); 2].map(|()| client(&[&server], RequireHardware));
     let mut pending = Vec::from_iter((0..24).map(|_| greedy.submit(page(100))));
     await_arrival(&greedy);
@@ -30,7 +30,7 @@ fn a_greedy_client_does_not_starve_another() {
 #[test]
 fn a_client_at_its_memory_waits_and_then_is_declined_while_others_go_on() {
     let (device, server) = held(4);
-    let server = server.client_memory(50_000).client_queue(1).listen(&new_uri()).unwrap();
+    let server = server.client_memory(50_000).client_queue(1).listen(&new_uri()).build().unwrap();
     let [full, other] = [(); 2].map(|()| client(&[&server], RequireHardware));
     let mut pending = vec![full.submit(page(20_000)), full.submit(page(20_001))];
     let error = block_on(full.submit(page(20_002))).result.unwrap_err();
@@ -52,20 +52,23 @@ fn limits_are_named_and_the_cpu_takes_over() {
         (plain().client_memory(99_999), "and client_memory is"),
         (plain().memory(99_999), "and memory is"),
     ] {
-        let server = server.listen(&new_uri()).unwrap();
+        let server = server.listen(&new_uri()).build().unwrap();
         let error = client(&[&server], RequireHardware).decompress_into(&bomb, &mut room);
         let error = error.unwrap_err();
         assert!(error.kind() == ErrorKind::Limit && error.cause().contains(name), "{error}");
         let written = client(&[&server], PreferHardware).decompress_into(&bomb, &mut room);
         assert_eq!(written.unwrap(), 100_000);
     }
-    assert_eq!(plain().depth(0).listen(&new_uri()).unwrap_err().kind(), ErrorKind::InvalidSetting);
+    assert_eq!(
+        plain().depth(0).listen(&new_uri()).build().unwrap_err().kind(),
+        ErrorKind::InvalidSetting
+    );
 }
 
 #[test]
 fn a_draining_server_finishes_what_it_has_and_takes_no_more() {
     let (device, server) = held(1);
-    let server = server.listen(&new_uri()).unwrap();
+    let server = server.listen(&new_uri()).build().unwrap();
     let [early, late] = [(); 2].map(|()| client(&[&server], PreferHardware));
     let accepted = early.submit(page(100_000));
     wait_until(|| !device.begun.lock().is_empty());

@@ -18,7 +18,7 @@ use super::{
     round::{Event, Plan},
     wire::{Header, Order, Place, Report},
 };
-use crate::{Context, Endpoint, Group, Payload, Procedure, Rank, frame};
+use crate::{Context, Endpoint, Group, Message, Procedure, Rank, frame};
 
 type Job<O> = Box<dyn FnOnce() -> Result<Outcome<O>> + Send>;
 
@@ -40,7 +40,7 @@ pub struct CollectiveRequest<O> {
 
 impl Context {
     /// Prepares a call to every member of `group`, this node included if it is one.
-    pub fn collective<I: Payload, O: Payload + Send>(
+    pub fn collective<I: Message, O: Message + Send>(
         &self,
         group: &Group,
         collective: Collective<I, O>,
@@ -55,7 +55,7 @@ impl Context {
     }
 
     /// Prepares a call to endpoints that form no group. Their ranks are their places in the list.
-    pub fn collective_to<I: Payload, O: Payload + Send>(
+    pub fn collective_to<I: Message, O: Message + Send>(
         &self,
         endpoints: &[Endpoint],
         collective: Collective<I, O>,
@@ -76,7 +76,7 @@ impl Context {
     }
 }
 
-impl<O: Payload + Send> CollectiveRequest<O> {
+impl<O: Message + Send> CollectiveRequest<O> {
     /// How it spreads. The default is `Tree::Knomial(4)`.
     pub fn tree(mut self, tree: Tree) -> Self {
         self.tree = tree;

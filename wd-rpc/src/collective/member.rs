@@ -18,7 +18,7 @@ use super::{
     round::{Event, Plan},
     wire::{Header, Order, Report},
 };
-use crate::{BulkHandle, Caller, Context, Group, Node, Payload, Rank, Reply, faults, frame};
+use crate::{BulkHandle, Caller, Context, Group, Message, Node, Rank, Reply, faults, frame};
 
 const MOST_PAYLOAD_BYTES: usize = 1 << 30;
 /// A relay keeps an eighth of its time for its answer to arrive, and at most this.
@@ -62,7 +62,7 @@ impl Node {
     ///
     /// # Errors
     /// The opcode has a handler already.
-    pub fn register_collective<I: Payload, O: Payload + Send>(
+    pub fn register_collective<I: Message, O: Message + Send>(
         &self,
         collective: Collective<I, O>,
         handler: impl Fn(I, &Invocation) -> Result<O> + Send + Sync + 'static,
@@ -109,7 +109,7 @@ impl Collectives {
     }
 }
 
-fn relay<I: Payload, O: Payload + Send>(
+fn relay<I: Message, O: Message + Send>(
     collective: Collective<I, O>,
     handler: Arc<Handler<I, O>>,
     Order { header, milliseconds, payload, places }: Order,
@@ -169,7 +169,7 @@ fn receive<O: Send + 'static>(
     finished.regions.pop().filter(|_| is_whole).ok_or(short)
 }
 
-fn run_once<I: Payload, O: Payload>(
+fn run_once<I: Message, O: Message>(
     handler: &Handler<I, O>,
     header: &Header,
     invocation: &Invocation,

@@ -18,7 +18,7 @@ use super::{
     tree::{Branch, Branches},
     wire::{Failure, Header, Order, Place, Report},
 };
-use crate::{CallId, Context, Endpoint, Payload, Procedure, faults, handlers::VERSIONS};
+use crate::{CallId, Context, Endpoint, Message, Procedure, faults, handlers::VERSIONS};
 
 const LONGEST_PATIENCE: Duration = Duration::from_secs(2);
 const SHORTEST_PATIENCE: Duration = Duration::from_millis(5);
@@ -60,7 +60,7 @@ struct Round<O> {
     probes: BTreeSet<(Instant, Branch)>,
 }
 
-impl<O: Payload + Send> Plan<O> {
+impl<O: Message + Send> Plan<O> {
     /// Waits until every place is accounted for, or the deadline.
     pub(super) fn run(self, events: &Receiver<Event<O>>) -> Result<Report<O>> {
         let spans = self.places.iter().map(|place| place.span).collect();
@@ -71,13 +71,13 @@ impl<O: Payload + Send> Plan<O> {
         children.into_iter().for_each(|child| round.begin(child));
         let ended = round.listen(events);
         for &id in round.calls.values() {
-            round.plan.context.abort(id);
+            round.plan.context.cancel(id);
         }
         ended.map(|()| round.tally.into_report())
     }
 }
 
-impl<O: Payload + Send> Round<O> {
+impl<O: Message + Send> Round<O> {
     fn listen(&mut self, events: &Receiver<Event<O>>) -> Result<()> {
         let mut awaits_output = self.plan.is_relay;
         while (awaits_output || !self.branches.open().is_empty()) && !self.time_left().is_zero() {
@@ -214,7 +214,7 @@ impl<O: Payload + Send> Round<O> {
 
     fn settle(&mut self, branch: Branch) -> bool {
         self.feeds.close(branch);
-        self.calls.remove(&branch).map(|id| self.plan.context.abort(id));
+        self.calls.remove(&branch).map(|id| self.plan.context.cancel(id));
         self.branches.settle(branch)
     }
 

@@ -21,7 +21,7 @@ use crate::{
 
 /// A longer timeout counts as this.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-const CANCELLED: Error = Error::new(ErrorKind::Cancelled, "the call was aborted");
+const CANCELLED: Error = Error::new(ErrorKind::Cancelled, "the call was cancelled");
 
 pub(super) type Callback = Box<dyn FnOnce(Result<Body>) + Send>;
 
@@ -191,7 +191,7 @@ impl State {
             }
             Kind::Call { .. } | Kind::More => return Err(violation("a call from a server")),
         };
-        // Any other has timed out or been aborted.
+        // Any other has timed out or been cancelled.
         if let Some(slot) =
             self.slot(id).filter(|slot| slot.route == route && matches!(slot.stage, Stage::Sent))
         {
@@ -246,7 +246,7 @@ impl State {
         mem::replace(place, waker)
     }
 
-    pub(super) fn abort(&mut self, id: CallId) -> bool {
+    pub(super) fn cancel(&mut self, id: CallId) -> bool {
         let Some(route) = self.slot(id).map(|slot| slot.route) else { return false };
         let was_unfinished = self.finish(id.index as usize, Err(CANCELLED));
         if was_unfinished {
@@ -255,7 +255,7 @@ impl State {
         was_unfinished
     }
 
-    pub(super) fn abort_all(&mut self, endpoint: &Endpoint) -> usize {
+    pub(super) fn cancel_all(&mut self, endpoint: &Endpoint) -> usize {
         let ids = self
             .route_of
             .get(endpoint)

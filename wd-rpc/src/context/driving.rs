@@ -195,7 +195,7 @@ impl Shared {
     }
 
     pub(crate) fn forget(self: &Arc<Self>, id: CallId) {
-        self.with(|state| (state.set_waker(id, None), state.abort(id), state.collect(id)));
+        self.with(|state| (state.set_waker(id, None), state.cancel(id), state.collect(id)));
     }
 
     pub(super) fn poll(self: &Arc<Self>, deadline: Option<Instant>) -> usize {

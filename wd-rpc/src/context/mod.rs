@@ -23,7 +23,7 @@ pub(crate) use self::{
     serving::refuse,
 };
 use crate::{
-    CallId, Endpoint, Payload, Procedure, Request,
+    CallId, Endpoint, Message, Procedure, Request,
     handlers::VERSIONS,
     node::{Common, Owner},
 };
@@ -60,7 +60,7 @@ impl Context {
     }
 
     /// Calls `procedure` and waits for its output.
-    pub fn call<I: Payload, O: Payload>(
+    pub fn call<I: Message, O: Message>(
         &self,
         endpoint: &Endpoint,
         procedure: Procedure<I, O>,
@@ -71,7 +71,7 @@ impl Context {
 
     /// Prepares a call, to give it a timeout or to make it without waiting.
     #[inline]
-    pub fn request<'a, I: Payload, O: Payload>(
+    pub fn request<'a, I: Message, O: Message>(
         &'a self,
         endpoint: &'a Endpoint,
         procedure: Procedure<I, O>,
@@ -112,13 +112,13 @@ impl Context {
 
     /// Fails a call as [`Cancelled`](wd_core::ErrorKind::Cancelled), and returns whether it was unfinished.
     /// If it has been sent, its handler may still run.
-    pub fn abort(&self, id: CallId) -> bool {
-        self.shared.with(|state| state.abort(id))
+    pub fn cancel(&self, id: CallId) -> bool {
+        self.shared.with(|state| state.cancel(id))
     }
 
     /// Aborts every unfinished call to `endpoint`, and returns their number.
-    pub fn abort_all(&self, endpoint: &Endpoint) -> usize {
-        self.shared.with(|state| state.abort_all(endpoint))
+    pub fn cancel_all(&self, endpoint: &Endpoint) -> usize {
+        self.shared.with(|state| state.cancel_all(endpoint))
     }
 }
 

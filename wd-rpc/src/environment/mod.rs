@@ -16,9 +16,8 @@ use std::{
     time::Duration,
 };
 
-use wd_copy::{Network, NetworkBuilder};
+use wd_copy::{Network, NetworkBuilder, drivers::Fabric};
 use wd_core::{Error, ErrorKind, Result, trusted_var};
-use wd_driver_fabric::Fabric;
 
 use crate::{
     NodeBuilder,
@@ -26,6 +25,7 @@ use crate::{
 };
 
 const BOM: &str = "\u{feff}";
+const INTERFACE: &str = "OFI_INTERFACE";
 
 impl NodeBuilder {
     /// Starts from the defaults as CaRT's variables change them. Later calls on the builder win.
@@ -47,7 +47,8 @@ impl NodeBuilder {
     /// Like [`from_env`](Self::from_env), and it listens where `CRT_PHY_ADDR_STR`, `OFI_INTERFACE` and
     /// `OFI_PORT` say. With `CRT_ENABLE_MEM_PIN=1`, malloc stops trimming the process's heap.
     ///
-    /// Any interface but loopback needs a [`network`](Self::network) that has a key.
+    /// With no interface named, [`build`](Self::build) fails unless [`listen`](Self::listen) gives an
+    /// address. Any interface but loopback needs a [`network`](Self::network) that has a key.
     pub fn server_from_env() -> Result<Self> {
         Environment(&|name| env::var_os(name)).server()
     }
@@ -92,7 +93,9 @@ impl Environment<'_> {
 
     fn server(&self) -> Result<NodeBuilder> {
         const PIN: &str = "CRT_ENABLE_MEM_PIN";
-        let builder = self.client()?.listen(&self.uri()?);
+        let unset =
+            || self.reject(INTERFACE, "a server with no URI needs an interface, such as eth0");
+        let builder = NodeBuilder { uri: Some(self.uri()?.ok_or_else(unset)), ..self.client()? };
         if self.switch(PIN)? == Some(true) && !heap::pin() {
             return Err(self.reject(PIN, "this C library's malloc has no such setting"));
         }
@@ -104,7 +107,8 @@ impl Environment<'_> {
         Ok(fabric.map(|fabric| Network::builder().transport(fabric)))
     }
 
-    fn uri(&self) -> Result<String> {
+    /// `None` if it takes an interface, and none is named.
+    fn uri(&self) -> Result<Option<String>> {
         const PROVIDER: &str = "CRT_PHY_ADDR_STR";
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         let provider = self.text(PROVIDER)?.unwrap_or("tcp".into()).to_ascii_lowercase();
@@ -112,7 +116,8 @@ impl Environment<'_> {
         let layers = provider.strip_prefix("ofi+").unwrap_or(&provider);
         let scheme = match layers.strip_suffix(";ofi_rxm").unwrap_or(layers) {
             "sm" | "na+sm" | "shm" => {
-                return Ok(format!("shm://node-{}-{}", process::id(), NEXT.fetch_add(1, Relaxed)));
+                let number = NEXT.fetch_add(1, Relaxed);
+                return Ok(Some(format!("shm://node-{}-{number}", process::id())));
             }
             "tcp" | "sockets" => "tcp",
             "verbs" => "verbs",
@@ -122,21 +127,19 @@ impl Environment<'_> {
             }
         };
         let port = self.number("OFI_PORT", 0..=u16::MAX.into())?.unwrap_or(0);
-        Ok(format!("{scheme}://{}:{port}", self.host()?))
+        let host = self.text(INTERFACE)?.map(|name| self.host(&name)).transpose()?;
+        Ok(host.map(|host| format!("{scheme}://{host}:{port}")))
     }
 
-    fn host(&self) -> Result<Ipv4Addr> {
-        const INTERFACE: &str = "OFI_INTERFACE";
-        let unset = || self.reject(INTERFACE, "a server needs a network interface, such as eth0");
-        let wanted = self.text(INTERFACE)?.ok_or_else(unset)?;
+    fn host(&self, wanted: &str) -> Result<Ipv4Addr> {
         let entries = nix::ifaddrs::getifaddrs().map_err(|error| {
             Error::from_io(ErrorKind::Io, "OFI_INTERFACE: cannot list the interfaces", error.into())
         })?;
         let hosts: Vec<_> = entries
             .filter_map(|entry| Some((entry.address?.as_sockaddr_in()?.ip(), entry.interface_name)))
             .collect();
-        let exact = hosts.iter().find(|(_, name)| *name == wanted);
-        let found = exact.or(hosts.iter().find(|(_, name)| name.eq_ignore_ascii_case(&wanted)));
+        let exact = hosts.iter().find(|(_, name)| name == wanted);
+        let found = exact.or(hosts.iter().find(|(_, name)| name.eq_ignore_ascii_case(wanted)));
         found.map(|(host, _)| *host).ok_or_else(|| {
             let names = hosts.iter().map(|(_, name)| &**name).collect::<Vec<_>>().join(", ");
             self.reject(INTERFACE, &format!("expected an interface with an IPv4 address: {names}"))

@@ -48,7 +48,7 @@ fn credits_are_always_bounded() {
 fn providers_become_schemes() {
     for provider in ["", "ofi+sockets", "ofi+tcp", "ofi+tcp;ofi_rxm"] {
         let builder = server(&[("CRT_PHY_ADDR_STR", provider)]).unwrap();
-        assert_eq!(builder.uri.unwrap(), "tcp://127.0.0.1:0");
+        assert_eq!(builder.uri.unwrap().unwrap(), "tcp://127.0.0.1:0");
     }
     let nodes = [(); 2].map(|()| server(&[("CRT_PHY_ADDR_STR", "sm")]).unwrap().build().unwrap());
     assert!(nodes.iter().all(|node| node.uri().unwrap().scheme() == "shm"));
@@ -70,10 +70,17 @@ fn glibc_takes_the_pin() {
 }
 
 #[test]
+fn a_server_needs_an_interface_only_if_it_is_given_no_address() {
+    let builder = server(&[("OFI_INTERFACE", "")]).unwrap();
+    let error = builder.clone().build().unwrap_err();
+    assert!(error.cause().starts_with("OFI_INTERFACE: "), "{error}");
+    builder.listen(&format!("shm://no-interface-{}", process::id())).build().unwrap();
+}
+
+#[test]
 fn errors_name_the_variable() {
     for (name, value, why) in [
         ("CRT_PHY_ADDR_STR", "ofi+psm2", "expected sm"),
-        ("OFI_INTERFACE", "", "needs a network interface"),
         ("OFI_INTERFACE", "absent0", "lo"),
         ("OFI_PORT", "65536", "0 to 65535"),
         ("CRT_TIMEOUT", "0", "1 to 3600"),

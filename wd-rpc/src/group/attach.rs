@@ -17,6 +17,7 @@ const LONGEST_QUOTE: usize = 80;
 
 /// Which members an attach file lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Listing {
     /// Everybody: CaRT's `all`.
     All,

@@ -69,7 +69,7 @@ fn calls_beyond_the_credits_wait_in_order_within_a_bound() {
     fails(start(5).wait(), ErrorKind::Limit, "waiting already");
     let [first, second] = [server.next(), server.next()];
     assert!(server.held.recv_timeout(SOON).is_err());
-    assert!(calls[3].abort());
+    assert!(calls[3].cancel());
     second.1.send(&second.0);
     for expected in [2, 4] {
         let (number, reply) = server.next();

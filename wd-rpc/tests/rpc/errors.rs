@@ -100,8 +100,8 @@ fn aborting_and_shutting_down_complete_each_call_once() {
         context.request(&server.endpoint, HOLD, &1).submit(move |output| done.send(output).unwrap())
     };
     let ids = [(); 3].map(|()| submit().unwrap());
-    assert!(context.abort(ids[1]) && !context.abort(ids[1]));
-    assert_eq!(context.abort_all(&server.endpoint), 2);
+    assert!(context.cancel(ids[1]) && !context.cancel(ids[1]));
+    assert_eq!(context.cancel_all(&server.endpoint), 2);
     assert_eq!(context.poll(Duration::ZERO), 3);
     submit().unwrap();
     node.shut_down();
@@ -136,7 +136,7 @@ fn a_server_bounds_its_clients_and_their_calls() {
     let [first, second] = [(); 2].map(|()| client(Node::builder()));
     let (call, reply) = server.hold(&first);
     // That frees the credit, but not the server's place.
-    call.abort();
+    call.cancel();
     fails(first.call(&server.endpoint, HOLD, &2), ErrorKind::Limit, "too many calls");
     fails(second.call(&server.endpoint, HOLD, &2), ErrorKind::Unreachable, "at most 1 clients");
     reply.send(&1);

@@ -26,7 +26,7 @@ pub struct ServerArgs {
 impl ServerArgs {
     pub fn run(&self) -> Result<()> {
         let engine = rig::engine([rig::model(DEVICE_MB_PER_S)])?.contexts(1).build()?;
-        let server = Server::builder(&engine).listen(&self.uri)?;
+        let server = Server::builder(&engine).listen(&self.uri).build()?;
         Parent::attach(&server.uri().to_string())?.order()
     }
 }
