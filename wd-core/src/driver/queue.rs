@@ -14,8 +14,8 @@ pub trait QueueDevice<O: Operation>: Capabilities<O> {
 
 /// One queue of a device. No method blocks, except [`quiesce`](Self::quiesce) for a bounded time.
 ///
-/// An `Err` from `submit` or `reap` means that the queue is broken: the caller quiesces and drops
-/// it, and runs its jobs elsewhere. A job's own failure goes in [`Done::result`].
+/// An `Err` from `submit` or `reap`, or a panic, means that the queue is broken: the caller
+/// quiesces and drops it, and runs its jobs elsewhere. A job's own failure goes in [`Done::result`].
 ///
 /// # Safety
 /// Neither the driver nor its device may touch a job's memory once `reap` has reported that job, or
@@ -44,7 +44,9 @@ pub unsafe trait Queue<O: Operation>: Send {
     /// Asks for a wake-up, and returns a descriptor that turns readable when there may be more to
     /// reap. It is only a hint: the caller reaps once more before it sleeps, and sleeps with a
     /// timeout. With `None` the caller naps briefly instead.
-    fn arm(&mut self) -> Option<BorrowedFd<'_>>;
+    fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+        None
+    }
 
     /// Stops the queue for good. Returns `true` only with proof that no job's memory will be
     /// touched again.

@@ -2,14 +2,14 @@
 #![allow(unsafe_code)]
 
 mod call;
+mod panics;
 mod probe;
 mod recovery;
 mod tickets;
 
 use std::{
-    mem::{ManuallyDrop, MaybeUninit},
+    mem::MaybeUninit,
     os::fd::{AsRawFd, RawFd},
-    panic::{AssertUnwindSafe, catch_unwind},
     slice,
     sync::Arc,
     time::Instant,
@@ -17,11 +17,16 @@ use std::{
 
 use wd_core::{
     Error, ErrorKind, Operation, Outcome, Result,
-    driver::{Done, Job, Queue},
+    driver::{Done, Job},
     fault,
 };
 
-use self::{call::Seat, probe::Prober, tickets::Tickets};
+use self::{
+    call::Seat,
+    panics::{OpenQueue, contain},
+    probe::Prober,
+    tickets::Tickets,
+};
 pub(crate) use self::{recovery::Source, tickets::Owner};
 use crate::{
     Context,
@@ -50,7 +55,7 @@ pub(crate) struct Ring<O: Operation> {
 
 struct State<O: Operation> {
     /// Or why it was closed.
-    queue: Result<Box<dyn Queue<O>>>,
+    queue: Result<OpenQueue<O>>,
     tickets: Tickets<O>,
     jobs: [MaybeUninit<Job<O>>; BATCH],
     done: [Done<O>; BATCH],
@@ -78,10 +83,13 @@ impl<O: Operation> Ring<O> {
     }
 
     pub(crate) fn on_workers(label: Label, adapter: Adapter<O>, threads: usize) -> Self {
-        Self { stock: Some(adapter.stock()), ..Self::new(label, Box::new(adapter), threads) }
+        Self {
+            stock: Some(adapter.stock()),
+            ..Self::new(label, OpenQueue::new(Box::new(adapter)), threads)
+        }
     }
 
-    fn new(label: Label, queue: Box<dyn Queue<O>>, width: usize) -> Self {
+    fn new(label: Label, queue: OpenQueue<O>, width: usize) -> Self {
         let depth = queue.depth().min(MAX_DEPTH);
         let state = State {
             queue: Ok(queue),
@@ -197,7 +205,7 @@ impl<O: Operation> Ring<O> {
                 }
             };
             // Reaping may have used up the wake-up that a sleeper waits for.
-            let rearmed = state.sleepers > 0 && queue.arm().is_some();
+            let rearmed = state.sleepers > 0 && self.arm(state).is_some();
             state.stalled_since = None;
             if let Err(cause) = state.tickets.redeem(
                 &self.context,
@@ -231,8 +239,11 @@ impl<O: Operation> Ring<O> {
     pub(crate) fn withdraw(&self, owner: &Mailbox<O>, token: usize) -> bool {
         let state = &mut *self.state.lock();
         let Ok(queue) = &mut state.queue else { return false };
+        let withdraw = |tag| queue.withdraw(tag);
         let is_withdrawn =
-            state.tickets.cancel(&self.context, owner, token, |tag| queue.withdraw(tag));
+            contain(|| Ok(state.tickets.cancel(&self.context, owner, token, withdraw)))
+                .map_err(|cause| self.abandon(state, cause, false))
+                .unwrap_or(false);
         if is_withdrawn {
             state.prober.reset();
             // Or the time for which it then stands empty would count towards a hang.
@@ -245,7 +256,15 @@ impl<O: Operation> Ring<O> {
     pub(crate) fn watch(&self) -> Option<RawFd> {
         let state = &mut *self.state.lock();
         state.sleepers += 1;
-        state.queue.as_mut().ok()?.arm().map(|fd| fd.as_raw_fd())
+        self.arm(state)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn arm(&self, state: &mut State<O>) -> Option<RawFd> {
+        let queue = state.queue.as_mut().ok()?;
+        let armed = contain(|| Ok(queue.arm().map(|fd| fd.as_raw_fd())));
+        armed.map_err(|cause| self.abandon(state, cause, false)).ok()?
     }
 
     pub(crate) fn unwatch(&self) {
@@ -253,15 +272,6 @@ impl<O: Operation> Ring<O> {
         state.sleepers -= 1;
         state.prober.note_attention();
     }
-}
-
-/// Makes a driver's panic an error. Unwinding would strand every job in the ring.
-#[inline(always)]
-fn contain<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
-    // Written in place: a result that `catch_unwind` returns is copied twice.
-    let mut result = ManuallyDrop::new(Err(broken("the driver panicked")));
-    let _ = catch_unwind(AssertUnwindSafe(|| result = ManuallyDrop::new(call())));
-    ManuallyDrop::into_inner(result)
 }
 
 const fn broken(cause: &'static str) -> Error {

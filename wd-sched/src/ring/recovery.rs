@@ -5,13 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wd_core::{
-    Error, ErrorKind, Operation, Result,
-    driver::{Queue, QueueDevice},
-    fault,
-};
+use wd_core::{Error, ErrorKind, Operation, Result, driver::QueueDevice, fault};
 
-use super::{Ring, State, broken, contain};
+use super::{OpenQueue, Ring, State, broken, contain};
 use crate::{health::DeviceHealth, mailbox::Verdict};
 
 /// A long job adds to the hang timeout as if the device did only this many bytes a second.
@@ -27,7 +23,7 @@ pub(crate) struct Source<O: Operation> {
 }
 
 impl<O: Operation> Source<O> {
-    pub(crate) fn open(&self) -> Result<Box<dyn Queue<O>>> {
+    pub(super) fn open(&self) -> Result<OpenQueue<O>> {
         let refuse = |cause| {
             Err(Error::with_message(
                 ErrorKind::Unavailable,
@@ -37,7 +33,7 @@ impl<O: Operation> Source<O> {
         if OPEN.fires().is_some() {
             return refuse("an injected fault");
         }
-        let queue = contain(|| self.device.open(self.lane))?;
+        let queue = OpenQueue::new(contain(|| self.device.open(self.lane))?);
         if queue.depth() == 0 { refuse("its queue has a depth of 0") } else { Ok(queue) }
     }
 }

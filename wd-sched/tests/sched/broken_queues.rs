@@ -1,11 +1,23 @@
+use std::time::Duration;
+
 use wd_core::ErrorKind;
-use wd_sched::{Custody, Engine, Session};
+use wd_sched::{Custody, Engine, Fallback, Session, Terms};
 
 use crate::{policies::Always, toy::*};
 
-const MISDEEDS: [Misdeed; 8] = {
+const MISDEEDS: [Misdeed; 9] = {
     use Misdeed::*;
-    [UnknownTag, StaleTag, TooLong, InputLeftOver, TooMany, ReapFails, SubmitFails, Declines]
+    [
+        UnknownTag,
+        StaleTag,
+        TooLong,
+        InputLeftOver,
+        TooMany,
+        ReapFails,
+        SubmitFails,
+        Declines,
+        DropPanics,
+    ]
 };
 
 fn hard_first(hard: &Hard) -> Session<Invert> {
@@ -67,4 +79,33 @@ fn buffers_that_a_device_keeps_are_replaced() {
         assert_right(&done);
         assert_eq!((done.custody, done.dst.capacity()), (Custody::Replaced, 8));
     }
+}
+
+/// A device that finishes nothing, and would not count as hung before the test has ended.
+fn stalled(misdeed: Misdeed) -> Session<Invert> {
+    let hard = Hard::new(8);
+    hard.script().paused = true;
+    hard.script().misdeed = Some(misdeed);
+    let builder = Engine::builder().policy(Always(0)).hang_timeout(Duration::from_secs(3600));
+    session(builder.driver(hard.device()).driver(soft(invert)))
+}
+
+#[test]
+fn a_panic_in_arm_sends_the_requests_elsewhere() {
+    let session = stalled(Misdeed::ArmPanics);
+    run(&session, 4).iter().for_each(assert_right);
+    let mut out = [0];
+    session.call((), &[1], &mut out).unwrap();
+    assert_eq!(out, [!1]);
+    assert!(session.engine().stats().by_driver()[0].1.fallbacks[Fallback::Lost] >= 5);
+}
+
+#[test]
+fn a_panic_in_withdraw_loses_no_request() {
+    let mut channel = stalled(Misdeed::WithdrawPanics).channel(2).unwrap();
+    let handles = [0, 1].map(|tag| channel.submit_with(request(tag), Terms::new()).unwrap());
+    assert!(channel.cancel(handles[0]));
+    let [cancelled, other] = &drain(&mut channel)[..] else { panic!("each completes once") };
+    assert_eq!(cancelled.result.as_ref().unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_right(other);
 }

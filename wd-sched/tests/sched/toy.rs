@@ -84,6 +84,10 @@ pub enum Misdeed {
     FailsOnce,
     /// Breaks, and cannot be opened.
     Vanishes,
+    ArmPanics,
+    WithdrawPanics,
+    /// Breaks, and panics when it is closed.
+    DropPanics,
 }
 
 pub struct Script {
@@ -165,6 +169,19 @@ struct HardQueue {
     jobs: VecDeque<Job<Invert>>,
 }
 
+impl HardQueue {
+    fn panic_if(&self, misdeed: Misdeed) {
+        let planned = self.device.0.lock().map_or(None, |script| script.misdeed);
+        assert_ne!(planned, Some(misdeed), "a driver bug");
+    }
+}
+
+impl Drop for HardQueue {
+    fn drop(&mut self) {
+        self.panic_if(Misdeed::DropPanics);
+    }
+}
+
 const BROKEN: Error = Error::new(ErrorKind::Unavailable, "the toy broke");
 
 // SAFETY: a job's memory is used only while it is in `jobs`, or after `quiesce` returned false.
@@ -189,7 +206,9 @@ unsafe impl Queue<Invert> for HardQueue {
         }
         match script.misdeed {
             _ if script.paused => return Ok(0),
-            Some(Misdeed::ReapFails | Misdeed::Vanishes) => return Err(BROKEN),
+            Some(Misdeed::ReapFails | Misdeed::Vanishes | Misdeed::DropPanics) => {
+                return Err(BROKEN);
+            }
             Some(Misdeed::TooMany) => return Ok(done.len() + 1),
             _ => {}
         }
@@ -214,7 +233,13 @@ unsafe impl Queue<Invert> for HardQueue {
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+        self.panic_if(Misdeed::ArmPanics);
         None
+    }
+
+    fn withdraw(&mut self, _tag: u64) -> bool {
+        self.panic_if(Misdeed::WithdrawPanics);
+        false
     }
 
     fn quiesce(&mut self) -> bool {
