@@ -4,11 +4,40 @@
 //! settings to them in a [`Session`], and runs requests by sync call or through a [`Channel`]. A
 //! [`Policy`] picks the context for each request.
 //!
-//! ```
-//! use wd_sched::{Engine, policy::RoundRobin};
+//! Programs normally get these types from `wd-comp` or `wd-copy`. This is what such a crate does:
 //!
-//! let engine = Engine::builder().policy(RoundRobin).threads(2).build()?;
-//! assert_eq!(engine.threads(), 2);
+//! ```
+//! use std::{ops::RangeInclusive, sync::Arc};
+//!
+//! use wd_core::copy::{Copying, Task};
+//! use wd_core::driver::{Call, Capabilities, Compute, Device, DeviceClass, DeviceInfo};
+//! use wd_core::{Error, Outcome, Result};
+//! use wd_sched::{Engine, SessionOptions};
+//!
+//! struct Memcpy;
+//!
+//! impl Capabilities<Copying> for Memcpy {
+//!     fn info(&self) -> DeviceInfo {
+//!         DeviceInfo::new("memcpy", "memcpy-0", DeviceClass::Cpu)
+//!     }
+//!
+//!     fn accepts(&self, _: &(), task: Task) -> Option<RangeInclusive<usize>> {
+//!         task.fill.is_none().then_some(0..=usize::MAX)
+//!     }
+//! }
+//!
+//! impl Compute<Copying> for Memcpy {
+//!     fn run(&self, Call { src, dst, .. }: Call<'_, Copying>) -> Result<Outcome<Copying>> {
+//!         dst.get_mut(..src.len()).ok_or(Error::output_full())?.copy_from_slice(src);
+//!         Ok(Outcome::new(src.len(), src.len()))
+//!     }
+//! }
+//!
+//! let engine = Engine::builder().driver(Device::Compute(Arc::new(Memcpy))).build()?;
+//! let session = engine.session::<Copying>((), SessionOptions::default(), |_| Ok(Vec::new()))?;
+//! let mut copy = [0; 5];
+//! session.call(Task::COPY, b"hello", &mut copy)?;
+//! assert_eq!(&copy, b"hello");
 //! # Ok::<(), wd_core::Error>(())
 //! ```
 
@@ -47,3 +76,12 @@ pub use policy::Policy;
 pub use session::Session;
 pub use stats::{ContextStats, Fallback, Fallbacks, Latency, Stats, Totals};
 pub use sync::Stream;
+
+/// What UADK's variables ask for, for a program that numbers contexts or runs pollers itself. Others
+/// need only [`EngineBuilder::from_env`], which gives the same errors.
+pub mod environment {
+    pub use crate::engine::{
+        builder::Quota,
+        environment::{contexts, pollers},
+    };
+}

@@ -2,8 +2,6 @@
 
 use std::ffi::c_int;
 
-use wd_sched::EngineBuilder;
-
 use super::{
     abi::{ASYNC, SYNC, Sched},
     init::{self, STATE, State, refuse},
@@ -52,7 +50,7 @@ extern "C" fn wd_private_wd_comp_env_init(sched: Option<&Sched>) -> c_int {
     status(|| {
         init::start(|state| {
             let (mut groups, threads) =
-                (init_layout::groups_in_env()?, EngineBuilder::pollers_in_env()?);
+                (init_layout::groups_in_env()?, wd_sched::environment::pollers()?);
             if groups.is_empty() {
                 for mode in [SYNC, ASYNC] {
                     groups.extend((0..KINDS).map(|kind| Group { node: 0, mode, kind, count: 1 }));

@@ -1,6 +1,9 @@
 //! Numbering the contexts that the library makes for a program.
 
-use wd_sched::{EngineBuilder, Mode};
+use wd_sched::{
+    Mode,
+    environment::{self, Quota},
+};
 
 use super::{
     abi::{ASYNC, SYNC, Sched},
@@ -75,8 +78,8 @@ pub(super) fn scheduler(policy: Policy, source: Source) -> Result<OwnSched> {
 }
 
 pub(super) fn groups_in_env() -> Result<Vec<Group>> {
-    let entries = EngineBuilder::contexts_in_env()?.into_iter();
-    let groups = entries.map(|((node, mode, operation), count)| Group {
+    let entries = environment::contexts()?.into_iter();
+    let groups = entries.map(|Quota { node, mode, operation, count, .. }| Group {
         node,
         mode: if mode == Mode::Sync { SYNC } else { ASYNC },
         kind: (operation == "decompress").into(),

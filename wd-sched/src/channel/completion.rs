@@ -12,7 +12,7 @@ pub struct Completion<O: Operation> {
     pub tag: u64,
     /// How it went.
     pub result: Result<Outcome<O>>,
-    /// The input.
+    /// The input; empty if it is [withheld](Custody::Withheld).
     pub src: Buffer,
     /// The output; empty after an error.
     pub dst: Buffer,

@@ -33,7 +33,8 @@ impl Terms {
     }
 
     /// If it is not done by then, it completes with [`TimedOut`](wd_core::ErrorKind::TimedOut), as
-    /// if [cancelled](crate::Submitter::cancel).
+    /// if [cancelled](crate::Submitter::cancel). If it has begun, its buffers are
+    /// [withheld](crate::Custody::Withheld), the input too.
     pub fn deadline(mut self, deadline: Instant) -> Self {
         self.deadline = Some(deadline);
         self

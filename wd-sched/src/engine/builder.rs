@@ -37,12 +37,18 @@ pub(crate) struct Settings {
     pub(crate) topology: Option<Arc<Topology>>,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Quota {
-    pub(crate) mode: Mode,
-    pub(crate) operation: String,
-    pub(crate) node: u32,
-    pub(crate) count: usize,
+/// A number of hardware contexts: the arguments of [`EngineBuilder::contexts_on`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Quota {
+    /// The NUMA node of their devices.
+    pub node: u32,
+    /// Whether they serve sync calls or channels.
+    pub mode: Mode,
+    /// Their type of work, such as `compress`.
+    pub operation: String,
+    /// How many.
+    pub count: usize,
 }
 
 /// Settings for an [`Engine`].
@@ -105,6 +111,9 @@ impl EngineBuilder {
     /// Opens `count` hardware contexts, from 1 to 1024, for one mode and one type of work (such as
     /// `compress`), dealt out among the devices of `node`. Once this is used, that algorithm gets
     /// only the hardware contexts so named. A device on no known node counts as on node 0.
+    ///
+    /// The types of work are an algorithm's [`Operation::LANES`]: for compression, `compress` and
+    /// `decompress`. A name that no algorithm has opens nothing.
     pub fn contexts_on(mut self, node: u32, mode: Mode, operation: &str, count: usize) -> Self {
         self.settings.quotas.push(Quota { mode, operation: operation.into(), node, count });
         self

@@ -11,7 +11,7 @@ use wd_core::{Error, ErrorKind, Result, fault, trusted_var};
 
 use super::{
     EngineBuilder, WaitMode,
-    builder::{MAX_CONTEXTS, MAX_THREADS},
+    builder::{MAX_CONTEXTS, MAX_THREADS, Quota},
 };
 use crate::Mode;
 
@@ -52,33 +52,42 @@ impl EngineBuilder {
     fn from_lookup(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self> {
         let read = |name| Variable::new(name, lookup(name));
         let mut builder = Self::new();
-        for ((node, mode, operation), count) in read("WD_COMP_CTX_NUM")?.list(contexts)? {
-            builder = builder.contexts_on(node, mode, operation, count);
-        }
+        builder.settings.quotas = read_contexts(&lookup)?;
         builder.quotas_from_env = builder.settings.quotas.len();
         if read("WD_COMP_EPOLL_EN")?.is_on()? {
             builder = builder.wait_mode(WaitMode::Sleep);
         }
-        for (node, threads) in pollers(&lookup)? {
+        for (node, threads) in read_pollers(&lookup)? {
             builder = builder.pollers(node, threads);
         }
         Ok(builder)
     }
-
-    /// For the C interface: the counts in `WD_COMP_CTX_NUM`.
-    #[doc(hidden)]
-    pub fn contexts_in_env() -> Result<Vec<(Place, usize)>> {
-        Variable::new("WD_COMP_CTX_NUM", env::var_os("WD_COMP_CTX_NUM"))?.list(contexts)
-    }
-
-    /// For the C interface: nodes and their numbers of pollers, or none if polling is off.
-    #[doc(hidden)]
-    pub fn pollers_in_env() -> Result<Vec<(u32, usize)>> {
-        pollers(|name| env::var_os(name))
-    }
 }
 
-fn pollers(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Vec<(u32, usize)>> {
+/// The contexts that `WD_COMP_CTX_NUM` asks for, in its order.
+pub fn contexts() -> Result<Vec<Quota>> {
+    read_contexts(|name| env::var_os(name))
+}
+
+/// The nodes of `WD_COMP_ASYNC_POLL_NUM`, each with its number of pollers. There are none unless
+/// `WD_COMP_ASYNC_POLL_EN` is on.
+pub fn pollers() -> Result<Vec<(u32, usize)>> {
+    read_pollers(|name| env::var_os(name))
+}
+
+fn read_contexts(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Vec<Quota>> {
+    let listed =
+        Variable::new("WD_COMP_CTX_NUM", lookup("WD_COMP_CTX_NUM"))?.list(count_in_place)?;
+    let quota = |((node, mode, operation), count): (Place, _)| Quota {
+        node,
+        mode,
+        operation: operation.into(),
+        count,
+    };
+    Ok(listed.into_iter().map(quota).collect())
+}
+
+fn read_pollers(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Vec<(u32, usize)>> {
     let read = |name| Variable::new(name, lookup(name));
     let listed = read("WD_COMP_ASYNC_POLL_NUM")?.list(|piece| count_on_node(piece, MAX_THREADS))?;
     Ok(match read("WD_COMP_ASYNC_POLL_EN")?.is_on()? {
@@ -148,7 +157,7 @@ impl Variable {
     }
 }
 
-fn contexts(piece: &str) -> Parsed<(Place, usize)> {
+fn count_in_place(piece: &str) -> Parsed<(Place, usize)> {
     let (kind, rest) =
         piece.split_once(':').ok_or("expected KIND:COUNT@NODE, such as sync-comp:2@0")?;
     let kind: String = kind.split_whitespace().collect();

@@ -1,7 +1,7 @@
 //! The engine.
 
-mod builder;
-mod environment;
+pub(crate) mod builder;
+pub(crate) mod environment;
 
 use std::{
     any::Any,
