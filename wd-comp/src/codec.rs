@@ -116,6 +116,9 @@ impl Codec {
 
     /// Starts `request` at once, and returns a future of its completion that any executor can poll.
     /// Dropping the future cancels the request.
+    ///
+    /// It never waits, so bound the work yourself. A codec has at most 65536 futures unfinished; one
+    /// more completes with [`Limit`](crate::ErrorKind::Limit).
     pub fn submit(&self, request: Request) -> Pending {
         self.submit_with(request, Terms::new())
     }

@@ -19,6 +19,11 @@
 //! | read one of any size | [`detect`], [`Codec::decompress_stream`] |
 //! | read one in pieces | [`Codec::reader`], [`Codec::decoder`] |
 //! | choose threads, drivers or a policy | [`Engine::builder`], [`CodecBuilder::engine`] |
+//!
+//! A [`Writer`] must be ended with [`finish`](Writer::finish): dropping it truncates the stream.
+//!
+//! The features `cpu`, `hisi` and `plugin`, all on by default, add the CPU's codecs, HiSilicon
+//! accelerators and the loading of plugins.
 #![forbid(unsafe_code)]
 
 mod block;
@@ -39,12 +44,13 @@ pub use encode::{CompressingReader, Encoder, Flush, Writer};
 pub use gzip_header::{GzipHeader, Rewound};
 pub use summary::Summary;
 pub use wd_core::{
-    Buffer, BufferPool, Error, ErrorKind, Result,
-    comp::{Compression, Dictionary, Format},
+    Buffer, BufferPool, BufferPoolBuilder, Error, ErrorKind, Node, Result, Topology,
+    comp::{Compression, Dictionary, Format, Task},
+    driver::{DeviceClass, DeviceInfo},
 };
 pub use wd_sched::{
-    Custody, Engine, EngineBuilder, Fallback, Full, Handle, Mode, Policy, Preference, Priority,
-    Stats, Terms, Verify, WaitMode, policy,
+    Context, ContextStats, Custody, Engine, EngineBuilder, Fallback, Fallbacks, Full, Handle,
+    Latency, Mode, Policy, Preference, Priority, Stats, Terms, Totals, Verify, WaitMode, policy,
 };
 
 /// The built-in drivers, for [`EngineBuilder::driver`].
@@ -66,5 +72,7 @@ pub type Submitter = wd_sched::Submitter<Compression>;
 pub type Poller = wd_sched::Poller<Compression>;
 /// A future of a compression request's completion.
 pub type Pending = wd_sched::Pending<Compression>;
+/// The byte counts of a compression request that succeeded.
+pub type Outcome = wd_core::Outcome<Compression>;
 /// A finished compression request.
 pub type Completion = wd_sched::Completion<Compression>;

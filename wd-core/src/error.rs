@@ -112,7 +112,7 @@ impl ErrorKind {
     }
 
     /// The kind with that [`code`](Self::code), if this version has it.
-    pub fn from_code(code: u8) -> Option<Self> {
+    fn from_code(code: u8) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.code() == code)
     }
 }

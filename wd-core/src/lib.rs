@@ -3,6 +3,15 @@
 //! A driver depends on this crate alone. Programs normally start from an algorithm crate such as
 //! `wd-comp`, which re-exports what they need.
 //!
+//! | Module | Holds |
+//! |---|---|
+//! | [`driver`] | the traits of a driver, in its two shapes |
+//! | [`comp`], [`copy`] | the two [`Operation`]s that drivers can offer |
+//! | [`uacce`] | finding and mapping Linux's accelerator queues |
+//! | [`link`] | the traits of a transport between processes |
+//! | [`fault`] | places that tests can make fail |
+//! | `logger` | a backend for `log`, with the feature of that name |
+//!
 //! ```
 //! use wd_core::{Buffer, Request, comp::Format};
 //!

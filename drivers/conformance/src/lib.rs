@@ -3,10 +3,35 @@
 //! [`Suite::check_plugin`] runs a shared object in a child process, so it survives a crash or a
 //! hang. [`Suite::check_driver`] runs any driver in this one.
 //!
-//! ```no_run
-//! let report = wd_conformance::Suite::new().check_plugin("./vendor.so")?;
-//! assert!(report.passed(), "{report}");
-//! # Ok::<(), wd_core::Error>(())
+//! ```
+//! use std::{ops::RangeInclusive, sync::Arc};
+//!
+//! use wd_conformance::{Rule, Suite};
+//! use wd_core::copy::{Copying, Task};
+//! use wd_core::driver::{Call, Capabilities, Compute, Device, DeviceClass, DeviceInfo};
+//! use wd_core::{Outcome, Result};
+//!
+//! /// Says that it has copied, and has not.
+//! struct Idler;
+//!
+//! impl Capabilities<Copying> for Idler {
+//!     fn info(&self) -> DeviceInfo {
+//!         DeviceInfo::new("idler", "idler-0", DeviceClass::Cpu)
+//!     }
+//!
+//!     fn accepts(&self, _: &(), task: Task) -> Option<RangeInclusive<usize>> {
+//!         task.fill.is_none().then_some(0..=4096)
+//!     }
+//! }
+//!
+//! impl Compute<Copying> for Idler {
+//!     fn run(&self, call: Call<'_, Copying>) -> Result<Outcome<Copying>> {
+//!         Ok(Outcome::new(call.src.len(), call.src.len()))
+//!     }
+//! }
+//!
+//! let report = Suite::new().check_copy_driver(&Device::Compute(Arc::new(Idler)));
+//! assert!(report.failures().any(|finding| finding.rule == Rule::Copy), "{report}");
 //! ```
 
 mod case;

@@ -37,6 +37,7 @@ pub struct Finding {
 
 /// All findings. It displays as a line for each, and a summary.
 #[derive(Clone, Debug, Default, Serialize)]
+#[must_use = "a failed rule shows only in the report"]
 #[non_exhaustive]
 pub struct Report {
     passed: bool,

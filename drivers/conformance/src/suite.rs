@@ -27,6 +27,7 @@ const MOST_STALLS: usize = 2;
 
 /// The conformance suite.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Suite {
     timeout: Duration,
 }
@@ -45,7 +46,6 @@ impl Suite {
 
     /// How long one rule may take on one device of a plugin, up to a day. A queue that reports
     /// nothing for half as long has lost its jobs.
-    #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: timeout.min(Duration::from_secs(86_400)) }
     }

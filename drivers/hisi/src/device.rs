@@ -55,6 +55,11 @@ impl Zip {
         first.unwrap_or_else(|| Err(listing::absence(&*self.system)))
     }
 
+    /// Fails unless this driver speaks the device's interface and has a use for its algorithms.
+    pub fn check(device: &Description) -> Result<()> {
+        dialect(device).map(drop)
+    }
+
     fn adopt(&self, description: Description) -> Result<ZipDevice> {
         if let Some(obstacle) = uacce::diagnose(&*self.system, &description) {
             return Err(obstacle.into());
@@ -77,11 +82,6 @@ impl Driver<Compression> for Zip {
     fn explain_absence(&self) -> Option<Error> {
         Some(listing::absence(&*self.system))
     }
-}
-
-/// Whether this driver speaks the device's interface and has a use for its algorithms.
-pub fn check(device: &Description) -> Result<()> {
-    dialect(device).map(drop)
 }
 
 fn dialect(device: &Description) -> Result<Dialect> {

@@ -26,6 +26,6 @@ mod qm;
 mod udma;
 mod zip;
 
-pub use device::{Zip, ZipDevice, check};
+pub use device::{Zip, ZipDevice};
 pub use direct::Direct;
 pub use udma::Udma;

@@ -74,6 +74,7 @@ fn salvage(
         ErrorKind::TrailingData if direction != COMPRESS => {
             let (consumed, produced) = codec
                 .decompress_prefix(src, dst.room_mut())
+                .map(|done| (done.consumed, done.produced))
                 .map_err(|error| log::info!("{error}"))
                 .ok()
                 .unzip();

@@ -127,7 +127,7 @@ fn try_out(system: &dyn System, device: &Description) -> Result<(), Advice> {
     if let Some(obstacle) = diagnose(system, device) {
         return Err(obstacle.into());
     }
-    wd_driver_hisi::check(device).map_err(|error| Advice {
+    wd_driver_hisi::Zip::check(device).map_err(|error| Advice {
         cause: error.cause().trim_start_matches(&format!("{}: ", device.name)).into(),
         remedy: "none: wd cannot drive this kind of ZIP device".into(),
     })?;

@@ -1,12 +1,12 @@
 //! Decompressing what a buffer starts with.
 
 use super::Decoder;
-use crate::{Codec, Error, ErrorKind, Result};
+use crate::{Codec, Decoded, Error, ErrorKind, Result};
 
 impl Codec {
     /// Like [`decompress_into`](Self::decompress_into), but whatever follows the last member or frame
-    /// is no error. Returns the bytes read and the bytes written.
-    pub fn decompress_prefix(&self, src: &[u8], dst: &mut [u8]) -> Result<(usize, usize)> {
+    /// is no error. [`Decoded::consumed`] says where it begins.
+    pub fn decompress_prefix(&self, src: &[u8], dst: &mut [u8]) -> Result<Decoded> {
         self.require_streams()?;
         let (mut decoder, mut read, mut written) = (Decoder::new(self), 0, 0);
         loop {
@@ -18,7 +18,7 @@ impl Codec {
                     return Err(Error::output_full());
                 }
                 Err(error) if error.kind() != ErrorKind::TrailingData => return Err(error),
-                _ => return Ok((read, written)),
+                _ => return Ok(Decoded { consumed: read, produced: written, ended: true }),
             }
         }
     }

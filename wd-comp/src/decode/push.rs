@@ -22,7 +22,7 @@ pub struct Decoder {
     failure: Option<Error>,
 }
 
-/// What one call to a [`Decoder`] did.
+/// What one call that decodes did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Decoded {

@@ -22,7 +22,7 @@ impl Codec {
     pub fn compress_stream(&self, mut input: impl Read, output: impl Write) -> Result<Summary> {
         let (mut packer, mut sink) = (Packer::new(self, Spread::Parallel)?, Sink::new(output));
         while pull(&mut packer, &mut input, &mut sink)? {}
-        Ok(Summary { bytes_in: packer.bytes_in, bytes_out: sink.written, ..Summary::default() })
+        Ok(summary(&packer, sink.written))
     }
 
     /// A stream to push input into, which works on the calling thread.
@@ -32,11 +32,15 @@ impl Codec {
 
     /// A writer that compresses into `output` on the calling thread. It suits streams that flush
     /// often, because on the CPU it keeps its history across flushes.
+    ///
+    /// **End it with [`Writer::finish`].** Dropping it leaves the stream truncated.
     pub fn writer<W: Write>(&self, output: W) -> Result<Writer<W>> {
         Ok(Writer { packer: Packer::new(self, Spread::Serial)?, sink: Sink::new(output) })
     }
 
     /// A writer that compresses into `output` as [`compress_stream`](Self::compress_stream) does.
+    ///
+    /// **End it with [`Writer::finish`].** Dropping it leaves the stream truncated.
     pub fn parallel_writer<W: Write>(&self, output: W) -> Result<Writer<W>> {
         Ok(Writer { packer: Packer::new(self, Spread::Parallel)?, sink: Sink::new(output) })
     }
@@ -50,6 +54,10 @@ impl Codec {
             is_open: true,
         })
     }
+}
+
+fn summary(packer: &Packer, bytes_out: u64) -> Summary {
+    Summary { bytes_in: packer.bytes_in, bytes_out, ..Summary::default() }
 }
 
 /// Reads once into the stream, and finishes it at the input's end. Returns whether it goes on.
@@ -89,22 +97,23 @@ impl Encoder {
         result
     }
 
-    /// The bytes taken so far.
-    pub fn total_in(&self) -> u64 {
-        self.packer.bytes_in
-    }
-
-    /// The bytes given so far.
-    pub fn total_out(&self) -> u64 {
-        self.bytes_out
+    /// The totals so far.
+    pub fn summary(&self) -> Summary {
+        summary(&self.packer, self.bytes_out)
     }
 }
 
 /// A [`Write`] that compresses. Its `flush` is a [`Flush::Sync`].
 ///
-/// Call [`finish`](Self::finish). Dropping it writes nothing more, so a stream that was cut short by
-/// an error or a panic reads as truncated. The exceptions are BGZF, and zstd right after a
-/// [`Flush::Full`], which consist of whole members or frames.
+/// <div class="warning">
+///
+/// **Call [`finish`](Self::finish), or the end of the data is lost.** Dropping the writer does not
+/// end the stream, and discards all that was written to it and not yet passed on.
+///
+/// </div>
+///
+/// That way a stream that was cut short by an error or a panic reads as truncated. The exceptions
+/// are BGZF, and zstd right after a [`Flush::Full`], which consist of whole members or frames.
 ///
 /// An error is final, so the inner writer must block.
 ///
@@ -143,14 +152,9 @@ impl<W: Write> Writer<W> {
         &self.sink.writer
     }
 
-    /// The bytes taken so far.
-    pub fn total_in(&self) -> u64 {
-        self.packer.bytes_in
-    }
-
-    /// The bytes given to the inner writer so far.
-    pub fn total_out(&self) -> u64 {
-        self.sink.written
+    /// The totals so far. For the last ones, [flush with](Self::flush_with) [`Flush::Finish`] first.
+    pub fn summary(&self) -> Summary {
+        summary(&self.packer, self.sink.written)
     }
 }
 

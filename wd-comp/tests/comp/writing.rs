@@ -41,7 +41,7 @@ fn after_a_flush_everything_so_far_can_be_read() {
                 );
             }
             writer.write_all(&plain[written..]).unwrap();
-            assert_eq!(writer.total_in(), plain.len() as u64);
+            assert_eq!(writer.summary().bytes_in, plain.len() as u64);
             assert!(codec.decompress(&writer.finish().unwrap()).unwrap() == plain, "{format}");
         }
     }
@@ -169,7 +169,10 @@ fn a_memory_limit_bounds_what_a_writer_holds() {
         let mut writer = codec.parallel_writer(io::sink()).unwrap();
         for piece in plain.chunks(100_000) {
             writer.write_all(piece).unwrap();
-            assert!(writer.total_in() <= writer.total_out() + limit as u64 / 2, "{format}");
+            assert!(
+                writer.summary().bytes_in <= writer.summary().bytes_out + limit as u64 / 2,
+                "{format}"
+            );
         }
     }
     assert!(Codec::builder(Format::Gzip).memory_limit(100).build().is_err());

@@ -47,7 +47,7 @@ impl Buffer {
     }
 
     /// An empty buffer on pre-faulted pages of its own, placed as a [`BufferPool`]'s are.
-    pub fn on_node(capacity: usize, node: Option<u32>) -> Result<Self> {
+    pub fn on_node(capacity: usize, node: impl Into<Option<u32>>) -> Result<Self> {
         if capacity == 0 {
             return Ok(Self::default());
         }

@@ -20,7 +20,8 @@ use crate::{
 #[derive(Clone, Copy, Debug)]
 pub struct Compression;
 
-/// What one request asks for.
+/// What one request asks for. Programs use `Compress` and `Decompress`; `wd-comp` makes streams of
+/// the others. A driver refuses those that it does not know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Task {

@@ -3,7 +3,7 @@ use wd_core::{
     comp::{Format, Setup, Task},
     uacce::System,
 };
-use wd_driver_hisi::{Direct, Zip, check};
+use wd_driver_hisi::{Direct, Zip};
 use wd_driver_sim::{Model, Sim};
 
 use crate::rig::Rig;
@@ -22,15 +22,15 @@ fn a_device_without_sva_is_listed_with_its_cause_beside_a_good_one() {
 #[test]
 fn unknown_interfaces_and_algorithms_are_refused() {
     let good = Rig::api(3).sim.devices().remove(0).unwrap();
-    check(&good).unwrap();
+    Zip::check(&good).unwrap();
     for api in ["hisi_qm_v1", "other_v3", ""] {
         let mut device = good.clone();
         device.api = api.into();
-        assert!(check(&device).unwrap_err().cause().contains("not hisi_qm_v2 or later"));
+        assert!(Zip::check(&device).unwrap_err().cause().contains("not hisi_qm_v2 or later"));
     }
     let mut device = good;
     device.algorithms = vec!["lz77_zstd".into()];
-    assert!(check(&device).unwrap_err().cause().contains("offers none"));
+    assert!(Zip::check(&device).unwrap_err().cause().contains("offers none"));
 }
 
 #[test]
