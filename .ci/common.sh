@@ -34,3 +34,23 @@ need_packages() {
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# Installs the oldest Rust that the workspace supports, for this machine and for aarch64. From here on,
+# `cargo` is that toolchain's.
+use_oldest_rust() {
+    local version toolchain
+    version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    toolchain=$PWD/target/rust-$version
+    if [[ ! -e $toolchain/installed ]]; then
+        command -v micromamba >/dev/null || fail "micromamba must be on PATH, to install Rust $version from conda-forge"
+        rm -rf "$toolchain"
+        micromamba create -y -q -p "$toolchain" --override-channels -c conda-forge \
+            "rust=$version" "rust-std-aarch64-unknown-linux-gnu=$version"
+        touch "$toolchain/installed"
+    fi
+    export CARGO=$toolchain/bin/cargo RUSTC=$toolchain/bin/rustc RUSTDOC=$toolchain/bin/rustdoc
+    cargo() { "$CARGO" "$@"; }
+}
+
+# For a cargo command whose output never runs: its C libraries and macros then build much sooner.
+unoptimised=(--config 'profile.dev.package."*".opt-level=0')
