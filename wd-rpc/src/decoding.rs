@@ -1,7 +1,5 @@
 //! Reading a peer's values, whose nesting must not exhaust the stack.
 
-use std::ptr;
-
 use postcard::de_flavors::{Flavor, Slice};
 use serde::de::DeserializeOwned;
 use wd_core::{Error, ErrorKind, Result};
@@ -22,10 +20,27 @@ pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     }
 }
 
+/// A local's address serves only as a last resort: AddressSanitizer moves locals off the stack.
 #[inline(always)]
+#[allow(unsafe_code)]
 fn stack_position() -> usize {
-    let marker = 0_u8;
-    ptr::from_ref(&marker).addr()
+    let position;
+    // SAFETY: the instruction only copies the stack pointer to a register.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("mov {}, rsp", out(reg) position, options(nomem, nostack, preserves_flags));
+    }
+    // SAFETY: as above.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("mov {}, sp", out(reg) position, options(nomem, nostack, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    {
+        let marker = 0_u8;
+        position = std::ptr::from_ref(&marker).addr();
+    }
+    position
 }
 
 /// Every level of a recursive type reads a tag or a length, so the depth is checked there.
