@@ -2,7 +2,7 @@
 
 use wd_core::comp::Task;
 
-use crate::{Codec, Request, Result};
+use crate::{Codec, Error, ErrorKind, Request, Result};
 
 impl Codec {
     /// Compresses `src` into `dst` and returns the bytes written. It allocates nothing.
@@ -34,10 +34,17 @@ impl Codec {
 
     /// Compresses `src` into a new vector.
     pub fn compress(&self, src: &[u8]) -> Result<Vec<u8>> {
-        let mut dst = vec![0; self.bound(src.len())];
+        let mut dst = zeroed(self.bound(src.len()))?;
         let written = self.compress_into(src, &mut dst)?;
         Ok(trimmed(dst, written))
     }
+}
+
+/// Like `vec![0; len]`, which touches no page, but a lack of memory does not abort.
+pub(crate) fn zeroed(len: usize) -> Result<Vec<u8>> {
+    bytemuck::try_zeroed_vec(len).map_err(|()| {
+        Error::new(ErrorKind::Limit, "the room for the output does not fit in memory")
+    })
 }
 
 pub(crate) fn trimmed(mut buffer: Vec<u8>, len: usize) -> Vec<u8> {

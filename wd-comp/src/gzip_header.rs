@@ -49,10 +49,11 @@ impl GzipHeader {
         let (mut parser, mut seen, mut piece) =
             (HeaderParser::new(Format::Gzip), Vec::new(), [0; 512]);
         while !parser.is_done() {
-            if seen.len() > MAX_LEN {
+            let room = piece.len().min(MAX_LEN - seen.len());
+            if room == 0 {
                 return Err(Error::new(ErrorKind::Limit, "the gzip header is longer than 1 MiB"));
             }
-            let len = read_some(&mut input, &mut piece)?;
+            let len = read_some(&mut input, &mut piece[..room])?;
             if len == 0 {
                 return Err(Error::truncated());
             }

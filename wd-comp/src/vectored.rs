@@ -5,7 +5,7 @@ use std::{
     io::{IoSlice, IoSliceMut},
 };
 
-use crate::{Codec, Result};
+use crate::{Codec, Result, block::zeroed};
 
 impl Codec {
     /// Compresses the buffers of `src` as one input, fills those of `dst` in turn, and returns the
@@ -45,7 +45,7 @@ fn scatter(
     if let [only] = list {
         return fill(only);
     }
-    let mut room = vec![0; list.iter().map(|part| part.len()).sum::<usize>().min(most)];
+    let mut room = zeroed(list.iter().map(|part| part.len()).sum::<usize>().min(most))?;
     let written = fill(&mut room)?;
     let mut rest = &room[..written];
     for part in list {

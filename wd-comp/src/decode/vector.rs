@@ -1,7 +1,10 @@
 //! Decompressing into a vector, whose size is not known ahead.
 
 use super::{Decoder, too_much_output};
-use crate::{Codec, Error, ErrorKind, Format, Result, block::trimmed};
+use crate::{
+    Codec, Error, ErrorKind, Format, Result,
+    block::{trimmed, zeroed},
+};
 
 /// The first guess at a decoded size is never more than this many times the input, whatever the
 /// input claims. Beyond it, memory grows only with what has really been decoded.
@@ -17,12 +20,14 @@ impl Codec {
         let times = |ratio| src.len().saturating_mul(ratio).max(SMALLEST_GUESS).min(limit);
         // A claim far below the input's size speaks for one member of many.
         let claim = claimed_len(self.format(), src).filter(|&len| len + 64 >= src.len() as u64 / 2);
+        // If a guess does not fit in memory, the real size still may.
+        let guess = |len| zeroed(len).unwrap_or_default();
         let mut dst = match claim {
             Some(len) if len > times(TRUSTED_RATIO) as u64 => {
-                return self.decompress_growing(src, vec![0; times(TRUSTED_RATIO)], limit);
+                return self.decompress_growing(src, guess(times(TRUSTED_RATIO)), limit);
             }
-            Some(len) => vec![0; len as usize],
-            None => vec![0; times(USUAL_RATIO)],
+            Some(len) => guess(len as usize),
+            None => guess(times(USUAL_RATIO)),
         };
         loop {
             match self.decompress_into(src, &mut dst) {
