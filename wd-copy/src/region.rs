@@ -9,7 +9,8 @@ use std::{
     sync::Arc,
 };
 
-use wd_core::{Result, link::Memory};
+use nix::sys::sysinfo::sysinfo;
+use wd_core::{Error, ErrorKind, Result, link::Memory};
 
 /// Owned bytes of a fixed length, to send or to receive into.
 ///
@@ -38,7 +39,16 @@ unsafe impl Sync for Region {}
 impl Region {
     /// `len` zeroed bytes, registered. It takes one file descriptor, so make few and split them. A
     /// forked child shares its pages, and must leave them alone.
+    ///
+    /// # Errors
+    /// It is larger than the machine's memory and swap, or the system refuses it.
     pub fn new(len: usize) -> Result<Self> {
+        // The kernel would grant it, and kill some process as it fills.
+        let most = sysinfo().map_or(u64::MAX, |info| info.ram_total() + info.swap_total());
+        if len as u64 > most {
+            let message = format!("a region of {len} bytes is larger than this machine's memory");
+            return Err(Error::with_message(ErrorKind::Limit, message));
+        }
         let region = Self::untouched(len)?;
         region.memory().inspect(|memory| memory.populate());
         Ok(region)
