@@ -88,14 +88,7 @@ impl<O: Message> Reply<O> {
     /// Fails the call with `error`. A kind that would speak of the call itself, such as `TimedOut` or
     /// `Unreachable`, arrives as [`Callback`](ErrorKind::Callback).
     pub fn fail(self, error: Error) {
-        use ErrorKind::*;
-        let error = match error.kind() {
-            TimedOut | Cancelled | Unreachable | UnknownOpcode | NoReply | Panicked => {
-                Error::with_message(Callback, error.to_string())
-            }
-            _ => error,
-        };
-        self.0.pay(Err(error));
+        self.0.pay(Err(of_a_handler(error)));
     }
 
     /// [`send`](Self::send) or [`fail`](Self::fail).
@@ -103,6 +96,14 @@ impl<O: Message> Reply<O> {
         match result {
             Ok(output) => self.send(&output),
             Err(error) => self.fail(error),
+        }
+    }
+
+    /// Like `finish`, for wd's own handlers, whose errors do speak of the call.
+    pub(crate) fn conclude(self, result: Result<O>) {
+        match result {
+            Ok(output) => self.send(&output),
+            Err(error) => self.0.pay(Err(error)),
         }
     }
 
@@ -119,6 +120,17 @@ impl<O: Message> Reply<O> {
     /// How much longer the caller waits, at most.
     pub fn time_left(&self) -> Duration {
         self.0.ticket.deadline.saturating_duration_since(Instant::now())
+    }
+}
+
+/// Keeps a handler's error from passing for a failure of the call itself.
+pub(crate) fn of_a_handler(error: Error) -> Error {
+    use ErrorKind::*;
+    match error.kind() {
+        TimedOut | Cancelled | Unreachable | UnknownOpcode | NoReply | Panicked | GroupVersion => {
+            Error::with_message(Callback, error.to_string())
+        }
+        _ => error,
     }
 }
 

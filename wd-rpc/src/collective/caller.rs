@@ -31,6 +31,7 @@ pub struct CollectiveRequest<O> {
     combine: fn(O, O) -> O,
     group: Option<(String, u64)>,
     members: Vec<(Rank, Endpoint)>,
+    left_out: BTreeSet<Rank>,
     /// It also keeps a mistake in the settings.
     input: Result<Vec<u8>>,
     payload: Option<Arc<Region>>,
@@ -68,6 +69,7 @@ impl Context {
             combine: collective.combine,
             group: None,
             members: (0..).zip(endpoints.iter().cloned()).collect(),
+            left_out: BTreeSet::new(),
             input: frame::encode(input, settings.max_message).map(|body| body.into_vec()),
             payload: None,
             tree: Tree::default(),
@@ -83,10 +85,9 @@ impl<O: Message + Send> CollectiveRequest<O> {
         self
     }
 
-    /// Leaves these ranks out. They do not relay either.
+    /// Leaves these ranks out, whatever [`only`](Self::only) says. They do not relay either.
     pub fn except(mut self, ranks: &[Rank]) -> Self {
-        let ranks = BTreeSet::from_iter(ranks);
-        self.members.retain(|(rank, _)| !ranks.contains(rank));
+        self.left_out.extend(ranks);
         self
     }
 
@@ -151,8 +152,9 @@ impl<O: Message + Send> CollectiveRequest<O> {
     /// Gives the job that makes the call, and the way to interrupt it.
     fn prepare(self) -> Result<(Job<O>, Sender<Event<O>>)> {
         let now = Instant::now();
-        let Self { context, procedure, combine, group, members, input, payload, tree, timeout } =
-            self;
+        let Self { context, procedure, combine, group, input, payload, tree, timeout, .. } = self;
+        let mut members = self.members;
+        members.retain(|(rank, _)| !self.left_out.contains(rank));
         let (input, payload_len) = (input?, payload.as_ref().map(|payload| payload.len()));
         if payload_len > Some(LONGEST_PAYLOAD) {
             return Err(TOO_LONG);

@@ -18,7 +18,10 @@ use super::{
     round::{Event, Plan},
     wire::{Header, Order, Report},
 };
-use crate::{BulkHandle, Caller, Context, Group, Message, Node, Rank, Reply, faults, frame};
+use crate::{
+    BulkHandle, Caller, Context, Group, Message, Node, Rank, Reply, faults, frame,
+    reply::of_a_handler,
+};
 
 const MOST_PAYLOAD_BYTES: usize = 1 << 30;
 /// A relay keeps an eighth of its time for its answer to arrive, and at most this.
@@ -72,11 +75,11 @@ impl Node {
             let (context, handler) = (reply.context(), handler.clone());
             let collectives = &context.common().collectives;
             match collectives.admit(&order) {
-                Err(error) => reply.fail(error),
+                Err(error) => reply.conclude(Err(error)),
                 // If no thread starts, the reply is dropped, which fails the request.
                 Ok(()) => drop(collectives.relays.run(move || {
                     let report = relay(collective, handler, order, &reply);
-                    reply.finish(report);
+                    reply.conclude(report);
                 })),
             }
         })
@@ -112,7 +115,7 @@ impl Collectives {
 fn relay<I: Message, O: Message + Send>(
     collective: Collective<I, O>,
     handler: Arc<Handler<I, O>>,
-    Order { header, milliseconds, payload, places }: Order,
+    Order { header, milliseconds, payload, places, .. }: Order,
     reply: &Reply<Report<O>>,
 ) -> Result<Report<O>> {
     let (context, now, (events, heard)) = (reply.context(), Instant::now(), mpsc::channel());
@@ -185,7 +188,8 @@ fn run_once<I: Message, O: Message>(
         }
         None => {
             let run = || {
-                let output = handler(frame::decode(&header.input)?, invocation)?;
+                let input = frame::decode(&header.input)?;
+                let output = handler(input, invocation).map_err(of_a_handler)?;
                 frame::encode(&output, common.settings.max_message)
             };
             let outcome = catching("the handler", run).flatten();

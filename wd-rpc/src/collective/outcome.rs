@@ -38,7 +38,10 @@ impl<O> Outcome<O> {
         let (mut answered, mut failed) = (Vec::new(), BTreeMap::new());
         for (place, (rank, member)) in members.iter().enumerate() {
             let failure = failures.remove(&place);
-            member.set_dead(failure.as_ref().is_some_and(|failure| failure.is_dead));
+            // The caller's own shutdown says nothing about a member.
+            if failure.as_ref().is_none_or(|failure| failure.code != ErrorKind::Cancelled.code()) {
+                member.set_dead(failure.as_ref().is_some_and(|failure| failure.is_dead));
+            }
             let Some(failure) = failure else {
                 answered.push(*rank);
                 continue;

@@ -16,7 +16,7 @@ use super::{
     feeds::Feeds,
     tally::Tally,
     tree::{Branch, Branches},
-    wire::{Failure, Header, Order, Place, Report},
+    wire::{Failure, Header, Layout, Order, Place, Report},
 };
 use crate::{CallId, Context, Endpoint, Message, Procedure, faults, handlers::VERSIONS};
 
@@ -91,6 +91,11 @@ impl<O: Message + Send> Round<O> {
                     }
                 }
                 Ok(Event::Probed(branch, Ok(()))) => self.watch(branch),
+                // A relay that drains refuses probes, and still answers. A link that has failed
+                // fails the request too.
+                Ok(Event::Probed(branch, Err(error))) if error.kind() == ErrorKind::Unreachable => {
+                    self.watch(branch)
+                }
                 Ok(
                     Event::Connected(branch, Err(error))
                     | Event::Answered(branch, Err(error))
@@ -162,7 +167,8 @@ impl<O: Message + Send> Round<O> {
         });
         let milliseconds = expiry.saturating_duration_since(Instant::now()).as_millis() as u32 + 1;
         let (header, places) = (header.clone(), places[branch.places()].to_vec());
-        let (order, events) = (Order { header, milliseconds, payload, places }, events.clone());
+        let order = Order { layout: Layout::First, header, milliseconds, payload, places };
+        let events = events.clone();
         let asked = self.endpoint(branch).and_then(|endpoint| {
             if faults::FORWARD.fires().is_some() {
                 return Err(Error::new(ErrorKind::Unreachable, "an injected fault"));

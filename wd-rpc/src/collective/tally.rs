@@ -2,10 +2,14 @@
 
 use std::{collections::BTreeMap, mem, ops::Range};
 
+use wd_core::{Error, ErrorKind};
+
 use super::{
     catching,
     wire::{Failure, Report},
 };
+
+const UNACCOUNTED: Error = Error::new(ErrorKind::Corrupt, "a report has left it out");
 
 pub(super) struct Tally<O> {
     combine: fn(O, O) -> O,
@@ -30,7 +34,10 @@ impl<O> Tally<O> {
     pub(super) fn add(&mut self, places: Range<usize>, report: Report<O>) {
         let failures = report.failures.into_iter().filter(|&(offset, _)| offset < places.len());
         self.failures.extend(failures.map(|(offset, failure)| (places.start + offset, failure)));
-        let Some(output) = report.aggregate else { return };
+        let Some(output) = report.aggregate else {
+            // A sound report has failed them all already.
+            return self.fail(places, &Failure::from(&UNACCOUNTED));
+        };
         self.counted.push(places);
         let Some(earlier) = self.aggregate.take() else { return self.aggregate = Some(output) };
         match catching("the aggregation", || (self.combine)(earlier, output)) {

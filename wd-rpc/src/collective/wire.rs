@@ -15,8 +15,16 @@ pub(super) struct Header {
     pub(super) payload_len: Option<usize>,
 }
 
+/// Of an order and its report. The opcode's version is the program's, so they have their own. A member
+/// that does not know it runs nothing, and fails the request as corrupt.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Layout {
+    First,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Order {
+    pub(super) layout: Layout,
     pub(super) header: Header,
     /// For how much longer the call may be repeated.
     pub(super) milliseconds: u32,
@@ -52,5 +60,29 @@ impl From<&Error> for Failure {
     fn from(error: &Error) -> Self {
         let cause = error.cause().chars().take(300).collect();
         Self { code: error.kind().code(), cause, is_dead: false }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::frame::{decode, encode};
+
+    #[test]
+    fn the_first_layout_never_changes() {
+        let (group, input) = (Some(("g".into(), 2)), vec![200]);
+        let header = Header { id: 300, group, input, payload_len: Some(5) };
+        let places = vec![Place { rank: 8, uri: "u".into(), tag: 9, span: 1 }];
+        let payload = Some(BulkHandle { key: 7 });
+        let order = Order { layout: Layout::First, header, milliseconds: 6, payload, places };
+        let mut bytes = [0, 0xac, 2, 1, 1, b'g', 2, 1, 200, 1, 5, 6, 1, 7, 1, 8, 1, b'u', 9, 1];
+        assert_eq!(encode(&order, 99).unwrap()[..], bytes);
+        assert!(decode::<Order>(&bytes).is_ok());
+        bytes[0] = 1;
+        assert!(decode::<Order>(&bytes).is_err());
+
+        let failure = Failure { code: 7, cause: "x".into(), is_dead: true };
+        let report = Report { aggregate: Some(4_u8), failures: vec![(3, failure)] };
+        assert_eq!(encode(&report, 99).unwrap()[..], [1, 4, 1, 3, 7, 1, b'x', 1]);
     }
 }

@@ -9,8 +9,8 @@ use std::{
 };
 
 use wd_rpc::{
-    Collective, CollectiveRequest, Context, ErrorKind, Group, Invocation, Network, Node, Outcome,
-    Rank, Region, Result, Tree,
+    Collective, CollectiveRequest, Context, Error, ErrorKind, Group, Invocation, Network, Node,
+    Outcome, Rank, Region, Result, Tree,
 };
 
 use crate::rig::*;
@@ -97,6 +97,7 @@ fn every_tree_filter_and_form_reaches_each_rank_once() {
         &[],
     );
     check(team.request().only(&[]).call(), 0, &[]);
+    check(team.request().except(&[2]).only(&[2]).call(), 0, &[]);
     assert_eq!(team.runs(), [3, 5, 4, 4, 3, 4, 4, 4, 5]);
 }
 
@@ -177,7 +178,7 @@ fn a_relay_that_was_only_slow_is_counted_once() {
 fn a_relays_own_failure_is_only_its_own() {
     let handler = |call: &Invocation| match call.rank() {
         0 => panic!("on purpose"),
-        1 => Err(wd_rpc::Error::new(ErrorKind::Io, "no disk")),
+        1 => Err(Error::new(ErrorKind::Io, "no disk")),
         3 => {
             thread::sleep(call.time_left() * 2);
             own_rank(call)
@@ -214,4 +215,59 @@ fn a_list_of_endpoints_needs_no_group() {
     let endpoints = Vec::from_iter([stranger.endpoint.clone()].into_iter().chain(members));
     let outcome = team.caller.collective_to(&endpoints, RANKS, &()).tree(Tree::Kary(2)).call();
     check(outcome, 4, &[(0, ErrorKind::UnknownOpcode)]);
+}
+
+#[test]
+fn a_handlers_error_does_not_pass_for_a_failure_of_the_call() {
+    use ErrorKind::*;
+    let kinds = [Unreachable, TimedOut, GroupVersion];
+    let handler = move |call: &Invocation| Err(Error::new(kinds[call.rank() as usize], "nested"));
+    let team = Team::new(3, &[], Arc::new(handler));
+    check(team.request().call(), 3, &[(0, Callback), (1, Callback), (2, Callback)]);
+}
+
+#[test]
+fn a_relay_that_drains_finishes_its_call() {
+    let gate = Arc::new(parking_lot::RwLock::new(()));
+    let (closed, waited_at) = (gate.write(), gate.clone());
+    let handler = move |call: &Invocation| {
+        drop(waited_at.read());
+        own_rank(call)
+    };
+    let team = Team::new(3, &[], Arc::new(handler));
+    let mut call = team.request().timeout(Duration::from_secs(6)).start();
+    until(|| team.runs() == [1; 3]);
+    team.nodes[0].drain();
+    // The first probe comes after an eighth of the timeout.
+    assert!(call.wait_timeout(Duration::from_millis(900)).is_none());
+    drop(closed);
+    check(call.wait(), 3, &[]);
+}
+
+#[test]
+fn a_caller_that_shuts_down_revives_nobody() {
+    let (team, caller) = (Team::new(1, &[0], Arc::new(own_rank)), Node::builder().build().unwrap());
+    check(team.request().timeout(SOON).call(), 1, &[(0, ErrorKind::TimedOut)]);
+    let call = caller.context(0).collective(&team.group, RANKS, &()).start();
+    caller.shut_down();
+    check(call.wait(), 1, &[(0, ErrorKind::Cancelled)]);
+    assert_eq!(team.group.dead_ranks(), [0]);
+}
+
+#[test]
+fn a_report_with_neither_output_nor_failure_is_no_answer() {
+    // An order without a group or a payload, and a report, as they lie on the wire.
+    type Order = (u8, u128, Option<()>, Vec<u8>, Option<()>, u32, Option<()>, Vec<Place>);
+    type Place = (Rank, String, u8, usize);
+    let hollow = wd_rpc::Procedure::<Order, (Option<()>, Vec<()>)>::new(2, 1, 0);
+    let (member, caller) = (Server::new(Node::builder()), client(Node::builder()));
+    let (sender, orders) = mpsc::channel();
+    let answer = move |order, reply: wd_rpc::Reply<_>| {
+        sender.send(order).unwrap();
+        reply.send(&(None, Vec::new()));
+    };
+    member.node.register(hollow, answer).unwrap();
+    let outcome = caller.collective_to(std::slice::from_ref(&member.endpoint), RANKS, &()).call();
+    assert!(orders.try_recv().is_ok());
+    check(outcome, 1, &[(0, ErrorKind::Corrupt)]);
 }
