@@ -1,12 +1,10 @@
 //! The lock around a context's state, and the loop in which any thread can drive it.
 
 use std::{
-    cell::Cell,
     hint, mem,
     os::fd::{AsFd, BorrowedFd},
-    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     ptr,
-    sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
+    sync::{Arc, OnceLock},
     task::Waker,
     thread,
     time::{Duration, Instant},
@@ -23,20 +21,17 @@ use wd_core::{Error, ErrorKind, Result};
 use super::{
     calling::{Order, Waiter},
     lines::EVENTS,
-    serving::Incoming,
+    running::WILL_FLUSH,
     state::State,
 };
 use crate::{
-    CallId, Endpoint,
+    CallId,
     accepting::spawn,
-    faults,
-    frame::{Body, Purpose, Session},
+    frame::{Body, Session},
     node::Common,
-    reply::{Debt, Ticket},
+    reply::Ticket,
 };
 
-/// A handler that takes less lets the replies before it wait for it.
-const QUICK: Duration = Duration::from_micros(20);
 /// A thread that has spun this long lets others have its core between looks.
 /// Yielding sooner would add to a round trip over tcp.
 const POLITE_AFTER: Duration = Duration::from_micros(25);
@@ -44,15 +39,6 @@ const POLITE_AFTER: Duration = Duration::from_micros(25);
 const EAGER_FOR: Duration = Duration::from_micros(3);
 /// After this long without a look, a connection may have been closed unnoticed.
 const STALE: Duration = Duration::from_millis(5);
-/// A blocking call inside a handler or a callback runs others, to this depth.
-const DEEPEST: u32 = 16;
-
-thread_local! {
-    static DEPTH: Cell<u32> = const { Cell::new(0) };
-    /// The context that will flush as soon as this thread's batch is done.
-    static WILL_FLUSH: Cell<*const Shared> = const { Cell::new(ptr::null()) };
-}
-
 pub(crate) struct Shared {
     pub(crate) common: Arc<Common>,
     pub(super) tag: u8,
@@ -60,11 +46,11 @@ pub(crate) struct Shared {
     /// For threads that wait while another sleeps in epoll.
     changed: Condvar,
     epoll: Arc<Epoll>,
-    bell: EventFd,
+    pub(super) bell: EventFd,
     background: OnceLock<Result<()>>,
 }
 
-type Locked<'a> = MutexGuard<'a, State>;
+pub(super) type Locked<'a> = MutexGuard<'a, State>;
 
 impl Shared {
     pub(crate) fn new(common: Arc<Common>, tag: u8) -> Result<Arc<Self>> {
@@ -112,42 +98,6 @@ impl Shared {
             let _ = self.bell.write(1);
         }
         wakers.into_iter().for_each(Waker::wake);
-    }
-
-    #[inline]
-    fn start_connecting(self: &Arc<Self>, state: &mut State) {
-        while let Some(route) = state.to_connect.pop() {
-            let (this, endpoint) = (self.clone(), state.routes[route].endpoint.clone());
-            let connect = move || {
-                let connection = this.connect(&endpoint);
-                this.with(|state| state.connected(route, connection));
-                this.await_welcome(route);
-            };
-            if let Err(error) = spawn("wd-rpc-connect", connect) {
-                state.fail_route(route, &error);
-            }
-        }
-    }
-
-    /// Drives for the connecting thread, so that the first calls leave though nobody else drives.
-    fn await_welcome(self: &Arc<Self>, route: usize) {
-        // It is no thread for handlers.
-        DEPTH.set(DEEPEST);
-        let deadline = Instant::now() + self.common.network.peer_timeout();
-        self.drive(Some(deadline), false, |state, _| (!state.awaits_welcome(route)).then_some(()));
-        // The user's own event loop may have missed what this thread has seen.
-        self.with(|state| state.wants_bell = true);
-    }
-
-    fn connect(&self, endpoint: &Endpoint) -> Result<Connection> {
-        if faults::CONNECT.fires().is_some() {
-            return Err(Error::new(ErrorKind::Unreachable, "an injected fault"));
-        }
-        let purpose = Purpose::Calls {
-            session: self.common.peers.session(endpoint.uri())?,
-            tag: endpoint.tag(),
-        };
-        self.common.network.open(&endpoint.uri().to_string(), &purpose.to_bytes())
     }
 
     pub(crate) fn admit(self: &Arc<Self>, connection: Connection, session: Session) {
@@ -235,7 +185,7 @@ impl Shared {
     }
 
     /// Works until `goal`, which is told how many handlers and callbacks have run, or until `deadline`.
-    fn drive<T>(
+    pub(super) fn drive<T>(
         self: &Arc<Self>,
         deadline: Option<Instant>,
         is_poller: bool,
@@ -301,105 +251,5 @@ impl Shared {
             }
         }
         self.changed.notify_all();
-    }
-
-    /// Runs the handlers and callbacks that are due now, and returns their number.
-    #[inline]
-    fn run_due(self: &Arc<Self>, state: &mut Locked<'_>, is_poller: bool) -> usize {
-        if !state.wakers.is_empty() {
-            let wakers = mem::take(&mut state.wakers);
-            MutexGuard::unlocked(state, || wakers.into_iter().for_each(Waker::wake));
-        }
-        let (due, mut ran) = (state.due(is_poller), 0);
-        // Reading the clock costs as much as a quick handler, so each is timed from the last reading.
-        // That can only make one seem slow.
-        let mut clock = if due > 1 { Instant::now() } else { state.last_look };
-        while ran < due && state.due(is_poller) > 0 {
-            ran += 1;
-            let is_pollers = state.for_drivers.is_empty();
-            let callback = state
-                .for_drivers
-                .pop_front()
-                .or_else(|| state.for_pollers.pop_front_if(|_| is_poller));
-            if let Some((callback, answer)) = callback {
-                let result = self.run_user_code(state, ran < due, || callback(answer));
-                // Only a poller's own callbacks may unwind through it.
-                if let (Err(panic), true) = (result, is_pollers) {
-                    state.lines.flush();
-                    resume_unwind(panic);
-                }
-            } else if let Some(request) = state.requests.pop_front() {
-                self.run_handler(state, request, ran < due, &mut clock);
-            }
-        }
-        state.lines.flush();
-        if ran > 0 && state.wants_bell {
-            // The sleeper may wait for what these have done.
-            let _ = self.bell.write(1);
-        }
-        ran
-    }
-
-    fn run_handler(
-        self: &Arc<Self>,
-        state: &mut Locked<'_>,
-        request: Incoming,
-        has_more: bool,
-        clock: &mut Instant,
-    ) {
-        let Incoming { ticket, opcode, body } = request;
-        let Some(handler) = self.common.handlers.get(opcode) else {
-            let message = format!("the opcode {opcode} has no handler");
-            return state
-                .answer(&ticket, &Err(Error::with_message(ErrorKind::UnknownOpcode, message)));
-        };
-        let was_quick = handler.is_quick.load(Relaxed);
-        if !was_quick {
-            state.lines.flush();
-            *clock = Instant::now();
-            if !ticket.is_one_way && *clock > ticket.deadline {
-                return state.answer(
-                    &ticket,
-                    &Err(Error::new(ErrorKind::TimedOut, "its turn came too late")),
-                );
-            }
-        }
-        let debt = Debt::new(self.clone(), ticket);
-        // Its debt tells the caller of a panic.
-        let _ = self.run_user_code(state, has_more && was_quick, move || {
-            (handler.run)(&body, debt);
-            let started = mem::replace(clock, Instant::now());
-            if (*clock - started < QUICK) != was_quick {
-                handler.is_quick.store(!was_quick, Relaxed);
-            }
-        });
-    }
-
-    #[inline]
-    fn run_user_code(
-        &self,
-        state: &mut Locked<'_>,
-        will_flush: bool,
-        code: impl FnOnce(),
-    ) -> thread::Result<()> {
-        let outer = (DEPTH.get(), WILL_FLUSH.replace(if will_flush { self } else { ptr::null() }));
-        DEPTH.set(outer.0 + 1);
-        let result = MutexGuard::unlocked(state, || catch_unwind(AssertUnwindSafe(code)));
-        DEPTH.set(outer.0);
-        WILL_FLUSH.set(outer.1);
-        result
-    }
-}
-
-impl State {
-    /// How many handlers and callbacks this thread may run now.
-    #[inline]
-    fn due(&self, is_poller: bool) -> usize {
-        let for_pollers = if is_poller { self.for_pollers.len() } else { 0 };
-        if DEPTH.get() < DEEPEST {
-            self.requests.len() + self.for_drivers.len() + for_pollers
-        } else {
-            0
-        }
     }
 }

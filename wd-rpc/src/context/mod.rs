@@ -3,8 +3,11 @@
 //! All of it is one `State` behind a lock. No user code runs with the lock held.
 
 mod calling;
+mod connecting;
 mod driving;
 mod lines;
+mod routes;
+mod running;
 mod serving;
 mod state;
 

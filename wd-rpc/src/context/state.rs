@@ -13,8 +13,9 @@ use slab::Slab;
 use wd_core::{Error, ErrorKind, Result};
 
 use super::{
-    calling::{Callback, Route, Slot},
+    calling::{Callback, Slot},
     lines::{Lines, Role},
+    routes::Route,
     serving::Incoming,
 };
 use crate::{

@@ -1,0 +1,51 @@
+//! The threads that connect a context to its endpoints.
+
+use std::{sync::Arc, time::Instant};
+
+use wd_copy::Connection;
+use wd_core::{Error, ErrorKind, Result};
+
+use super::{
+    Shared,
+    running::{DEEPEST, DEPTH},
+    state::State,
+};
+use crate::{Endpoint, accepting::spawn, faults, frame::Purpose};
+
+impl Shared {
+    #[inline]
+    pub(super) fn start_connecting(self: &Arc<Self>, state: &mut State) {
+        while let Some(route) = state.to_connect.pop() {
+            let (this, endpoint) = (self.clone(), state.routes[route].endpoint.clone());
+            let connect = move || {
+                let connection = this.connect(&endpoint);
+                this.with(|state| state.connected(route, connection));
+                this.await_welcome(route);
+            };
+            if let Err(error) = spawn("wd-rpc-connect", connect) {
+                state.fail_route(route, &error);
+            }
+        }
+    }
+
+    /// Drives for the connecting thread, so that the first calls leave though nobody else drives.
+    fn await_welcome(self: &Arc<Self>, route: usize) {
+        // It is no thread for handlers.
+        DEPTH.set(DEEPEST);
+        let deadline = Instant::now() + self.common.network.peer_timeout();
+        self.drive(Some(deadline), false, |state, _| (!state.awaits_welcome(route)).then_some(()));
+        // The user's own event loop may have missed what this thread has seen.
+        self.with(|state| state.wants_bell = true);
+    }
+
+    fn connect(&self, endpoint: &Endpoint) -> Result<Connection> {
+        if faults::CONNECT.fires().is_some() {
+            return Err(Error::new(ErrorKind::Unreachable, "an injected fault"));
+        }
+        let purpose = Purpose::Calls {
+            session: self.common.peers.session(endpoint.uri())?,
+            tag: endpoint.tag(),
+        };
+        self.common.network.open(&endpoint.uri().to_string(), &purpose.to_bytes())
+    }
+}
