@@ -52,6 +52,13 @@ impl<O: Operation> session::Shared<O> {
             Verdict::Finished(Err(error)) if has_fallback && !is_final(&error) => {
                 (Fallback::Declined, error)
             }
+            // A server may only be busy.
+            Verdict::Finished(Err(error))
+                if error.kind() == ErrorKind::Unavailable
+                    && attempt.band.beyond_server(&self.pool, attempt.port).next().is_some() =>
+            {
+                (Fallback::Declined, error)
+            }
             Verdict::Finished(result) => return Sequel::Done(result),
             Verdict::Lost { cause, .. } => (Fallback::Lost, cause),
         };

@@ -215,6 +215,42 @@ impl Band {
         place
     }
 
+    /// Where a request may go that the server at `port` has declined: the other devices' working
+    /// ports, from the next one on. There are none if `port` is no working server's.
+    pub(crate) fn beyond_server<'a, O: Operation>(
+        &'a self,
+        pool: &'a Pool<O>,
+        port: usize,
+    ) -> impl Iterator<Item = usize> + Clone + 'a {
+        let server = &pool.ports[port];
+        let is_server =
+            server.context.device().class == DeviceClass::Remote && server.context.is_up();
+        let (before, after) =
+            self.ports.split_at(self.ports.partition_point(|&other| other < port));
+        after.iter().chain(before).copied().filter(move |&other| {
+            let other = &pool.ports[other];
+            is_server && other.device != server.device && other.context.is_up()
+        })
+    }
+
+    /// Where a request goes after `port` has failed it. With `None` the policy chooses.
+    #[cold]
+    pub(crate) fn place_again<O: Operation>(
+        &self,
+        pool: &Pool<O>,
+        port: usize,
+        bytes: usize,
+        admission: Admission,
+    ) -> Option<Place> {
+        if let Some(fallback) = self.fallback {
+            return Some(Place::at(pool, fallback, bytes, admission));
+        }
+        let mut others = self.beyond_server(pool, port);
+        let next = others.clone().next()?;
+        let free = others.find(|&other| pool.ports[other].context.admit(bytes, admission));
+        Some(free.map_or_else(|| Place::at(pool, next, bytes, admission), Place::Port))
+    }
+
     fn is_back_soon(&self) -> bool {
         let limit = Instant::now() + REOPEN_PATIENCE;
         self.candidates.iter().any(|context| context.gate.back_at().is_some_and(|at| at <= limit))

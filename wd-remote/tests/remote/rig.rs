@@ -25,6 +25,8 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub struct Watched {
     pub is_held: AtomicBool,
+    /// It takes no input below this length.
+    pub shortest: usize,
     pub begun: Mutex<Vec<usize>>,
 }
 
@@ -34,7 +36,7 @@ impl Capabilities<Compression> for Watched {
     }
 
     fn accepts(&self, setup: &Setup, task: Task) -> Option<RangeInclusive<usize>> {
-        Cpu.accepts(setup, task)
+        Cpu.accepts(setup, task).map(|lengths| self.shortest..=*lengths.end())
     }
 }
 
@@ -47,7 +49,11 @@ impl Compute<Compression> for Watched {
 }
 
 pub fn held(threads: usize) -> (Arc<Watched>, ServerBuilder) {
-    let device = Arc::new(Watched { is_held: true.into(), ..Watched::default() });
+    serving(Watched { is_held: true.into(), ..Watched::default() }, threads)
+}
+
+pub fn serving(device: Watched, threads: usize) -> (Arc<Watched>, ServerBuilder) {
+    let device = Arc::new(device);
     let engine = Engine::builder().threads(threads).builtin_drivers(false);
     let engine = engine.driver(Device::Compute(device.clone())).build().unwrap();
     (device, Server::builder(&engine))

@@ -3,7 +3,7 @@
 use std::{sync::atomic::Ordering::SeqCst, time::Duration};
 
 use futures_executor::block_on;
-use wd_comp::{Codec, ErrorKind, Preference::*};
+use wd_comp::{Codec, ErrorKind, Fallback, Preference::*, Stats, policy::OnDevice};
 
 use crate::rig::*;
 
@@ -78,4 +78,34 @@ fn a_draining_server_finishes_what_it_has_and_takes_no_more() {
     assert!(server.drain(PATIENCE));
     drop(server);
     assert_eq!(block_on(accepted).driver, "remote");
+}
+
+#[test]
+fn a_server_with_nothing_to_offer_or_no_address_does_not_start() {
+    let (_, server) = serving(Watched { shortest: 5000, ..Watched::default() }, 1);
+    let error = server.clone().max_input(4999).listen(&new_uri()).build().unwrap_err();
+    assert!(error.kind() == ErrorKind::Unsupported && error.cause().contains("4999"), "{error}");
+    assert!(server.clone().build().unwrap_err().cause().contains("needs an address"));
+    server.max_input(5000).listen(&new_uri()).build().unwrap();
+}
+
+#[test]
+fn what_a_busy_server_declines_goes_to_another() {
+    let (device, busy) = held(1);
+    let busy = busy.client_memory(50_000).client_queue(1).listen(&new_uri()).build().unwrap();
+    let free = plain().listen(&new_uri()).build().unwrap();
+    let gzip = client(&[&busy, &free], RequireHardware);
+    gzip.engine().set_policy(OnDevice::new(busy.uri().to_string()));
+    let pending = [gzip.submit(page(20_000)), gzip.submit(page(20_001))];
+    await_arrival(&gzip);
+
+    block_on(gzip.submit(page(20_002))).result.unwrap();
+    gzip.compress(&[7; 20_003]).unwrap();
+    let requests = |stats: Stats| stats.by_driver().iter().map(|(_, it)| it.requests).sum::<u64>();
+    assert_eq!(requests(free.engine().stats()), 2);
+    let (_, totals) =
+        gzip.engine().stats().by_driver().into_iter().find(|(name, _)| *name == "remote").unwrap();
+    assert_eq!(totals.fallbacks[Fallback::Declined], 2);
+    device.is_held.store(false, SeqCst);
+    assert!(pending.into_iter().all(|pending| block_on(pending).result.is_ok()));
 }

@@ -161,7 +161,6 @@ impl<O: Operation> Shared<O> {
         loop {
             let attempt = match (first.take(), band.fallback) {
                 (Some(attempt), _) => Some(attempt),
-                (None, Some(port)) if number > 0 => self.attempt_at(port, task, operands),
                 (None, Some(port)) if band.only_port() == Some(port) => {
                     self.attempt_at(port, task, operands)
                 }
@@ -176,10 +175,28 @@ impl<O: Operation> Shared<O> {
                 verdict,
             ) {
                 Sequel::Done(result) => return result.map(|outcome| (port, outcome)),
-                Sequel::Again => operands.restart_stream(),
+                Sequel::Again => first = self.attempt_again(band, port, task, operands),
             }
             number += 1;
         }
+    }
+
+    /// The attempt that follows a failure at `port`, unless it is the policy's to place.
+    #[cold]
+    #[inline(never)]
+    fn attempt_again(
+        &self,
+        band: &Band,
+        port: usize,
+        task: O::Task,
+        operands: &mut Operands<'_>,
+    ) -> Option<(usize, Verdict<O>)> {
+        operands.restart_stream();
+        let port = self.wait_for_place(|admission| {
+            band.place_again(&self.pool, port, operands.src_len(), admission)
+                .unwrap_or(Place::Nowhere)
+        })?;
+        Some((port, self.run_on(port, task, operands)))
     }
 
     fn attempt_at(

@@ -156,11 +156,14 @@ impl<O: Operation> Table<O> {
         let request = unsafe { slot.request() };
         let ((kind, band), bytes, pool) =
             (band_of(&self.session, request), request.src.len(), &*self.session.pool);
-        let place = match band.fallback {
-            Some(fallback) if slot.history.attempts > 0 => {
-                Place::at(pool, fallback, bytes, admission)
-            }
-            _ => {
+        let again = match slot.history.attempts {
+            0 => None,
+            // SAFETY: a slot that has run has an origin.
+            _ => band.place_again(pool, unsafe { slot.origin() }.port, bytes, admission),
+        };
+        let place = match again {
+            Some(place) => place,
+            None => {
                 let placement = Placement {
                     bytes,
                     mode: Mode::Async,
