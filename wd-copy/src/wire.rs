@@ -158,3 +158,57 @@ pub(crate) fn checksum<'a>(slices: impl Iterator<Item = &'a [u8]>) -> u32 {
     slices.for_each(|slice| hasher.update(slice));
     hasher.finalize()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_never_changes() {
+        let failure = || Failure::of(&Error::new(ErrorKind::Limit, "x"));
+        let (address, format) = (Address::Key(7), format_code(Format::Zstd));
+        let offer = Offer { id: 300, address, total: Some(5), chunk_size: 4096, format };
+        let pulled = Offer { address: Address::Pull(7), total: None, format: None, ..offer };
+        let pieces = vec![Piece { key: 3, address: 4, len: 5 }];
+        let chunk =
+            Announcement { id: 6, index: 2, is_last: true, len: 9, checksum: Some(8), pieces };
+        let messages: [(Message, &[u8]); 12] = [
+            (Message::Offer(offer), &[0, 0xac, 2, 0, 7, 1, 5, 0x80, 0x20, 1, 3]),
+            (Message::Offer(pulled), &[0, 0xac, 2, 1, 7, 0, 0x80, 0x20, 0]),
+            (Message::Chunk(chunk), &[1, 6, 2, 1, 9, 1, 8, 1, 3, 4, 5]),
+            (Message::Credit { id: 6, fetched: 3, allowed: 4 }, &[2, 6, 3, 4]),
+            (Message::Abort { id: 6, failure: failure() }, &[3, 6, 7, 1, b'x']),
+            (Message::End { id: 6, failure: None }, &[4, 6, 0]),
+            (Message::End { id: 6, failure: Some(failure()) }, &[4, 6, 1, 7, 1, b'x']),
+            (Message::Pull { pull: 6, key: 2, start: 3, end: Some(4) }, &[5, 6, 2, 3, 1, 4]),
+            (Message::Refusal { pull: 2, failure: failure() }, &[6, 2, 7, 1, b'x']),
+            (Message::Ping, &[7]),
+            (Message::Pong, &[8]),
+            (Message::Bye, &[9]),
+        ];
+        for (message, bytes) in messages {
+            assert_eq!(postcard::to_stdvec(&message).unwrap(), bytes, "{message:?}");
+            assert_eq!(format!("{:?}", Message::parse(bytes).unwrap()), format!("{message:?}"));
+        }
+        assert!(Message::parse(&[10]).is_err());
+    }
+
+    #[test]
+    fn formats_and_kinds_of_error_keep_their_codes() {
+        use ErrorKind::*;
+        use Format::*;
+        let codes = [Deflate, Zlib, Gzip, Zstd, Lz4, Lz4Block].map(format_code);
+        assert_eq!(codes, [0, 1, 2, 3, 4, 5].map(Some));
+        #[rustfmt::skip]
+        let kinds = [
+            Corrupt, Truncated, Checksum, TrailingData, DictionaryNeeded, WrongDictionary,
+            OutputFull, Limit, InvalidSetting, Unsupported, Unavailable, StreamLost, Cancelled,
+            TimedOut, Io, Callback, Unreachable, UnknownOpcode, NoReply, Panicked, GroupVersion,
+        ];
+        let heard = |kind| Failure { kind, cause: String::new() }.into_error("peer").kind();
+        for (code, kind) in (0..).zip(kinds) {
+            assert_eq!((kind.code(), heard(code)), (code, kind));
+        }
+        assert_eq!(heard(u8::MAX), Unavailable);
+    }
+}

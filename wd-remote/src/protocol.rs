@@ -130,3 +130,37 @@ pub(crate) fn compresses(task: Task) -> bool {
 pub(crate) fn most_output(format: Format, task: Task, len: usize, max_output: usize) -> usize {
     if compresses(task) { format.bound(len) } else { max_output }
 }
+
+#[cfg(test)]
+pub(crate) fn spelled(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).unwrap()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_never_changes() {
+        assert_eq!(spelled(&[OFFER.opcode(), RUN.opcode()]), [0xfd, 1, 0, 0xfd, 1, 1]);
+        let (formats, tasks) = (format!("{FORMATS:?}"), format!("{TASKS:?}"));
+        assert!(formats.starts_with("[Deflate, Zlib, Gzip, Zstd, Lz4, Lz4Block"));
+        assert!(tasks.starts_with("[Compress, Decompress, Chunk, DecodeMembers, DecodeChunk"));
+
+        let work = Work { format: 3, level: -3, task: 2 };
+        let offer = Offer { work: vec![(work, 4..=300)], max_output: 9 };
+        assert_eq!(spelled(&offer), [1, 3, 5, 2, 4, 0xac, 2, 9]);
+        let order =
+            Order { work, max_window_bits: 27, input: Data::describe(b"hello"), room: 8, key: 7 };
+        // The CRC-32 is 0x3610a686.
+        assert_eq!(
+            spelled(&order),
+            b"\x03\x05\x02\x1b\x05\x86\xcd\xc2\xb0\x03\x01\x05hello\x08\x07"
+        );
+        let output = Data { len: 4, crc: 5, inline: None };
+        let product = Product { output, consumed: 6, checksum: 7, ended: true };
+        let answers = [Ok(product), Err(Failure::from(Error::new(ErrorKind::Limit, "x")))];
+        assert_eq!(spelled(&answers), [0, 4, 5, 0, 6, 7, 1, 1, 7, 1, b'x']);
+        assert_eq!(INLINE, 32768);
+    }
+}

@@ -114,3 +114,13 @@ fn bad_and_overdue_orders_never_reach_the_engine() {
     assert!(client.call(&endpoint, RUN, &order()).unwrap().is_ok());
     assert_eq!(engine.stats().by_driver().iter().map(|(_, it)| it.requests).sum::<u64>(), 2);
 }
+
+#[test]
+fn a_server_that_offers_nothing_is_an_error_that_names_it() {
+    let uri = format!("shm://wd-remote-empty-{}", std::process::id());
+    let node = Node::builder().listen(&uri).build().unwrap();
+    node.register(OFFER, |(), reply| reply.send(&Offer { work: vec![], max_output: 1 })).unwrap();
+    node.context(0).run_in_background().unwrap();
+    let error = Remote::connect(&Network::new().unwrap(), [&uri]).unwrap_err();
+    assert!(error.cause().contains(&uri) && error.cause().contains("offers nothing"), "{error}");
+}

@@ -66,6 +66,9 @@ fn accept(
             }
         },
         Some(Purpose::Bulk { session }) => common.peers.admit(common, connection, session)?,
+        None if connection.purpose().starts_with(Purpose::MARK) => {
+            context::refuse(&mut connection, "it speaks only version 1 of the protocol of calls")
+        }
         None => log::warn!("dropped {}, which did not come for calls", connection.peer()),
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! The messages on a link: a head in postcard's format, and then as much of the body as fits.
 //!
-//! Version 1 never changes. Later versions add variants at the end.
+//! Version 1 never changes. Later versions add variants at the end, and send them only on connections
+//! with a new [`Purpose`], which an older server refuses.
 
 use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
@@ -35,7 +36,7 @@ pub(crate) enum Purpose {
 }
 
 impl Purpose {
-    const MARK: &[u8] = b"rpc";
+    pub(crate) const MARK: &[u8] = b"rpc";
 
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         postcard::to_extend(self, Self::MARK.to_vec()).expect("plain data always serialises")
@@ -174,4 +175,33 @@ pub(crate) fn too_long(len: usize, limit: usize) -> Error {
 #[cold]
 pub(crate) fn violation(what: &str) -> Error {
     Error::with_message(ErrorKind::Unreachable, format!("it broke the protocol with {what}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::handlers::VERSIONS;
+
+    #[test]
+    fn version_1_never_changes() {
+        let (id, opcode) = (CallId { index: 3, serial: 300 }, VERSIONS.opcode());
+        let call = Kind::Call { id, opcode, is_one_way: true, milliseconds: 9 };
+        let heads: [(Kind, &[u8]); 7] = [
+            (Kind::More, &[0]),
+            (call, &[1, 3, 0xac, 2, 0xff, 1, 0, 1, 9]),
+            (Kind::Reply { id }, &[2, 3, 0xac, 2]),
+            (Kind::Failure { id, code: 200 }, &[3, 3, 0xac, 2, 200]),
+            (Kind::Idle, &[4]),
+            (Kind::Refusal, &[5]),
+            (Kind::Welcome { credits: 8 }, &[6, 8]),
+        ];
+        let mut message = Vec::new();
+        for (kind, head) in heads {
+            spell(kind, 5, b"ab", &mut message);
+            assert_eq!(message, [head, b"\x05ab"].concat(), "{kind:?}");
+        }
+        let session = *b"sixteen bytes...";
+        assert_eq!(Purpose::Calls { session, tag: 9 }.to_bytes(), b"rpc\0sixteen bytes...\x09");
+        assert_eq!(Purpose::Bulk { session }.to_bytes(), b"rpc\x01sixteen bytes...");
+    }
 }

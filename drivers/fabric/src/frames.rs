@@ -53,6 +53,17 @@ mod tests {
     }
 
     #[test]
+    fn version_1_never_changes() {
+        let mut batch = [0; 262];
+        assert_eq!(write(&mut batch, &[7; 258]), 260);
+        assert_eq!((&batch[..3], &batch[259..]), (&[2, 1, 7][..], &[7, 0, 0][..]));
+        let mut lengths = Vec::new();
+        read(&batch, |message| lengths.push(message.len())).unwrap();
+        assert_eq!(lengths, [258]);
+        assert_eq!((crate::GREETING, BATCH), (&b"wd-link\x01"[..], 32768));
+    }
+
+    #[test]
     fn an_overlong_message_is_refused() {
         let mut batch = vec![0; BATCH];
         write(&mut batch, &[1; MAX_MESSAGE + 1]);

@@ -3,6 +3,8 @@
 //! Messages pass through rings in shared memory, and a fetch is one copy out of the peer's region.
 //! A Unix socket serves only to pass descriptors, to wake a sleeper and to notice a death.
 //!
+//! Most programs use [`Shm`] through `wd-copy` or `wd-rpc`, which have it built in.
+//!
 //! ```
 //! use std::time::Duration;
 //! use wd_core::link::{Audience, Event, Transport};

@@ -48,3 +48,25 @@ impl Packet {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_never_changes() {
+        let packets = [
+            (Packet::Hello { version: VERSION }, 1),
+            (Packet::WrongVersion { version: 9 }, 9),
+            (Packet::WrongUser { user: 9 }, 9),
+            (Packet::Wake, 0),
+            (Packet::Offer { key: 9 }, 9),
+            (Packet::Withdraw { key: 9 }, 9),
+        ];
+        for (kind, (packet, value)) in (1..).zip(packets) {
+            let bytes = [kind, 0, 0, 0, 0, 0, 0, 0, value, 0, 0, 0, 0, 0, 0, 0];
+            assert_eq!((packet.encode(), Packet::decode(&bytes)), (bytes, Some(packet)));
+        }
+        assert_eq!(Packet::decode(&7_u128.to_le_bytes()), None);
+    }
+}

@@ -116,3 +116,26 @@ impl Reader {
         is_due
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+
+    #[test]
+    fn the_layout_of_version_1_never_changes() {
+        let ((shared, file), mut writer) = (Shared::create().unwrap(), Writer::new());
+        assert!(writer.push(&shared, &[7; 57]).unwrap() && writer.push(&shared, b"next").unwrap());
+        let words = [Word::Closed, Word::Notices, Word::Armed, Word::Consumed];
+        (1..).zip(words).for_each(|(value, word)| shared.ours().word(word).store(value, Release));
+        let at = |offset| {
+            let mut bytes = [0; 8];
+            file.read_exact_at(&mut bytes, offset).map(|()| bytes).unwrap()
+        };
+        let found = [0, 8, 128, 256, 4096, 4224].map(|offset| u64::from_ne_bytes(at(offset)));
+        assert_eq!(found, [1, 2, 3, 4, 0x1_0039, 0x3_0004]);
+        assert_eq!((at(4104), &at(4232)), ([7; 8], b"next\0\0\0\0"));
+        assert_eq!((file.metadata().unwrap().len(), MAX_MESSAGE), (2 * 135_168, 16 << 10));
+    }
+}

@@ -226,3 +226,30 @@ fn nonce() -> Result<Nonce> {
 const fn refused(cause: &'static str) -> Error {
     Error::new(ErrorKind::Unavailable, cause)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The proofs are those of Python's `hmac`.
+    #[test]
+    fn version_1_never_changes() {
+        let purpose = b"rpc".into();
+        let greeting =
+            Greeting { magic: MAGIC, version: 1, has_key: true, nonce: [7; 32], purpose };
+        let greeting = postcard::to_stdvec(&greeting).unwrap();
+        assert_eq!(greeting, [&b"wdln\x01\x01"[..], &[7; 32], b"\x03rpc"].concat());
+        let spell = |answer: Answer| postcard::to_stdvec(&answer).unwrap();
+        let challenge = spell(Answer::Challenge { version: 1, nonce: [9; 32] });
+        assert_eq!(challenge, [&[1, 1][..], &[9; 32]].concat());
+        assert_eq!(spell(Answer::Welcome([8; 32])), [&[2][..], &[8; 32]].concat());
+        assert_eq!(spell(Answer::Refusal(Failure::of(&refused("x")))), [0, 10, 1, b'x']);
+
+        let (transcript, key) = (Transcript([greeting, challenge]), Key::new(b"0123456789abcdef"));
+        let proofs = [&b"caller"[..], b"listener"].map(|role| {
+            transcript.prove(key.as_ref().ok(), role).map(|byte| format!("{byte:02x}")).concat()
+        });
+        assert_eq!(proofs[0], "91e74551f1ecc676ed4cf743b2346191e522ecb94353b02ecd74ef4da705dfa1");
+        assert_eq!(proofs[1], "ea89d3e6451a4fbe256a0e77d9d317f4d8255a0ba298627a017c089e7e11ab03");
+    }
+}

@@ -7,7 +7,7 @@ use std::{
 
 use wd_copy::{
     ErrorKind, Key, Network, Peer, Result,
-    link::{Access, Memory, Transport},
+    link::{Access, Event, Memory, Transport},
 };
 use wd_driver_shm::Shm;
 
@@ -62,6 +62,27 @@ fn an_untidy_key_file_reads_like_a_clean_one() {
     assert_error(&read(b"short\n           ").unwrap_err(), ErrorKind::InvalidSetting, "too short");
     assert_error(&Key::from_file("/dev/zero").unwrap_err(), ErrorKind::InvalidSetting, "too long");
     assert_error(&Key::from_file("/nowhere").unwrap_err(), ErrorKind::Io, "\"/nowhere\"");
+}
+
+#[test]
+fn a_caller_of_a_later_version_is_offered_ours() {
+    let (uri, mut challenge) = (new_uri(), Vec::new());
+    let mut listener = network(None).listen(&uri).unwrap();
+    let mut link = Shm::new().connect(&uri.parse().unwrap(), Duration::from_secs(10)).unwrap();
+    let greeting = [&b"wdln\x09\x00"[..], &[7; 32], b"\x00", b"fields to come"].concat();
+    assert!(link.send(&greeting).unwrap());
+    link.flush().unwrap();
+    until(|| {
+        assert!(listener.accept_connection(Duration::ZERO).unwrap().is_none());
+        let mut keep = |event: Event<'_>| {
+            if let Event::Message(bytes) = event {
+                challenge = bytes.to_vec();
+            }
+        };
+        link.poll(&mut keep).unwrap();
+        !challenge.is_empty()
+    });
+    assert_eq!((&challenge[..2], challenge.len()), (&[1, 1][..], 34));
 }
 
 #[test]

@@ -19,7 +19,7 @@ pub use self::{
     serving::Control,
 };
 
-/// A collective that keeps each member's output apart.
+/// A collective that keeps each member's output apart. A change to its types needs a new version.
 type Question<I, O> = Collective<I, Vec<(Rank, O)>>;
 
 const DESCRIBE: Question<(), Description> = question(0);
@@ -143,5 +143,32 @@ impl Controller {
         Ok(answered
             .chain(outcome.failed.into_iter().map(|(rank, error)| (rank, Err(error))))
             .collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::spelled;
+
+    #[test]
+    fn version_1_never_changes() {
+        let opcodes = [DESCRIBE.opcode(), STATISTICS.opcode(), POLICY.opcode(), FAULTS.opcode()];
+        assert_eq!(spelled(&opcodes), [0xfc, 1, 0, 0xfc, 1, 1, 0xfc, 1, 2, 0xfc, 1, 3]);
+        let (host, policy) = ("h".into(), Some("p".into()));
+        let description = Description { host, pid: 9, policy, injects_faults: false };
+        assert_eq!(spelled(&description), [1, b'h', 9, 1, 1, b'p', 0]);
+        let (engine, [requests, errors, bytes_in, bytes_out, fallbacks, resets]) =
+            ("e".into(), [2, 3, 4, 5, 6, 7]);
+        let totals =
+            EngineTotals { engine, requests, errors, bytes_in, bytes_out, fallbacks, resets };
+        assert_eq!(spelled(&Statistics { engines: vec![totals] }), [1, 1, b'e', 2, 3, 4, 5, 6, 7]);
+
+        let mut rule = FaultRule::new("p");
+        (rule.probability, rule.interval, rule.max_faults) = ((2, 3), 4, 5);
+        (rule.err_code, rule.argument) = (-4, Some("a".into()));
+        let changes =
+            [FaultChange::On, FaultChange::Off, FaultChange::Clear, FaultChange::Set(rule)];
+        assert_eq!(spelled(&changes), [0, 1, 2, 3, 1, b'p', 2, 3, 4, 5, 7, 1, 1, b'a']);
     }
 }

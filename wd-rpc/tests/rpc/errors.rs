@@ -229,6 +229,22 @@ fn a_client_that_breaks_the_protocol_is_cut_off_alone() {
 }
 
 #[test]
+fn a_client_of_a_later_version_is_told_so() {
+    let server = Server::new(Node::builder());
+    let uri = server.endpoint.uri().to_string();
+    let (mut link, mut heard) = (Network::new().unwrap().open(&uri, b"rpc\x02").unwrap(), vec![]);
+    until(|| {
+        let mut keep = |event: wd_copy::link::Event<'_>| {
+            if let wd_copy::link::Event::Message(bytes) = event {
+                heard.extend_from_slice(bytes);
+            }
+        };
+        link.poll(&mut keep).is_err()
+    });
+    assert!(heard[0] == 5 && String::from_utf8_lossy(&heard).contains("version 1"), "{heard:?}");
+}
+
+#[test]
 fn bad_settings_name_the_cause() {
     for (builder, cause) in [
         (Node::builder().contexts(257), "contexts"),
