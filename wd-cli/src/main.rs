@@ -1,4 +1,15 @@
-//! The `wd` command.
+//! The `wd` command: it compresses files with gzip's flags, on accelerators and the CPU, moves them
+//! between processes and machines, and lends one machine's engines to others.
+//!
+//! ```sh
+//! wd compress big.log                       # replaces it with big.log.gz
+//! wd decompress big.log.gz
+//! tar -I 'wd compress --format zstd' -cf src.tar.zst src
+//! wd devices                                # what can do the work here
+//! wd recv shm://logs -o copy.log & wd send big.log shm://logs
+//! ```
+//!
+//! `wd --help` lists the commands, and `docs/cli.md` describes them.
 // The print macros panic when their stream is closed or full.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 

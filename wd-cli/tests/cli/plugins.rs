@@ -32,6 +32,36 @@ static const wd_plugin plugin = {WD_PLUGIN_HEAD, .name = "NAME", .probe = probe}
 const wd_plugin *wd_plugin_entry(const wd_host *host) { return &plugin; }
 "#;
 
+/// A plugin with two queue devices, of which the second cannot be opened.
+const QUEUES: &str = r#"
+#include "wd_plugin.h"
+static uint32_t start(void *self, wd_opening *opening) {
+    opening->depth = 4;
+    opening->cause = self;
+    return self ? WD_FAILED : WD_OK;
+}
+static uint32_t submit(void *queue, const wd_job *jobs, size_t count, const char **cause) {
+    return WD_FAILED;
+}
+static uint32_t reap(void *queue, wd_result *results, size_t room, size_t *count, const char **cause) {
+    *count = 0;
+    return WD_OK;
+}
+static uint32_t quiesce(void *queue) { return WD_YES; }
+static void end(void *queue) {}
+static uint32_t accepts(void *self, const wd_job *kind, wd_lengths *lengths) { return WD_YES; }
+static const wd_queue_ops ops = {sizeof ops, start, submit, reap, 0, quiesce, end};
+#define CARD .size = sizeof(wd_device), .operation = WD_OP_COMPRESSION, .accepts = accepts, .queue = &ops
+static const wd_device cards[] = {{CARD, .name = "card-0", .node = 0, .rank = 3},
+                                  {CARD, .name = "card-1", .node = -1, .self = "it has no firmware"}};
+static uint32_t probe(uint32_t index, const wd_device **device, const char **cause) {
+    *device = &cards[index % 2];
+    return index < 2 ? WD_OK : WD_END;
+}
+static const wd_plugin plugin = {WD_PLUGIN_HEAD, .name = "acme", .probe = probe};
+const wd_plugin *wd_plugin_entry(const wd_host *host) { return &plugin; }
+"#;
+
 fn compile(dir: &Sandbox, file: &str, source: &str) {
     let mut cc = dir.command("cc", &format!("-shared -fPIC -x c - -o {file} -I"));
     run(cc.arg(format!("{DRIVERS}/plugin/include")), source.as_bytes()).succeeds();
@@ -141,6 +171,25 @@ fn devices_lists_each_plugin_once() {
     let table = dir.wd("devices --plugin first.so").prints();
     assert!(table.contains("\nfirst   unit    cpu    -     7     no\n"), "{table}");
     dir.wd("devices --check --plugin first.so").exits(1, "cannot be used with");
+}
+
+#[test]
+fn devices_lists_a_queue_plugins_devices_and_why_one_cannot_be_opened() {
+    let dir = Sandbox::new();
+    compile(&dir, "acme.so", QUEUES);
+    let report = dir.wd("devices --json --plugin acme.so").prints();
+    let plugins = serde_json::from_str::<Value>(&report).unwrap()["plugins"].take();
+    let card = json!({"driver": "acme", "name": "card-0", "class": "hardware", "node": 0, "rank": 3,
+                      "simulated": false});
+    assert_eq!(plugins["devices"], json!([card]));
+    let [Value::String(cause)] = &plugins["unusable"].as_array().unwrap()[..] else {
+        panic!("{plugins}")
+    };
+    assert!(cause.contains("card-1") && cause.contains("it has no firmware"), "{cause}");
+
+    let table = dir.wd("devices --plugin acme.so").prints();
+    assert!(table.contains("\nacme    card-0  hardware  0     3     no\n"), "{table}");
+    assert!(table.contains(cause.as_str()), "{table}");
 }
 
 /// `decode` gets the compressed bytes, and then the original ones.
