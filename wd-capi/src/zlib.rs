@@ -129,8 +129,11 @@ impl ZStream {
         }
         let step = progress.stream.step(&wrapped.codec, direction, src, dst, is_last);
         let step = step.inspect_err(|error| log::error!("{error}")).ok()?;
-        self.next_in = self.next_in.wrapping_add(step.consumed);
-        self.avail_in -= step.consumed as u32;
+        // A call with no input may report a byte of an earlier one.
+        if !self.next_in.is_null() {
+            self.next_in = self.next_in.wrapping_add(step.consumed);
+        }
+        self.avail_in = self.avail_in.saturating_sub(step.consumed as u32);
         self.total_in += step.consumed as u64;
         self.next_out = self.next_out.wrapping_add(step.produced);
         self.avail_out -= step.produced as u32;

@@ -67,6 +67,37 @@ static void decompresses(int format, struct shape shape)
 	}
 }
 
+/* Each half is offered once, and then drained with no input. */
+static void drains_without_input(int format)
+{
+	unsigned in = 0, out = 0, len;
+
+	for (int last = 0; last <= 1; last++) {
+		CHECK(!pack(in, 500, out, 7, last) && req.status == WD_EAGAIN);
+		for (;;) {
+			in += req.src_len;
+			out += req.dst_len;
+			if (req.status != WD_EAGAIN)
+				break;
+			CHECK(!pack(in, 0, out, 7, last));
+		}
+		CHECK(req.status == 0 && in == 500 + 500u * last);
+		judge(format, out, in, last);
+	}
+
+	len = out;
+	in = out = 0;
+	do {
+		/* The last byte is offered only once. */
+		unsigned offer = req.status == WD_EAGAIN && in == len - 1 ? 0 : len - in;
+
+		CHECK(!unpack(in, offer, out, 7, 0) && req.src_len + req.dst_len > 0);
+		in += req.src_len;
+		out += req.dst_len;
+	} while (req.status != WD_STREAM_END);
+	CHECK(in == len && out == 1000 && !memcmp(unpacked, plain, out));
+}
+
 static void whole_buffers(int format)
 {
 	unsigned len, start;
@@ -141,6 +172,7 @@ int main(void)
 			compresses(format, SHAPES[i]);
 			decompresses(format, SHAPES[i]);
 		}
+		drains_without_input(format);
 		whole_buffers(format);
 		bad_data(format);
 		wd_comp_free_sess(session);

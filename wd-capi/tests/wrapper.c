@@ -52,6 +52,21 @@ static void round_trips(int format)
 	CHECK(wd_deflate_end(&packer) == Z_OK && wd_inflate_end(&reader) == Z_OK);
 }
 
+static void drains_without_input(void)
+{
+	z_stream z = { .next_in = plain, .avail_in = 500, .next_out = packed, .avail_out = 7 };
+	int code;
+
+	CHECK(wd_deflate_init(&z, 6, 15) == Z_OK);
+	while ((code = wd_deflate(&z, Z_FINISH)) == Z_OK) {
+		z.avail_in = 0;
+		z.avail_out = 7;
+	}
+	CHECK(code == Z_STREAM_END && z.total_in == 500 && z.avail_in == 0 && z.next_in == plain + 500);
+	judge(WD_ZLIB, z.total_out, 500, 1);
+	CHECK(wd_deflate_end(&z) == Z_OK);
+}
+
 static void bad_calls(void)
 {
 	z_stream z = { .next_out = packed, .avail_out = 99 };
@@ -79,6 +94,7 @@ int main(void)
 	wd_comp_uninit2();
 	round_trips(WD_ZLIB);
 	round_trips(WD_GZIP);
+	drains_without_input();
 	bad_calls();
 	/* LeakSanitizer cannot follow the pointers in the pages that a live library keeps. */
 	wd_comp_uninit2();

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    env,
     ffi::c_int,
     mem, process,
     sync::{
@@ -21,7 +20,10 @@ use super::{
     asynchronous::{self, Lane},
     buffers::Spares,
 };
-use crate::boundary::{Code, Result};
+use crate::{
+    boundary::{Code, Result},
+    settings,
+};
 
 const TASK_MIX: c_int = 0;
 const TASK_INSTR: c_int = 2;
@@ -91,27 +93,15 @@ pub(crate) fn current() -> Result<Arc<Library>> {
     CURRENT.read().clone().ok_or(Code::EINVAL)
 }
 
-/// A variable's value among `choices`, whose first stands for none.
-fn choice(name: &str, choices: &[&'static str]) -> Result<&'static str> {
-    let value = env::var_os(name).unwrap_or_default();
-    let value = value.to_string_lossy();
-    let word = value.trim_start_matches('\u{feff}').trim();
-    choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(word)).ok_or_else(|| {
-        log::error!("{name}: {value:?}: expected one of {}", choices[1..].join(", "));
-        Code::EINVAL
-    })
-}
-
 impl Library {
     fn new(Plan { modes, sched, depth, task_type }: Plan) -> Result<Self> {
         crate::boundary::start_logging();
-        let preference = match (choice("WD_ENGINE", &["", "hardware", "cpu", "auto"])?, task_type) {
-            ("hardware", _) => Preference::RequireHardware,
-            ("cpu", _) | ("", Some(TASK_INSTR)) => Preference::CpuOnly,
-            ("auto", _) | (_, Some(TASK_MIX)) => Preference::Auto,
+        let preference = settings::engine()?.unwrap_or(match task_type {
+            Some(TASK_INSTR) => Preference::CpuOnly,
+            Some(TASK_MIX) => Preference::Auto,
             _ => Preference::PreferHardware,
-        };
-        let is_zero_copy = choice("WD_ZERO_COPY", &["", "0", "1"])? == "1";
+        });
+        let is_zero_copy = settings::is_zero_copy()?;
         let mut engine = EngineBuilder::from_env()?;
         if preference == Preference::CpuOnly {
             engine = engine.builtin_drivers(false).driver(Cpu);

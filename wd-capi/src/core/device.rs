@@ -1,10 +1,8 @@
 //! Which devices there are, and their state.
 
-use std::{
-    env,
-    ffi::{c_char, c_int},
-};
+use std::ffi::{c_char, c_int};
 
+use wd_comp::Preference;
 use wd_core::{
     sysfs_root,
     uacce::{Description, Kernel, System, diagnose},
@@ -14,6 +12,7 @@ use super::abi::{Device, SVA, Text, number, pointer, text};
 use crate::{
     TOPOLOGY,
     boundary::{Code, Result, start_logging},
+    settings,
 };
 
 pub(super) const ALGORITHMS: [&str; 3] = ["zlib", "gzip", "deflate"];
@@ -26,10 +25,14 @@ const UNCOUNTED_CONTEXTS: c_int = 1024;
 /// The usable accelerators that offer `algorithm`, or else the CPU, once for each node.
 pub(super) fn devices_for(algorithm: &str) -> Vec<Device> {
     start_logging();
-    let engine = env::var("WD_ENGINE").unwrap_or_default();
-    let is_engine = |name| engine.trim_start_matches('\u{feff}').trim().eq_ignore_ascii_case(name);
-    let mut devices = if is_engine("cpu") { Vec::new() } else { accelerators_for(algorithm) };
-    if devices.is_empty() && !is_engine("hardware") && ALGORITHMS.contains(&algorithm) {
+    // A bad value is left for the init call to refuse.
+    let engine = settings::engine().unwrap_or(None);
+    let mut devices =
+        if engine == Some(Preference::CpuOnly) { Vec::new() } else { accelerators_for(algorithm) };
+    if devices.is_empty()
+        && engine != Some(Preference::RequireHardware)
+        && ALGORITHMS.contains(&algorithm)
+    {
         devices.extend(TOPOLOGY.nodes().iter().map(|node| Device::cpu(node.id)));
     }
     devices

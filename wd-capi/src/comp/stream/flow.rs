@@ -74,7 +74,8 @@ trait Coder: Sized {
 struct Flow<C> {
     coder: C,
     /// UADK's own loops stop once their input is consumed. So while output waits, the last byte
-    /// that was taken is not yet reported, and the caller offers it again.
+    /// that was taken is not yet reported, and the caller offers it again. A caller that drains
+    /// with no input instead is told of it with the last of the output.
     unreported: Option<u8>,
 }
 
@@ -104,6 +105,8 @@ impl<C: Coder> Flow<C> {
             let holds_back = step.state == State::OutputWaits && step.consumed == src.len();
             flow.unreported = holds_back.then_some(byte);
             step.consumed -= usize::from(holds_back);
+        } else if step.state != State::OutputWaits {
+            step.consumed += usize::from(flow.unreported.take().is_some());
         }
         if step.state == State::Ended {
             *slot = None;
