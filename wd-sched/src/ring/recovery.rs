@@ -78,10 +78,8 @@ impl<O: Operation> Ring<O> {
                 let message = format!("{}: {}", context.device().name, cause.cause());
                 log::warn!("context {} is out of service: {message}", context.id());
                 let cause = Error::with_message(ErrorKind::Unavailable, message);
-                if let Some(source) = self.source.as_ref().filter(|_| held) {
-                    let bytes = state.tickets.held_memory();
-                    source.health.add_quarantined(bytes);
-                    context.counters.quarantined_bytes.fetch_add(bytes, Ordering::Relaxed);
+                if held {
+                    self.add_quarantined(state.tickets.held_memory());
                 }
                 self.close(state, cause.clone(), has_hung);
                 cause
@@ -91,6 +89,16 @@ impl<O: Operation> Ring<O> {
         state.prober.reset();
         state.tickets.void(context, || Verdict::Lost { cause: cause.clone(), held });
         cause
+    }
+
+    /// Counts memory that is left to the device. The ring sees only the bytes that a job points to,
+    /// so the owner of a held job adds the rest of its buffers.
+    #[cold]
+    pub(crate) fn add_quarantined(&self, bytes: u64) {
+        if let Some(source) = &self.source {
+            source.health.add_quarantined(bytes);
+            self.context.counters.quarantined_bytes.fetch_add(bytes, Ordering::Relaxed);
+        }
     }
 
     fn close(&self, state: &mut State<O>, cause: Error, has_hung: bool) {

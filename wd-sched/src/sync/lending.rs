@@ -46,6 +46,7 @@ impl<O: Operation> Drop for Loan<'_, O> {
     #[cold]
     fn drop(&mut self) {
         mem::forget((self.session.setup.clone(), self.stream.as_deref_mut().map(mem::take)));
+        self.ring.add_quarantined((self.src.capacity() - self.src.len()) as u64);
         self.dst.set_len(0);
         self.dst.surrender();
         self.src.surrender();
@@ -105,6 +106,8 @@ impl Staging {
             Loan { session, ring, src: &mut src, dst: &mut dst, stream }.run(task, output.len());
         if let Ok(Outcome { produced, .. }) = result {
             output[..produced].copy_from_slice(&dst.room_mut()[..produced]);
+        } else if let Err(Verdict::Lost { held: true, .. }) = result {
+            ring.add_quarantined((dst.capacity() - output.len()) as u64);
         }
         if src.capacity().max(dst.capacity()) <= KEPT_STAGING
             && !matches!(result, Err(Verdict::Lost { .. }))

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wd_core::ErrorKind;
+use wd_core::{Buffer, ErrorKind, Request};
 use wd_sched::{Custody, Engine, EngineBuilder, Fallback, Session, Totals, policy::Fixed};
 
 use crate::toy::*;
@@ -113,4 +113,33 @@ fn at_the_quarantine_limit_a_device_is_never_used_again() {
         stats.contexts.iter().all(|context| context.is_up == (context.device.driver == "soft"))
     );
     assert_eq!(hard.script().opens, 0);
+}
+
+#[test]
+fn quarantine_counts_whole_buffers_however_little_of_them_was_used() {
+    const ROOM: usize = 64 << 10;
+    let roomy = || {
+        let mut src = Vec::with_capacity(ROOM);
+        src.push(1);
+        Request::new((), src, Buffer::with_capacity(ROOM))
+    };
+    let ways: [&dyn Fn(&Session<Invert>); 3] = [
+        &|session| _ = session.call((), &[1], &mut [0]).unwrap(),
+        &|session| _ = session.run(&mut roomy()).unwrap(),
+        &|session| {
+            let mut channel = session.channel(1).unwrap();
+            channel.submit(roomy()).unwrap();
+            drain(&mut channel);
+        },
+    ];
+    for way in ways {
+        let hard = Hard::new(8);
+        let session = session(beside_cpu(&hard));
+        // The staging buffers grow, and are kept.
+        session.call((), &[1; ROOM], &mut [0; ROOM]).unwrap();
+        hard.script().misdeed = Some(Misdeed::ReapFails);
+        hard.script().lets_go = false;
+        way(&session);
+        assert_eq!(hard_totals(&session).quarantined_bytes, 2 * ROOM as u64);
+    }
 }

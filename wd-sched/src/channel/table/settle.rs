@@ -110,9 +110,8 @@ impl<O: Operation> Table<O> {
             (unsafe { slot.origin() }.port, slot.history.entry, slot.history.attempts);
         self.dealings[port].outstanding -= 1;
         if let Verdict::Lost { held: true, .. } = verdict {
-            mem::forget(self.session.setup.clone());
             // SAFETY: our caller's promise.
-            unsafe { slot.surrender_buffers() };
+            unsafe { self.surrender(&mut slot, port) };
         }
         let mut agenda = self.agenda.as_mut().filter(|_| entry != NO_ENTRY);
         if let Some(agenda) = agenda.as_mut().filter(|agenda| agenda.is_disowned(entry)) {
@@ -141,6 +140,20 @@ impl<O: Operation> Table<O> {
                 }
             }
         }
+    }
+
+    /// Leaves what a request has lent to the device at `port`, for ever.
+    ///
+    /// # Safety
+    /// The slot is filled, and ours.
+    #[cold]
+    unsafe fn surrender(&self, slot: &mut Slot<O>, port: usize) {
+        mem::forget(self.session.setup.clone());
+        // SAFETY: our caller's promise.
+        let src = &unsafe { slot.request_mut() }.src;
+        self.session.pool.ports[port].ring().add_quarantined((src.capacity() - src.len()) as u64);
+        // SAFETY: our caller's promise.
+        unsafe { slot.surrender_buffers() };
     }
 
     /// Fails a request that is in no ring.
