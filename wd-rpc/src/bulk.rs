@@ -1,11 +1,12 @@
 //! Bulk data. It moves by `wd-copy` on a connection of its own, so that no call waits behind it.
 
 use std::{
+    array,
     collections::HashMap,
     mem,
     ops::RangeBounds,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::{Duration, Instant},
@@ -13,6 +14,7 @@ use std::{
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use wd_copy::{Connection, Destination, Exposure, Peer, Source, Transfer};
 use wd_core::{Error, ErrorKind, Result, link::Uri};
 
@@ -35,29 +37,58 @@ pub struct BulkHandle {
 
 #[derive(Default)]
 pub(crate) struct Peers {
-    servers: Mutex<HashMap<Uri, Arc<Server>>>,
+    secret: OnceLock<Session>,
+    servers: Mutex<Servers>,
     /// Each with the time of its last use.
     clients: Mutex<HashMap<Session, (Peer, Instant)>>,
     keys: AtomicU64,
 }
 
-struct Server {
-    session: Session,
-    /// Locked while it connects, which delays no other server.
-    peer: Mutex<Option<Peer>>,
+#[derive(Default)]
+struct Servers {
+    by_uri: HashMap<Uri, Arc<Server>>,
+    /// When there are this many, those that have gone are forgotten.
+    sweep_at: usize,
+}
+
+/// Locked while it connects, which delays no other server.
+type Server = Mutex<Option<Peer>>;
+
+impl Servers {
+    /// Takes out those that have no live connection, and are not being connected.
+    fn take_dead(&mut self) -> Vec<Arc<Server>> {
+        if self.by_uri.len() < self.sweep_at {
+            return Vec::new();
+        }
+        let dead = self.by_uri.extract_if(|_, server| {
+            Arc::get_mut(server)
+                .is_some_and(|peer| peer.get_mut().as_ref().is_none_or(|it| it.failure().is_some()))
+        });
+        let dead = dead.map(|(_, server)| server).collect();
+        self.sweep_at = 2 * self.by_uri.len() + 1;
+        dead
+    }
 }
 
 impl Peers {
-    fn server(&self, uri: &Uri) -> Result<Arc<Server>> {
-        let mut session = Session::default();
-        getrandom::fill(&mut session)
-            .map_err(|_| Error::new(ErrorKind::Io, "the system gives no random bytes"))?;
-        let new = || Arc::new(Server { session, peer: Mutex::default() });
-        Ok(self.servers.lock().entry(uri.clone()).or_insert_with(new).clone())
+    fn server(&self, uri: &Uri) -> Arc<Server> {
+        let mut servers = self.servers.lock();
+        let dead = servers.take_dead();
+        let server = servers.by_uri.entry(uri.clone()).or_default().clone();
+        // Dropping a peer waits for its thread.
+        drop((servers, dead));
+        server
     }
 
+    /// This node's name at `uri`, which no other server can guess. It is derived, so that nothing is
+    /// kept for a server that has gone.
     pub(crate) fn session(&self, uri: &Uri) -> Result<Session> {
-        Ok(self.server(uri)?.session)
+        let mut secret = Session::default();
+        getrandom::fill(&mut secret)
+            .map_err(|_| Error::new(ErrorKind::Io, "the system gives no random bytes"))?;
+        let secret = self.secret.get_or_init(|| secret);
+        let digest = Sha256::new_with_prefix(secret).chain_update(uri.to_string()).finalize();
+        Ok(array::from_fn(|index| digest[index]))
     }
 
     pub(crate) fn new_handle(&self) -> BulkHandle {
@@ -129,8 +160,8 @@ impl Context {
     /// connection if there is none. Keys below 2^63 are free for the program's own transfers.
     pub fn peer(&self, endpoint: &Endpoint) -> Result<Peer> {
         let common = self.common();
-        let server = common.peers.server(endpoint.uri())?;
-        let mut kept = server.peer.lock();
+        let server = common.peers.server(endpoint.uri());
+        let mut kept = server.lock();
         if let Some(peer) = kept.as_ref().filter(|peer| peer.failure().is_none()) {
             return Ok(peer.clone());
         }
@@ -138,7 +169,7 @@ impl Context {
             endpoint.set_dead(true);
             error.with_kind(ErrorKind::Unreachable)
         };
-        let purpose = Purpose::Bulk { session: server.session }.to_bytes();
+        let purpose = Purpose::Bulk { session: common.peers.session(endpoint.uri())? }.to_bytes();
         let connection =
             common.network.open(&endpoint.uri().to_string(), &purpose).map_err(unreachable)?;
         let peer = common.network.peer(connection)?;

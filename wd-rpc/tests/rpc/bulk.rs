@@ -62,3 +62,18 @@ fn a_handler_gets_and_puts_its_own_caller_s_memory_only() {
 fn a_handler_gets_and_puts_over_fabric() {
     get_and_put("tcp://127.0.0.1:0");
 }
+
+#[test]
+fn a_client_lets_go_of_its_connections_to_servers_that_have_gone() {
+    let (lasting, context) = (Server::new(Node::builder()), client(Node::builder()));
+    let live = context.peer(&lasting.endpoint).unwrap();
+    let dead = Vec::from_iter((0..12).map(|_| {
+        let server = Server::new(Node::builder());
+        let peer = context.peer(&server.endpoint).unwrap();
+        drop(server);
+        peer.wait_for_end();
+        peer
+    }));
+    assert!(dead.iter().filter(|peer| peer.is_shared()).count() <= 2);
+    assert!(live.is_shared());
+}
