@@ -1,0 +1,29 @@
+//! What glibc's allocator holds, for Rust and for the codecs in C alike.
+#![allow(unsafe_code)]
+
+/// By default glibc raises these two as it goes, and then each arena keeps many free MiB at its end,
+/// out of `malloc_trim`'s reach.
+pub fn fix_thresholds() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: mallopt takes plain numbers, and affects no memory that has been handed out.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 16 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 20);
+    }
+}
+
+/// Gives free pages back to the kernel, and returns the bytes that are allocated.
+#[cfg(target_env = "gnu")]
+pub fn trim_and_measure() -> Option<u64> {
+    // SAFETY: neither takes a pointer, and both lock each arena that they visit.
+    let info = unsafe {
+        libc::malloc_trim(0);
+        libc::mallinfo2()
+    };
+    Some((info.uordblks + info.hblkhd) as u64)
+}
+
+#[cfg(not(target_env = "gnu"))]
+pub fn trim_and_measure() -> Option<u64> {
+    None
+}

@@ -1,0 +1,139 @@
+//! Whether a run has passed.
+
+use std::collections::BTreeMap;
+
+use crate::{sample::Sample, tally::Tally};
+
+/// The samples are cut into this many windows. The first is the warm-up.
+pub const WINDOWS: usize = 6;
+pub const MIB: u64 = 1 << 20;
+
+#[derive(Default)]
+pub struct Record {
+    pub work: BTreeMap<&'static str, Tally>,
+    /// How often each device fault, fault point and restart has struck.
+    pub faults: BTreeMap<String, u64>,
+    pub samples: Vec<Sample>,
+    /// Wrong bytes, errors without an excuse, panics, and the devices' complaints.
+    pub wrongs: Vec<String>,
+}
+
+/// A resource in the window after the warm-up and in the last, and how much it may grow.
+pub struct Trend {
+    pub name: &'static str,
+    pub early: i64,
+    pub late: i64,
+    pub tolerance: i64,
+}
+
+/// Compares medians. Gives nothing if the run ended early.
+pub fn trends(samples: &[Sample]) -> Vec<Trend> {
+    let width = samples.len() / WINDOWS;
+    if width == 0 {
+        return Vec::new();
+    }
+    let trend = |name, tolerance, measure: fn(&Sample) -> i64| {
+        let median = |window: &[Sample]| {
+            let mut values = Vec::from_iter(window.iter().map(measure));
+            *values.select_nth_unstable(width / 2).1
+        };
+        let (early, late) = (&samples[width..][..width], &samples[samples.len() - width..]);
+        Trend { name, early: median(early), late: median(late), tolerance }
+    };
+    vec![
+        trend("resident MiB, less quarantine", 48, |it| unquarantined(it.resident, it)),
+        trend("heap MiB, less quarantine", 32, |it| unquarantined(it.heap, it)),
+        trend("shared MiB", 32, |it| (it.shared / MIB) as i64),
+        trend("mappings", 200, |it| it.mappings as i64),
+        trend("descriptors", 48, |it| it.descriptors as i64),
+        trend("threads", 24, |it| it.threads as i64),
+    ]
+}
+
+fn unquarantined(bytes: u64, sample: &Sample) -> i64 {
+    (bytes as i64 - sample.quarantined as i64) / MIB as i64
+}
+
+pub fn failures(record: &Record) -> Vec<String> {
+    let Record { work, faults, samples, wrongs } = record;
+    if !wrongs.is_empty() {
+        return wrongs.clone();
+    }
+    let idle = work.iter().filter(|(_, tally)| tally.checked == 0);
+    let mut failures = Vec::from_iter(idle.map(|(kind, _)| format!("{kind} completed nothing")));
+    if faults.values().all(|&count| count == 0) {
+        failures.push("no fault fired".into());
+    }
+    if samples.iter().rev().take(samples.len() / 3).all(|sample| sample.device_requests == 0) {
+        failures.push("the devices ran nothing in the last third".into());
+    }
+    for Trend { name, early, late, tolerance } in trends(samples) {
+        if late - early > tolerance {
+            failures.push(format!("{name} grew from {early} to {late}, by over {tolerance}"));
+        }
+    }
+    failures
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A sound run of 30 rounds, but for what `change` does to each round's sample.
+    fn run(change: impl Fn(&mut Sample, u64)) -> Record {
+        let sample = |round| {
+            let mut sample = Sample { device_requests: 1, ..Sample::default() };
+            change(&mut sample, round);
+            sample
+        };
+        Record {
+            work: [("calls", Tally { checked: 1, ..Tally::default() })].into(),
+            faults: [("Reset".into(), 1)].into(),
+            samples: (0..30).map(sample).collect(),
+            wrongs: Vec::new(),
+        }
+    }
+
+    #[track_caller]
+    fn fails(record: &Record, cause: &str) {
+        let failures = failures(record);
+        assert!(matches!(&failures[..], [only] if only.contains(cause)), "{failures:?}");
+    }
+
+    #[test]
+    fn steady_growth_of_each_resource_fails() {
+        fails(&run(|it, round| it.resident = round * 4 * MIB), "resident");
+        fails(&run(|it, round| it.heap = round * 2 * MIB), "heap");
+        fails(&run(|it, round| it.shared = round * 2 * MIB), "shared");
+        fails(&run(|it, round| it.mappings = round * 20), "mappings");
+        fails(&run(|it, round| it.descriptors = round * 3), "descriptors");
+        fails(&run(|it, round| it.threads = round * 2), "threads");
+    }
+
+    #[test]
+    fn warming_up_and_one_spike_pass() {
+        assert_eq!(failures(&run(|it, round| it.threads = round.min(5) * 100)), [""; 0]);
+        assert_eq!(failures(&run(|it, round| it.threads = u64::from(round == 29) * 99)), [""; 0]);
+    }
+
+    #[test]
+    fn quarantine_excuses_its_own_bytes_and_no_more() {
+        let leaking = |extra| {
+            run(move |it, round| {
+                it.quarantined = round * 50 * MIB;
+                (it.resident, it.heap) = (it.quarantined, it.quarantined + round * extra);
+            })
+        };
+        assert_eq!(failures(&leaking(0)), [""; 0]);
+        fails(&leaking(2 * MIB), "heap");
+    }
+
+    #[test]
+    fn a_run_that_proved_nothing_or_saw_a_wrong_fails() {
+        let sound = || run(|_, _| ());
+        fails(&run(|it, round| it.device_requests = u64::from(round < 20)), "devices ran nothing");
+        fails(&Record { faults: [("Reset".into(), 0)].into(), ..sound() }, "no fault fired");
+        fails(&Record { work: [("bulk", Tally::default())].into(), ..sound() }, "bulk completed");
+        fails(&Record { wrongs: vec!["a wrong byte".into()], ..sound() }, "a wrong byte");
+    }
+}

@@ -1,0 +1,86 @@
+//! Streams both ways, serial and parallel, and some left half done.
+
+use std::io::{self, Read, Write};
+
+use fastrand::Rng;
+use wd_comp::{Codec, Error, Format};
+
+use super::{Worker, subject::Subject};
+use crate::{
+    check::{Checked, decodes_to, same},
+    data::piece,
+};
+
+/// Only on devices that flip no bytes, since the steps of a stream are not verified.
+pub fn play_on_devices(worker: &mut Worker) -> Checked {
+    let machine = &worker.world.machine;
+    let subject = Subject::new(&machine.engine, machine.verify, &mut worker.rng)?;
+    play(worker, &subject).map_err(|wrong| subject.blame(wrong))
+}
+
+pub fn play(worker: &mut Worker, subject: &Subject) -> Checked {
+    let (codec, rng) = (&subject.codec, &mut worker.rng);
+    if codec.format() == Format::Lz4Block {
+        return Ok(());
+    }
+    let plain = piece(rng, &[4096, 200 << 10, 200 << 10, 2 << 20]);
+    let streamed = write(codec, plain, rng).and_then(|packed| {
+        if rng.u8(..8) == 0 {
+            abandon(codec, plain, &packed)?;
+        }
+        Ok((read(codec, &packed, rng)?, packed))
+    });
+    match streamed {
+        Ok((unpacked, packed)) => {
+            decodes_to(codec.format(), &packed, plain)?;
+            same(&unpacked, plain)?;
+            worker.tally.pass(plain.len());
+            Ok(())
+        }
+        Err(error) => {
+            let error = error.downcast::<Error>()?;
+            worker.tally.excuse(&error, subject.may_fail_with(&error))
+        }
+    }
+}
+
+fn write(codec: &Codec, plain: &[u8], rng: &mut Rng) -> io::Result<Vec<u8>> {
+    let mut packed = Vec::new();
+    match rng.u8(..4) {
+        0 => _ = codec.compress_stream(plain, &mut packed)?,
+        1 => _ = codec.compressing_reader(plain)?.read_to_end(&mut packed)?,
+        way => {
+            let mut writer =
+                if way == 2 { codec.writer(packed)? } else { codec.parallel_writer(packed)? };
+            for part in plain.chunks(rng.usize(1000..300_000)) {
+                writer.write_all(part)?;
+                if rng.u8(..8) == 0 {
+                    writer.flush()?;
+                }
+            }
+            packed = writer.finish()?;
+        }
+    }
+    Ok(packed)
+}
+
+fn read(codec: &Codec, packed: &[u8], rng: &mut Rng) -> io::Result<Vec<u8>> {
+    let mut plain = Vec::new();
+    match rng.u8(..4) {
+        0 => _ = codec.decompress_stream(packed, &mut plain)?,
+        1 => _ = codec.parallel_reader(packed)?.read_to_end(&mut plain)?,
+        2 => _ = codec.reader(packed)?.read_to_end(&mut plain)?,
+        _ => {
+            let mut writer = codec.decompressing_writer(plain)?;
+            packed.chunks(rng.usize(1000..100_000)).try_for_each(|part| writer.write_all(part))?;
+            plain = writer.finish()?.0;
+        }
+    }
+    Ok(plain)
+}
+
+/// Drops a writer and a reader with their chunks in flight.
+fn abandon(codec: &Codec, plain: &[u8], packed: &[u8]) -> io::Result<()> {
+    codec.parallel_writer(io::sink())?.write_all(plain)?;
+    codec.parallel_reader(packed)?.read(&mut [0; 100]).map(drop)
+}

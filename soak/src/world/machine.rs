@@ -1,0 +1,55 @@
+//! An engine on simulated devices and the CPU.
+
+use std::time::Duration;
+
+use wd_comp::{
+    Codec, Engine, EngineBuilder, Format, Verify,
+    drivers::{Cpu, Zip},
+};
+use wd_copy::{
+    Copier,
+    drivers::{CpuCopy, Udma},
+};
+use wd_driver_sim::{Model, Sim};
+
+use crate::check::Checked;
+
+pub struct Machine {
+    pub sim: Sim,
+    pub engine: Engine,
+    /// What its users must ask for, to get right bytes.
+    pub verify: Verify,
+}
+
+/// An engine that leaves the real devices of this computer alone.
+pub fn cpu_engine() -> EngineBuilder {
+    Engine::builder().builtin_drivers(false).driver(Cpu).driver(CpuCopy).threads(3)
+}
+
+/// Opens the contexts now, while the devices are well.
+pub fn opened(engine: EngineBuilder) -> Checked<Engine> {
+    let engine = engine.build()?;
+    Codec::builder(Format::Gzip).engine(&engine).build()?;
+    Copier::builder().engine(&engine).build()?;
+    Ok(engine)
+}
+
+impl Machine {
+    pub fn new(devices: u32, hang_timeout: Duration, verify: Verify) -> Checked<Self> {
+        let model = |index| Model::new().node(index).udma(true).depth(8 << index);
+        let sim = (0..devices).map(model).fold(Sim::builder(), |sim, it| sim.device(it)).build()?;
+        let engine = cpu_engine().driver(Zip::on(sim.clone())).driver(Udma::on(sim.clone()));
+        // No device is ever retired, so that the hardware paths run to the end.
+        let engine = opened(engine.hang_timeout(hang_timeout).quarantine_limit(u64::MAX))?;
+        Ok(Self { sim, engine, verify })
+    }
+
+    pub fn quarantined(&self) -> u64 {
+        self.engine.stats().contexts.iter().map(|context| context.totals.quarantined_bytes).sum()
+    }
+
+    pub fn device_requests(&self) -> u64 {
+        let devices = (0..self.sim.device_count()).map(|index| self.sim.device(index));
+        devices.map(|device| device.counters().descriptors).sum()
+    }
+}

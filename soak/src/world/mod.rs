@@ -1,0 +1,145 @@
+//! What all threads share, for the whole run.
+
+mod machine;
+pub mod points;
+mod saboteur;
+pub mod service;
+
+use std::{
+    process,
+    sync::atomic::{AtomicU64, Ordering::SeqCst},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use wd_comp::{Engine, Preference, Verify};
+use wd_copy::Network;
+use wd_remote::{Remote, Server};
+use wd_rpc::{Endpoint, Group, Node};
+
+pub use self::{machine::Machine, saboteur::Saboteur};
+use crate::check::Checked;
+
+/// Longer than any wait for the CPU, so that only a fault makes anything time out.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+/// A device is given up after this, and a remote engine after five times this.
+const HANG_TIMEOUT: Duration = Duration::from_millis(300);
+pub const MEMBERS: u32 = 5;
+const TCP: &str = "tcp://127.0.0.1:0";
+
+pub struct World {
+    pub machine: Machine,
+    /// Its devices also flip bytes, so all that runs on it is verified.
+    pub corrupting: Machine,
+    /// Its hardware is the two engine servers.
+    pub remote: Engine,
+    pub network: Network,
+    pub group: Group,
+    /// The steady nodes, and then the members.
+    pub endpoints: Vec<Endpoint>,
+    has_tcp: bool,
+    /// These never restart, so that what they leak adds up.
+    _steady: (Vec<Node>, Server),
+    members: Mutex<Vec<Node>>,
+    engine_server: Mutex<Option<Server>>,
+    /// Counts both the start and the end of each restart.
+    restart_edges: AtomicU64,
+    quarantined_by_dropped_engines: AtomicU64,
+}
+
+pub fn new_shm_uri() -> String {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    format!("shm://wd-soak-{}-{}", process::id(), COUNT.fetch_add(1, SeqCst))
+}
+
+impl World {
+    pub fn new(has_tcp: bool) -> Checked<Self> {
+        let machine = Machine::new(3, HANG_TIMEOUT, Verify::Never)?;
+        let network = Network::builder().engine(&machine.engine).peer_timeout(PATIENCE);
+        let network = network.chunk_size(32 << 10).window(128 << 10).build()?;
+        let farthest_uri = || if has_tcp { TCP.into() } else { new_shm_uri() };
+
+        let serve = |uri: String| service::start(&network, &uri);
+        let steady = vec![serve(new_shm_uri())?, serve(farthest_uri())?];
+        let members = (0..MEMBERS).map(|_| serve(new_shm_uri())).collect::<Checked<Vec<_>>>()?;
+        let group = Group::new("soak")?;
+        for (rank, member) in (0..).zip(&members) {
+            group.add(rank, &service::endpoint(member)?.uri().to_string())?;
+        }
+
+        let steady_server = serve_engine(&machine, &network, &farthest_uri())?;
+        let server = serve_engine(&machine, &network, &new_shm_uri())?;
+        let servers = [&steady_server, &server].map(|server| server.uri().to_string());
+        let remote = machine::cpu_engine().driver(Remote::connect(&network, servers)?);
+        Ok(Self {
+            corrupting: Machine::new(1, HANG_TIMEOUT, Verify::Always)?,
+            remote: machine::opened(remote.hang_timeout(HANG_TIMEOUT))?,
+            endpoints: steady
+                .iter()
+                .chain(&members)
+                .map(service::endpoint)
+                .collect::<Checked<_>>()?,
+            machine,
+            network,
+            group,
+            has_tcp,
+            _steady: (steady, steady_server),
+            members: Mutex::new(members),
+            engine_server: Mutex::new(Some(server)),
+            restart_edges: AtomicU64::new(0),
+            quarantined_by_dropped_engines: AtomicU64::new(0),
+        })
+    }
+
+    /// An address to listen at, on any link.
+    pub fn new_uri(&self, rng: &mut fastrand::Rng) -> String {
+        if self.has_tcp && rng.bool() { TCP.into() } else { new_shm_uri() }
+    }
+
+    /// Drops a member with its calls in flight, and starts another at its address.
+    fn restart_member(&self, index: usize) -> Checked {
+        let mut members = self.members.lock();
+        let uri = service::endpoint(&members[index])?.uri().to_string();
+        self.restart_edges.fetch_add(1, SeqCst);
+        members[index].shut_down();
+        members[index] = service::start(&self.network, &uri)?;
+        self.restart_edges.fetch_add(1, SeqCst);
+        Ok(())
+    }
+
+    fn restart_engine_server(&self) -> Checked {
+        let mut server = self.engine_server.lock();
+        let uri = server.take().ok_or("the engine server is gone")?.uri().to_string();
+        *server = Some(serve_engine(&self.machine, &self.network, &uri)?);
+        Ok(())
+    }
+
+    /// A number that changes whenever a fault breaks or refuses a connection for calls. It is odd
+    /// while a member is down.
+    pub fn breaks(&self) -> u64 {
+        self.restart_edges.load(SeqCst) + 2 * points::firings(&points::BREAKING)
+    }
+
+    pub fn retire(&self, machine: Machine) -> Checked {
+        self.quarantined_by_dropped_engines.fetch_add(machine.quarantined(), SeqCst);
+        machine.sim.violations().pop().map_or(Ok(()), |violation| Err(violation.into()))
+    }
+
+    pub fn quarantined(&self) -> u64 {
+        let dropped = self.quarantined_by_dropped_engines.load(SeqCst);
+        self.machine.quarantined() + self.corrupting.quarantined() + dropped
+    }
+
+    pub fn device_requests(&self) -> u64 {
+        self.machine.device_requests() + self.corrupting.device_requests()
+    }
+
+    pub fn violations(&self) -> Vec<String> {
+        [self.machine.sim.violations(), self.corrupting.sim.violations()].concat()
+    }
+}
+
+fn serve_engine(machine: &Machine, network: &Network, uri: &str) -> Checked<Server> {
+    let server = Server::builder(&machine.engine).preference(Preference::Auto);
+    Ok(server.network(network).listen(uri).build()?)
+}
