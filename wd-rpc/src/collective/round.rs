@@ -108,6 +108,11 @@ impl<O: Message + Send> Round<O> {
                     let failures = failures.into_iter().collect();
                     self.tally.add(0..1, Report { aggregate: output.ok(), failures });
                 }
+                // The time is over, and a failed reply could not say so.
+                Ok(Event::Broken(error)) if error.kind() == ErrorKind::TimedOut => {
+                    self.tally.fail(0..1, &Failure::from(&error));
+                    break;
+                }
                 Ok(Event::Broken(error)) => return Err(error),
                 Err(_) => {}
             }
@@ -240,5 +245,34 @@ impl<O: Message + Send> Round<O> {
         for adopted in self.branches.adopt(branch, may_be_alive) {
             self.begin(adopted);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+    use crate::Node;
+
+    #[test]
+    fn a_payload_that_comes_too_late_times_its_member_out() {
+        let (node, (events, heard)) = (Node::builder().build().unwrap(), mpsc::channel());
+        events.send(Event::Broken(Error::new(ErrorKind::TimedOut, "the payload"))).unwrap();
+        let deadline = Instant::now() + Duration::from_secs(60);
+        let plan = Plan::<u8> {
+            context: node.context(0),
+            procedure: Procedure::new(1, 1, 0),
+            combine: u8::max,
+            header: Header { id: 1, group: None, input: Vec::new(), payload_len: Some(1) },
+            places: vec![Place { rank: 0, uri: String::new(), tag: 0, span: 1 }],
+            is_relay: true,
+            deadline,
+            expiry: deadline,
+            events,
+        };
+        let failures = plan.run(&heard).unwrap().failures;
+        let kinds = Vec::from_iter(failures.iter().map(|(place, it)| (*place, it.code)));
+        assert_eq!(kinds, [(0, ErrorKind::TimedOut.code())]);
     }
 }
