@@ -84,12 +84,12 @@ impl Context {
     }
 
     /// Whether it serves sync calls or channels.
-    pub fn mode(&self) -> Mode {
+    pub(crate) fn mode(&self) -> Mode {
         self.mode
     }
 
     /// The type of work that it is opened for, such as `compress`.
-    pub fn operation(&self) -> &'static str {
+    pub(crate) fn operation(&self) -> &'static str {
         self.lane
     }
 
