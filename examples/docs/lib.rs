@@ -39,3 +39,7 @@ mod remote {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/collectives.md")]
 mod collectives {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/drivers.md")]
+mod drivers {}

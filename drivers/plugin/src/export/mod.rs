@@ -190,7 +190,3 @@ impl Export {
         }
     }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/drivers.md")]
-mod manual {}
