@@ -70,5 +70,7 @@ pub type Submitter = wd_sched::Submitter<Copying>;
 pub type Poller = wd_sched::Poller<Copying>;
 /// A future of a copy's or fill's completion.
 pub type Pending = wd_sched::Pending<Copying>;
+/// The byte counts of a copy or fill that succeeded.
+pub type Outcome = wd_core::Outcome<Copying>;
 /// A finished copy or fill.
 pub type Completion = wd_sched::Completion<Copying>;

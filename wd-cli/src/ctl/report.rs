@@ -34,13 +34,13 @@ impl Answer for Description {
 
 impl Answer for Statistics {
     fn lines(&self) -> Vec<String> {
-        if self.engines.is_empty() {
+        if self.drivers.is_empty() {
             return vec!["idle".into()];
         }
-        let lines = self.engines.iter().map(|it| {
+        let lines = self.drivers.iter().map(|it| {
             format!(
                 "engine={} requests={} errors={} bytes_in={} bytes_out={} fallbacks={} resets={}",
-                it.engine,
+                it.driver,
                 it.requests,
                 it.errors,
                 it.bytes_in,

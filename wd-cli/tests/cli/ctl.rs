@@ -76,8 +76,8 @@ fn statistics_count_each_members_own_work() {
     team.sandbox.pipe(&args, &text(300_000)).succeeds();
     let stats = team.json("stats");
     let bytes_in = |member: usize| -> u64 {
-        let engines = stats["members"][member]["engines"].as_array().unwrap();
-        engines.iter().map(|engine| engine["bytes_in"].as_u64().unwrap()).sum()
+        let drivers = stats["members"][member]["drivers"].as_array().unwrap();
+        drivers.iter().map(|driver| driver["bytes_in"].as_u64().unwrap()).sum()
     };
     assert_eq!((bytes_in(0), bytes_in(1)), (0, 300_000));
 }

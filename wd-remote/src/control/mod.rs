@@ -56,15 +56,15 @@ pub struct Description {
 #[non_exhaustive]
 pub struct Statistics {
     /// One for each driver that has a context open.
-    pub engines: Vec<EngineTotals>,
+    pub drivers: Vec<DriverTotals>,
 }
 
 /// The [totals](wd_sched::Totals) of one driver.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct EngineTotals {
+pub struct DriverTotals {
     /// The driver's name.
-    pub engine: String,
+    pub driver: String,
     /// Requests that it answered, with success or not.
     pub requests: u64,
     /// Those answered with an error.
@@ -158,11 +158,11 @@ mod tests {
         let (host, policy) = ("h".into(), Some("p".into()));
         let description = Description { host, pid: 9, policy, injects_faults: false };
         assert_eq!(spelled(&description), [1, b'h', 9, 1, 1, b'p', 0]);
-        let (engine, [requests, errors, bytes_in, bytes_out, fallbacks, resets]) =
+        let (driver, [requests, errors, bytes_in, bytes_out, fallbacks, resets]) =
             ("e".into(), [2, 3, 4, 5, 6, 7]);
         let totals =
-            EngineTotals { engine, requests, errors, bytes_in, bytes_out, fallbacks, resets };
-        assert_eq!(spelled(&Statistics { engines: vec![totals] }), [1, 1, b'e', 2, 3, 4, 5, 6, 7]);
+            DriverTotals { driver, requests, errors, bytes_in, bytes_out, fallbacks, resets };
+        assert_eq!(spelled(&Statistics { drivers: vec![totals] }), [1, 1, b'e', 2, 3, 4, 5, 6, 7]);
 
         let mut rule = FaultRule::new("p");
         (rule.probability, rule.interval, rule.max_faults) = ((2, 3), 4, 5);

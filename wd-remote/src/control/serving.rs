@@ -8,7 +8,7 @@ use wd_rpc::{Group, Message, Node, Rank};
 use wd_sched::Engine;
 
 use super::{
-    DESCRIBE, Description, EngineTotals, FAULTS, NamedPolicy, POLICY, Question, STATISTICS,
+    DESCRIBE, Description, DriverTotals, FAULTS, NamedPolicy, POLICY, Question, STATISTICS,
     Statistics,
 };
 
@@ -85,8 +85,8 @@ fn describe(policy: Option<String>) -> Description {
 }
 
 fn statistics(engine: &Engine) -> Statistics {
-    let engines = engine.stats().by_driver().into_iter().map(|(name, totals)| EngineTotals {
-        engine: name.into(),
+    let drivers = engine.stats().by_driver().into_iter().map(|(name, totals)| DriverTotals {
+        driver: name.into(),
         requests: totals.requests,
         errors: totals.errors,
         bytes_in: totals.bytes_in,
@@ -94,5 +94,5 @@ fn statistics(engine: &Engine) -> Statistics {
         fallbacks: totals.fallbacks.total(),
         resets: totals.resets,
     });
-    Statistics { engines: engines.collect() }
+    Statistics { drivers: drivers.collect() }
 }
