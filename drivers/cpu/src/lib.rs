@@ -13,6 +13,8 @@
 //! ```
 
 mod ahead;
+#[cfg(target_arch = "x86_64")]
+mod chunk_encoder;
 mod codecs;
 mod copy;
 mod decode;

@@ -16,6 +16,8 @@ use wd_core::{
     comp::{Compression, Format, Setup, Task},
 };
 
+#[cfg(target_arch = "x86_64")]
+use crate::chunk_encoder::ChunkEncoder;
 use crate::{
     decode::decode_all,
     join::{JoinError, Joiner},
@@ -38,6 +40,8 @@ pub(crate) struct Blocks {
     decoder: Option<Box<Decoder>>,
     joiner: Option<Box<Joiner>>,
     encoder: Option<Encoder>,
+    #[cfg(target_arch = "x86_64")]
+    chunk_encoder: Option<ChunkEncoder>,
 }
 
 impl Blocks {
@@ -102,6 +106,13 @@ impl Blocks {
     }
 
     fn compress_open_ended(&mut self, level: i32, src: &[u8], dst: &mut [u8]) -> Result<usize> {
+        #[cfg(target_arch = "x86_64")]
+        if ChunkEncoder::LEVELS.contains(&level) {
+            self.chunk_encoder = self.chunk_encoder.take().or_else(ChunkEncoder::new);
+            if let Some(encoder) = &mut self.chunk_encoder {
+                return encoder.compress(level, src, dst).ok_or_else(Error::output_full);
+            }
+        }
         let compressor = self.compressor(level)?;
         let closed = compressor.deflate_compress(src, dst).map_err(|_| Error::output_full())?;
         self.joiner.get_or_insert_with(Joiner::new).reopen(dst, closed).map_err(|error| match error
