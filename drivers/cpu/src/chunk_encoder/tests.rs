@@ -77,24 +77,21 @@ fn input_may_end_anywhere_around_a_batch_or_the_ring() {
     }
 }
 
-/// Its last line matches the first, and the zero that lies before the input in a fresh window.
-fn bait() -> Vec<u8> {
-    let lines = b"abcdefghijklmnop 1xabcdefghijklmnop 2\0abcdefg! 3\0abcdefghijklmnop";
-    [&lines[..], &[b'.'; 400]].concat()
-}
-
 #[test]
 #[ignore = "needs AVX2"]
-fn no_match_starts_before_the_input() {
-    round_trip(&mut encoder(), 6, &bait());
+fn no_match_starts_in_the_input_before() {
+    // The last phrase also stands at the ring's end, one byte before the new input.
+    let phrases = b"abcdefghijklmnop 1xabcdefghijklmnop 2#abcdefg! 3#abcdefghijklmnop";
+    let data = [&phrases[..], &[b'.'; 400]].concat();
+    let mut used = encoder();
+    compress(&mut used, 6, &[&[1; 65_535][..], b"#abcdefghijklmnop...."].concat());
+    assert_eq!(round_trip(&mut used, 6, &data), round_trip(&mut encoder(), 6, &data));
 }
 
 #[test]
 #[ignore = "needs AVX2"]
 fn output_does_not_depend_on_earlier_input() {
     let (mut used, mut rng) = (encoder(), Rng::with_seed(3));
-    compress(&mut used, 6, &[1; 70_000]);
-    assert!(compress(&mut used, 6, &bait()) == compress(&mut encoder(), 6, &bait()));
     for _ in 0..40 {
         let data = sample(&mut rng, 70_000);
         compress(&mut used, 6, &data);
