@@ -1,82 +1,86 @@
 #!/usr/bin/env python3
-"""Draws the chart of compression speeds from the saved figures of the files suite."""
+"""Draws the charts of docs/performance.md from the saved figures."""
 
-import argparse
 import json
 import sys
-from collections.abc import Iterator
-from html import escape
-from pathlib import Path
+from typing import Any
 
+from harness.bars import Bar, draw
 from harness.cargo import WORKSPACE
 from harness.corpus import MB
 from harness.report import RESULTS
 from harness.suites.files import Figures
 
-WIDTH, MARGIN = 760, 16
-BARS_LEFT, LONGEST_BAR, BAR_HEIGHT, LINE = 210, 330, 18, 26
-# The chart brings its own background: no one text colour reads well on both light and dark pages.
-PAPER, EDGE, INK, WD_BAR, PEER_BAR = "#f6f8fa", "#d0d7de", "#1f2328", "#0969da", "#8c959f"
+# Each bar's name, its suite, and the target that holds its ratio.
+BESIDE_PEERS = {
+    "Compressing": [
+        ("gzip -6, over pigz", "files", "level 6: times pigz's speed"),
+        ("gzip -1, over pigz", "files", "level 1: times pigz's speed"),
+        ("gzip -1 with ISA-L, over pigz", "plugin", "times pigz's speed"),
+        ("zstd -3, over zstd -T2", "streams", "zstd -3: times zstd's speed"),
+        ("LZ4, over lz4", "streams", "lz4: times lz4's speed"),
+        ("10,000 small files, over pigz", "streams", "small files, -k: times pigz's speed"),
+        ("One 1 KB file in place, over gzip", "idle", "1 KB: time of wd compress over gzip"),
+    ],
+    "Decompressing": [
+        ("wd's file, over igzip", "streams", "read wd's file: times igzip's speed"),
+        ("gzip's file, over igzip", "streams", "read gzip's file: times igzip's speed"),
+        ("BGZF, over bgzip", "streams", "read BGZF: times bgzip's speed"),
+    ],
+    "Copying": [
+        ("1 GiB in one process, over memcpy", "copy", "local 1024 MiB: over memcpy"),
+        ("Shared memory, over UCX", "copy", "shm 64 MiB: over ucx_perftest"),
+        ("tcp, over fi_pingpong", "copy", "tcp 64 MiB: over fi_pingpong"),
+    ],
+    "Calls a second, over Mercury": [
+        ("Shared memory, one at a time", "rpc", "shm: round trip over Mercury's"),
+        ("Shared memory, 32 in flight", "rpc", "shm, 32 in flight: rate over Mercury's"),
+        ("tcp, one at a time", "rpc", "tcp: round trip over Mercury's"),
+        ("tcp, 32 in flight", "rpc", "tcp, 32 in flight: rate over Mercury's"),
+    ],
+}
 
 
-def text(x: float, y: float, content: str, attributes: str = "") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" {attributes}>{escape(content)}</text>'
+def saved(suite: str) -> Any:
+    path = RESULTS / f"{suite}.json"
+    if not path.is_file():
+        sys.exit(f"chart.py: {path} is missing; run `run.py {suite} --save` first")
+    return json.loads(path.read_text())
 
 
-def bar(row: Figures, y: int, fastest: float) -> Iterator[str]:
-    length = LONGEST_BAR * row.mb_per_s / fastest
-    colour = WD_BAR if row.program == "wd" else PEER_BAR
-    name = f"{row.program}, {row.threads} thread{'s' if row.threads > 1 else ''}"
-    label = f"{row.mb_per_s:.0f} MB/s, output {row.output_bytes / MB:.1f} MB"
-    yield text(BARS_LEFT - 8, y, name, 'text-anchor="end"')
-    yield (
-        f'<rect x="{BARS_LEFT}" y="{y - BAR_HEIGHT + 4}" width="{length:.1f}"'
-        f' height="{BAR_HEIGHT}" fill="{colour}"/>'
-    )
-    yield text(BARS_LEFT + length + 8, y, label)
+def machine_of(report: Any) -> str:
+    return f"{report['machine']['cpu']}, {report['machine']['cores']} cores"
 
 
-def draw(rows: list[Figures], title: str, caption: str) -> str:
-    fastest = max(row.mb_per_s for row in rows)
-    y = 2 * MARGIN
-    shapes = [text(MARGIN, y, title, 'font-size="16" font-weight="bold"')]
-    for level in dict.fromkeys(row.level for row in rows):
-        y += LINE + 6
-        shapes.append(text(MARGIN, y, f"Level {level}", 'font-weight="bold"'))
-        for row in sorted((r for r in rows if r.level == level), key=lambda r: -r.mb_per_s):
-            y += LINE
-            shapes.extend(bar(row, y, fastest))
-    y += LINE + 6
-    shapes.append(text(MARGIN, y, caption, 'font-size="12"'))
-    height = y + MARGIN
-    lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}"'
-        f' viewBox="0 0 {WIDTH} {height}" role="img" font-family="sans-serif" font-size="13"'
-        f' fill="{INK}">',
-        f"<title>{escape(title)}</title>",
-        f'<rect width="{WIDTH}" height="{height}" rx="6" fill="{PAPER}" stroke="{EDGE}"/>',
-        *shapes,
-        "</svg>\n",
-    ]
-    return "\n".join(lines)
+def compression_chart() -> str:
+    report = saved("files")
+    rows = [Figures(**row) for row in report["tables"]["compress"]]
+    groups: dict[str, list[Bar]] = {f"Level {row.level}": [] for row in rows}
+    for row in sorted(rows, key=lambda row: -row.mb_per_s):
+        name = f"{row.program}, {row.threads} thread{'s' if row.threads > 1 else ''}"
+        label = f"{row.mb_per_s:.0f} MB/s, output {row.output_bytes / MB:.1f} MB"
+        groups[f"Level {row.level}"].append(Bar(name, row.mb_per_s, label, row.program == "wd"))
+    settings = report["settings"]
+    title = f"Compressing {settings['input_bytes'] / MB:.0f} MB to gzip (longer is faster)"
+    return draw(title, groups, f"Median of {settings['runs']} runs; {machine_of(report)}")
+
+
+def speedup(name: str, suite: str, figure: str) -> Bar:
+    target = next(target for target in saved(suite)["targets"] if target["name"] == figure)
+    # An upper limit is on a time, and a lower one on a rate.
+    ratio = target["measured"] if target["relation"] == "at least" else 1 / target["measured"]
+    return Bar(name, ratio, f"{ratio:.2f}x", ratio >= 1)
+
+
+def peers_chart() -> str:
+    groups = {heading: [speedup(*bar) for bar in bars] for heading, bars in BESIDE_PEERS.items()}
+    caption = f"Grey where the peer is faster; {machine_of(saved('files'))}"
+    return draw("wd's speed over its peer's in the same run", groups, caption)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--results", type=Path, default=RESULTS / "files.json")
-    parser.add_argument("--output", type=Path, default=WORKSPACE / "docs" / "compress.svg")
-    options = parser.parse_args()
-    if not options.results.is_file():
-        sys.exit(f"chart.py: {options.results} is missing; run `run.py files --save` first")
-    saved = json.loads(options.results.read_text())
-    settings, machine = saved["settings"], saved["machine"]
-    chart = draw(
-        [Figures(**row) for row in saved["tables"]["compress"]],
-        title=f"Compressing {settings['input_bytes'] / MB:.0f} MB to gzip (longer is faster)",
-        caption=f"Median of {settings['runs']} runs; {machine['cpu']}, {machine['cores']} cores",
-    )
-    options.output.parent.mkdir(parents=True, exist_ok=True)
-    options.output.write_text(chart)
+    for name, chart in [("compress", compression_chart()), ("peers", peers_chart())]:
+        (WORKSPACE / "docs" / f"{name}.svg").write_text(chart)
 
 
 if __name__ == "__main__":

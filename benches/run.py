@@ -7,7 +7,6 @@ import tempfile
 from pathlib import Path
 
 from harness import peers
-from harness.corpus import Corpus
 from harness.errors import BenchError
 from harness.suite import Bench, Suite
 from harness.suites import SUITES
@@ -42,7 +41,7 @@ def main() -> int:
     suite: Suite = options.suite
     try:
         with tempfile.TemporaryDirectory(prefix="wd-bench-") as scratch:
-            bench = Bench(Corpus(), peers.find(options, suite.peers), Path(scratch), options)
+            bench = Bench(peers.find(options, suite.peers), Path(scratch), options)
             report = suite.run(bench)
         report.show()
         if options.save:

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from .corpus import Corpus
@@ -13,10 +14,13 @@ THREADS = 2
 
 @dataclass(frozen=True)
 class Bench:
-    corpus: Corpus
     peers: Mapping[str, Path]
     scratch: Path
     options: argparse.Namespace
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return Corpus()
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from typing import Any
 
 from .. import cargo
 from ..errors import BenchError
+from ..namespace import LOOPBACK, Namespace, loopback_only
 from ..process import Command, version_of
 from ..report import Report, Row, Target
 from ..suite import Bench, Count, Suite
-from .copy import LOOPBACK, Namespace, loopback_only
 
 CLIENT, SERVER = "hg_rate", "hg_perf_server"
 SIZE = 8

@@ -85,7 +85,8 @@ fn no_match_starts_in_the_input_before() {
     let data = [&phrases[..], &[b'.'; 400]].concat();
     let mut used = encoder();
     compress(&mut used, 6, &[&[1; 65_535][..], b"#abcdefghijklmnop...."].concat());
-    assert_eq!(round_trip(&mut used, 6, &data), round_trip(&mut encoder(), 6, &data));
+    assert!(compress(&mut used, 6, &data) == compress(&mut encoder(), 6, &data));
+    round_trip(&mut used, 6, &data);
 }
 
 #[test]
