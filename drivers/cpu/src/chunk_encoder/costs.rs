@@ -2,7 +2,7 @@
 
 use super::{
     counts::{BIT, Counts, log2},
-    symbols::{DISTANCE_SYMBOLS, LONGEST, SHORTEST, Token, distance_extra_bits, length_symbol},
+    symbols::{LONGEST, SHORTEST, Token, distance_extra_bits, length_symbol},
 };
 
 /// Costs are in quarters of a bit.
@@ -51,8 +51,8 @@ impl Costs {
             let (symbol, extra) = length_symbol(len);
             heads[256 + len - SHORTEST] = (lengths[symbol - 257] + extra * QUARTERS) as u8;
         }
-        for symbol in 0..DISTANCE_SYMBOLS {
-            let own = cost(distances, counts.distance[symbol], 13 * BIT / 2);
+        for (symbol, &count) in counts.distance.iter().enumerate() {
+            let own = cost(distances, count, 13 * BIT / 2);
             tails[symbol] = (own + distance_extra_bits(symbol) * QUARTERS) as u8;
         }
         Self { heads, tails, doubtful_len: if is_small { 7 } else { 4 } }
