@@ -5,6 +5,10 @@
 mod readme {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/blocks.md")]
+mod blocks {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/hardware.md")]
 mod hardware {}
 
