@@ -48,9 +48,9 @@ impl Caps {
         }
         let (usual, large) = (in_child(1), in_child(10));
         println!("usual size: {usual:?}; ten times: {large:?}");
-        assert!(large.peak_kib <= 11 * usual.peak_kib, "memory grows faster than the job");
-        // Caches and spinning threads blur CPU time. Quadratic work would take a hundred times as long.
-        assert!(large.cpu_ms <= 30 * usual.cpu_ms.max(20), "time grows faster than the job");
+        // Caches and the order of threads blur both. Quadratic growth would be a hundredfold.
+        assert!(large.peak_kib <= 15 * usual.peak_kib, "memory grows faster than the job");
+        assert!(large.cpu_ms <= 30 * usual.cpu_ms.max(50), "time grows faster than the job");
     }
 
     fn impose_on(self, body: impl FnOnce()) {

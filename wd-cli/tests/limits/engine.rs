@@ -5,8 +5,13 @@ use std::{fs, time::Duration};
 use wd_comp::{
     Buffer, BufferPool, Codec, EngineBuilder, Format, Mode, Preference, Terms, WaitMode, policy,
 };
-use wd_core::{Result, fault};
-use wd_driver_sim::Model;
+use wd_core::{
+    Result,
+    comp::{Setup, Task},
+    fault,
+};
+use wd_driver_hisi::{Direct, Zip};
+use wd_driver_sim::{Model, Sim};
 
 use crate::{
     caps::{Caps, SMALL},
@@ -111,6 +116,25 @@ fn device_model() {
         bounded("depth", &[2, 32_768], &[1, 32_769, u32::MAX], |n| works_on(Model::new().depth(n)));
         bounded("api", &[2, u32::MAX], &[0, 1], |api| works_on(Model::new().api(api)));
         works_on(Model::new().node(u32::MAX).service(NANOSECOND, u64::MAX)).unwrap();
+    });
+}
+
+#[test]
+fn scattered_request() {
+    SMALL.run(|| {
+        let device = Zip::on(Sim::builder().device(Model::new()).build().unwrap()).first_device();
+        let mut queue =
+            Direct::open(&device.unwrap(), Setup::new(Format::Gzip), Task::Compress).unwrap();
+        queue.set_timeout(Duration::MAX);
+        let mut compress = |count, len| {
+            let mut src = Vec::from_iter((0..count).map(|_| Buffer::from(vec![7; len])));
+            let mut dst = [Buffer::with_capacity(8 * MIB)];
+            queue.run_scattered(&mut src, &mut dst)?;
+            assert!(codec(Format::Gzip).build()?.decompress(&dst[0])? == vec![7; count * len]);
+            Ok(())
+        };
+        bounded("65280", &[65_280], &[65_281], |count| compress(count, 1));
+        bounded("7 MiB", &[7 * MIB], &[7 * MIB + 1], |len| compress(1, len));
     });
 }
 

@@ -1,6 +1,6 @@
 //! Copies, networks and transfers.
 
-use std::{thread, time::Duration};
+use std::{sync::Arc, thread, time::Duration};
 
 use wd_copy::{
     Copier, CopierBuilder, Destination, Key, Network, NetworkBuilder, Peer, Region, Source,
@@ -149,5 +149,29 @@ fn unfinished_sends() {
             assert_eq!(*received.wait().regions[0], [key as u8]);
         }
         assert!(sends.into_iter().all(|sent| sent.wait().result.is_ok()));
+    });
+}
+
+#[test]
+#[ignore = "needs 2048 file descriptors"]
+fn more_segments_and_regions_than_are_fetched_in_place() {
+    SMALL.run(|| {
+        let (sender, receiver) = pair(Network::builder().chunk_size(4 * KIB)).unwrap();
+        let plain = text(1100 * 64);
+        let regions = Vec::from_iter(plain.chunks(64).map(|part| {
+            let mut region = Region::new(part.len()).unwrap();
+            region.copy_from_slice(part);
+            Arc::new(region)
+        }));
+        // A chunk has 64 segments, and then 128.
+        for len in [64, 32] {
+            let segments =
+                regions.iter().flat_map(|it| (0..64).step_by(len).map(move |at| (it, at)));
+            let source =
+                segments.fold(Source::new(), |all, (it, at)| all.segment(it, at..at + len));
+            let _sent = sender.send(1, source);
+            let received = receiver.receive(1, Region::from(vec![0; plain.len()])).wait();
+            assert!(received.result.is_ok() && *received.regions[0] == plain);
+        }
     });
 }

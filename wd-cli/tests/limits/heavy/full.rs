@@ -1,11 +1,18 @@
 //! The largest limits, filled.
 
-use std::fmt::Write;
+use std::{
+    fmt::Write,
+    pin::pin,
+    sync::{Arc, RwLock},
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
 
-use wd_comp::Format;
+use wd_comp::{Codec, Format, Preference};
 use wd_copy::Network;
+use wd_driver_sim::Model;
 use wd_remote::Server;
-use wd_rpc::{ErrorKind, Group, Node, Region};
+use wd_rpc::{Collective, ErrorKind, Group, Node, Region};
 
 use crate::{
     caps::Caps,
@@ -115,5 +122,42 @@ fn a_server_at_its_default_limits() {
             assert!(room[..written] == plain[..len]);
             Ok(())
         });
+    });
+}
+
+#[test]
+#[ignore = "takes long, or much memory"]
+fn futures_of_one_codec() {
+    caps(256).run(|| {
+        let stalled = Model::new().null(true).service(Duration::from_secs(86_400), 0);
+        let engine = simulated(stalled).unwrap().hang_timeout(AGES[0]).build().unwrap();
+        let gzip = Codec::builder(Format::Gzip).preference(Preference::RequireHardware);
+        let gzip = gzip.engine(&engine).build().unwrap();
+        let mut context = Context::from_waker(Waker::noop());
+        let mut unfinished = Vec::from_iter((0..65_536).map(|tag| gzip.submit(page(tag))));
+        let Poll::Ready(refused) = pin!(gzip.submit(page(0))).poll(&mut context) else {
+            panic!("one more is taken")
+        };
+        assert!(refused.result.unwrap_err().cause().contains("65536 futures"));
+        assert!(unfinished.iter_mut().all(|it| pin!(it).poll(&mut context).is_pending()));
+        // Cancelling from the back must not search the whole backlog each time.
+        unfinished.reverse();
+    });
+}
+
+#[test]
+#[ignore = "takes long, or much memory"]
+fn collective_calls_at_once() {
+    const HELD: Collective<(), ()> = Collective::new(3, 1, 0, |(), ()| ());
+    caps(2048).run(|| {
+        let ((group, members), gate) = (group_of(1), Arc::new(RwLock::new(())));
+        let (client, seen) = (Node::builder().build().unwrap().context(0), gate.clone());
+        let closed = gate.write().unwrap();
+        members[0].register_collective(HELD, move |(), _| Ok(*seen.read().unwrap())).unwrap();
+        let start = || client.collective(&group, HELD, &()).timeout(AGES[0]).start();
+        let calls = [(); 256].map(|()| start());
+        bounded("256 collective calls", &[], &[()], |()| start().wait().map(drop));
+        drop(closed);
+        calls.into_iter().for_each(|call| assert_eq!(call.wait().unwrap().answered, [0]));
     });
 }
