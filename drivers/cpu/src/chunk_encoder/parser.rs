@@ -109,6 +109,7 @@ impl Cursor<'_> {
         {
             return self.emit_literal();
         }
+        assert!(best.len() >= SHORTEST, "a shorter match would be written as other bytes");
         self.emit(best.token(), best.len());
         self.window.note_short((self.at - 2) as u16);
         self.window.note_short((self.at - 1) as u16);
@@ -122,8 +123,10 @@ impl Cursor<'_> {
         }
         while LATER > 0 && best.len() < LONGEST && self.at + 2 < self.stop {
             let (late, later) = self.search().past(LATER, self.at as u16, best.len());
-            // A link leads into the input, but what lies before that place may not.
-            if !self.is_better(late, later, best) || later.back() as usize >= self.at {
+            // Each trade may shorten it. And a link leads into the input, but what lies before that
+            // place may not.
+            let is_valid = later.len() > SHORTEST && (later.back() as usize) < self.at;
+            if !(self.is_better(late, later, best) && is_valid) {
                 break;
             }
             (0..late).for_each(|_| self.emit_literal());

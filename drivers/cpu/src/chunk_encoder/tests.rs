@@ -91,6 +91,27 @@ fn no_match_starts_in_the_input_before() {
 
 #[test]
 #[ignore = "needs AVX2"]
+fn trading_matches_never_leaves_too_short_a_one() {
+    // Zeros make literals cheap. Each piece starts two bytes later than the last, and ends one later.
+    let (mut data, text, base) = (vec![0; 480_000], b"ABCDEFGHIJKLMNOP", 470_000);
+    let mut put = |at: usize, bytes: &[u8]| data[at..][..bytes.len()].copy_from_slice(bytes);
+    for step in 0..5 {
+        let piece = &text[2 * step..8 + step];
+        put(base + 20 * step, &[&[0x80 + step as u8], piece, &[0x90 + step as u8]].concat());
+    }
+    // Stale links, a whole ring back, lead to pieces of three bytes and of two.
+    for (at, hashed, piece) in [(100, 9..13, 10..13), (120, 10..14, 12..14)] {
+        put(base + at - 65_536, &text[hashed.clone()]);
+        put(base + at + piece.start - hashed.start, &text[piece]);
+    }
+    put(base + 139, &[&[0xa0], &text[..]].concat());
+    for level in ChunkEncoder::LEVELS {
+        round_trip(&mut encoder(), level, &data);
+    }
+}
+
+#[test]
+#[ignore = "needs AVX2"]
 fn output_does_not_depend_on_earlier_input() {
     let (mut used, mut rng) = (encoder(), Rng::with_seed(3));
     for _ in 0..40 {
