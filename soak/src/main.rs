@@ -22,7 +22,7 @@ use crate::{watchdog::Watchdog, work::KINDS};
 /// Runs every kind of work at once under faults, and checks bytes, progress and resources.
 #[derive(Parser)]
 struct Options {
-    /// How long to run
+    /// How long to work; the pauses for samples come on top
     #[arg(long, default_value_t = 1800, value_parser = value_parser!(u32).range(1..))]
     seconds: u32,
     /// Threads that call wd; the kinds of work are dealt out among them

@@ -15,15 +15,14 @@ use crate::{
     check::{Checked, require},
     report,
     sample::Sample,
-    verdict::{Record, WINDOWS},
+    verdict::Record,
     watchdog::Watchdog,
     work::{KINDS, Worker},
     world::{Saboteur, World, points},
 };
 
-const LONGEST_ROUND: Duration = Duration::from_secs(20);
-/// Lets the threads of what was just dropped end, before they are counted.
-const SETTLING: Duration = Duration::from_millis(100);
+/// The threads of collectives and of closed tcp links linger for 2 s.
+const SETTLING: Duration = Duration::from_millis(2300);
 
 /// A static, since a panic on one of wd's own threads counts too.
 static WRONGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -44,13 +43,13 @@ pub fn soak(options: &Options, watchdog: &Watchdog) -> Checked<Record> {
     points::switch_on(rng.u32(..));
 
     let duration = Duration::from_secs(options.seconds.into());
-    let rounds = (duration.div_duration_f64(LONGEST_ROUND) as u32).max(WINDOWS as u32);
+    let rounds = (options.seconds / 20).clamp(3, 30);
     println!("{threads} threads, {rounds} rounds in {duration:?}, seed {}\n", options.seed);
     report::heading();
     let (start, mut record) = (Instant::now(), Record::default());
-    for round in 1..=rounds {
+    for _ in 0..rounds {
         let requests_before = world.device_requests();
-        play_round(&mut workers, &mut saboteur, start + duration * round / rounds, watchdog);
+        play_round(&mut workers, &mut saboteur, Instant::now() + duration / rounds, watchdog);
         thread::sleep(SETTLING);
         let sample = Sample {
             at: start.elapsed(),

@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 
 use crate::{sample::Sample, tally::Tally};
 
-/// The samples are cut into this many windows. The first is the warm-up.
-pub const WINDOWS: usize = 6;
 pub const MIB: u64 = 1 << 20;
 
 #[derive(Default)]
@@ -26,10 +24,10 @@ pub struct Trend {
     pub tolerance: i64,
 }
 
-/// Compares medians. Gives nothing if the run ended early.
+/// Compares the medians of the second and the last sixth. Gives nothing if the run ended early.
 pub fn trends(samples: &[Sample]) -> Vec<Trend> {
-    let width = samples.len() / WINDOWS;
-    if width == 0 {
+    let width = (samples.len() / 6).max(1);
+    if samples.len() < 3 {
         return Vec::new();
     }
     let trend = |name, tolerance, measure: fn(&Sample) -> i64| {

@@ -22,8 +22,8 @@ use crate::check::Checked;
 
 /// Longer than any wait for the CPU, so that only a fault makes anything time out.
 pub const PATIENCE: Duration = Duration::from_secs(60);
-/// A device is given up after this, and a remote engine after five times this.
-const HANG_TIMEOUT: Duration = Duration::from_millis(300);
+/// A shorter one takes a device for hung whenever its thread waits for the CPU.
+const HANG_TIMEOUT: Duration = Duration::from_secs(1);
 pub const MEMBERS: u32 = 5;
 const TCP: &str = "tcp://127.0.0.1:0";
 
@@ -73,7 +73,7 @@ impl World {
         let remote = machine::cpu_engine().driver(Remote::connect(&network, servers)?);
         Ok(Self {
             corrupting: Machine::new(1, HANG_TIMEOUT, Verify::Always)?,
-            remote: machine::opened(remote.hang_timeout(HANG_TIMEOUT))?,
+            remote: machine::opened(remote.hang_timeout(HANG_TIMEOUT / 3))?,
             endpoints: steady
                 .iter()
                 .chain(&members)
