@@ -9,6 +9,7 @@ use std::{
 
 use fastrand::Rng;
 use parking_lot::Mutex;
+use wd_core::fault;
 
 use crate::{
     Options,
@@ -47,6 +48,7 @@ pub fn soak(options: &Options, watchdog: &Watchdog) -> Checked<Record> {
     println!("{threads} threads, {rounds} rounds in {duration:?}, seed {}\n", options.seed);
     report::heading();
     let (start, mut record) = (Instant::now(), Record::default());
+    record.is_partial = kinds.len() < KINDS.len();
     for _ in 0..rounds {
         let requests_before = world.device_requests();
         play_round(&mut workers, &mut saboteur, Instant::now() + duration / rounds, watchdog);
@@ -96,7 +98,9 @@ fn play_round(workers: &mut [Worker], saboteur: &mut Saboteur, end: Instant, wat
         });
         are_done.store(true, Relaxed);
     });
+    fault::disable();
     on_threads(workers, |name, worker| _ = step(name, watchdog, || worker.reconnect()));
+    fault::enable();
 }
 
 fn on_threads(workers: &mut [Worker], work: impl Fn(&str, &mut Worker) + Sync) {

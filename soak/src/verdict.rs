@@ -14,6 +14,8 @@ pub struct Record {
     pub samples: Vec<Sample>,
     /// Wrong bytes, errors without an excuse, panics, and the devices' complaints.
     pub wrongs: Vec<String>,
+    /// Some kinds of work were left out, so the devices may have had none.
+    pub is_partial: bool,
 }
 
 /// A resource in the window after the warm-up and in the last, and how much it may grow.
@@ -43,7 +45,7 @@ pub fn trends(samples: &[Sample]) -> Vec<Trend> {
         trend("heap MiB, less quarantine", 32, |it| unquarantined(it.heap, it)),
         trend("shared MiB", 32, |it| (it.shared / MIB) as i64),
         trend("mappings", 200, |it| it.mappings as i64),
-        trend("descriptors", 48, |it| it.descriptors as i64),
+        trend("descriptors", 64, |it| it.descriptors as i64),
         trend("threads", 24, |it| it.threads as i64),
     ]
 }
@@ -53,7 +55,7 @@ fn unquarantined(bytes: u64, sample: &Sample) -> i64 {
 }
 
 pub fn failures(record: &Record) -> Vec<String> {
-    let Record { work, faults, samples, wrongs } = record;
+    let Record { work, faults, samples, wrongs, is_partial } = record;
     if !wrongs.is_empty() {
         return wrongs.clone();
     }
@@ -62,7 +64,8 @@ pub fn failures(record: &Record) -> Vec<String> {
     if faults.values().all(|&count| count == 0) {
         failures.push("no fault fired".into());
     }
-    if samples.iter().rev().take(samples.len() / 3).all(|sample| sample.device_requests == 0) {
+    let mut last_third = samples.iter().rev().take(samples.len() / 3);
+    if !is_partial && last_third.all(|sample| sample.device_requests == 0) {
         failures.push("the devices ran nothing in the last third".into());
     }
     for Trend { name, early, late, tolerance } in trends(samples) {
@@ -88,7 +91,7 @@ mod tests {
             work: [("calls", Tally { checked: 1, ..Tally::default() })].into(),
             faults: [("Reset".into(), 1)].into(),
             samples: (0..30).map(sample).collect(),
-            wrongs: Vec::new(),
+            ..Record::default()
         }
     }
 

@@ -20,7 +20,7 @@ pub fn play(worker: &mut Worker) -> Checked {
             world.retire(machine)
         }
         1 => {
-            let mut pair = Pair::connect(&world.network, &world.new_uri(&mut worker.rng))?;
+            let mut pair = Pair::connect(&world.network, &world.new_uri(worker.rng.bool()))?;
             pair.exchange(worker.rng.bool(), &mut worker.rng, &mut worker.tally)
         }
         // A lasting client, and a server that goes.

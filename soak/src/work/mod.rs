@@ -47,12 +47,14 @@ pub struct Worker<'a> {
     rng: Rng,
     client: Client,
     pair: Option<Pair>,
+    /// Fixed, since links differ in how many descriptors they take.
+    prefers_tcp: bool,
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(world: &'a World, kind: Kind, rng: Rng) -> Checked<Self> {
-        let client = Client::new(world)?;
-        Ok(Self { kind, tally: Tally::default(), world, rng, client, pair: None })
+    pub fn new(world: &'a World, kind: Kind, mut rng: Rng) -> Checked<Self> {
+        let (client, prefers_tcp) = (Client::new(world)?, rng.bool());
+        Ok(Self { kind, tally: Tally::default(), world, rng, client, pair: None, prefers_tcp })
     }
 
     pub fn play(&mut self) -> Checked {

@@ -42,7 +42,7 @@ pub fn play(worker: &mut Worker) -> Checked {
     let (world, rng) = (worker.world, &mut worker.rng);
     let mut pair = match worker.pair.take() {
         Some(pair) => pair,
-        None => Pair::connect(&world.network, &world.new_uri(rng))?,
+        None => Pair::connect(&world.network, &world.new_uri(worker.prefers_tcp))?,
     };
     let closes = rng.u16(..500) == 0;
     pair.exchange(closes, rng, &mut worker.tally)?;

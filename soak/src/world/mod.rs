@@ -91,9 +91,9 @@ impl World {
         })
     }
 
-    /// An address to listen at, on any link.
-    pub fn new_uri(&self, rng: &mut fastrand::Rng) -> String {
-        if self.has_tcp && rng.bool() { TCP.into() } else { new_shm_uri() }
+    /// An address to listen at.
+    pub fn new_uri(&self, prefers_tcp: bool) -> String {
+        if self.has_tcp && prefers_tcp { TCP.into() } else { new_shm_uri() }
     }
 
     /// Drops a member with its calls in flight, and starts another at its address.
