@@ -153,7 +153,12 @@ fn collective_calls_at_once() {
         let ((group, members), gate) = (group_of(1), Arc::new(RwLock::new(())));
         let (client, seen) = (Node::builder().build().unwrap().context(0), gate.clone());
         let closed = gate.write().unwrap();
-        members[0].register_collective(HELD, move |(), _| Ok(*seen.read().unwrap())).unwrap();
+        members[0]
+            .register_collective(HELD, move |(), _| {
+                drop(seen.read());
+                Ok(())
+            })
+            .unwrap();
         let start = || client.collective(&group, HELD, &()).timeout(AGES[0]).start();
         let calls = [(); 256].map(|()| start());
         bounded("256 collective calls", &[], &[()], |()| start().wait().map(drop));

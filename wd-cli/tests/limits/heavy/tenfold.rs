@@ -109,7 +109,7 @@ fn contexts() {
     caps(2048).tenfold(|scale| {
         // Each mode and each direction has that many.
         let (contexts, device) = (16 * scale, Model::new().queues(1024).depth(64));
-        let engine = simulated(device).unwrap().contexts(contexts).policy(RoundRobin::default());
+        let engine = simulated(device).unwrap().contexts(contexts).policy(RoundRobin);
         let engine = engine.hang_timeout(AGES[0]).build().unwrap();
         let gzip = Codec::builder(Format::Gzip).preference(Preference::RequireHardware);
         let mut channel = gzip.engine(&engine).build().unwrap().channel(32 * contexts).unwrap();
