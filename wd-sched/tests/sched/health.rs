@@ -123,7 +123,8 @@ fn quarantine_counts_whole_buffers_however_little_of_them_was_used() {
         src.push(1);
         Request::new((), src, Buffer::with_capacity(ROOM))
     };
-    let ways: [&dyn Fn(&Session<Invert>); 3] = [
+    type Way<'a> = &'a dyn Fn(&Session<Invert>);
+    let ways: [Way; 3] = [
         &|session| _ = session.call((), &[1], &mut [0]).unwrap(),
         &|session| _ = session.run(&mut roomy()).unwrap(),
         &|session| {
