@@ -3,7 +3,7 @@
 use wd_comp::{
     Buffer, BufferPool, Codec, Engine, ErrorKind, Format, Preference, Request, drivers::Zip,
 };
-use wd_driver_sim::{Model, Sim};
+use wd_driver_sim::{Fault, Model, Sim};
 
 use crate::data::{MIB, dribble, mixed, noise, pack_stream, unpack_stream};
 
@@ -125,4 +125,19 @@ fn streams_decode_from_a_slow_pipe() {
             assert!(unpack_stream(codec, dribble(&packed, 5000)).unwrap() == data.repeat(members));
         });
     }
+}
+
+#[test]
+fn quarantine_counts_the_stream_contexts_that_a_broken_queue_keeps() {
+    let sim = Sim::builder().device(Model::new()).build().unwrap();
+    let engine = Engine::builder().driver(Zip::on(sim.clone())).build().unwrap();
+    let gzip = Codec::builder(Format::Gzip).preference(Preference::PreferHardware);
+    let gzip = gzip.engine(&engine).build().unwrap();
+    // Empty input cannot go as one descriptor, so it takes a context, which the queue keeps.
+    gzip.compress(b"").unwrap();
+    sim.device(0).inject(Fault::WrongTag);
+    gzip.compress(b"tiny").unwrap();
+    let contexts = engine.stats().contexts;
+    let quarantined: u64 = contexts.iter().map(|context| context.totals.quarantined_bytes).sum();
+    assert!((64 << 10..80 << 10).contains(&quarantined), "{quarantined}");
 }

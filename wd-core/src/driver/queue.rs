@@ -51,6 +51,12 @@ pub unsafe trait Queue<O: Operation>: Send {
     /// Stops the queue for good. Returns `true` only with proof that no job's memory will be
     /// touched again.
     fn quiesce(&mut self) -> bool;
+
+    /// How many bytes of its own it would leave to the device, if [`quiesce`](Self::quiesce) now
+    /// returned `false`. They count towards the quarantine's limit.
+    fn memory_at_stake(&self) -> usize {
+        0
+    }
 }
 
 /// A request as a queue sees it.

@@ -73,13 +73,14 @@ impl<O: Operation> Ring<O> {
             Err(earlier) => earlier.clone(),
             Ok(queue) => {
                 context.gate.close(Some(Instant::now()));
+                let own = contain(|| Ok(queue.memory_at_stake())).unwrap_or(0) as u64;
                 held = !contain(|| Ok(queue.quiesce())).unwrap_or(false);
                 context.counters.resets.fetch_add(1, Ordering::Relaxed);
                 let message = format!("{}: {}", context.device().name, cause.cause());
                 log::warn!("context {} is out of service: {message}", context.id());
                 let cause = Error::with_message(ErrorKind::Unavailable, message);
                 if held {
-                    self.add_quarantined(state.tickets.held_memory());
+                    self.add_quarantined(state.tickets.held_memory().saturating_add(own));
                 }
                 self.close(state, cause.clone(), has_hung);
                 cause

@@ -93,6 +93,11 @@ impl Spares {
         flow
     }
 
+    /// The memory of these and of `in_use` more.
+    pub(super) fn bytes_with(&self, in_use: usize) -> usize {
+        (self.0.len() + in_use) * SPILL.end
+    }
+
     pub(super) fn give_back(&mut self, flow: Box<Flow>) {
         self.0.push(flow);
     }

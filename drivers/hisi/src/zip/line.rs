@@ -21,6 +21,11 @@ impl<T> Line<T> {
         self.front == self.back
     }
 
+    /// In no particular order.
+    pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
+        self.places.iter().flatten()
+    }
+
     /// There must be room.
     #[inline(always)]
     pub(super) fn push_back(&mut self, value: T) {

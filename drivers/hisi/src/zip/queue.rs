@@ -275,6 +275,10 @@ unsafe impl Queue<Compression> for ZipQueue {
         Some(self.pair.arm())
     }
 
+    fn memory_at_stake(&self) -> usize {
+        self.spares.bytes_with(self.active.iter().filter(|job| job.flow.is_some()).count())
+    }
+
     fn quiesce(&mut self) -> bool {
         let has_let_go = self.pair.stop() || (self.active.is_empty() && !self.is_broken);
         let flows: Vec<_> =
