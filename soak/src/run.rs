@@ -91,7 +91,11 @@ fn play_round(workers: &mut [Worker], saboteur: &mut Saboteur, end: Instant, wat
     let are_done = AtomicBool::new(false);
     thread::scope(|scope| {
         scope.spawn(|| {
-            while !are_done.load(Relaxed) && step("saboteur", watchdog, || saboteur.strike()) {}
+            while step("saboteur", watchdog, || saboteur.strike()) {
+                if are_done.load(Relaxed) {
+                    break;
+                }
+            }
         });
         on_threads(workers, |name, worker| {
             while step(name, watchdog, || worker.play()) && Instant::now() < end {}
