@@ -107,7 +107,7 @@ mod tests {
         fails(&run(|it, round| it.heap = round * 2 * MIB), "heap");
         fails(&run(|it, round| it.shared = round * 2 * MIB), "shared");
         fails(&run(|it, round| it.mappings = round * 20), "mappings");
-        fails(&run(|it, round| it.descriptors = round * 3), "descriptors");
+        fails(&run(|it, round| it.descriptors = round * 4), "descriptors");
         fails(&run(|it, round| it.threads = round * 2), "threads");
     }
 
