@@ -15,10 +15,15 @@ pub fn fix_thresholds() {
 /// Gives free pages back to the kernel, and returns the bytes that are allocated.
 #[cfg(target_env = "gnu")]
 pub fn trim_and_measure() -> Option<u64> {
-    // SAFETY: neither takes a pointer, and both lock each arena that they visit.
+    // Looked up, so that the workspace still links on glibc before 2.33.
+    // SAFETY: the symbol has this type where it exists. Neither call takes a pointer, and both lock
+    // each arena that they visit.
     let info = unsafe {
+        let symbol = libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr());
+        let mallinfo2: Option<unsafe extern "C" fn() -> libc::mallinfo2> =
+            std::mem::transmute(symbol);
         libc::malloc_trim(0);
-        libc::mallinfo2()
+        mallinfo2?()
     };
     Some((info.uordblks + info.hblkhd) as u64)
 }

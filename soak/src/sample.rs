@@ -24,7 +24,8 @@ pub struct Sample {
 impl Sample {
     /// Fills in what the allocator and the kernel know.
     pub fn of_process() -> Checked<Self> {
-        let heap = heap::trim_and_measure().ok_or("measuring the heap needs glibc")?;
+        let heap =
+            heap::trim_and_measure().ok_or("measuring the heap needs glibc 2.33 or later")?;
         let status = fs::read_to_string("/proc/self/status")?;
         let maps = fs::read_to_string("/proc/self/maps")?;
         let field = |name| -> Checked<u64> {
