@@ -53,6 +53,8 @@ impl FabricLink {
             // the socket has room for it.
             let room = EpollEvent::new(EpollFlags::EPOLLOUT | EpollFlags::EPOLLET, 0);
             waiter.add(socket.descriptor, room).map_err(cannot_wait)?;
+            let [completions, _] = endpoint.descriptors()?;
+            sockets::take_over_signal(completions, &waiter);
             copy = socket.descriptor.try_clone_to_owned().ok().map(Into::into);
         }
         Ok(Self {
@@ -157,7 +159,7 @@ unsafe impl Link for FabricLink {
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
         let connection = self.connection.as_mut().ok()?;
         // This takes the socket's last edge, which would keep the descriptor readable.
-        let _ = self.waiter.wait(&mut [EpollEvent::empty(); 3], PollTimeout::ZERO);
+        let _ = self.waiter.wait(&mut [EpollEvent::empty(); 4], PollTimeout::ZERO);
         connection.may_sleep().then(|| self.descriptor())
     }
 

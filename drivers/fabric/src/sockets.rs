@@ -9,7 +9,13 @@ use std::{
     time::Duration,
 };
 
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::{
+    fcntl::{FcntlArg, FdFlag, fcntl},
+    sys::{
+        epoll::{Epoll, EpollEvent, EpollFlags},
+        socket::{UnixAddr, getsockname},
+    },
+};
 
 const LISTENING: u8 = 10;
 /// The length of the header of tcp's connection request.
@@ -29,15 +35,43 @@ pub(crate) fn behind(queue: BorrowedFd<'_>) -> Vec<Socket<'_>> {
             sockets.push(Socket { descriptor, state });
             continue;
         }
-        let listing = fs::read_to_string(format!("/proc/self/fdinfo/{}", descriptor.as_raw_fd()));
-        unvisited.extend(listing.unwrap_or_default().lines().filter_map(|line| {
-            let member: RawFd =
-                line.strip_prefix("tfd:")?.split_whitespace().next()?.parse().ok()?;
-            // SAFETY: the provider takes a descriptor out of its set before closing it.
-            Some(unsafe { BorrowedFd::borrow_raw(member) })
-        }));
+        unvisited.extend(members(descriptor).into_iter().map(|member| member.descriptor));
     }
     sockets
+}
+
+struct Member<'a> {
+    descriptor: BorrowedFd<'a>,
+    /// What the provider is told with its events.
+    data: u64,
+}
+
+/// Nothing, unless `set` is an epoll set.
+fn members(set: BorrowedFd<'_>) -> Vec<Member<'_>> {
+    let listing = fs::read_to_string(format!("/proc/self/fdinfo/{}", set.as_raw_fd()));
+    let member = |line: &str| {
+        let field = |name| line.split_once(name)?.1.split_whitespace().next();
+        let (number, data): (RawFd, _) = (field("tfd:")?.parse().ok()?, field("data:")?);
+        // SAFETY: the provider takes a descriptor out of its set before closing it.
+        let descriptor = unsafe { BorrowedFd::borrow_raw(number) };
+        Some(Member { descriptor, data: u64::from_str_radix(data, 16).ok()? })
+    };
+    listing.unwrap_or_default().lines().filter_map(member).collect()
+}
+
+/// tcp 1.17 raises a signal for each completion and lowers it at its next look: three system calls
+/// a message, for the sake of sleepers. Watched by `waiter` in the queue's place, the signal still
+/// wakes us, but stays raised until `fi_trywait`.
+pub(crate) fn take_over_signal(queue: BorrowedFd<'_>, waiter: &Epoll) {
+    let is_signal =
+        |member: &Member<'_>| getsockname::<UnixAddr>(member.descriptor.as_raw_fd()).is_ok();
+    let Some(signal) = members(queue).into_iter().find(is_signal) else { return };
+    if waiter.add(signal.descriptor, EpollEvent::new(EpollFlags::EPOLLIN, 0)).is_ok() {
+        let (set, member) = (queue.as_raw_fd(), signal.descriptor.as_raw_fd());
+        let mut muted = libc::epoll_event { events: 0, u64: signal.data };
+        // SAFETY: the event is valid, and keeps the provider's own data.
+        unsafe { libc::epoll_ctl(set, libc::EPOLL_CTL_MOD, member, &mut muted) };
+    }
 }
 
 fn tcp_state(descriptor: BorrowedFd<'_>) -> Option<libc::tcp_info> {
