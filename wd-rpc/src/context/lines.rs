@@ -191,7 +191,10 @@ impl Line {
                     self.assembler.take(message, limit).map(|frame| frames.extend(frame)).err();
             }
         });
-        let worked = refusal.map_or(polled, Err)?;
+        if let Some(refusal) = refusal {
+            return Err(refusal);
+        }
+        let worked = polled?;
         match &self.error {
             Some(error) if !worked => Err(error.clone()),
             _ => Ok(self.send_queued() || worked),

@@ -27,7 +27,7 @@ use crate::{
 /// While others keep the context busy, a line stays hot for this long after its last work.
 const WARMTH: Duration = Duration::from_micros(500);
 /// How many polls of a lone connection share one reading of the clock, which costs more than they do.
-const STARES: usize = 6;
+const STARES: usize = 16;
 
 pub(super) const SHUT_DOWN: Error = Error::new(ErrorKind::Cancelled, "the node has shut down");
 
@@ -122,10 +122,18 @@ impl State {
     #[inline]
     fn look_at(&mut self, key: usize, now: Instant) -> bool {
         let line = &mut self.lines.all[key];
-        let mut polled = line.poll(self.common.settings.max_message, &mut self.frames);
-        if matches!(polled, Ok(false)) {
-            return false;
+        match line.poll(self.common.settings.max_message, &mut self.frames) {
+            Ok(false) => return false,
+            Ok(true) => self.take_frames(key, now, Ok(())),
+            Err(error) => self.take_frames(key, now, Err(error)),
         }
+        true
+    }
+
+    /// Kept out of line, so that an empty poll stays short.
+    #[inline(never)]
+    fn take_frames(&mut self, key: usize, now: Instant, mut polled: Result<()>) {
+        let line = &mut self.lines.all[key];
         line.last_work = now;
         let route = if let Role::Calling { route } = line.role { Some(route) } else { None };
         let mut frames = mem::take(&mut self.frames);
@@ -139,17 +147,16 @@ impl State {
                 break;
             }
             if !self.lines.all.contains(key) {
-                return true;
+                return;
             }
         }
         self.frames = frames;
         match (polled, route) {
-            (Ok(_), Some(route)) => self.send_waiting(route, now),
-            (Ok(_), None) => {}
+            (Ok(()), Some(route)) => self.send_waiting(route, now),
+            (Ok(()), None) => {}
             (Err(error), Some(route)) => self.fail_route(route, &error),
             (Err(error), None) => self.drop_client(key, error.cause()),
         }
-        true
     }
 
     pub(super) fn next_alarm(&self) -> Option<Instant> {
