@@ -9,7 +9,7 @@ use super::{
     data::Buffers,
     receiver::Consumer,
     report::{Overlap, Rates},
-    sender::Sender,
+    sender::{Sender, Timing},
 };
 use crate::problem::Result;
 
@@ -29,19 +29,16 @@ pub fn link(sender: &mut Sender, buffers: &mut Buffers, time: Duration) -> Resul
 }
 
 pub fn overlap(sender: &mut Sender, time: Duration) -> Result<Overlap> {
-    // A sleep takes longer than it is asked to, so the pause is steered until the two take equally long.
-    let mut pause = sender.time(None)?.sent / OVERLAP_CHUNKS;
-    let mut fitting = Vec::new();
+    let mut pacer = Pacer { pause: sender.time(None)?.sent / OVERLAP_CHUNKS, fitting: Vec::new() };
     for _ in 0..CALIBRATION_TURNS {
-        let timing = sender.time(Some(Consumer { pause, overlaps: false }))?;
-        let overshoot = (timing.slept / OVERLAP_CHUNKS).saturating_sub(pause);
-        fitting.push((timing.sent / OVERLAP_CHUNKS).saturating_sub(overshoot).as_secs_f64());
-        pause = Duration::from_secs_f64(median(&mut fitting));
+        pacer.learn(&sender.time(Some(Consumer { pause: pacer.pause, overlaps: false }))?);
     }
     let (turns, [link, serial, serial_sleep, overlapped, overlapped_sleep]) =
         medians(time, || {
+            let pause = pacer.pause;
             let serial = sender.time(Some(Consumer { pause, overlaps: false }))?;
             let overlapped = sender.time(Some(Consumer { pause, overlaps: true }))?;
+            pacer.learn(&serial);
             Ok([serial.sent, serial.consumed, serial.slept, overlapped.consumed, overlapped.slept]
                 .map(|time| time.as_secs_f64()))
         })?;
@@ -55,6 +52,22 @@ pub fn overlap(sender: &mut Sender, time: Duration) -> Result<Overlap> {
         overlapped_ms: 1e3 * overlapped,
         ratio: overlapped / serial,
     })
+}
+
+/// Steers the consumer's pause so that it takes as long as a chunk does on the link. A sleep runs
+/// over, and the link's speed drifts.
+struct Pacer {
+    pause: Duration,
+    fitting: Vec<f64>,
+}
+
+impl Pacer {
+    fn learn(&mut self, serial: &Timing) {
+        let overshoot = (serial.slept / OVERLAP_CHUNKS).saturating_sub(self.pause);
+        self.fitting.push((serial.sent / OVERLAP_CHUNKS).saturating_sub(overshoot).as_secs_f64());
+        let recent = &self.fitting[self.fitting.len().saturating_sub(CALIBRATION_TURNS)..];
+        self.pause = Duration::from_secs_f64(median(&mut recent.to_vec()));
+    }
 }
 
 fn rates(
