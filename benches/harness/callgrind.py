@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .errors import BenchError
@@ -20,10 +21,12 @@ def instructions_per_request(
     With `within`, only the functions that match that pattern count, with all that they call.
     """
     command: Command = [f"--toggle-collect={within}", *workload] if within else workload
-    few, many = (
-        _count([*command, "--requests", n], scratch, environment or {})
-        for n in (requests, 2 * requests)
-    )
+
+    def count(n: int) -> int:
+        return _count([*command, "--requests", n], scratch / f"callgrind.{n}", environment or {})
+
+    with ThreadPoolExecutor() as pool:
+        few, many = pool.map(count, (requests, 2 * requests))
     if many <= few:
         raise BenchError(f"no instruction was counted in {within or 'the requests'}")
     return (many - few) / requests
@@ -33,8 +36,7 @@ def version() -> str:
     return output_of([require("valgrind"), "--version"]).strip()
 
 
-def _count(command: Command, scratch: Path, environment: Mapping[str, str]) -> int:
-    profile = scratch / "callgrind.out"
+def _count(command: Command, profile: Path, environment: Mapping[str, str]) -> int:
     valgrind: Command = [require("valgrind"), "--tool=callgrind", f"--callgrind-out-file={profile}"]
     settings = [f"{name}={value}" for name, value in environment.items()]
     output_of([require("env"), *settings, *valgrind, *command])
