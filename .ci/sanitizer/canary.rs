@@ -1,6 +1,6 @@
 //! Makes the mistake that its argument names, which the sanitizer must report.
 
-use std::{env, hint::black_box, ptr, thread};
+use std::{env, hint::black_box, ptr};
 
 #[inline(never)]
 fn address_of_a_local() -> *const u8 {
@@ -14,8 +14,8 @@ fn main() {
         Some("heap-buffer-overflow") => block.as_ptr().wrapping_add(block.len()),
         Some("heap-use-after-free") => black_box(block.clone().as_ptr()),
         Some("stack-use-after-return") => address_of_a_local(),
-        // On another thread, whose stack keeps no stale pointer to it.
-        _ => return thread::spawn(|| _ = black_box(block.leak())).join().unwrap(),
+        // Many, because a stale pointer on the stack may hide any one.
+        _ => return (0..100).for_each(|_| _ = black_box(block.clone().leak())),
     };
     // Not sound, on purpose.
     black_box(unsafe { ptr::read(address) });
