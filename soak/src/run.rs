@@ -112,11 +112,22 @@ fn on_threads(workers: &mut [Worker], work: impl Fn(&str, &mut Worker) + Sync) {
         let threads = Vec::from_iter(workers.iter_mut().enumerate().map(|(index, worker)| {
             let (name, work) = (format!("{}-{index}", worker.kind.name), &work);
             let thread = thread::Builder::new().name(name.clone());
-            thread.spawn_scoped(scope, move || work(&name, worker)).expect("a thread starts")
+            let body = move || {
+                give_way_to_devices();
+                work(&name, worker);
+            };
+            thread.spawn_scoped(scope, body).expect("a thread starts")
         }));
         // The hook has recorded any panic.
         threads.into_iter().for_each(|thread| _ = thread.join());
     });
+}
+
+/// A real device does not queue for the CPU behind its callers. A model that does is taken for hung.
+#[allow(unsafe_code)]
+fn give_way_to_devices() {
+    // SAFETY: it touches no memory. On Linux it lowers the calling thread's priority alone.
+    unsafe { libc::nice(19) };
 }
 
 /// Returns whether it went right.

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::{sample::Sample, tally::Tally};
+use crate::{sample::Sample, tally::Tally, world::quarantine_ration};
 
 pub const MIB: u64 = 1 << 20;
+/// The last fault within the ration may catch this much in flight.
+const RATION_OVERRUN: u64 = 64 * MIB;
 
 #[derive(Default)]
 pub struct Record {
@@ -68,6 +70,14 @@ pub fn failures(record: &Record) -> Vec<String> {
     if !is_partial && last_third.all(|sample| sample.device_requests == 0) {
         failures.push("the devices ran nothing in the last third".into());
     }
+    if let Some(last) = samples.last()
+        && last.quarantined > quarantine_ration(last.at) + RATION_OVERRUN
+    {
+        failures.push(format!(
+            "{} MiB is quarantined, more than the faults explain; is the machine too busy?",
+            last.quarantined / MIB
+        ));
+    }
     for Trend { name, early, late, tolerance } in trends(samples) {
         if late - early > tolerance {
             failures.push(format!("{name} grew from {early} to {late}, by over {tolerance}"));
@@ -78,12 +88,15 @@ pub fn failures(record: &Record) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     /// A sound run of 30 rounds, but for what `change` does to each round's sample.
     fn run(change: impl Fn(&mut Sample, u64)) -> Record {
         let sample = |round| {
-            let mut sample = Sample { device_requests: 1, ..Sample::default() };
+            let at = Duration::from_secs(60 * round);
+            let mut sample = Sample { at, device_requests: 1, ..Sample::default() };
             change(&mut sample, round);
             sample
         };
@@ -121,12 +134,17 @@ mod tests {
     fn quarantine_excuses_its_own_bytes_and_no_more() {
         let leaking = |extra| {
             run(move |it, round| {
-                it.quarantined = round * 50 * MIB;
+                it.quarantined = round * 8 * MIB;
                 (it.resident, it.heap) = (it.quarantined, it.quarantined + round * extra);
             })
         };
         assert_eq!(failures(&leaking(0)), [""; 0]);
         fails(&leaking(2 * MIB), "heap");
+    }
+
+    #[test]
+    fn quarantine_beyond_its_ration_fails() {
+        fails(&run(|it, round| it.quarantined = round * 12 * MIB), "quarantined");
     }
 
     #[test]

@@ -17,7 +17,10 @@ use wd_copy::Network;
 use wd_remote::{Remote, Server};
 use wd_rpc::{Endpoint, Group, Node};
 
-pub use self::{machine::Machine, saboteur::Saboteur};
+pub use self::{
+    machine::Machine,
+    saboteur::{Saboteur, quarantine_ration},
+};
 use crate::check::Checked;
 
 /// Longer than any wait for the CPU, so that only a fault makes anything time out.

@@ -16,10 +16,11 @@ use wd_driver_sim::Fault;
 use super::{MEMBERS, Machine, World, points};
 use crate::{check::Checked, data::pick};
 
-/// Quarantined memory is never freed. Faults that cause it are rationed to this many bytes, and
-/// then so many a second, so that they last the run and their memory hides no leak.
-const FIRST_RATION: u64 = 16 << 20;
-const RATION_PER_SECOND: u64 = 128 << 10;
+/// Quarantined memory is never freed. Faults that cause it are rationed to this many bytes so far,
+/// so that they last the run and their memory hides no leak.
+pub fn quarantine_ration(elapsed: Duration) -> u64 {
+    (16 << 20) + (128 << 10) * elapsed.as_secs()
+}
 
 pub struct Saboteur<'a> {
     world: &'a World,
@@ -41,8 +42,7 @@ impl<'a> Saboteur<'a> {
     pub fn strike(&mut self) -> Checked {
         let world = self.world;
         let machine = if self.rng.u8(..4) == 0 { &world.corrupting } else { &world.machine };
-        let ration = FIRST_RATION + RATION_PER_SECOND * self.start.elapsed().as_secs();
-        let may_quarantine = world.quarantined() < ration;
+        let may_quarantine = world.quarantined() < quarantine_ration(self.start.elapsed());
         match self.rng.u8(..40) {
             0..3 => {
                 world.restart_member(self.rng.u32(..MEMBERS) as usize)?;
