@@ -1,6 +1,6 @@
 //! A modelled device, seeded data and the independent codec.
 
-use std::thread;
+use std::{thread, time::Duration};
 
 use fastrand::Rng;
 use libdeflater::{CompressionLvl, Compressor, Decompressor};
@@ -39,7 +39,10 @@ impl Rig {
     }
 
     pub fn open(&self, format: Format, task: Task) -> Direct {
-        Direct::open(&self.device, Setup::new(format), task).unwrap()
+        let mut queue = Direct::open(&self.device, Setup::new(format), task).unwrap();
+        // Under emulation, the model needs more than the default for 8 MiB.
+        queue.set_timeout(Duration::from_secs(120));
+        queue
     }
 
     pub fn pack(&self, format: Format, src: &[u8], room: usize) -> Result<Vec<u8>, ErrorKind> {

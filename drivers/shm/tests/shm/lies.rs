@@ -19,13 +19,8 @@ fn bad_and_silent_callers_do_not_hold_up_a_good_one() {
     accept(&mut *acceptor);
 
     let (good, loose, short) = (sealed(RINGS_LEN), unsealed(RINGS_LEN), sealed(RINGS_LEN - 1));
-    let hellos: [(u64, &[&File]); 5] = [
-        (HELLO, &[]),
-        (HELLO, &[&loose]),
-        (HELLO, &[&short]),
-        (HELLO, &[&good; 2]),
-        (WAKE, &[&good]),
-    ];
+    let hellos: [(u64, &[&File]); 4] =
+        [(HELLO, &[]), (HELLO, &[&loose]), (HELLO, &[&short]), (WAKE, &[&good])];
     for (kind, files) in hellos {
         let liar = Liar::call(&acceptor.uri());
         liar.say(kind, 1, files);
@@ -49,7 +44,7 @@ fn another_version_is_named() {
 #[test]
 fn a_bad_packet_breaks_the_link() {
     type Lie = fn(&Liar);
-    let lies: [(Lie, &str); 11] = [
+    let lies: [(Lie, &str); 10] = [
         (|liar| liar.say(OFFER, 1, &[&unsealed(10)]), "not sealed"),
         (
             |liar| liar.say(OFFER, 1, &[&File::open(env::current_exe().unwrap()).unwrap()]),
@@ -58,7 +53,6 @@ fn a_bad_packet_breaks_the_link() {
         (|liar| liar.say(OFFER, 1, &[&sealed(0)]), "empty region"),
         (|liar| liar.say(OFFER, 1, &[&sealed((1 << 40) + 1)]), "1 TiB"),
         (|liar| (0..2).for_each(|_| liar.say(OFFER, 1, &[&sealed(1)])), "one key twice"),
-        (|liar| liar.say(OFFER, 1, &[&sealed(1); 3]), "several descriptors"),
         (|liar| liar.say(OFFER, 1, &[]), "out of place"),
         (|liar| liar.say(WAKE, 0, &[&sealed(1)]), "out of place"),
         (|liar| liar.say(WITHDRAW, 1, &[]), "never offered"),
@@ -70,6 +64,19 @@ fn a_bad_packet_breaks_the_link() {
         lie(&liar);
         assert_says(&until_broken(&mut *link).1, words);
     }
+}
+
+#[test]
+fn several_descriptors_at_once_are_refused() {
+    let mut acceptor = listen();
+    let liar = Liar::call(&acceptor.uri());
+    liar.say(HELLO, 1, &[&liar.rings; 2]);
+    assert!(acceptor.accept().unwrap().is_none());
+    assert_eq!(liar.hear(), []);
+
+    let (liar, mut link) = Liar::linked();
+    liar.say(OFFER, 1, &[&sealed(1); 3]);
+    assert_says(&until_broken(&mut *link).1, "several descriptors");
 }
 
 #[test]
