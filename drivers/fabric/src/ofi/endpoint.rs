@@ -272,10 +272,12 @@ impl Endpoint {
         self.events.may_sleep() && self.events.network.may_sleep_on(&self.completions)
     }
 
-    /// Tells the peer that the connection has ended.
+    /// Tells the peer that the connection has ended. Where it may not, closing does.
     pub(crate) fn shut_down(&mut self) {
-        // SAFETY: it is open.
-        unsafe { call!(self.endpoint.raw(), cm => shutdown(0)) };
+        if self.events.network.may_shut_down {
+            // SAFETY: it is open.
+            unsafe { call!(self.endpoint.raw(), cm => shutdown(0)) };
+        }
     }
 
     /// Returns whether the provider has let go of all memory. If not, the rest is leaked.

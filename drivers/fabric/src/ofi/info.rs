@@ -162,6 +162,10 @@ impl Info {
         Error::with_message(ErrorKind::Unsupported, message)
     }
 
+    pub(super) fn is_of(&self, provider: &str) -> bool {
+        self.offers().next().is_some_and(|offer| offer.provider == provider)
+    }
+
     fn offers(&self) -> impl Iterator<Item = Offer> {
         // SAFETY: every entry that `fi_getinfo` returns has its attributes, and terminated names.
         unsafe {

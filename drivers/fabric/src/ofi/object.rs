@@ -70,6 +70,8 @@ impl<T> Drop for Object<T> {
 pub(crate) struct Network {
     pub(super) library: &'static Library,
     pub(super) object: Object<fid_fabric>,
+    /// `sockets` closes a descriptor in `fi_shutdown`, and again later, when it may be another's.
+    pub(super) may_shut_down: bool,
 }
 
 // SAFETY: a fabric's own calls are thread-safe at every threading level.
@@ -84,7 +86,7 @@ impl Network {
                 (library.fabric)(info.fields().fabric_attr, out, ptr::null_mut())
             })
         })?;
-        Ok(Arc::new(Self { library, object }))
+        Ok(Arc::new(Self { library, object, may_shut_down: !info.is_of("sockets") }))
     }
 
     /// Whether the queue is empty, and its descriptor will tell when that changes.

@@ -3,6 +3,7 @@
 
 mod addresses;
 mod callers;
+mod closing;
 mod fetches;
 mod messages;
 mod processes;
