@@ -8,7 +8,7 @@ use libfuzzer_sys::{
     arbitrary::{self, Arbitrary},
     fuzz_target,
 };
-use wd_comp::{Codec, Engine, ErrorKind, Format, Summary};
+use wd_comp::{Codec, Engine, Error, Format, Summary};
 use zlib_rs::{Deflate, DeflateFlush};
 
 const FORMATS: [Format; 4] = [Format::Gzip, Format::Zlib, Format::Deflate, Format::Zstd];
@@ -77,9 +77,16 @@ fn build(case: &Case, codec: &Codec) -> Vec<u8> {
     packed
 }
 
-fn unpack(codec: &Codec, packed: &[u8]) -> (Result<Summary, ErrorKind>, Vec<u8>) {
+fn unpack(codec: &Codec, packed: &[u8]) -> (Result<Summary, Error>, Vec<u8>) {
     let mut plain = Vec::new();
-    (codec.decompress_stream(packed, &mut plain).map_err(|error| error.kind()), plain)
+    (codec.decompress_stream(packed, &mut plain), plain)
+}
+
+/// libdeflate reads these as their neighbours, and leaves the damage to the checksum.
+fn is_reserved_code(error: &Error) -> bool {
+    ["invalid literal/length code", "invalid distance code"]
+        .iter()
+        .any(|cause| error.cause().ends_with(cause))
 }
 
 fuzz_target!(|case: Case| {
@@ -87,8 +94,12 @@ fuzz_target!(|case: Case| {
     let packed = build(&case, serial);
     let ((expected, reference), (result, plain)) =
         (unpack(serial, &packed), unpack(parallel, &packed));
-    assert_eq!(result, expected, "{packed:02x?}");
+    let is_sound = expected.is_ok();
+    if !expected.as_ref().is_err_and(is_reserved_code) {
+        let [result, expected] = [result, expected].map(|it| it.map_err(|error| error.kind()));
+        assert_eq!(result, expected, "{packed:02x?}");
+    }
     // A step that fails may lose its output, and the two take different steps.
-    let shared = if result.is_ok() { usize::MAX } else { plain.len().min(reference.len()) };
+    let shared = if is_sound { usize::MAX } else { plain.len().min(reference.len()) };
     assert!(plain.iter().take(shared).eq(reference.iter().take(shared)), "{packed:02x?}");
 });
