@@ -96,6 +96,8 @@ mod arch {
                 unsafe {
                     asm!(
                         "2:",
+                        // Intel's own prefetchers stop at each page's end. This one never faults.
+                        "prefetcht0 [rsi + 1024]",
                         $($line,)+
                         "add rsi, rdx",
                         "add rdi, 64",
