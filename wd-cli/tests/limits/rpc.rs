@@ -1,11 +1,11 @@
 //! Nodes, groups, collectives and servers.
 
-use std::{fs, time::Duration};
+use std::{fs, sync::OnceLock, time::Duration};
 
 use wd_comp::{Codec, Format, Preference};
 use wd_core::Result;
 use wd_remote::{Remote, Server, ServerBuilder};
-use wd_rpc::{Collective, CollectiveRequest, Group, Network, Node, Region, Tree};
+use wd_rpc::{Collective, CollectiveRequest, Group, Network, Node, Procedure, Region, Tree};
 
 use crate::{
     caps::{Caps, SMALL},
@@ -76,15 +76,15 @@ fn message_length() {
 #[test]
 fn calls_that_wait_for_a_credit() {
     SMALL.run(|| {
-        let (_server, endpoint) = echo_server(Node::builder()).unwrap();
+        // An early answer would free a place.
+        const HELD: Procedure<(), ()> = Procedure::new(3, 1, 0);
+        static RELEASED: OnceLock<()> = OnceLock::new();
+        let (server, endpoint) = echo_server(Node::builder()).unwrap();
+        server.register(HELD, |(), reply| reply.send(RELEASED.wait())).unwrap();
         let client = Node::builder().build().unwrap().context(0);
-        let submit = |_| {
-            client
-                .request(&endpoint, ECHO, &String::new())
-                .submit(|echo| assert_eq!(echo.unwrap(), ""))
-                .map(drop)
-        };
+        let submit = |_| client.request(&endpoint, HELD, &()).submit(Result::unwrap).map(drop);
         bounded("4096 calls", &[(); 32 + 4096], &[()], submit);
+        RELEASED.set(()).unwrap();
         let mut answered = 0;
         while answered < 32 + 4096 {
             answered += client.poll(AGES[1]);
