@@ -19,7 +19,25 @@ impl Codec {
     /// buffer of exactly the decoded size is enough.
     #[inline]
     pub fn decompress_into(&self, src: &[u8], dst: &mut [u8]) -> Result<usize> {
-        Ok(self.session.call(Task::Decompress, src, dst)?.produced)
+        match self.session.call(Task::Decompress, src, dst) {
+            Ok(outcome) => Ok(outcome.produced),
+            Err(error) => self.retry_as_prefix(error, src, dst),
+        }
+    }
+
+    /// Drivers do not know the setting, and tell no length with an error.
+    #[cold]
+    fn retry_as_prefix(&self, error: Error, src: &[u8], dst: &mut [u8]) -> Result<usize> {
+        if self.allows(&error) {
+            Ok(self.decompress_prefix(src, dst)?.produced)
+        } else {
+            Err(error)
+        }
+    }
+
+    /// Whether `error` is about trailing data that the settings allow.
+    pub(crate) fn allows(&self, error: &Error) -> bool {
+        error.kind() == ErrorKind::TrailingData && self.streams.allows_trailing_data
     }
 
     /// Runs `request` and waits for it. An accelerator works straight on its buffers, where the

@@ -33,6 +33,9 @@ pub(crate) struct StreamSettings {
     pub(crate) is_bgzf: bool,
     /// A whole gzip header, in place of the plain one.
     pub(crate) header: Option<Arc<[u8]>>,
+    pub(crate) content_size: Option<u64>,
+    pub(crate) allows_trailing_data: bool,
+    pub(crate) allows_missing_bgzf_end: bool,
 }
 
 /// Settings for a [`Codec`].
@@ -58,6 +61,9 @@ impl Codec {
             memory_limit: None,
             is_bgzf: false,
             header: None,
+            content_size: None,
+            allows_trailing_data: false,
+            allows_missing_bgzf_end: false,
         };
         CodecBuilder {
             setup: Setup::new(format),
@@ -90,6 +96,18 @@ impl Codec {
         let mut codec = self.clone();
         codec.streams.header = Some(header.to_bytes()?.into());
         Ok(codec)
+    }
+
+    /// A codec like this one, whose compress streams take exactly `len` bytes. It is cheap to make
+    /// one per file.
+    ///
+    /// zstd and LZ4 frames then state their length, and zstd sizes its window and memory to it. In
+    /// every format, a stream that is given more or less fails with
+    /// [`InvalidSetting`](ErrorKind::InvalidSetting) and gets no trailer.
+    pub fn with_content_size(&self, len: u64) -> Self {
+        let mut codec = self.clone();
+        codec.streams.content_size = Some(len);
+        codec
     }
 
     /// Room in which `len` bytes always compress, whichever engine does it.
@@ -167,6 +185,27 @@ impl CodecBuilder {
     /// no limit, so set one for data that you do not trust.
     pub fn max_output(mut self, bytes: u64) -> Self {
         self.streams.max_output = bytes;
+        self
+    }
+
+    /// Lets other data follow the last member or frame, in any format. It is left unread, and a
+    /// stream sets [`Summary::trailing_garbage`](crate::Summary::trailing_garbage).
+    ///
+    /// By default that is [`TrailingData`](ErrorKind::TrailingData), since it may be a member with
+    /// a damaged start. Zeros after gzip are always allowed. A [`Request`] never allows more.
+    pub fn allow_trailing_data(mut self, allowed: bool) -> Self {
+        self.streams.allows_trailing_data = allowed;
+        self
+    }
+
+    /// Lets BGZF end without its end marker, as a range of blocks does. A stream then sets
+    /// [`Summary::missing_bgzf_end`](crate::Summary::missing_bgzf_end).
+    ///
+    /// By default that is [`Truncated`](ErrorKind::Truncated), from streams and from
+    /// [`Codec::decompress`]. Calls that fill your buffer serve to read single blocks, and never
+    /// ask for the marker.
+    pub fn allow_missing_bgzf_end(mut self, allowed: bool) -> Self {
+        self.streams.allows_missing_bgzf_end = allowed;
         self
     }
 

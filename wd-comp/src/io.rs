@@ -4,6 +4,11 @@ use std::io::{self, Read, Write};
 
 use crate::{Error, ErrorKind, Result};
 
+pub(crate) const PANICKED: Error =
+    Error::new(ErrorKind::Io, "an earlier write to this stream panicked");
+/// Why an adapter's inner writer is there.
+pub(crate) const HELD: &str = "only a call that consumes the adapter takes its writer";
+
 pub(crate) fn read_error(source: io::Error) -> Error {
     Error::from_io(ErrorKind::Io, "cannot read", source)
 }

@@ -20,13 +20,13 @@
 //! | read one in pieces | [`Codec::reader`], [`Codec::decoder`] |
 //! | choose threads, drivers or a policy | [`Engine::builder`], [`CodecBuilder::engine`] |
 //!
-//! A [`Writer`] must be ended with [`finish`](Writer::finish): dropping it truncates the stream.
-//!
 //! The features `cpu`, `hisi` and `plugin`, all on by default, add the CPU's codecs, HiSilicon
 //! accelerators and the loading of plugins.
 #![forbid(unsafe_code)]
 
+mod bgzf;
 mod block;
+mod closing;
 mod codec;
 mod decode;
 mod encode;

@@ -60,7 +60,7 @@ impl Capabilities<Compression> for Cpu {
             Task::Encode | Task::SyncFlush | Task::FullFlush | Task::Finish => {
                 format.is_deflate() || format == Format::Zstd
             }
-            Task::Spread => format == Format::Zstd,
+            Task::Spread | Task::Pledge => format == Format::Zstd,
             _ => false,
         };
         let longest = match (format, task) {

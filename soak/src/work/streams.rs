@@ -79,8 +79,10 @@ fn read(codec: &Codec, packed: &[u8], rng: &mut Rng) -> io::Result<Vec<u8>> {
     Ok(plain)
 }
 
-/// Drops a writer and a reader with their chunks in flight.
+/// Gives up a writer and a reader with their chunks in flight.
 fn abandon(codec: &Codec, plain: &[u8], packed: &[u8]) -> io::Result<()> {
-    codec.parallel_writer(io::sink())?.write_all(plain)?;
+    let mut writer = codec.parallel_writer(io::sink())?;
+    writer.write_all(plain)?;
+    writer.abandon();
     codec.parallel_reader(packed)?.read(&mut [0; 100]).map(drop)
 }

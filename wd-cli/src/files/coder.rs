@@ -65,6 +65,7 @@ impl<'a> Coder<'a> {
         if let Some(bits) = args.max_window_bits {
             builder = builder.max_window_bits(bits);
         }
+        builder = builder.allow_trailing_data(format == Format::Gzip).allow_missing_bgzf_end(true);
         builder.max_output(args.max_output.unwrap_or(u64::MAX))
     }
 

@@ -2,8 +2,8 @@
 
 use wd_core::comp::Sequel;
 
-use super::replay::Replayable;
-use crate::{Codec, Error, ErrorKind, Format, Result};
+use super::{ending::Ending, replay::Replayable};
+use crate::{Codec, Error, ErrorKind, Result, Summary};
 
 /// Between members, this much input tells what comes next.
 const LOOKAHEAD: usize = 4;
@@ -12,6 +12,7 @@ pub(crate) struct Decoder {
     codec: Codec,
     pub(super) stream: Replayable,
     place: Place,
+    ending: Ending,
     bytes_out: u64,
 }
 
@@ -30,9 +31,9 @@ pub(crate) struct Step {
     pub(crate) end: Option<End>,
 }
 
+/// The last member is over. [`Decoder::judge`] tells whether the stream may end so.
 pub(crate) struct End {
-    /// Only gzip tolerates this.
-    pub(crate) trailing_garbage: bool,
+    trailing_garbage: bool,
 }
 
 impl Decoder {
@@ -41,6 +42,7 @@ impl Decoder {
             codec: codec.clone(),
             stream: Replayable::new(codec),
             place: Place::InMember,
+            ending: Ending::new(codec.format()),
             bytes_out: 0,
         }
     }
@@ -48,8 +50,6 @@ impl Decoder {
     /// `last` says that no input follows `src`. `dst` may be empty only at the output limit.
     pub(crate) fn step(&mut self, src: &[u8], dst: &mut [u8], last: bool) -> Result<Step> {
         let format = self.codec.format();
-        let end =
-            |trailing_garbage| Step { end: Some(End { trailing_garbage }), ..Step::default() };
         loop {
             self.place = match self.place {
                 Place::InMember => return self.decode(src, dst, last),
@@ -58,8 +58,7 @@ impl Decoder {
                     Sequel::End => return Ok(end(false)),
                     Sequel::Member => Place::InMember,
                     Sequel::Padding => Place::InPadding,
-                    Sequel::Garbage if format == Format::Gzip => return Ok(end(true)),
-                    Sequel::Garbage => return Err(Error::trailing_data()),
+                    Sequel::Garbage => return Ok(end(true)),
                 },
                 Place::InPadding if src.iter().any(|&byte| byte != 0) => return Ok(end(true)),
                 Place::InPadding if src.is_empty() && last => return Ok(end(false)),
@@ -68,17 +67,37 @@ impl Decoder {
         }
     }
 
+    /// The stream's summary, without its byte counts.
+    pub(crate) fn judge(&self, end: End) -> Result<Summary> {
+        self.ending.judge(&self.codec, end.trailing_garbage)
+    }
+
+    /// How many consumed bytes the caller must give again, if the last step lost its device.
+    pub(crate) fn take_rewind(&mut self) -> Option<u64> {
+        self.stream.take_rewind().inspect(|_| self.ending.restart_member())
+    }
+
     fn decode(&mut self, src: &[u8], dst: &mut [u8], last: bool) -> Result<Step> {
         let limit = self.codec.streams.max_output;
         let allowed = (limit - self.bytes_out).min(dst.len() as u64) as usize;
         // At the limit, only a byte that the stream really has is an error.
         let room = if allowed == 0 { &mut [0] } else { &mut dst[..allowed] };
-        let outcome = self.stream.step(&self.codec, src, room)?;
+        let outcome = match self.stream.step(&self.codec, src, room) {
+            // Only its decoder can tell where a legacy LZ4 frame ends.
+            Err(error) if error.kind() == ErrorKind::TrailingData => {
+                self.ending.end_member();
+                self.ending.end_unmarked = true;
+                return Ok(end(true));
+            }
+            outcome => outcome?,
+        };
         if outcome.produced > allowed {
             return Err(too_much_output(limit));
         }
         self.bytes_out += outcome.produced as u64;
+        self.ending.feed(&src[..outcome.consumed]);
         if outcome.detail.ended {
+            self.ending.end_member();
             self.place = Place::AfterMember;
             if outcome.consumed == 0 && outcome.produced == 0 {
                 return self.step(src, dst, last);
@@ -91,11 +110,17 @@ impl Decoder {
             if !outcome.detail.may_end {
                 return Err(Error::truncated());
             }
+            self.ending.end_member();
+            self.ending.end_unmarked = !outcome.detail.has_length;
             self.place = Place::AfterMember;
             return self.step(src, dst, last);
         }
         Ok(Step { consumed: outcome.consumed, produced: outcome.produced, end: None })
     }
+}
+
+fn end(trailing_garbage: bool) -> Step {
+    Step { end: Some(End { trailing_garbage }), ..Step::default() }
 }
 
 /// The error for output beyond `max_output`.

@@ -2,6 +2,7 @@
 
 mod decoder;
 mod detect;
+mod ending;
 mod member;
 mod parallel;
 mod pipe;

@@ -20,9 +20,9 @@ impl Codec {
         }
         let (mut pipeline, mut sink) = (Pipeline::start(self, opening)?, Sink::new(output));
         loop {
-            if let Some(summary) = pipeline.advance()? {
-                sink.flush()?;
-                return Ok(summary);
+            if let Some(ending) = pipeline.advance().transpose() {
+                // The output before trailing data or a missing end marker is good.
+                return sink.flush().and(ending);
             }
             sink.put(pipeline.output())?;
         }

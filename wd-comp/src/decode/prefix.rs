@@ -17,8 +17,8 @@ impl Codec {
                 Err(error) if error.kind() == ErrorKind::Limit && written == dst.len() => {
                     return Err(Error::output_full());
                 }
-                Err(error) if error.kind() != ErrorKind::TrailingData => return Err(error),
-                _ => return Ok(Decoded { consumed: read, produced: written, ended: true }),
+                Err(error) => return Err(error),
+                Ok(_) => return Ok(Decoded { consumed: read, produced: written, ended: true }),
             }
         }
     }

@@ -31,7 +31,7 @@ pub struct Decoded {
     /// Bytes written to the output.
     pub produced: usize,
     /// Whether all output has been given and checked. Before [`Decoder::finish`], only trailing
-    /// garbage after gzip ends a stream.
+    /// data that the codec allows ends a stream.
     pub ended: bool,
 }
 
@@ -78,7 +78,7 @@ impl Decoder {
     /// Decodes until `input` is used up or `output` is full. Either may be empty. If the output
     /// was filled, more may be waiting: call again, with no input if there is none.
     ///
-    /// Trailing garbage after gzip is consumed, and noted in the [`summary`](Self::summary).
+    /// Trailing data that the codec allows is consumed, and noted in the [`summary`](Self::summary).
     pub fn decode(&mut self, input: &[u8], output: &mut [u8]) -> Result<Decoded> {
         if self.is_finishing && self.failure.is_none() && !input.is_empty() {
             return Err(Error::new(ErrorKind::InvalidSetting, "input was given after finish"));
@@ -106,7 +106,7 @@ impl Decoder {
         self.decode(&[], output)
     }
 
-    /// The totals so far, and whether trailing garbage was met.
+    /// The totals so far, and how the stream ended.
     pub fn summary(&self) -> Summary {
         self.summary
     }
@@ -139,7 +139,9 @@ impl Decoder {
                 done.produced += step.produced;
             }
             if let Some(end) = step.end {
-                (self.has_ended, self.summary.trailing_garbage) = (true, end.trailing_garbage);
+                let Summary { bytes_in, bytes_out, .. } = self.summary;
+                self.summary = Summary { bytes_in, bytes_out, ..self.steps.judge(end)? };
+                self.has_ended = true;
             } else if step.consumed == 0 && step.produced == 0 {
                 let Some(&byte) = rest.first() else { return Ok(()) };
                 self.ahead.push(byte);

@@ -49,7 +49,7 @@ impl Codec {
 }
 
 impl<R> Reader<R> {
-    /// The totals so far, and whether trailing garbage was met.
+    /// The totals so far, and how the stream ended.
     pub fn summary(&self) -> Summary {
         self.decoder.summary()
     }

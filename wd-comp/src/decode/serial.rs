@@ -66,7 +66,7 @@ impl Codec {
                 (unread, last) = (0..unread.len() + read, read == 0);
             }
             let step = decoder.step(&src[unread.clone()], &mut dst, last)?;
-            if let Some(distance) = decoder.stream.take_rewind() {
+            if let Some(distance) = decoder.take_rewind() {
                 bytes_in -= distance;
                 seek(&mut input, bytes_in)?;
                 (unread, hungry) = (0..0, true);
@@ -77,8 +77,7 @@ impl Codec {
             sink.put(&dst[..step.produced])?;
             if let Some(end) = step.end {
                 sink.flush()?;
-                let trailing_garbage = end.trailing_garbage;
-                return Ok(Summary { bytes_in, bytes_out: sink.written, trailing_garbage });
+                return Ok(Summary { bytes_in, bytes_out: sink.written, ..decoder.judge(end)? });
             }
             let stalled = step.consumed == 0 && step.produced == 0;
             hungry = !last && (stalled || (unread.is_empty() && step.produced < dst.len()));

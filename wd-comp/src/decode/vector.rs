@@ -1,8 +1,10 @@
 //! Decompressing into a vector, whose size is not known ahead.
 
-use super::{Decoder, too_much_output};
+use wd_core::comp::Task;
+
+use super::{Decoder, ending::MISSING_BGZF_END, too_much_output};
 use crate::{
-    Codec, Error, ErrorKind, Format, Result,
+    Codec, Error, ErrorKind, Format, Result, bgzf,
     block::{trimmed, zeroed},
 };
 
@@ -30,8 +32,14 @@ impl Codec {
             None => guess(times(USUAL_RATIO)),
         };
         loop {
-            match self.decompress_into(src, &mut dst) {
-                Ok(written) => return Ok(trimmed(dst, written)),
+            match self.session.call(Task::Decompress, src, &mut dst) {
+                Ok(done) if self.lacks_bgzf_end(src, done.produced) => {
+                    return Err(MISSING_BGZF_END);
+                }
+                Ok(done) => return Ok(trimmed(dst, done.produced)),
+                Err(error) if self.allows(&error) => {
+                    return self.decompress_growing(src, dst, limit);
+                }
                 Err(error) if error.kind() != ErrorKind::OutputFull => return Err(error),
                 Err(_) if dst.len() == limit => return Err(too_much_output(limit as u64)),
                 // A raw block cannot be streamed, but it expands 255 times at most.
@@ -39,6 +47,19 @@ impl Codec {
                 Err(_) => return self.decompress_growing(src, dst, limit),
             }
         }
+    }
+
+    /// `src` has decoded to `len` bytes.
+    fn lacks_bgzf_end(&self, src: &[u8], len: usize) -> bool {
+        // One plain member, the usual case, needs no search.
+        let is_plain = || {
+            claimed_len(Format::Gzip, src) == Some(len as u64)
+                && bgzf::data_block_len(src).is_none()
+        };
+        self.format() == Format::Gzip
+            && !self.streams.allows_missing_bgzf_end
+            && !is_plain()
+            && bgzf::ends_with_data_block(src)
     }
 
     fn decompress_growing(&self, src: &[u8], mut dst: Vec<u8>, limit: usize) -> Result<Vec<u8>> {
@@ -49,12 +70,10 @@ impl Codec {
                 grow(&mut dst, limit)?;
             }
             let step = decoder.step(&src[read..], &mut dst[written..], true)?;
-            read = read + step.consumed - decoder.stream.take_rewind().unwrap_or(0) as usize;
+            read = read + step.consumed - decoder.take_rewind().unwrap_or(0) as usize;
             written += step.produced;
-            match step.end {
-                Some(end) if end.trailing_garbage => return Err(Error::trailing_data()),
-                Some(_) => return Ok(trimmed(dst, written)),
-                None => {}
+            if let Some(end) = step.end {
+                return decoder.judge(end).map(|_| trimmed(dst, written));
             }
         }
     }

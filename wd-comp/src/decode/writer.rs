@@ -8,21 +8,26 @@ use std::{
 use super::push::Decoder;
 use crate::{
     Codec, Error, Result, Summary,
-    io::{flush, lasting, write_error},
+    closing::{Closing, report},
+    io::{HELD, PANICKED, flush, lasting, write_error},
 };
 
 const OUTPUT: usize = 256 << 10;
 
 /// Decompresses what is written to it into `W`. Made by [`Codec::decompressing_writer`].
 ///
-/// Only [`finish`](Self::finish) can tell that the stream was whole. Dropping it does nothing.
+/// Only [`finish`](Self::finish) can return the error for a stream that was not whole. Dropping the
+/// writer finishes it too and logs that error, except after a failed write or during a panic.
 /// After an error, every call gives that error.
 #[must_use = "call `finish`, which reports a truncated stream"]
-pub struct DecompressingWriter<W> {
-    output: W,
+pub struct DecompressingWriter<W: Write> {
+    /// Absent once it has been handed back.
+    output: Option<W>,
     decoder: Decoder,
     buffer: Box<[u8]>,
+    /// Set during each call too, so that it stays if the inner writer panics.
     failure: Option<Error>,
+    closing: Closing,
 }
 
 impl Codec {
@@ -41,28 +46,32 @@ impl Codec {
     /// ```
     pub fn decompressing_writer<W: Write>(&self, output: W) -> Result<DecompressingWriter<W>> {
         let (decoder, buffer) = (self.decoder()?, vec![0; OUTPUT].into());
-        Ok(DecompressingWriter { output, decoder, buffer, failure: None })
+        Ok(DecompressingWriter {
+            output: Some(output),
+            decoder,
+            buffer,
+            failure: None,
+            closing: Closing::new(),
+        })
     }
 }
 
 impl<W: Write> DecompressingWriter<W> {
     /// Checks that the stream is whole, and flushes and returns the writer underneath.
     pub fn finish(mut self) -> Result<(W, Summary)> {
-        self.unless_failed(|this| {
-            loop {
-                let step = this.decoder.finish(&mut this.buffer)?;
-                this.output.write_all(&this.buffer[..step.produced]).map_err(write_error)?;
-                if step.ended {
-                    return flush(&mut this.output);
-                }
-            }
-        })?;
-        Ok((self.output, self.decoder.summary()))
+        self.unless_failed(Self::end)?;
+        let summary = self.decoder.summary();
+        Ok((self.abandon(), summary))
+    }
+
+    /// Gives the stream up without checking it, and returns the writer underneath.
+    pub fn abandon(mut self) -> W {
+        self.output.take().expect(HELD)
     }
 
     /// The writer underneath.
     pub fn get_ref(&self) -> &W {
-        &self.output
+        self.output.as_ref().expect(HELD)
     }
 
     fn push(&mut self, mut input: &[u8]) -> Result<()> {
@@ -71,16 +80,43 @@ impl<W: Write> DecompressingWriter<W> {
             if step.produced == 0 {
                 return Ok(());
             }
-            self.output.write_all(&self.buffer[..step.produced]).map_err(write_error)?;
+            self.pass_on(step.produced)?;
             input = &input[step.consumed..];
         }
     }
 
+    fn end(&mut self) -> Result<()> {
+        loop {
+            let step = self.decoder.finish(&mut self.buffer)?;
+            self.pass_on(step.produced)?;
+            if step.ended {
+                return self.flush_output();
+            }
+        }
+    }
+
+    fn pass_on(&mut self, len: usize) -> Result<()> {
+        self.output.as_mut().expect(HELD).write_all(&self.buffer[..len]).map_err(write_error)
+    }
+
+    fn flush_output(&mut self) -> Result<()> {
+        flush(self.output.as_mut().expect(HELD))
+    }
+
     fn unless_failed(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         if self.failure.is_none() {
+            self.failure = Some(PANICKED);
             self.failure = work(self).err();
         }
         self.failure.clone().map_or(Ok(()), Err)
+    }
+}
+
+impl<W: Write> Drop for DecompressingWriter<W> {
+    fn drop(&mut self) {
+        if self.output.is_some() && self.failure.is_none() && !self.closing.is_interrupted() {
+            report("DecompressingWriter", self.end());
+        }
     }
 }
 
@@ -91,11 +127,11 @@ impl<W: Write> Write for DecompressingWriter<W> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.unless_failed(|this| flush(&mut this.output)).map_err(lasting)
+        self.unless_failed(Self::flush_output).map_err(lasting)
     }
 }
 
-impl<W> fmt::Debug for DecompressingWriter<W> {
+impl<W: Write> fmt::Debug for DecompressingWriter<W> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("DecompressingWriter")
             .field("decoder", &self.decoder)

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use wd_core::comp::Setup;
-use xxhash_rust::xxh32::Xxh32;
+use xxhash_rust::xxh32::{Xxh32, xxh32};
 use zlib_rs::{
     adler32::{adler32, adler32_combine},
     crc32::{crc32, crc32_combine},
@@ -44,7 +44,12 @@ impl Framing {
             Format::Zlib => {
                 sink.put(&zlib_header(codec.session.setup())).map(|()| Self::Zlib { adler: 1 })
             }
-            Format::Lz4 => sink.put(&LZ4_HEADER).map(|()| Self::Lz4(Xxh32::new(0))),
+            Format::Lz4 => {
+                let sized =
+                    codec.streams.content_size.map(|len| with_lz4_content_size(&LZ4_HEADER, len));
+                sink.put(sized.as_deref().unwrap_or(&LZ4_HEADER))?;
+                Ok(Self::Lz4(Xxh32::new(0)))
+            }
             _ => Ok(Self::Bare),
         }
     }
@@ -81,6 +86,21 @@ impl Framing {
             Self::Bgzf => bgzf::end_marker(),
             Self::Lz4(hash) => [LZ4_END_MARK, hash.digest().to_le_bytes()].concat(),
         }
+    }
+}
+
+/// `frame` with `len` in its header, unless that has optional fields already.
+pub(super) fn with_lz4_content_size(frame: &[u8], len: u64) -> Vec<u8> {
+    const CONTENT_SIZE: u8 = 1 << 3;
+    const DICTIONARY_ID: u8 = 1;
+    match *frame {
+        [0x04, _, _, _, flags, blocks, _, ref body @ ..]
+            if flags & (CONTENT_SIZE | DICTIONARY_ID) == 0 =>
+        {
+            let descriptor = [&[flags | CONTENT_SIZE, blocks][..], &len.to_le_bytes()].concat();
+            [&frame[..4], &descriptor, &[(xxh32(&descriptor, 0) >> 8) as u8], body].concat()
+        }
+        _ => frame.to_vec(),
     }
 }
 

@@ -6,8 +6,10 @@ mod chunked;
 mod framing;
 mod packer;
 mod stepped;
+mod writer;
 
-pub use adapters::{CompressingReader, Encoder, Writer};
+pub use adapters::{CompressingReader, Encoder};
+pub use writer::Writer;
 
 /// How much of what it has been given a stream must have written out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +19,8 @@ pub enum Flush {
     None,
     /// All, so that a reader can decode everything so far.
     Sync,
-    /// All, and nothing later refers to anything earlier. In zstd this starts a new frame.
+    /// All, and nothing later refers to anything earlier. In zstd this starts a new frame, so a
+    /// zstd stream with a [content size](crate::Codec::with_content_size) refuses it.
     Full,
     /// All, and the stream's end.
     Finish,

@@ -1,11 +1,19 @@
 //! Gathers a stream's input into pieces, and picks the way to compress them.
 
-use std::{io::Write, mem};
+use std::{fmt::Display, io::Write, mem};
 
 use wd_core::comp::{HeaderParser, Task};
 
-use super::{Flush, bgzf, chunked::Chunked, framing::Framing, stepped::Stepped};
-use crate::{Buffer, Codec, Error, ErrorKind, Format, Preference, Result, io::Sink};
+use super::{
+    Flush, bgzf,
+    chunked::Chunked,
+    framing::{self, Framing},
+    stepped::Stepped,
+};
+use crate::{
+    Buffer, Codec, Error, ErrorKind, Format, Preference, Result, Summary,
+    io::{PANICKED, Sink},
+};
 
 /// Fixed, so that the output does not depend on the number of threads.
 const CHUNK: usize = 512 << 10;
@@ -13,7 +21,10 @@ const CHUNK: usize = 512 << 10;
 const STEP: usize = 64 << 10;
 
 const FINISHED: Error = Error::new(ErrorKind::InvalidSetting, "the stream is finished");
-const PANICKED: Error = Error::new(ErrorKind::Io, "an earlier write to this stream panicked");
+const SECOND_FRAME: Error = Error::new(
+    ErrorKind::InvalidSetting,
+    "a full flush starts a new zstd frame, but the content size was stated for one",
+);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Spread {
@@ -68,6 +79,11 @@ impl Packer {
     /// Takes the first `len` bytes of the room as input.
     pub(super) fn commit(&mut self, len: usize, sink: &mut Sink<impl Write>) -> Result<()> {
         self.guarded(|this| {
+            if let Some(stated) = this.codec.streams.content_size
+                && this.bytes_in + len as u64 > stated
+            {
+                return Err(wrong_size(stated, "more"));
+            }
             this.piece.set_len(this.piece.len() + len);
             this.bytes_in += len as u64;
             if this.piece.len() == this.piece.capacity() {
@@ -92,6 +108,15 @@ impl Packer {
 
     pub(super) fn flush(&mut self, flush: Flush, sink: &mut Sink<impl Write>) -> Result<()> {
         self.guarded(|this| {
+            match (flush, this.codec.streams.content_size) {
+                (Flush::Finish, Some(stated)) if stated != this.bytes_in => {
+                    return Err(wrong_size(stated, format_args!("only {}", this.bytes_in)));
+                }
+                (Flush::Full, Some(_)) if this.codec.format() == Format::Zstd => {
+                    return Err(SECOND_FRAME);
+                }
+                _ => {}
+            }
             match (flush, &this.state) {
                 (Flush::None, _) => return Ok(()),
                 (Flush::Finish, State::Fresh) if !this.codec.streams.is_bgzf => {
@@ -109,6 +134,24 @@ impl Packer {
     /// Whether the stream has been written to its end without an error.
     pub(super) fn is_finished(&self) -> bool {
         matches!(self.state, State::Finished) && !self.is_working
+    }
+
+    /// Whether the stream has neither ended nor failed.
+    pub(super) fn is_open(&self) -> bool {
+        !matches!(self.state, State::Finished | State::Closed(_)) && !self.is_working
+    }
+
+    /// Makes sure that what has been written does not read as a whole stream.
+    pub(super) fn abandon(&mut self, sink: &mut Sink<impl Write>) {
+        if let (State::Stepped(stepped), false) = (&self.state, self.is_working)
+            && let Err(error) = stepped.abandon(sink)
+        {
+            log::error!("an abandoned stream could not be marked as cut: {error}");
+        }
+    }
+
+    pub(super) fn summary(&self, bytes_out: u64) -> Summary {
+        Summary { bytes_in: self.bytes_in, bytes_out, ..Summary::default() }
     }
 
     /// After a failure some output may be missing, so the stream must never look complete.
@@ -130,10 +173,13 @@ impl Packer {
 
     fn send_whole(&self, sink: &mut Sink<impl Write>) -> Result<()> {
         let packed = self.codec.compress(&self.piece)?;
-        match &self.codec.streams.header {
-            Some(header) => sink
+        match (&self.codec.streams.header, self.codec.streams.content_size) {
+            (Some(header), _) => sink
                 .put(&[header, &packed[HeaderParser::measure(Format::Gzip, &packed)?..]].concat()),
-            None => sink.put(&packed),
+            (None, Some(len)) if self.codec.format() == Format::Lz4 => {
+                sink.put(&framing::with_lz4_content_size(&packed, len))
+            }
+            _ => sink.put(&packed),
         }
     }
 
@@ -165,6 +211,12 @@ impl Packer {
             }
         }
     }
+}
+
+fn wrong_size(stated: u64, given: impl Display) -> Error {
+    let message =
+        format!("the content size was stated as {stated} bytes, but the input has {given}");
+    Error::with_message(ErrorKind::InvalidSetting, message)
 }
 
 /// Chunks need no state on a device, so the scheduler can run one again elsewhere. That is how a

@@ -6,15 +6,22 @@ use wd_core::comp::Task;
 use wd_sched::Stream;
 
 use super::{Flush, framing::Framing, packer::Spread};
-use crate::{Codec, Error, ErrorKind, Result, io::Sink};
+use crate::{Codec, Error, ErrorKind, Format, Result, io::Sink};
 
 const ROOM: usize = 256 << 10;
+/// A zstd frame of unknown length waits for this much input, since it may end before. On several
+/// threads, libzstd waits as long.
+const HELD_BACK: usize = 4 << 20;
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
 pub(super) struct Stepped {
     codec: Codec,
     stream: Stream,
     framing: Framing,
     room: Vec<u8>,
+    /// The input of a zstd frame that has not begun.
+    held: Option<Vec<u8>>,
+    is_behind_frame: bool,
 }
 
 impl Stepped {
@@ -23,10 +30,59 @@ impl Stepped {
         if spread == Spread::Parallel {
             codec.session.step(&mut stream, Task::Spread, &[], &mut [])?;
         }
-        Ok(Self { codec: codec.clone(), stream, framing, room: vec![0; ROOM] })
+        let (codec, room) = (codec.clone(), vec![0; ROOM]);
+        let mut this = Self { codec, stream, framing, room, held: None, is_behind_frame: false };
+        match (this.codec.format(), this.codec.streams.content_size) {
+            (Format::Zstd, Some(len)) => this.pledge(len)?,
+            (Format::Zstd, None) => this.held = Some(Vec::new()),
+            _ => {}
+        }
+        Ok(this)
     }
 
     pub(super) fn push(
+        &mut self,
+        input: &[u8],
+        flush: Flush,
+        sink: &mut Sink<impl Write>,
+    ) -> Result<()> {
+        if let Some(held) = &mut self.held {
+            let limit = self.codec.streams.memory_limit.unwrap_or(usize::MAX);
+            let len = held.len() + input.len();
+            if flush == Flush::None && len <= HELD_BACK.min(limit / 4) {
+                held.extend_from_slice(input);
+                return Ok(());
+            }
+            if matches!(flush, Flush::Full | Flush::Finish) {
+                self.pledge(len as u64)?;
+            }
+        }
+        let held = self.held.take().unwrap_or_default();
+        self.encode(&held, Flush::None, sink)?;
+        self.encode(input, flush, sink)?;
+        if flush == Flush::Full && self.codec.format() == Format::Zstd {
+            (self.held, self.is_behind_frame) = (Some(Vec::new()), true);
+        }
+        Ok(())
+    }
+
+    /// Output that ends with a whole frame would read as complete, so it begins another.
+    pub(super) fn abandon(&self, sink: &mut Sink<impl Write>) -> Result<()> {
+        if self.is_behind_frame {
+            sink.put(&ZSTD_MAGIC).and_then(|()| sink.flush())
+        } else {
+            Ok(())
+        }
+    }
+
+    fn pledge(&mut self, len: u64) -> Result<()> {
+        self.codec
+            .session
+            .step(&mut self.stream, Task::Pledge, &len.to_le_bytes(), &mut [])
+            .map(drop)
+    }
+
+    fn encode(
         &mut self,
         mut input: &[u8],
         flush: Flush,
@@ -43,6 +99,7 @@ impl Stepped {
             let step = self.codec.session.step(&mut self.stream, task, input, &mut self.room)?;
             input = &input[step.consumed..];
             sink.put(&self.room[..step.produced])?;
+            self.is_behind_frame &= step.produced == 0;
             if step.detail.ended {
                 break;
             }

@@ -74,19 +74,7 @@ fn a_raw_lz4_block_tells_corrupt_from_truncated() {
 fn trailing_data_is_never_passed_over_in_silence() {
     for format in STREAM_FORMATS {
         let packed = [&codec(format).compress(b"data").unwrap()[..], b"junk!"].concat();
-        if format == Format::Gzip {
-            assert_eq!(
-                codec(format).decompress(&packed).unwrap_err().kind(),
-                ErrorKind::TrailingData
-            );
-            let mut plain = Vec::new();
-            assert!(
-                codec(format).decompress_stream(&packed[..], &mut plain).unwrap().trailing_garbage
-            );
-            assert_eq!(plain, b"data");
-        } else {
-            assert_eq!(error_kind(format, &packed, 4), ErrorKind::TrailingData, "{format}");
-        }
+        assert_eq!(error_kind(format, &packed, 4), ErrorKind::TrailingData, "{format}");
     }
 }
 

@@ -18,15 +18,13 @@ fn members_decode_in_pieces_of_any_size() {
         assert!(every_way(&codec(format), &packed).unwrap() == plain, "{format}");
         let (cut, junk) = (&packed[..packed.len() - 1], [&packed[..], b"j"].concat());
         assert_eq!(every_way(&codec(format), cut), Err(ErrorKind::Truncated), "{format}");
-        if format != Format::Gzip {
-            assert_eq!(every_way(&codec(format), &junk), Err(ErrorKind::TrailingData), "{format}");
-        }
+        assert_eq!(every_way(&codec(format), &junk), Err(ErrorKind::TrailingData), "{format}");
     }
 }
 
 #[test]
-fn garbage_after_gzip_is_reported_and_not_counted() {
-    let gzip = codec(Format::Gzip);
+fn allowed_garbage_after_gzip_is_reported_and_not_counted() {
+    let gzip = Codec::builder(Format::Gzip).allow_trailing_data(true).build().unwrap();
     let member = gzip.compress(b"data").unwrap();
     for garbage in [&b"x"[..], b"\x1fx", b"much more than a magic number"] {
         for (name, way) in STREAM_WAYS.into_iter().chain([BYTE_BY_BYTE]) {

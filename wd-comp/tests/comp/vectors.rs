@@ -80,7 +80,12 @@ impl Row {
 
     /// With `has_no_cpu`, an error may be `Corrupt`: a device seldom says what is wrong.
     fn check(&self, codec: CodecBuilder, has_no_cpu: bool) {
-        let codec = codec.dictionary(&self.dictionary[..]).build().unwrap();
+        let codec = codec.dictionary(&self.dictionary[..]);
+        if self.has_garbage {
+            let strict = codec.clone().build().unwrap();
+            assert_eq!(every_way(&strict, &self.packed), Err(ErrorKind::TrailingData));
+        }
+        let codec = codec.allow_trailing_data(self.has_garbage).build().unwrap();
         let judge = |way: &str, result: Result<Vec<u8>>| {
             let result = result
                 .map_err(|error| error.kind())
@@ -105,10 +110,6 @@ impl Row {
             let summary = way(&codec, &self.packed, &mut plain);
             assert!(summary.iter().all(|summary| summary.trailing_garbage == self.has_garbage));
             judge(name, summary.map(|_| plain));
-        }
-        if self.has_garbage {
-            assert_eq!(codec.decompress(&self.packed).unwrap_err().kind(), ErrorKind::TrailingData);
-            return;
         }
         judge("vector", codec.decompress(&self.packed));
         let mut exact = vec![0; if self.expected.is_ok() { self.len() as usize } else { MIB }];

@@ -5,11 +5,13 @@ mod header;
 mod seal;
 mod setup;
 mod verify;
+mod zstd_header;
 
 pub use format::{Format, Sequel};
 pub use header::HeaderParser;
 pub use seal::Seal;
 pub use setup::{Dictionary, Setup};
+pub use zstd_header::ZstdHeader;
 
 use crate::{
     Buffer, Operation, Outcome, Request,
@@ -56,6 +58,9 @@ pub enum Task {
     /// Like `Decode`, for deflate data with no header and no trailer. It reports each step's
     /// [`Detail::checksum`], and [`Detail::at_marker`].
     Inflate,
+    /// A step before the first input of a zstd frame. Its input is the length that the frame will
+    /// have, as 8 little-endian bytes. The encoder states it, and sizes its state to it.
+    Pledge,
 }
 
 /// The most input that one LZ4 block of a [`Task::Chunk`] may hold.
@@ -74,6 +79,9 @@ pub struct Detail {
     pub at_marker: bool,
     /// Whether the input may end here though the frame has not: legacy LZ4 has no end mark.
     pub may_end: bool,
+    /// Whether, at such a place, the frame's decoded length has just been read, which shows that
+    /// it is whole.
+    pub has_length: bool,
 }
 
 impl Operation for Compression {
@@ -94,6 +102,7 @@ impl Operation for Compression {
         Task::DecodeMembers,
         Task::DecodeChunk,
         Task::Inflate,
+        Task::Pledge,
     ];
     const LANES: &'static [&'static str] = &["compress", "decompress"];
 

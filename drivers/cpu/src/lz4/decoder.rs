@@ -125,7 +125,9 @@ impl decode::Decoder for Decoder {
                 Part::Legacy(blocks) => {
                     let (written, stop) = blocks.step(&mut rest, room)?;
                     outcome.produced += written;
-                    outcome.detail.may_end = matches!(stop, Stop::BetweenBlocks);
+                    outcome.detail.may_end =
+                        matches!(stop, Stop::BetweenBlocks | Stop::AfterLength);
+                    outcome.detail.has_length = matches!(stop, Stop::AfterLength);
                     if let Stop::NextFrame(magic) = stop { Some(magic) } else { None }
                 }
             };

@@ -30,6 +30,8 @@ pub(super) enum Stop {
     InBlock,
     /// It needs input, unless that has ended.
     BetweenBlocks,
+    /// The same, behind a word that equals the decoded length.
+    AfterLength,
     /// It has read the magic number of another frame.
     NextFrame([u8; 4]),
 }
@@ -46,8 +48,16 @@ impl Blocks {
             if !self.undelivered.is_empty() {
                 return Ok((written, Stop::InBlock));
             }
-            if let Some(stop) = self.read_block(src)? {
-                return Ok((written, stop));
+            let before = (*src, self.size_word);
+            match self.read_block(src) {
+                Ok(None) => {}
+                Ok(Some(stop)) => return Ok((written, stop)),
+                // An error would lose this step's output, so the next step finds the data again.
+                Err(error) if error.kind() == ErrorKind::TrailingData && written > 0 => {
+                    (*src, self.size_word) = before;
+                    return Ok((written, Stop::InBlock));
+                }
+                Err(error) => return Err(error),
             }
         }
     }
@@ -60,7 +70,7 @@ impl Blocks {
         // The kernel's build appends the decoded length. Only the end of the input tells it from
         // the size of a block.
         if word == self.decoded.to_le_bytes() && self.packed.is_empty() && src.is_empty() {
-            return Ok(Some(Stop::BetweenBlocks));
+            return Ok(Some(Stop::AfterLength));
         }
         if Format::detect(&word) == Some(Format::Lz4) || Format::is_skippable_frame(&word) {
             return Ok(Some(Stop::NextFrame(word)));

@@ -1,7 +1,7 @@
 //! Compressing to Zstandard, on libzstd.
 
 use wd_core::{
-    Outcome, Result,
+    Error, ErrorKind, Outcome, Result,
     comp::{Compression, Dictionary, Setup, Task},
 };
 use zstd_safe::{
@@ -109,6 +109,7 @@ impl Encoder {
     ) -> Result<Outcome<Compression>> {
         let directive = match task {
             Task::Spread => return self.spread(setup).map(|()| Outcome::step(0, 0, false)),
+            Task::Pledge => return self.pledge(src).map(|()| Outcome::step(src.len(), 0, false)),
             Task::SyncFlush => ZSTD_EndDirective::ZSTD_e_flush,
             Task::FullFlush | Task::Finish => ZSTD_EndDirective::ZSTD_e_end,
             _ => ZSTD_EndDirective::ZSTD_e_continue,
@@ -117,6 +118,12 @@ impl Encoder {
         let held = self.0.compress_stream2(&mut output, &mut input, directive).map_err(classify)?;
         let ended = task != Task::Encode && held == 0 && input.pos() == src.len();
         Ok(Outcome::step(input.pos(), output.pos(), ended))
+    }
+
+    fn pledge(&mut self, len: &[u8]) -> Result<()> {
+        let invalid = |_| Error::new(ErrorKind::InvalidSetting, "a pledged length takes 8 bytes");
+        let len = u64::from_le_bytes(len.try_into().map_err(invalid)?);
+        self.0.set_pledged_src_size(Some(len)).map(drop).map_err(classify)
     }
 
     fn spread(&mut self, setup: &Setup) -> Result<()> {

@@ -5,7 +5,7 @@ use wd_core::comp::{HeaderParser, Sequel, Task};
 use wd_sched::Stream;
 
 use super::{Edge, body::Body};
-use crate::{Codec, Error, ErrorKind, Format, Result};
+use crate::{Codec, Error, ErrorKind, Format, Result, Summary, decode::ending::Ending};
 
 /// Between members, this much input tells what comes next.
 const LOOKAHEAD: usize = 4;
@@ -19,6 +19,7 @@ pub(super) struct Cursor {
     place: Place,
     body: Body,
     frames: Stream,
+    ending: Ending,
     /// The zeros after the last member. They count as garbage if garbage follows.
     pub(super) padding: u64,
     member_len: u64,
@@ -54,6 +55,7 @@ impl Cursor {
             place: Place::Start,
             body: Body::new(codec.format()),
             frames: Stream::default(),
+            ending: Ending::new(codec.format()),
             padding: 0,
             member_len: 0,
             last_member_len: None,
@@ -75,11 +77,13 @@ impl Cursor {
     }
 
     /// Moves over a piece that starts at its [edge](Self::edge), and ends at one of that kind.
-    pub(super) fn skip(&mut self, plain: &[u8], checksum: u32) {
+    pub(super) fn skip(&mut self, packed: &[u8], plain: &[u8], checksum: u32) {
         if self.edge() == Some(Edge::Marker) {
             self.body.skip(plain, checksum);
+            self.ending.feed(packed);
             self.member_len += plain.len() as u64;
         } else {
+            self.ending.pass_members(packed);
             (self.place, self.last_member_len) = (Place::AfterMember, Some(0));
         }
     }
@@ -98,7 +102,10 @@ impl Cursor {
                 self.place = Place::Body;
             }
             Place::Header(_) if src.is_empty() => return hungry(),
-            Place::Header(parser) => consumed = parser.feed(src)?,
+            Place::Header(parser) => {
+                consumed = parser.feed(src)?;
+                self.ending.feed(&src[..consumed]);
+            }
             Place::Body | Place::Frame => {
                 let step = match self.place {
                     Place::Body => self.body.step(&self.codec, src, dst)?,
@@ -113,6 +120,7 @@ impl Cursor {
                     }
                 };
                 (consumed, produced) = (step.consumed, step.produced);
+                self.ending.feed(&src[..consumed]);
                 self.member_len += produced as u64;
                 match format {
                     _ if !step.detail.ended && consumed + produced == 0 => return hungry(),
@@ -125,6 +133,7 @@ impl Cursor {
                 consumed = if format == Format::Gzip { 8 } else { 4 };
                 let Some(trailer) = src.get(..consumed) else { return hungry() };
                 self.check_trailer(trailer)?;
+                self.ending.feed(trailer);
                 self.end_member();
             }
             Place::AfterMember if src.len() < LOOKAHEAD && !last => return Ok(Step::Stalled),
@@ -132,8 +141,7 @@ impl Cursor {
                 Sequel::End => return end(false),
                 Sequel::Member => self.place = Place::Start,
                 Sequel::Padding => self.place = Place::Padding,
-                Sequel::Garbage if format == Format::Gzip => return end(true),
-                Sequel::Garbage => return Err(Error::trailing_data()),
+                Sequel::Garbage => return end(true),
             },
             Place::Padding if src.is_empty() && last => return end(false),
             Place::Padding if src.is_empty() => return Ok(Step::Stalled),
@@ -144,6 +152,11 @@ impl Cursor {
             }
         }
         Ok(Step::Moved { consumed, produced })
+    }
+
+    /// The summary, without its byte counts, of a stream that has [ended](Step::Ended).
+    pub(super) fn judge(&self, trailing_garbage: bool) -> Result<Summary> {
+        self.ending.judge(&self.codec, trailing_garbage)
     }
 
     fn check_trailer(&self, trailer: &[u8]) -> Result<()> {
@@ -162,6 +175,7 @@ impl Cursor {
     }
 
     fn end_member(&mut self) {
+        self.ending.end_member();
         self.last_member_len = Some(std::mem::take(&mut self.member_len));
         self.place = Place::AfterMember;
     }

@@ -44,7 +44,7 @@ impl Codec {
 }
 
 impl<R> ParallelReader<R> {
-    /// The totals, and whether trailing garbage was met. They are complete once a read has
+    /// The totals, and how the stream ended. They are complete once a read has
     /// returned 0.
     pub fn summary(&self) -> Summary {
         match &self.0 {

@@ -91,7 +91,7 @@ impl Verifier {
             Some(Stop::Ended { trailing_garbage }) => {
                 let bytes_in =
                     self.consumed - if trailing_garbage { self.cursor.padding } else { 0 };
-                Ok(Summary { bytes_in, trailing_garbage, ..Summary::default() })
+                self.cursor.judge(trailing_garbage).map(|summary| Summary { bytes_in, ..summary })
             }
             Some(Stop::Failed(error)) => Err(error),
             Some(Stop::Abandoned) | None => return,
@@ -134,7 +134,7 @@ impl Verifier {
         {
             // A chunk's input has a seal behind it.
             (used, guessed_right) = (ahead.consumed.min(len), Some(true));
-            self.cursor.skip(&plain, ahead.detail.checksum);
+            self.cursor.skip(&bytes[..used], &plain, ahead.detail.checksum);
             self.consumed += used as u64;
             self.produced += plain.len() as u64;
             self.flush()?;

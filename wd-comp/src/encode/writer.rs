@@ -1,0 +1,104 @@
+//! A writer that compresses.
+
+use std::{
+    fmt,
+    io::{self, Write},
+};
+
+use super::{Flush, packer::Packer};
+use crate::{
+    Result, Summary,
+    closing::{Closing, report},
+    io::{HELD, Sink, lasting},
+};
+
+/// A [`Write`] that compresses. Its `flush` is a [`Flush::Sync`].
+///
+/// End it with [`finish`](Self::finish), which returns any error. Dropping it finishes the stream
+/// too, but can only log an error. After a failed write or during a panic, the stream gets no
+/// trailer and reads as truncated. If your own input fails, [`abandon`](Self::abandon) does that.
+///
+/// An error is final, so the inner writer must block.
+///
+/// ```
+/// use std::io::Write;
+/// use wd_comp::{Codec, Format};
+///
+/// let gzip = Codec::new(Format::Gzip)?;
+/// let mut writer = gzip.parallel_writer(Vec::new())?;
+/// writeln!(writer, "a line")?;
+/// assert_eq!(gzip.decompress(&writer.finish()?)?, b"a line\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use = "call `finish`, which reports whether the stream was written"]
+pub struct Writer<W: Write> {
+    packer: Packer,
+    /// Absent once the inner writer has been handed back.
+    sink: Option<Sink<W>>,
+    closing: Closing,
+}
+
+impl<W: Write> Writer<W> {
+    pub(super) fn new(packer: Packer, output: W) -> Self {
+        Self { packer, sink: Some(Sink::new(output)), closing: Closing::new() }
+    }
+
+    /// Flushes the stream as `flush` says, and then the inner writer.
+    pub fn flush_with(&mut self, flush: Flush) -> Result<()> {
+        self.packer.flush(flush, self.sink.as_mut().expect(HELD))
+    }
+
+    /// Ends the stream, and returns the inner writer. An earlier error is reported again.
+    pub fn finish(mut self) -> Result<W> {
+        if !self.packer.is_finished() {
+            self.flush_with(Flush::Finish)?;
+        }
+        Ok(self.sink.take().expect(HELD).writer)
+    }
+
+    /// Gives the stream up, so that it reads as truncated, and returns the inner writer. Input that
+    /// has not been passed on yet is discarded.
+    pub fn abandon(mut self) -> W {
+        let mut sink = self.sink.take().expect(HELD);
+        self.packer.abandon(&mut sink);
+        sink.writer
+    }
+
+    /// The inner writer.
+    pub fn get_ref(&self) -> &W {
+        &self.sink.as_ref().expect(HELD).writer
+    }
+
+    /// The totals so far. For the last ones, [flush with](Self::flush_with) [`Flush::Finish`] first.
+    pub fn summary(&self) -> Summary {
+        self.packer.summary(self.sink.as_ref().expect(HELD).written)
+    }
+}
+
+impl<W: Write> Write for Writer<W> {
+    fn write(&mut self, input: &[u8]) -> io::Result<usize> {
+        self.packer.write(input, self.sink.as_mut().expect(HELD)).map_err(lasting)?;
+        Ok(input.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.flush_with(Flush::Sync).map_err(lasting)
+    }
+}
+
+impl<W: Write> Drop for Writer<W> {
+    fn drop(&mut self) {
+        let Some(sink) = &mut self.sink else { return };
+        if self.closing.is_interrupted() {
+            self.packer.abandon(sink);
+        } else if self.packer.is_open() {
+            report("Writer", self.packer.flush(Flush::Finish, sink));
+        }
+    }
+}
+
+impl<W: Write> fmt::Debug for Writer<W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Writer({} bytes in)", self.packer.bytes_in)
+    }
+}
