@@ -3,7 +3,7 @@
 use std::{fs, hint::black_box};
 
 use clap::{Args, ValueEnum};
-use wd_comp::{BufferPool, Codec, Engine, Format, Preference, Request, drivers::Zip};
+use wd_comp::{BufferPool, Codec, Engine, Format, Preference, Request, Verify, drivers::Zip};
 use wd_core::uacce::{MappedQueue, System};
 use wd_driver_sim::{Model, Sim};
 
@@ -41,7 +41,7 @@ fn codec(sim: &Sim, contexts: usize) -> Result<Codec> {
     let engine = Engine::builder().builtin_drivers(false).driver(Zip::on(sim.clone()));
     let engine = engine.contexts(contexts).build()?;
     let codec = Codec::builder(Format::Zlib).preference(Preference::RequireHardware);
-    Ok(codec.engine(&engine).build()?)
+    Ok(codec.verify(Verify::Never).engine(&engine).build()?)
 }
 
 pub fn run(&Options { route, batch, requests }: &Options) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Workloads that `run.py` measures. Each checks its own results.
 
 mod accelerator;
+mod checking;
 mod direct;
 mod idle;
 mod null_compute;
@@ -27,6 +28,8 @@ enum Workload {
     Accelerator(accelerator::Options),
     /// Print the bytes that an engine takes per accelerator queue, beyond its mappings.
     QueueMemory,
+    /// Print the CPU seconds per GB with and without checking, on a model of the device.
+    Checking(checking::Options),
     /// Print the CPU seconds that an engine uses while it has no work.
     Idle(idle::Options),
 }
@@ -39,6 +42,7 @@ fn main() -> Result<()> {
         Workload::SubmitPoll(options) => submit_poll::run(&options)?,
         Workload::Accelerator(options) => accelerator::run(&options)?,
         Workload::QueueMemory => println!("{}", accelerator::memory_per_queue()?),
+        Workload::Checking(options) => checking::run(&options)?,
         Workload::Idle(options) => println!("{}", idle::cpu_time(&options)?.as_secs_f64()),
     }
     Ok(())

@@ -3,7 +3,7 @@
 use std::{hint::black_box, ops::RangeInclusive, path::PathBuf, sync::Arc};
 
 use clap::Args;
-use wd_comp::{Codec, Engine, Format};
+use wd_comp::{Codec, Engine, Format, Verify};
 use wd_core::{
     Outcome,
     comp::{Compression, Setup, Task},
@@ -44,7 +44,8 @@ pub fn run(options: &Options) -> Result<()> {
         Some(file) => Engine::builder().plugin(file),
         None => Engine::builder().builtin_drivers(false).driver(Device::Compute(Arc::new(Null))),
     };
-    let codec = Codec::builder(Format::Gzip).engine(&engine.build()?).build()?;
+    let codec =
+        Codec::builder(Format::Gzip).verify(Verify::Never).engine(&engine.build()?).build()?;
     let (src, mut dst) = ([0; 4096], [0; 8192]);
     for _ in 0..options.requests {
         let written = black_box(&codec).compress_into(black_box(&src), black_box(&mut dst))?;

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use clap::Args;
-use wd_comp::{Buffer, Codec, Engine, Format, Request};
+use wd_comp::{Buffer, Codec, Engine, Format, Request, Verify};
 use wd_core::driver::Device;
 
 use crate::{Result, null_queue::NullDevice};
@@ -31,7 +31,7 @@ pub fn run(&Options { contexts, batch, ref plugin, requests }: &Options) -> Resu
         None => engine.driver(Device::Queue(Arc::new(NullDevice))),
     };
     let engine = engine.build()?;
-    let codec = Codec::builder(Format::Gzip).engine(&engine).build()?;
+    let codec = Codec::builder(Format::Gzip).verify(Verify::Never).engine(&engine).build()?;
     let mut channel = codec.channel(batch)?;
     let new_request =
         |_| Request::compress(vec![0; PAGE_SIZE], Buffer::with_capacity(codec.bound(PAGE_SIZE)));

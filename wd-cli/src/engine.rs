@@ -35,9 +35,12 @@ pub struct LocalEngineArgs {
     engine: Choice,
     #[command(flatten)]
     plugins: PluginArgs,
-    /// Have the CPU check each block and chunk that an accelerator or a plugin produces
-    #[arg(long)]
+    /// Check what accelerators, plugins and servers produce, whatever WD_VERIFY says [default]
+    #[arg(long, overrides_with = "no_verify")]
     verify: bool,
+    /// Trust accelerators, plugins and servers
+    #[arg(long, overrides_with = "verify")]
+    no_verify: bool,
     /// Print on stderr what each driver did
     #[arg(long)]
     stats: bool,
@@ -136,7 +139,11 @@ impl LocalEngineArgs {
             Choice::Cpu => (builder.builtin_drivers(false).driver(Cpu), Preference::CpuOnly),
             Choice::Hardware => (builder, Preference::RequireHardware),
         };
-        let verify = if self.verify { Verify::Always } else { Verify::Never };
+        let verify = match (self.verify, self.no_verify) {
+            (true, _) => Verify::Always,
+            (_, true) => Verify::Never,
+            _ => Verify::from_env()?,
+        };
         let engines = Engines { engine: builder.build()?, preference, verify };
         let result = work(&engines);
         if self.stats {

@@ -240,7 +240,8 @@ impl CodecBuilder {
         self
     }
 
-    /// How much of what hardware and plugins produce the CPU checks. By default none is.
+    /// How much of what accelerators, plugins and servers produce is checked. By default all is,
+    /// unless `WD_VERIFY` is `never`.
     pub fn verify(mut self, verify: Verify) -> Self {
         self.options.verify = verify;
         self

@@ -35,6 +35,7 @@ mod privilege;
 mod request;
 mod topology;
 pub mod uacce;
+mod verify;
 
 pub use buffer::{Buffer, BufferPool, BufferPoolBuilder};
 pub use error::{Error, ErrorKind, Result};
@@ -43,3 +44,4 @@ pub use privilege::trusted_var;
 pub use request::Request;
 pub use topology::{Node, Topology};
 pub use uacce::root::sysfs_root;
+pub use verify::Verify;

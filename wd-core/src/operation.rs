@@ -13,7 +13,7 @@ pub trait Operation: Debug + Sized + Send + Sync + 'static {
     /// What each request asks for.
     type Task: Debug + Copy + Send + Sync;
     /// What a finished request reports beside its byte counts.
-    type Detail: Debug + Copy + Default + Send + Sync;
+    type Detail: Debug + Copy + Default + PartialEq + Send + Sync;
 
     /// One task of each kind. Devices are asked about these once per session, not per request.
     const KINDS: &'static [Self::Task];
@@ -35,14 +35,36 @@ pub trait Operation: Debug + Sized + Send + Sync + 'static {
         None
     }
 
-    /// Whether `call`'s destination holds the right output for `outcome`, as far as `reference` can
-    /// tell. What cannot be checked counts as right.
+    /// The room in which `task` never gives [`OutputFull`](crate::ErrorKind::OutputFull), if that is
+    /// known beforehand. A device that says otherwise has failed.
+    fn bound(_setup: &Self::Setup, _task: Self::Task, _src_len: usize) -> Option<usize> {
+        None
+    }
+
+    /// Whether `outcome`, and the output in `call`'s destination, are right. `reference` is trusted.
+    ///
+    /// By default the call runs again on `reference`, and the results must be equal. Override it if
+    /// there is a cheaper check, or if a task has several right answers.
+    ///
+    /// For a step of a stream, `call.stream` is not the device's state. It belongs to the check, and
+    /// lasts as long as the stream.
     fn verify(
+        call: Call<'_, Self>,
+        outcome: &Outcome<Self>,
+        reference: &dyn Compute<Self>,
+    ) -> bool {
+        crate::verify::matches_rerun(call, outcome, reference)
+    }
+
+    /// Like [`verify`](Self::verify), with the heavy part done by `device`, the accelerator that ran
+    /// the call. That is sound only if the check gives it other work, such as the inverse task.
+    /// With `false`, `verify` decides.
+    fn verify_on_device(
         _call: Call<'_, Self>,
         _outcome: &Outcome<Self>,
-        _reference: &dyn Compute<Self>,
+        _device: &dyn Compute<Self>,
     ) -> bool {
-        true
+        false
     }
 }
 

@@ -64,6 +64,7 @@ mod session;
 mod stats;
 mod sync;
 mod this_thread;
+mod verify;
 mod wake;
 
 pub use channel::{Channel, Completion, Custody, Full, Handle, Poller, Submitter, Terms};
@@ -71,11 +72,12 @@ pub use compute::Team;
 pub use context::{Context, Mode};
 pub use engine::{BuiltinDrivers, Engine, EngineBuilder, WaitMode, Wanted};
 pub use future::Pending;
-pub use options::{Preference, Priority, SessionOptions, Verify};
+pub use options::{Preference, Priority, SessionOptions};
 pub use policy::Policy;
 pub use session::Session;
 pub use stats::{ContextStats, Fallback, Fallbacks, Latency, Stats, Totals};
 pub use sync::Stream;
+pub use wd_core::Verify;
 
 /// What UADK's variables ask for, for a program that numbers contexts or runs pollers itself. Others
 /// need only [`EngineBuilder::from_env`], which gives the same errors.

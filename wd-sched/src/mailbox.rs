@@ -9,10 +9,14 @@ use crate::{
     wake::Bell,
 };
 
-/// How a request left a ring.
+/// How a request left a ring, or the check that follows.
 pub(crate) enum Verdict<O: Operation> {
     /// The device is done with it.
     Finished(Result<Outcome<O>>),
+    /// Its result has passed the check.
+    Verified(Outcome<O>),
+    /// Its result has failed the check.
+    Rejected,
     /// The ring broke. If `held`, the device may still use the request's memory.
     Lost { cause: Error, held: bool },
 }

@@ -1,18 +1,17 @@
 //! How a session's requests are to be scheduled.
 
-use std::num::NonZeroU32;
-
-use wd_core::driver::DeviceClass;
+use wd_core::{Verify, driver::DeviceClass};
 
 /// How a session's requests are scheduled.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct SessionOptions {
     /// Which kind of engine they may use.
     pub preference: Preference,
     /// Their class, unless a request names another.
     pub priority: Priority,
-    /// How much of what hardware and plugins produce the CPU checks.
+    /// How much of what devices, plugins and servers produce is checked. The default is
+    /// [`Verify::from_env`].
     pub verify: Verify,
 }
 
@@ -45,18 +44,15 @@ pub enum Priority {
     Background,
 }
 
-/// How much of what hardware and plugins produce the CPU checks. Wrong output is produced again elsewhere,
-/// and a queue that made it is taken out of service.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Verify {
-    /// None.
-    #[default]
-    Never,
-    /// One request in this many, starting with the first.
-    OneIn(NonZeroU32),
-    /// Every request.
-    Always,
+impl Default for SessionOptions {
+    fn default() -> Self {
+        Self {
+            preference: Preference::default(),
+            priority: Priority::default(),
+            // A bad value is reported when the session is made.
+            verify: Verify::from_env().unwrap_or_default(),
+        }
+    }
 }
 
 impl Preference {

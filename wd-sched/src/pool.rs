@@ -9,7 +9,8 @@ use wd_core::{
 
 use crate::{
     Context, Mode,
-    compute::Adapter,
+    channel::SlotCheck,
+    compute::{Adapter, Checks},
     context::Label,
     engine::{self, Settings},
     fork::Birthplace,
@@ -26,6 +27,8 @@ pub(crate) struct Port<O: Operation> {
     pub(crate) device: usize,
     pub(crate) lane: usize,
     pub(crate) staging: Staging,
+    /// Whether its results need no check.
+    pub(crate) is_trusted: bool,
 }
 
 pub(crate) enum Backend<O: Operation> {
@@ -58,50 +61,58 @@ pub(crate) struct Pool<O: Operation> {
     /// The drivers that found nothing at all.
     pub(crate) idle_drivers: Vec<Arc<dyn Driver<O>>>,
     reference: Option<Arc<dyn Compute<O>>>,
+    pub(crate) checks: Arc<Checks<SlotCheck<O>>>,
     alarm: Arc<Alarm>,
     birthplace: Birthplace,
 }
 
 impl<O: Operation> Pool<O> {
+    /// `reference` is the algorithm's own, for the case that none of `drivers` gives one.
     pub(crate) fn open(
         engine: &engine::Shared,
         drivers: impl Iterator<Item = Arc<dyn Driver<O>>>,
+        reference: Option<Arc<dyn Compute<O>>>,
         first_id: usize,
     ) -> Self {
-        let (devices, ports, problems, idle_drivers, reference, alarm) = Default::default();
+        let (devices, ports, problems, idle_drivers, alarm) = Default::default();
         let mut pool = Self {
             devices,
             ports,
             problems,
             idle_drivers,
             reference,
+            checks: Arc::new(Checks::new(engine.settings.threads)),
             alarm,
             birthplace: engine.birthplace,
         };
+        // Each with whether it is trusted.
+        let mut devices = Vec::new();
         for driver in drivers {
-            let found = driver.probe();
+            let (found, reference) = (driver.probe(), driver.reference());
             if found.is_empty() {
                 pool.idle_drivers.push(driver);
             }
             for device in found {
                 match device {
-                    Ok(device) if pool.has_claimed(&device) => {}
-                    Ok(device) => pool.devices.push(device),
+                    Ok(device) if devices.iter().any(|(old, _)| is_same_hardware(old, &device)) => {
+                    }
+                    Ok(device) => devices.push((device, reference.is_some())),
                     Err(problem) => pool.problems.push(problem),
                 }
             }
+            pool.reference = pool.reference.take().or(reference);
         }
-        pool.devices.sort_by_cached_key(|device| {
+        devices.sort_by_cached_key(|(device, _)| {
             let info = device.capabilities().info();
             (info.class == DeviceClass::Remote, info.node)
         });
-        let computes = pool.devices.iter().rev().filter_map(|device| match device {
-            Device::Compute(compute) => Some(compute),
-            Device::Queue(_) => None,
-        });
-        pool.reference = computes.min_by_key(|compute| compute.info().rank).cloned();
-        for device in 0..pool.devices.len() {
-            if let Err(problem) = pool.open_device(engine, device, first_id) {
+        if pool.reference.is_none() && engine.settings.plugins.is_empty() {
+            pool.reference = trust_last_resort(&mut devices);
+        }
+        let trusted: Vec<bool>;
+        (pool.devices, trusted) = devices.into_iter().unzip();
+        for (device, is_trusted) in trusted.into_iter().enumerate() {
+            if let Err(problem) = pool.open_device(engine, device, is_trusted, first_id) {
                 pool.problems.push(problem);
             }
         }
@@ -110,21 +121,12 @@ impl<O: Operation> Pool<O> {
         pool
     }
 
-    /// Whether an earlier driver has the same hardware. The user's drivers come first.
-    fn has_claimed(&self, device: &Device<O>) -> bool {
-        let new = device.capabilities().info();
-        self.devices.iter().map(|device| device.capabilities().info()).any(|old| {
-            (old.class, new.class) == (DeviceClass::Hardware, DeviceClass::Hardware)
-                && (&old.name, old.is_simulated) == (&new.name, new.is_simulated)
-                && old.driver != new.driver
-        })
-    }
-
     /// Opens one context of each kind per round, so that a device short of queues serves most kinds.
     fn open_device(
         &mut self,
         engine: &engine::Shared,
         device: usize,
+        is_trusted: bool,
         first_id: usize,
     ) -> Result<()> {
         let (info, settings) = (self.devices[device].capabilities().info(), &engine.settings);
@@ -166,7 +168,14 @@ impl<O: Operation> Pool<O> {
                     Source { device: queues.clone(), lane, health: health.clone() },
                 )?),
             };
-            self.ports.push(Port { context, backend, device, lane, staging: Staging::default() });
+            self.ports.push(Port {
+                context,
+                backend,
+                device,
+                lane,
+                staging: Staging::default(),
+                is_trusted,
+            });
         }
         Ok(())
     }
@@ -226,10 +235,33 @@ impl<O: Operation> Pool<O> {
         }
     }
 
-    /// The compute device that checks the others' output: the built-in one, which ranks lowest.
+    /// What results are checked against. It need not be one of the pool's devices.
     pub(crate) fn reference(&self) -> Option<&dyn Compute<O>> {
         self.reference.as_deref()
     }
+}
+
+/// Whether two drivers have found one device. The user's drivers come first, and keep it.
+fn is_same_hardware<O: Operation>(old: &Device<O>, new: &Device<O>) -> bool {
+    let (old, new) = (old.capabilities().info(), new.capabilities().info());
+    (old.class, new.class) == (DeviceClass::Hardware, DeviceClass::Hardware)
+        && (&old.name, old.is_simulated) == (&new.name, new.is_simulated)
+        && old.driver != new.driver
+}
+
+/// For an operation that names no reference: the CPU device that has the last word serves as one.
+fn trust_last_resort<O: Operation>(
+    devices: &mut [(Device<O>, bool)],
+) -> Option<Arc<dyn Compute<O>>> {
+    let on_cpu = devices.iter_mut().rev().filter_map(|(device, is_trusted)| match device {
+        Device::Compute(compute) if compute.info().class == DeviceClass::Cpu => {
+            Some((compute, is_trusted))
+        }
+        _ => None,
+    });
+    let (compute, is_trusted) = on_cpu.min_by_key(|(compute, _)| compute.info().rank)?;
+    *is_trusted = true;
+    Some(compute.clone())
 }
 
 impl<O: Operation> Drop for Pool<O> {

@@ -8,10 +8,10 @@ use std::{
 use wd_core::{Error, ErrorKind, Operation, driver::DeviceClass};
 
 use crate::{
-    Context, Fallback, Mode, Preference,
-    context::Admission,
+    Context, Fallback, Mode, Preference, SessionOptions, Verify,
+    context::{Admission, Pace},
     engine,
-    policy::{Candidates, Placement, Policy},
+    policy::{Candidates, CheckCost, Placement, Policy},
     pool::Pool,
 };
 
@@ -52,7 +52,7 @@ impl Route {
         pool: &Pool<O>,
         (setup, task): (&O::Setup, O::Task),
         mode: Mode,
-        preference: Preference,
+        SessionOptions { preference, verify, .. }: SessionOptions,
     ) -> Self {
         let accepted: Vec<Option<RangeInclusive<usize>>> =
             pool.devices.iter().map(|device| device.capabilities().accepts(setup, task)).collect();
@@ -85,10 +85,18 @@ impl Route {
             let contexts = ports.iter().map(|&port| pool.ports[port].context.clone()).collect();
             // Most machines have only the CPU, and need not read their topology.
             let topology = (ports.len() > 1).then(|| engine.topology());
+            let check_cost = |&port: &usize| {
+                (verify != Verify::Never && !pool.ports[port].is_trusted)
+                    .then(|| CheckCost { pace: Pace::default(), backlog: pool.checks.backlog() })
+            };
             Band {
                 shortest,
                 longest,
-                candidates: Candidates::new(contexts, topology),
+                candidates: Candidates::new(
+                    contexts,
+                    ports.iter().map(check_cost).collect(),
+                    topology,
+                ),
                 ports,
                 fallback,
             }
@@ -149,6 +157,11 @@ impl Band {
 
     pub(crate) fn ports(&self) -> &[usize] {
         &self.ports
+    }
+
+    /// Where the time that it takes to check `port`'s results is kept.
+    pub(crate) fn check_pace(&self, port: usize) -> Option<&Pace> {
+        self.candidates.check_pace(self.ports.iter().position(|&other| other == port)?)
     }
 
     #[inline]

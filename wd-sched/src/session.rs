@@ -29,8 +29,9 @@ pub(crate) struct Shared<O: Operation> {
     pub(crate) shortcuts: Vec<Shortcut<O>>,
     pub(crate) sync_routes: Vec<Route>,
     pub(crate) async_routes: Vec<Route>,
-    /// Counts hardware's successes, for sampled verification.
-    pub(crate) unverified: AtomicU64,
+    /// These two count, so that one in so many can be picked.
+    pub(crate) untrusted_results: AtomicU64,
+    pub(crate) hardware_checks: AtomicU64,
     pub(crate) pool: Arc<Pool<O>>,
     pub(crate) engine: Engine,
     pub(crate) birthplace: Birthplace,
@@ -47,27 +48,22 @@ impl<O: Operation> Session<O> {
         options: SessionOptions,
         builtin: BuiltinDrivers<O>,
     ) -> Result<Self> {
+        Verify::from_env()?;
         let routes = |mode| -> Vec<Route> {
-            let route =
-                |&task| Route::new(&engine.0, &pool, (&*setup, task), mode, options.preference);
+            let route = |&task| Route::new(&engine.0, &pool, (&*setup, task), mode, options);
             O::KINDS.iter().map(route).collect()
         };
         let (sync_routes, async_routes) = (routes(Mode::Sync), routes(Mode::Async));
         if sync_routes.iter().chain(&async_routes).all(Route::is_empty) {
             return Err(nothing_serves(&pool, options.preference));
         }
-        if options.verify != Verify::Never && pool.reference().is_none() {
-            return Err(Error::new(
-                ErrorKind::InvalidSetting,
-                "verification needs a CPU driver in the engine",
-            ));
-        }
         let shared = Shared {
             shortcuts: sync_routes
                 .iter()
                 .map(|route| Shortcut::on(route, &pool, options.verify))
                 .collect(),
-            unverified: AtomicU64::new(0),
+            untrusted_results: AtomicU64::new(0),
+            hardware_checks: AtomicU64::new(0),
             birthplace: engine.0.birthplace,
             heir: OnceLock::new(),
             setup,

@@ -1,10 +1,23 @@
 """Every suite."""
 
-from . import async_rate, capi, copy, files, idle, instructions, plugin, rpc, scheduler, streams
+from . import (
+    async_rate,
+    capi,
+    checking,
+    copy,
+    files,
+    idle,
+    instructions,
+    plugin,
+    rpc,
+    scheduler,
+    streams,
+)
 
 SUITES = (
     files.SUITE,
     plugin.SUITE,
+    checking.SUITE,
     streams.SUITE,
     instructions.SUITE,
     async_rate.SUITE,

@@ -39,9 +39,10 @@ def run(bench: Bench) -> Report:
     rows: list[Row] = []
     for mode in ("sync", "async"):
         direct, staged = (
-            cost(mode, prefix / "lib", WD_ENGINE="hardware", WD_ZERO_COPY=flag) for flag in "10"
+            cost(mode, prefix / "lib", WD_ENGINE="hardware", WD_VERIFY="never", WD_ZERO_COPY=flag)
+            for flag in "10"
         )
-        row: dict[str, str | float] = {"simulated": mode, "zero copy": direct, "default": staged}
+        row: dict[str, str | float] = {"simulated": mode, "zero copy": direct, "copying": staged}
         if PEER in bench.peers:
             row["UADK"] = theirs = cost(mode, bench.peers[PEER].parent)
             figure = f"{mode}: instructions over UADK's"

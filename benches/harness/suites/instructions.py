@@ -1,4 +1,4 @@
-"""The instructions that wd adds to a request."""
+"""The instructions that wd adds to a request, with checking off."""
 
 from itertools import product
 from pathlib import Path
@@ -14,7 +14,7 @@ PAGES = 32
 # Whole passes over the pages, so that both request counts see the same mix.
 SYNC_REQUESTS = 4 * PAGES
 
-SUBMIT_POLL_LIMIT = 200
+SUBMIT_POLL_LIMIT = 320
 BATCH = 32
 CONTEXTS = (1, 8)
 SUBMIT_POLL_REQUESTS = 1024 * BATCH
@@ -22,7 +22,7 @@ SUBMIT_POLL_REQUESTS = 1024 * BATCH
 PLUGIN_LIMIT = 60
 NULL_PLUGIN = ("drivers/plugin/include", "benches/null_plugin.c")
 
-ACCELERATOR_LIMITS = {"sync": 550, "async": 400, "staged": None}
+ACCELERATOR_LIMITS = {"sync": 700, "async": 550, "staged": None}
 # Whole laps of the ring.
 ACCELERATOR_REQUESTS = 8192
 DEVICE_MODEL = ("*wd_driver_sim*::write_register", "*wd_driver_sim*::refresh")

@@ -12,7 +12,7 @@ from ..report import Report, Target
 from ..suite import THREADS, Bench, Count, Suite
 from ..verify import check_gzip, digest_of
 
-SUBJECT = "wd with isal"
+SUBJECT = "wd with isal, unchecked"
 SPEEDUP = {"igzip": 1.7, "pigz": 4}
 PEER_FLAGS: dict[str, Command] = {
     "igzip": ["-1", "-n", "-c"],
@@ -36,7 +36,11 @@ def run(bench: Bench) -> Report:
     output_of([require("make"), "-C", cargo.WORKSPACE / "drivers/isal", f"OUT={plugin}"])
     source = bench.corpus.write(bench.scratch / "input", bench.options.megabytes)
     plain: Command = [wd, "compress", "-1", f"-p{THREADS}", "-c"]
-    commands: dict[str, Command] = {SUBJECT: [*plain, "--plugin", plugin], "wd": plain}
+    commands: dict[str, Command] = {
+        SUBJECT: [*plain, "--plugin", plugin, "--no-verify"],
+        "wd with isal, checked": [*plain, "--plugin", plugin, "--verify"],
+        "wd": plain,
+    }
     commands |= {name: [path, *PEER_FLAGS[name]] for name, path in bench.peers.items()}
     figures = _compare(bench, commands, source)
     return Report(

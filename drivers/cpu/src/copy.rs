@@ -18,6 +18,10 @@ impl Driver<Copying> for CpuCopy {
     fn probe(&self) -> Vec<Result<Device<Copying>>> {
         vec![Ok(Device::Compute(Arc::new(Self)))]
     }
+
+    fn reference(&self) -> Option<Arc<dyn Compute<Copying>>> {
+        Some(Arc::new(Self))
+    }
 }
 
 impl Capabilities<Copying> for CpuCopy {

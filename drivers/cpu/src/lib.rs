@@ -40,6 +40,10 @@ impl Driver<Compression> for Cpu {
     fn probe(&self) -> Vec<Result<Device<Compression>>> {
         vec![Ok(Device::Compute(Arc::new(Self)))]
     }
+
+    fn reference(&self) -> Option<Arc<dyn Compute<Compression>>> {
+        Some(Arc::new(Self))
+    }
 }
 
 impl Capabilities<Compression> for Cpu {

@@ -76,12 +76,27 @@ fn with_decliners(names: &[&str]) -> Sandbox {
 }
 
 #[test]
-fn verify_catches_a_plugin_that_reports_success_for_nothing() {
+fn a_plugin_is_checked_unless_the_user_opts_out() {
     let (dir, data) = (Sandbox::new(), text(3 * CHUNK));
     let lie = "WD_OK; result->consumed = job->src_len;";
     compile(&dir, "liar.so", &DECLINER.replace("WD_DECLINED;", lie));
-    let packed = wd_with_path(&dir, "liar.so", "compress --verify", &data).succeeds();
-    assert!(wd_with_path(&dir, "", "decompress", &packed).succeeds() == data);
+    let compress = |flags: &str, variable: &str| {
+        let mut command = dir.command(WD, &format!("compress --plugin liar.so {flags}"));
+        run(command.env("WD_VERIFY", variable), &data)
+    };
+    for (flags, variable, is_checked) in [
+        ("", "", true),
+        ("", "always", true),
+        ("--verify", "never", true),
+        ("--no-verify --verify", "", true),
+        ("", "\u{feff} Never\r", false),
+        ("--no-verify", "always", false),
+    ] {
+        let packed = compress(flags, variable).succeeds();
+        let is_right = wd_comp::Codec::new(wd_comp::Format::Gzip).unwrap().decompress(&packed);
+        assert_eq!(is_right.is_ok_and(|plain| plain == data), is_checked, "{flags} {variable}");
+    }
+    compress("", "no").exits(1, "WD_VERIFY: \"no\": expected always or never");
 }
 
 fn with_isal() -> Sandbox {

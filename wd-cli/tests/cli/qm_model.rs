@@ -193,3 +193,20 @@ fn a_hang_with_hardware_alone_is_an_error_that_keeps_the_source() {
     assert_eq!(machine.sandbox.names(), ["data", "machine"]);
     assert!(machine.sandbox.read("data") == data);
 }
+
+#[test]
+#[ignore = "needs the LD_PRELOAD model, the sample data and gzip"]
+fn a_flipped_bit_or_a_false_lack_of_room_changes_nothing() {
+    let data = corpus().concat();
+    for (fault, counted_as) in [
+        ("QM_MODEL_FLIP_AFTER", "fallbacks_wrong_output"),
+        ("QM_MODEL_FAIL_AFTER", "fallbacks_declined"),
+    ] {
+        for (engine, len) in [("auto", 5000), ("auto", 3_000_000), ("hardware", 3_000_000)] {
+            let machine = Machine::new(3, 16, "0").with(fault, 0);
+            let finished = machine.wd(&format!("compress --engine {engine} --stats"), &data[..len]);
+            assert_eq!(count(&finished, "engine=hisi_zip", counted_as), Some(1), "{fault} {len}");
+            assert!(machine.gzip("-dc", &finished.exits(0, "")) == data[..len]);
+        }
+    }
+}

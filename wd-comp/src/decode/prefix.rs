@@ -1,6 +1,5 @@
 //! Decompressing what a buffer starts with.
 
-use super::Decoder;
 use crate::{Codec, Decoded, Error, ErrorKind, Result};
 
 impl Codec {
@@ -8,18 +7,20 @@ impl Codec {
     /// is no error. [`Decoded::consumed`] says where it begins.
     pub fn decompress_prefix(&self, src: &[u8], dst: &mut [u8]) -> Result<Decoded> {
         self.require_streams()?;
-        let (mut decoder, mut read, mut written) = (Decoder::new(self), 0, 0);
-        loop {
-            match decoder.step(&src[read..], &mut dst[written..], true) {
-                Ok(step) if step.end.is_none() => {
-                    (read, written) = (read + step.consumed, written + step.produced);
+        self.decode_buffer(|mut decoder| {
+            let (mut read, mut written) = (0, 0);
+            loop {
+                match decoder.step(&src[read..], &mut dst[written..], true) {
+                    Ok(step) if step.end.is_none() => {
+                        (read, written) = (read + step.consumed, written + step.produced);
+                    }
+                    Err(error) if error.kind() == ErrorKind::Limit && written == dst.len() => {
+                        return Err(Error::output_full());
+                    }
+                    Err(error) => return Err(error),
+                    Ok(_) => return Ok(Decoded { consumed: read, produced: written, ended: true }),
                 }
-                Err(error) if error.kind() == ErrorKind::Limit && written == dst.len() => {
-                    return Err(Error::output_full());
-                }
-                Err(error) => return Err(error),
-                Ok(_) => return Ok(Decoded { consumed: read, produced: written, ended: true }),
             }
-        }
+        })
     }
 }

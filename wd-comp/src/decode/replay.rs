@@ -67,6 +67,11 @@ impl Replayable {
         self.source = Source::Caller;
     }
 
+    /// Starts on the CPU if the codec may use it, because `cause` has ended an earlier attempt.
+    pub(super) fn avoid_hardware(&mut self, codec: &Codec, cause: &Error) {
+        codec.session.restart(&mut self.stream, cause);
+    }
+
     /// How many consumed bytes the caller must give again, if the last step lost its device.
     pub(super) fn take_rewind(&mut self) -> Option<u64> {
         self.rewind.take()
@@ -138,8 +143,7 @@ impl Replayable {
         }
         // A device checks what it decoded, and not what reached our memory.
         if ended && !is_on_cpu && !self.decoded.matches_trailer(self.tail) {
-            let cause = "the device's output does not match the stored checksum";
-            return Err(Error::new(ErrorKind::Unavailable, cause));
+            return Err(codec.session.reject(&mut self.stream));
         }
         self.taken += outcome.consumed as u64;
         if !is_fresh {

@@ -63,19 +63,38 @@ impl Codec {
     }
 
     fn decompress_growing(&self, src: &[u8], mut dst: Vec<u8>, limit: usize) -> Result<Vec<u8>> {
-        let (mut decoder, mut read, mut written) = (Decoder::new(self), 0, 0);
-        decoder.stream.rely_on_seeking();
-        loop {
-            if written == dst.len() {
-                grow(&mut dst, limit)?;
+        let len = self.decode_buffer(|mut decoder| {
+            let (mut read, mut written) = (0, 0);
+            decoder.stream.rely_on_seeking();
+            loop {
+                if written == dst.len() {
+                    grow(&mut dst, limit)?;
+                }
+                let step = decoder.step(&src[read..], &mut dst[written..], true)?;
+                read = read + step.consumed - decoder.take_rewind().unwrap_or(0) as usize;
+                written += step.produced;
+                if let Some(end) = step.end {
+                    return decoder.judge(end).map(|_| written);
+                }
             }
-            let step = decoder.step(&src[read..], &mut dst[written..], true)?;
-            read = read + step.consumed - decoder.take_rewind().unwrap_or(0) as usize;
-            written += step.produced;
-            if let Some(end) = step.end {
-                return decoder.judge(end).map(|_| trimmed(dst, written));
+        })?;
+        Ok(trimmed(dst, len))
+    }
+
+    /// Runs `decode` on a new decoder. Nobody has seen a buffer's output before the call returns, so
+    /// if a device spoils the stream, it starts over.
+    pub(super) fn decode_buffer<T>(
+        &self,
+        mut decode: impl FnMut(Decoder) -> Result<T>,
+    ) -> Result<T> {
+        decode(Decoder::new(self)).or_else(|error| {
+            if error.kind() != ErrorKind::StreamLost {
+                return Err(error);
             }
-        }
+            let mut decoder = Decoder::new(self);
+            decoder.stream.avoid_hardware(self, &error);
+            decode(decoder)
+        })
     }
 }
 

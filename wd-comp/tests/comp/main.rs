@@ -16,3 +16,4 @@ mod vectors;
 mod verification;
 mod ways;
 mod writing;
+mod wrong_drivers;

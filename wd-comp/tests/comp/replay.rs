@@ -160,10 +160,11 @@ fn a_vector_that_grows_is_replayed_from_its_input() {
 }
 
 #[test]
-fn wrong_bytes_from_a_device_never_end_in_success() {
+fn a_trailer_or_a_replay_shows_wrong_bytes_even_with_checking_off() {
     for format in [Format::Gzip, Format::Zlib, Format::Deflate] {
         let ((packed, _), sim) = (sample(format), devices(1));
-        let codec = on_model(&sim, format, PreferHardware).build().unwrap();
+        let codec = on_model(&sim, format, PreferHardware).verify(wd_comp::Verify::Never);
+        let codec = codec.build().unwrap();
         sim.device(0).inject_after(1, Fault::CorruptOutput);
         // Raw deflate has no checksum, so only a replay can notice.
         let is_raw = format == Format::Deflate;

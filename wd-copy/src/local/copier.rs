@@ -106,7 +106,8 @@ impl CopierBuilder {
         self
     }
 
-    /// How much of what hardware and plugins write the CPU checks. By default none is.
+    /// How much of what copy engines and plugins write is checked. By default all is, unless
+    /// `WD_VERIFY` is `never`.
     pub fn verify(mut self, verify: Verify) -> Self {
         self.options.verify = verify;
         self

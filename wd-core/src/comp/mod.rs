@@ -138,12 +138,24 @@ impl Operation for Compression {
         )
     }
 
+    fn bound(setup: &Setup, task: Task, src_len: usize) -> Option<usize> {
+        matches!(task, Task::Compress | Task::Chunk).then(|| setup.format.bound(src_len))
+    }
+
     fn verify(
         call: Call<'_, Self>,
         outcome: &Outcome<Self>,
         reference: &dyn Compute<Self>,
     ) -> bool {
         verify::is_right(call, outcome, reference)
+    }
+
+    fn verify_on_device(
+        call: Call<'_, Self>,
+        outcome: &Outcome<Self>,
+        device: &dyn Compute<Self>,
+    ) -> bool {
+        verify::is_right_on_device(call, outcome, device)
     }
 }
 

@@ -67,6 +67,10 @@ impl Operation for Copying {
         Some(if task.fill.is_some() { dst_len } else { src_len })
     }
 
+    fn bound((): &(), _: Task, src_len: usize) -> Option<usize> {
+        Some(src_len)
+    }
+
     fn verify(call: Call<'_, Self>, outcome: &Outcome<Self>, _: &dyn Compute<Self>) -> bool {
         let output = &call.dst[..outcome.produced];
         match call.task.fill {

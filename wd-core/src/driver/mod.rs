@@ -31,6 +31,12 @@ pub trait Driver<O: Operation>: Send + Sync + 'static {
     fn explain_absence(&self) -> Option<Error> {
         None
     }
+
+    /// For an algorithm's own CPU driver: the implementation that other drivers' results are
+    /// [checked](crate::Verify) against. A driver that gives one is trusted, and is not checked.
+    fn reference(&self) -> Option<Arc<dyn Compute<O>>> {
+        None
+    }
 }
 
 /// What both shapes of device say about themselves.

@@ -124,7 +124,8 @@ impl ServerBuilder {
         self
     }
 
-    /// How much of what hardware and plugins produce the server's CPU checks. By default none is.
+    /// How much of what the server's accelerators and plugins produce is checked there. By default
+    /// all is, unless `WD_VERIFY` is `never`. Clients check for themselves.
     pub fn verify(mut self, verify: Verify) -> Self {
         self.options.verify = verify;
         self

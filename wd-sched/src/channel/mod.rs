@@ -2,6 +2,7 @@
 
 mod agenda;
 mod background;
+mod check;
 mod completion;
 mod delivery;
 mod list;
@@ -17,6 +18,7 @@ use std::{
 };
 
 use background::Beacon;
+pub(crate) use check::SlotCheck;
 pub use completion::{Completion, Custody, Full};
 use table::Table;
 pub use terms::{Handle, Terms};

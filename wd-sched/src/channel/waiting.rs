@@ -5,7 +5,10 @@ use std::{os::fd::AsRawFd, sync::Arc, time::Instant};
 use wd_core::Operation;
 
 use super::{Shared, background::Beacon, table::Table};
-use crate::wake::{LONGEST_SLEEP, NAP, Watchlist};
+use crate::{
+    compute::Stock,
+    wake::{LONGEST_SLEEP, NAP, Watchlist},
+};
 
 /// Room for one waiter's lists, made ahead so that waiting allocates nothing.
 pub(super) struct Waiter {
@@ -86,8 +89,9 @@ impl Waiter {
     fn help<O: Operation>(&self, channel: &Shared<O>) -> bool {
         let session = &*channel.session;
         let rings = self.watch.ports.iter().map(|&port| session.pool.ports[port].ring());
-        let mut stocks =
-            rings.filter_map(|ring| ring.stock.as_deref()).filter(|stock| stock.has_work());
+        let checks: &dyn Stock = &*session.pool.checks;
+        let stocks = [checks].into_iter().chain(rings.filter_map(|ring| ring.stock.as_deref()));
+        let mut stocks = stocks.filter(|stock| stock.has_work());
         stocks.any(|stock| channel.table.lock().may_help() && session.engine.0.workers.help(stock))
     }
 }

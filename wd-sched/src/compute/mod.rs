@@ -2,11 +2,13 @@
 //! of a function.
 
 mod adapter;
+mod checks;
 mod placement;
 mod team;
 mod workers;
 
 pub(crate) use adapter::Adapter;
+pub(crate) use checks::{Check, Checks};
 pub(crate) use placement::Teams;
 pub use team::Team;
 pub(crate) use workers::{Stock, Workers};

@@ -191,10 +191,20 @@ impl Shared {
         {
             return Ok(pool.clone());
         }
+        // Results are checked against the crate's CPU driver even if that is to take no requests.
+        let left_out = match self.settings.builtin_drivers {
+            true => Vec::new(),
+            false => builtin(Wanted { plugins: &[], builtin: true })?,
+        };
+        let reference = left_out.iter().find_map(|driver| driver.reference());
         let builtin = self.added_drivers(builtin)?;
         let named = self.drivers.iter().filter_map(|any| any.downcast_ref::<Arc<dyn Driver<O>>>());
-        let pool =
-            Arc::new(Pool::open(self, named.cloned().chain(builtin), registry.contexts.len()));
+        let pool = Arc::new(Pool::open(
+            self,
+            named.cloned().chain(builtin),
+            reference,
+            registry.contexts.len(),
+        ));
         registry.contexts.extend(pool.ports.iter().map(|port| port.context.clone()));
         registry.problems.extend(pool.problems.iter().cloned());
         registry.pools.push(Box::new(pool.clone()));

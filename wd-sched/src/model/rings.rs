@@ -9,7 +9,9 @@ use super::{
     device::{Condition, Echo, Steered},
     spawn,
 };
-use crate::{Completion, Custody, Engine, Preference, Session, SessionOptions, Terms, WaitMode};
+use crate::{
+    Completion, Custody, Engine, Preference, Session, SessionOptions, Terms, Verify, WaitMode,
+};
 
 /// A device, and a session that falls back on a second one. No step depends on real time: the
 /// device never counts as hung, and is retired when it breaks.
@@ -22,7 +24,11 @@ fn machine(condition: Condition) -> (Steered, Session<Echo>) {
         .wait_mode(WaitMode::Sleep)
         .hang_timeout(Duration::from_secs(86_400))
         .quarantine_limit(1);
-    let options = SessionOptions { preference: Preference::PreferHardware, ..Default::default() };
+    let options = SessionOptions {
+        preference: Preference::PreferHardware,
+        verify: Verify::Never,
+        ..Default::default()
+    };
     (device, engine.build().unwrap().session((), options, |_| Ok(Vec::new())).unwrap())
 }
 

@@ -3,7 +3,10 @@
 use std::{
     cmp::Reverse,
     ops::{Deref, Range},
-    sync::{Arc, atomic::AtomicUsize},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering},
+    },
 };
 
 use wd_core::{Topology, driver::DeviceClass};
@@ -19,6 +22,8 @@ const TRIAL_PERIOD: usize = 256;
 pub struct Candidates {
     contexts: Vec<Arc<Context>>,
     paces: Vec<Arc<Pace>>,
+    /// `None` where results are not checked.
+    check_costs: Vec<Option<CheckCost>>,
     /// Where the CPU's begin.
     first_cpu: usize,
     /// Each device's.
@@ -27,6 +32,14 @@ pub struct Candidates {
     views: Vec<View>,
     /// The last winner of a search that samples, so that a good context is not lost sight of.
     pub(super) favourite: AtomicUsize,
+}
+
+/// What checking a context's result adds to a request's time.
+#[derive(Debug)]
+pub(crate) struct CheckCost {
+    pub(crate) pace: Pace,
+    /// The input bytes that wait for their check, for each worker.
+    pub(crate) backlog: Arc<AtomicU64>,
 }
 
 /// The candidates as seen from one node.
@@ -40,7 +53,11 @@ struct View {
 
 impl Candidates {
     /// `contexts` has the CPU's last. Without a topology, all hardware is equally near.
-    pub(crate) fn new(contexts: Vec<Arc<Context>>, topology: Option<&Topology>) -> Self {
+    pub(crate) fn new(
+        contexts: Vec<Arc<Context>>,
+        check_costs: Vec<Option<CheckCost>>,
+        topology: Option<&Topology>,
+    ) -> Self {
         let is_cpu = |context: &Context| context.device().class == DeviceClass::Cpu;
         let view = |from: Option<(&Topology, u32)>| {
             let distance = |&index: &usize| match (from, contexts[index].device().node) {
@@ -77,6 +94,7 @@ impl Candidates {
             devices: devices.collect(),
             views: nodes.chain([None]).map(view).collect(),
             favourite: AtomicUsize::new(0),
+            check_costs,
             contexts,
         }
     }
@@ -112,15 +130,19 @@ impl Candidates {
     }
 
     /// Nanoseconds until the context at `index` would have finished `request`, from its measured
-    /// rate and its queue. It is 0 for an idle one that has not been measured, and `u64::MAX` for
-    /// one that is full or out of service.
+    /// rate and its queue, with the [check](crate::Verify) of its result. It is 0 for an idle one that
+    /// has not been measured, and `u64::MAX` for one that is full or out of service.
     #[inline(always)]
     pub fn expected_finish(&self, index: usize, request: &Placement) -> u64 {
         let context = &self.contexts[index];
         if !context.has_room() {
             return u64::MAX;
         }
-        self.paces[index].forecast(context.queued_bytes(), request.bytes)
+        let work = self.paces[index].forecast(context.queued_bytes(), request.bytes);
+        let Some(CheckCost { pace, backlog }) = &self.check_costs[index] else { return work };
+        // A sync caller checks its result itself, and waits for no worker.
+        let backlog = if request.mode == Mode::Async { backlog.load(Ordering::Relaxed) } else { 0 };
+        work + pace.forecast(backlog, request.bytes)
     }
 
     /// Now and then, an idle context that should have this request so that its rate stays known.
@@ -139,6 +161,10 @@ impl Candidates {
     #[inline]
     pub(crate) fn pace(&self, index: usize) -> &Pace {
         &self.paces[index]
+    }
+
+    pub(crate) fn check_pace(&self, index: usize) -> Option<&Pace> {
+        Some(&self.check_costs[index].as_ref()?.pace)
     }
 }
 

@@ -13,6 +13,7 @@ mod measured;
 mod placed;
 
 pub use candidates::Candidates;
+pub(crate) use candidates::CheckCost;
 pub use measured::{Adaptive, Throughput};
 pub use placed::{Fixed, NumaAffine, OnDevice, OnNode, RoundRobin};
 

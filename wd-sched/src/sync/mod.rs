@@ -7,7 +7,7 @@ mod stream;
 use std::{sync::Arc, thread, time::Instant};
 
 pub(crate) use lending::Staging;
-use operands::Operands;
+pub(crate) use operands::Operands;
 pub use stream::Stream;
 use wd_core::{
     Error, ErrorKind, Operation, Outcome, Request, Result,
@@ -44,18 +44,14 @@ impl<O: Operation> Shortcut<O> {
         let band = route.band(0);
         let (Some(port), longest) = (band.only_port(), band.longest) else { return Self::None };
         match &pool.ports[port].backend {
-            Backend::Inline(compute) if verify == Verify::Never || band.fallback == Some(port) => {
-                Self::Inline {
-                    longest,
-                    port,
-                    context: pool.ports[port].context.clone(),
-                    compute: compute.clone(),
-                }
-            }
-            Backend::Ring(ring) if verify == Verify::Never => {
-                Self::Ring { longest, port, ring: ring.clone() }
-            }
-            _ => Self::None,
+            _ if verify != Verify::Never && !pool.ports[port].is_trusted => Self::None,
+            Backend::Inline(compute) => Self::Inline {
+                longest,
+                port,
+                context: pool.ports[port].context.clone(),
+                compute: compute.clone(),
+            },
+            Backend::Ring(ring) => Self::Ring { longest, port, ring: ring.clone() },
         }
     }
 }
@@ -79,7 +75,7 @@ impl<O: Operation> Session<O> {
 
     #[inline(never)]
     fn call_borrowed(&self, task: O::Task, src: &[u8], dst: &mut [u8]) -> Result<Outcome<O>> {
-        let session = &*self.live()?.shared;
+        let session = &self.live()?.shared;
         if let Shortcut::Inline { longest, context, compute, .. } =
             &session.shortcuts[O::kind(task)]
             && src.len() <= *longest
@@ -131,14 +127,14 @@ impl<O: Operation> Shared<O> {
     #[cold]
     #[inline(never)]
     fn fall_back(
-        &self,
+        self: &Arc<Self>,
         task: O::Task,
         src: &[u8],
         dst: &mut [u8],
         error: Error,
     ) -> Result<Outcome<O>> {
         match self.shortcuts[O::kind(task)] {
-            Shortcut::Inline { port, .. } if error.kind() != ErrorKind::OutputFull => {
+            Shortcut::Inline { port, .. } if !self.pool.ports[port].is_trusted => {
                 let operands = &mut Operands::Borrowed { src, dst, stream: None };
                 Ok(self
                     .call_anywhere(task, operands, Some((port, Verdict::Finished(Err(error)))))?
@@ -151,7 +147,7 @@ impl<O: Operation> Shared<O> {
     /// Carries on from the `first` attempt, if there was one. Returns the port that succeeded too.
     #[inline(never)]
     fn call_anywhere(
-        &self,
+        self: &Arc<Self>,
         task: O::Task,
         operands: &mut Operands<'_>,
         mut first: Option<(usize, Verdict<O>)>,
@@ -168,6 +164,14 @@ impl<O: Operation> Shared<O> {
             };
             let Some((port, verdict)) = attempt else {
                 return Err(route.refusal(&self.pool, operands.src_len()));
+            };
+            let verdict = match verdict {
+                Verdict::Finished(Ok(outcome))
+                    if !operands.is_stream_step() && self.is_due_for_check(port) =>
+                {
+                    self.check(band, port, operands.call(&*self.setup, task), outcome)
+                }
+                verdict => verdict,
             };
             match self.judge(
                 Attempt { band, port, number },
@@ -199,7 +203,7 @@ impl<O: Operation> Shared<O> {
         Some((port, self.run_on(port, task, operands)))
     }
 
-    fn attempt_at(
+    pub(crate) fn attempt_at(
         &self,
         port: usize,
         task: O::Task,

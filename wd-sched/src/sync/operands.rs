@@ -5,7 +5,7 @@ use wd_core::{
     driver::{Call, StreamState},
 };
 
-pub(super) enum Operands<'a> {
+pub(crate) enum Operands<'a> {
     Borrowed {
         src: &'a [u8],
         dst: &'a mut [u8],
@@ -41,6 +41,10 @@ impl Operands<'_> {
             }
             Self::Owned { src, dst } => Call::new(setup, task, src, dst.room_mut()),
         }
+    }
+
+    pub(super) fn is_stream_step(&self) -> bool {
+        matches!(self, Self::Borrowed { stream: Some(_), .. })
     }
 
     /// Forgets what a failed first step left in the stream's state.

@@ -4,7 +4,7 @@ use std::sync::{Arc, atomic::Ordering};
 
 use wd_core::{
     Error, ErrorKind, Operation, Outcome, Result,
-    driver::{DeviceClass, StreamState},
+    driver::{Call, StreamState},
 };
 
 use super::Operands;
@@ -19,19 +19,23 @@ pub struct Stream {
     state: Box<StreamState>,
     home: Option<Home>,
     failure: Option<Error>,
-    class: Option<DeviceClass>,
+    /// Known once a step has succeeded.
+    is_trusted: Option<bool>,
+    /// The state of its check, if it has one.
+    check: Option<StreamState>,
+    was_rejected: bool,
     avoids_hardware: bool,
 }
 
 impl Stream {
-    /// Whether its first step succeeded on the CPU.
+    /// Whether its first step succeeded on the algorithm's own CPU driver.
     pub fn is_on_cpu(&self) -> bool {
-        self.class == Some(DeviceClass::Cpu)
+        self.is_trusted == Some(true)
     }
 
     /// Whether its first step succeeded anywhere else.
     pub fn is_on_hardware(&self) -> bool {
-        self.class.is_some() && !self.is_on_cpu()
+        self.is_trusted == Some(false)
     }
 }
 
@@ -56,7 +60,8 @@ impl<O: Operation> Session<O> {
         if let Some(failure) = &stream.failure {
             return Err(failure.clone());
         }
-        let session = &self.live()?.shared;
+        let live = self.live()?;
+        let session = &live.shared;
         let home_at = |port: usize| Home {
             session: Arc::as_ptr(session).addr(),
             port,
@@ -81,9 +86,32 @@ impl<O: Operation> Session<O> {
             )),
         };
         let (port, outcome) = result.inspect_err(|error| stream.failure = Some(error.clone()))?;
-        stream.home.get_or_insert_with(|| home_at(port));
-        stream.class = Some(session.pool.ports[port].context.device().class);
+        if stream.home.is_none() {
+            stream.home = Some(home_at(port));
+            stream.is_trusted = Some(session.pool.ports[port].is_trusted);
+            stream.check = session.is_due_for_check(port).then(StreamState::default);
+        }
+        if let Some(check) = &mut stream.check {
+            let mut call = Call::new(&*session.setup, task, src, dst);
+            call.stream = Some(check);
+            if let Verdict::Rejected = session.check(band, port, call, outcome) {
+                return Err(live.reject(stream));
+            }
+        }
         Ok(outcome)
+    }
+
+    /// Fails a stream whose output was found wrong, and takes its queue out of service. Returns the
+    /// stream's error.
+    pub fn reject(&self, stream: &mut Stream) -> Error {
+        let error = self.port_of(stream).map_or(GONE, |port| self.shared.reject(port));
+        stream.was_rejected = true;
+        stream.failure.insert(error).clone()
+    }
+
+    fn port_of(&self, stream: &Stream) -> Option<usize> {
+        let session = Arc::as_ptr(&self.shared).addr();
+        stream.home.filter(|home| home.session == session).map(|home| home.port)
     }
 
     /// Whether a new stream for `task` goes to hardware, as long as that is in service.
@@ -96,11 +124,12 @@ impl<O: Operation> Session<O> {
     /// Replaces a stream that failed for `cause` with a new one, which starts on the CPU if the
     /// session may use it. The statistics count a fallback.
     pub fn restart(&self, stream: &mut Stream, cause: &Error) {
-        if let Some(home) = stream.home.filter(|it| it.session == Arc::as_ptr(&self.shared).addr())
-        {
-            let is_lost = cause.kind() == ErrorKind::Unavailable;
-            let counters = &self.shared.pool.ports[home.port].context.counters;
-            counters.add_fallback(if is_lost { Fallback::Lost } else { Fallback::Declined });
+        if let Some(port) = self.port_of(stream) {
+            self.shared.pool.ports[port].context.counters.add_fallback(match cause.kind() {
+                _ if stream.was_rejected => Fallback::WrongOutput,
+                ErrorKind::Unavailable => Fallback::Lost,
+                _ => Fallback::Declined,
+            });
         }
         *stream = Stream { avoids_hardware: true, ..Stream::default() };
     }
@@ -118,6 +147,7 @@ impl<O: Operation> Shared<O> {
         match self.attempt_at(port, task, operands).ok_or(GONE)?.1 {
             Verdict::Finished(result) => Ok((port, result?)),
             Verdict::Lost { cause, .. } => Err(cause),
+            Verdict::Verified(_) | Verdict::Rejected => unreachable!("the check comes later"),
         }
     }
 }

@@ -7,5 +7,6 @@ mod mishaps;
 mod policies;
 mod terms;
 mod toy;
+mod verification;
 mod waiting;
 mod workers;

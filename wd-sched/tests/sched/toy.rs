@@ -16,7 +16,7 @@ use wd_core::{
         Call, Capabilities, Compute, Device, DeviceClass, DeviceInfo, Done, Job, Queue, QueueDevice,
     },
 };
-use wd_sched::{Channel, Completion, Engine, EngineBuilder, Session};
+use wd_sched::{Channel, Completion, Engine, EngineBuilder, Session, SessionOptions, Verify};
 
 #[derive(Debug)]
 pub struct Invert;
@@ -81,6 +81,7 @@ pub enum Misdeed {
     ReapFails,
     SubmitFails,
     Declines,
+    FlipsABit,
     FailsOnce,
     /// Breaks, and cannot be opened.
     Vanishes,
@@ -223,6 +224,11 @@ unsafe impl Queue<Invert> for HardQueue {
                     Done::new(job.tag, Ok(Outcome::new(job.src.len(), 1 << 30)))
                 }
                 Some(Misdeed::InputLeftOver) => Done::new(job.tag, Ok(Outcome::new(1, 1))),
+                Some(Misdeed::FlipsABit) => {
+                    // SAFETY: as above.
+                    unsafe { job.call() }.dst[0] ^= 1;
+                    Done::new(job.tag, result)
+                }
                 Some(Misdeed::Declines) => {
                     Done::new(job.tag, Err(Error::new(ErrorKind::Unsupported, "not this one")))
                 }
@@ -251,8 +257,11 @@ unsafe impl Queue<Invert> for HardQueue {
     }
 }
 
+/// With checking off, so that a device sees only the test's own requests.
 pub fn session(builder: EngineBuilder) -> Session<Invert> {
-    builder.build().unwrap().session((), Default::default(), |_| Ok(Vec::new())).unwrap()
+    let mut options = SessionOptions::default();
+    options.verify = Verify::Never;
+    builder.build().unwrap().session((), options, |_| Ok(Vec::new())).unwrap()
 }
 
 pub fn session_on(device: Device<Invert>) -> Session<Invert> {

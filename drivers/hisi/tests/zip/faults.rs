@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use wd_core::{
-    Buffer, BufferPool, ErrorKind, Request,
+    Buffer, BufferPool, ErrorKind, Request, Verify,
     comp::{Format, Setup, Task},
 };
 use wd_driver_hisi::{Direct, Zip};
@@ -110,14 +110,6 @@ fn a_scattered_request_meets_faults_like_any_other() {
 }
 
 #[test]
-fn corrupt_output_passes_the_driver_and_fails_its_checksum_later() {
-    let (rig, plain) = (Rig::api(3), sample(2000));
-    rig.sim.device(0).inject(Fault::CorruptOutput);
-    let packed = rig.pack(Format::Gzip, &plain, 4096).unwrap();
-    assert!(libdeflater::Decompressor::new().gzip_decompress(&packed, &mut [0; 2000]).is_err());
-}
-
-#[test]
 fn a_failed_open_names_its_cause() {
     let rig = Rig::new(Model::new().queues(1));
     rig.sim.device(0).inject(Fault::BusyOpen { times: 1 });
@@ -131,4 +123,31 @@ fn a_failed_open_names_its_cause() {
     assert!(Zip::on(rig.sim.clone()).first_device().unwrap_err().cause().contains("isolated"));
     rig.sim.device(0).inject(Fault::Remove);
     assert!(open_error(&rig).contains("removed"));
+}
+
+#[test]
+fn a_wrong_result_is_an_error_unless_the_device_is_trusted() {
+    let plain = sample(2000);
+    for format in [Format::Deflate, Format::Zlib, Format::Gzip] {
+        let rig = Rig::api(3);
+        let packed = rig.pack(format, &plain, 4096).unwrap();
+        for (task, src) in
+            [(Task::Compress, &plain), (Task::Chunk, &plain), (Task::Decompress, &packed)]
+        {
+            let spoiled = |verify: Option<Verify>| {
+                let mut queue = rig.open(format, task);
+                verify.inspect(|&verify| queue.set_verify(verify));
+                rig.sim.device(0).inject(Fault::CorruptOutput);
+                queue
+            };
+            assert_eq!(run(&mut spoiled(None), task, src, 4096), Err(ErrorKind::Unavailable));
+            assert!(run(&mut spoiled(Some(Verify::Never)), task, src, 4096).is_ok());
+            if task != Task::Chunk {
+                let mut src: Vec<_> = src.chunks(500).map(Buffer::from).collect();
+                let mut dst = [(); 4].map(|()| Buffer::with_capacity(1000));
+                let error = spoiled(None).run_scattered(&mut src, &mut dst).unwrap_err();
+                assert!(error.cause().contains("verification") && dst[0].is_empty(), "{error}");
+            }
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use clap::Args;
 use serde::Serialize;
-use wd_comp::{Codec, Engine, Format};
+use wd_comp::{Engine, Verify};
 use wd_remote::{Network, Remote, Server};
 
 use crate::{
@@ -26,7 +26,7 @@ pub struct ServerArgs {
 impl ServerArgs {
     pub fn run(&self) -> Result<()> {
         let engine = rig::engine([rig::model(DEVICE_MB_PER_S)])?.contexts(1).build()?;
-        let server = Server::builder(&engine).listen(&self.uri).build()?;
+        let server = Server::builder(&engine).verify(Verify::Never).listen(&self.uri).build()?;
         Parent::attach(&server.uri().to_string())?.order()
     }
 }
@@ -48,7 +48,7 @@ pub fn measure(link: &'static str, servers: u8, time: Duration) -> Result<Report
     let (_processes, uris): (Vec<_>, Vec<_>) = (0..servers).map(start).collect::<Result<_>>()?;
     let remote = Remote::connect(&Network::new()?, uris)?;
     let engine = Engine::builder().builtin_drivers(false).driver(remote).build()?;
-    let codec = Codec::builder(Format::Zlib).engine(&engine).build()?;
+    let codec = rig::codec(&engine).build()?;
     let mb_per_s = rig::saturate(&codec, &vec![1; BLOCK], |elapsed| elapsed < time)?;
     Ok(Report {
         simulated: true,

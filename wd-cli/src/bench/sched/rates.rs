@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use wd_comp::{
-    Codec, Format, Policy, Preference,
+    Policy, Preference,
     drivers::Cpu,
     policy::{Adaptive, RoundRobin, Throughput},
 };
@@ -64,8 +64,7 @@ pub fn hybrid(time: Duration) -> Result<Hybrid> {
     for _ in 0..TURNS {
         let preferences = [Preference::RequireHardware, Preference::CpuOnly, Preference::Auto];
         for (rate, preference) in rates.iter_mut().zip(preferences) {
-            let codec =
-                Codec::builder(Format::Zlib).engine(&engine).preference(preference).build()?;
+            let codec = rig::codec(&engine).preference(preference).build()?;
             *rate += saturate(&codec, &text[..BLOCK], |elapsed| elapsed < time / TURNS)?
                 / f64::from(TURNS);
         }

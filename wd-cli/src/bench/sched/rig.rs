@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use wd_comp::{
-    Buffer, Codec, CodecBuilder, Engine, EngineBuilder, Format, Preference, Request, drivers::Zip,
+    Buffer, Codec, CodecBuilder, Engine, EngineBuilder, Format, Preference, Request, Verify,
+    drivers::Zip,
 };
 use wd_driver_sim::{Model, Sim};
 
@@ -23,8 +24,13 @@ pub fn engine(models: impl IntoIterator<Item = Model>) -> Result<EngineBuilder> 
     Ok(Engine::builder().builtin_drivers(false).driver(Zip::on(sim)))
 }
 
+/// The models write no output, so there is nothing that a check could pass.
+pub fn codec(engine: &Engine) -> CodecBuilder {
+    Codec::builder(Format::Zlib).engine(engine).verify(Verify::Never)
+}
+
 pub fn on_hardware(engine: &Engine) -> CodecBuilder {
-    Codec::builder(Format::Zlib).engine(engine).preference(Preference::RequireHardware)
+    codec(engine).preference(Preference::RequireHardware)
 }
 
 pub fn request(block: &[u8]) -> Request {

@@ -1,13 +1,16 @@
 //! Checks on a queue of their own.
 
-use wd_comp::{Buffer, ErrorKind, Format, Request};
+use wd_comp::{Buffer, ErrorKind, Format, Request, Verify};
 use wd_core::comp::Setup;
 use wd_driver_hisi::Direct;
 
 use super::judge::{Trial, Verdict, assortment, sample};
 
 fn open(trial: &Trial<'_>) -> Verdict<Direct> {
-    Ok(Direct::open(trial.device, Setup::new(trial.format), trial.task)?)
+    let mut queue = Direct::open(trial.device, Setup::new(trial.format), trial.task)?;
+    // The judge says more exactly what is wrong.
+    queue.set_verify(Verify::Never);
+    Ok(queue)
 }
 
 fn run_all(trial: &Trial<'_>, inputs: impl IntoIterator<Item = Vec<u8>>) -> Verdict {

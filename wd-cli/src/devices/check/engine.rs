@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use wd_comp::{Codec, Engine, Preference};
+use wd_comp::{Codec, Engine, Preference, Verify};
 use wd_core::{comp::Task, driver::Device};
 
 use super::judge::{Case, Trial, Verdict, assortment, sample};
@@ -16,7 +16,8 @@ fn codec(trial: &Trial<'_>) -> Verdict<Codec> {
     let device = Device::from(trial.device.clone());
     let engine = Engine::builder().builtin_drivers(false).driver(device).build()?;
     let codec = Codec::builder(trial.format).preference(Preference::RequireHardware);
-    Ok(codec.engine(&engine).build()?)
+    // A retry would hide the wrong result that the judge is to report.
+    Ok(codec.verify(Verify::Never).engine(&engine).build()?)
 }
 
 pub fn sizes(trial: &Trial<'_>) -> Verdict {

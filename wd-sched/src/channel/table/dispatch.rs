@@ -9,7 +9,7 @@ use wd_core::{
 
 use super::{Table, band_of};
 use crate::{
-    Mode, Policy, Priority, Verify,
+    Mode, Policy, Priority,
     channel::{
         INHERITED,
         list::{Item, List},
@@ -236,8 +236,8 @@ impl<O: Operation> Table<O> {
             Some(Errand { job, token: slot.into_token() })
         };
         // The quick way back skips both the agenda and verification.
-        let by_mail = self.agenda.as_ref().is_some_and(|agenda| agenda.len() > 0)
-            || session.options.verify != Verify::Never;
+        let by_mail =
+            self.agenda.as_ref().is_some_and(|agenda| agenda.len() > 0) || session.is_checked(port);
         let (owner, ring) = (Owner::new(&self.mailbox, by_mail), session.pool.ports[port].ring());
         let dealings = &mut self.dealings[port];
         if !mem::replace(&mut dealings.is_busy, true) {

@@ -11,6 +11,7 @@ use super::{Table, band_of};
 use crate::{
     Custody, Handle, Priority,
     channel::{
+        SlotCheck,
         agenda::Stage,
         list::{Item, List},
         slot::{NO_ENTRY, NOWHERE, Slot},
@@ -100,7 +101,7 @@ impl<O: Operation> Table<O> {
         }
     }
 
-    /// Makes a slot ready, or sends it round again.
+    /// Makes a slot ready, sends it to be checked, or sends it round again.
     ///
     /// # Safety
     /// The slot is filled, and ours.
@@ -108,13 +109,25 @@ impl<O: Operation> Table<O> {
         // SAFETY: our caller's promise.
         let (port, entry, number) =
             (unsafe { slot.origin() }.port, slot.history.entry, slot.history.attempts);
+        let is_disowned = entry != NO_ENTRY
+            && self.agenda.as_ref().is_some_and(|agenda| agenda.is_disowned(entry));
+        if let Verdict::Finished(Ok(outcome)) = verdict
+            && !is_disowned
+            && self.session.is_due_for_check(port)
+        {
+            // It stays outstanding at its port, since another verdict will come by mail.
+            let (session, mailbox) = (self.session.clone(), self.mailbox.clone());
+            // SAFETY: our caller's promise, and the device has reported the job.
+            let check = unsafe { SlotCheck::new(slot, port, outcome, session, mailbox) };
+            return self.session.pool.checks.push(check, &self.session.engine.0.workers);
+        }
         self.dealings[port].outstanding -= 1;
         if let Verdict::Lost { held: true, .. } = verdict {
             // SAFETY: our caller's promise.
             unsafe { self.surrender(&mut slot, port) };
         }
         let mut agenda = self.agenda.as_mut().filter(|_| entry != NO_ENTRY);
-        if let Some(agenda) = agenda.as_mut().filter(|agenda| agenda.is_disowned(entry)) {
+        if let Some(agenda) = agenda.as_mut().filter(|_| is_disowned) {
             agenda.remove(entry);
             // SAFETY: our caller's promise. Another slot has taken its place, so it is freed.
             unsafe { slot.discard_request() };

@@ -1,6 +1,8 @@
 //! One queue, one request at a time, with no engine and no policy.
 #![allow(unsafe_code)]
 
+mod reference;
+
 use std::{
     fmt,
     mem::{self, ManuallyDrop},
@@ -9,11 +11,12 @@ use std::{
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use wd_core::{
-    Buffer, Error, ErrorKind, Operation, Outcome, Request, Result,
+    Buffer, Error, ErrorKind, Operation, Outcome, Request, Result, Verify,
     comp::{Compression, Setup, Task},
     driver::{Call, Capabilities, Done, Job, Queue},
 };
 
+use self::reference::Reference;
 use crate::{
     ZipDevice,
     zip::{Lists, ZipQueue},
@@ -23,14 +26,22 @@ const SPIN: Duration = Duration::from_micros(60);
 /// The descriptor is only a hint, so no sleep is longer than this.
 const LONGEST_SLEEP_MS: u8 = 20;
 
-/// A queue of one's own. There is no fallback: after a reset or a timeout every call fails, and the
-/// program opens another.
+const WRONG_OUTPUT: Error = Error::new(ErrorKind::Unavailable, "verification rejected its output");
+const ROOM_WAS_ENOUGH: Error = Error::new(
+    ErrorKind::Unavailable,
+    "the device claimed too little room, although it had enough",
+);
+
+/// A queue of one's own. There is no fallback: after a reset, a timeout or a wrong result every call
+/// fails, and the program opens another.
 pub struct Direct {
     /// Or why it was closed.
     queue: Result<ZipQueue>,
     setup: Setup,
     task: Task,
     timeout: Duration,
+    verify: Verify,
+    successes: u64,
 }
 
 impl Direct {
@@ -43,13 +54,19 @@ impl Direct {
                 format!("{name} has no {task:?} for {} at level {}", setup.format, setup.level);
             return Err(Error::with_message(ErrorKind::Unsupported, message));
         }
+        let verify = Verify::from_env()?;
         let queue = Ok(device.open_queue(Compression::lane(task))?);
-        Ok(Self { queue, setup, task, timeout: Duration::from_secs(10) })
+        Ok(Self { queue, setup, task, timeout: Duration::from_secs(10), verify, successes: 0 })
     }
 
     /// How long a request may take before the device counts as hung. The default is 10 seconds.
     pub fn set_timeout(&mut self, timeout: Duration) {
         self.timeout = timeout;
+    }
+
+    /// How many results the CPU checks. The default is [`Verify::from_env`].
+    pub fn set_verify(&mut self, verify: Verify) {
+        self.verify = verify;
     }
 
     /// Runs `request`, whose task must be the queue's, and sets the length of its destination.
@@ -87,6 +104,10 @@ impl Direct {
             request.dst.surrender();
         }
         let result = ended.inspect_err(|cause| self.queue = Err(cause.clone())).flatten();
+        let Request { src, dst, .. } = request;
+        let result = self.judge(result, src.len(), dst.capacity(), |setup, task, outcome| {
+            Compression::verify(Call::new(setup, task, src, dst.room_mut()), outcome, &Reference)
+        });
         request.dst.set_len(result.as_ref().map_or(0, |outcome| outcome.produced));
         result
     }
@@ -120,12 +141,48 @@ impl Direct {
             src.iter_mut().chain(&mut *dst).for_each(Buffer::surrender);
         }
         let result = ended.inspect_err(|cause| self.queue = Err(cause.clone())).flatten();
-        let mut left = result.as_ref().map_or(0, |outcome| outcome.produced);
-        for buffer in dst {
-            buffer.set_len(left.min(buffer.capacity()));
-            left -= buffer.len();
-        }
+        let room = dst.iter().map(Buffer::capacity).sum();
+        let src_len = src.iter().map(|buffer| buffer.len()).sum();
+        let result = self.judge(result, src_len, room, |setup, task, outcome| {
+            set_lengths(dst, outcome.produced);
+            let join = |list: &[Buffer]| Vec::from_iter(list.iter().map(AsRef::as_ref)).concat();
+            Compression::verify(
+                Call::new(setup, task, &join(src), &mut join(dst)),
+                outcome,
+                &Reference,
+            )
+        });
+        set_lengths(dst, result.as_ref().map_or(0, |outcome| outcome.produced));
         result
+    }
+
+    /// Closes the queue if the device's answer is wrong.
+    fn judge(
+        &mut self,
+        result: Result<Outcome<Compression>>,
+        src_len: usize,
+        room: usize,
+        is_right: impl FnOnce(&Setup, Task, &Outcome<Compression>) -> bool,
+    ) -> Result<Outcome<Compression>> {
+        let had_room =
+            Compression::bound(&self.setup, self.task, src_len).is_some_and(|n| n <= room);
+        let is_due = self.verify.includes(self.successes);
+        self.successes += u64::from(result.is_ok());
+        let cause = match &result {
+            Ok(outcome) if is_due && !is_right(&self.setup, self.task, outcome) => WRONG_OUTPUT,
+            Err(error) if error.kind() == ErrorKind::OutputFull && had_room => ROOM_WAS_ENOUGH,
+            _ => return result,
+        };
+        self.queue = Err(cause.clone());
+        Err(cause)
+    }
+}
+
+/// Deals `len` bytes of content out to the buffers, in turn.
+fn set_lengths(buffers: &mut [Buffer], mut len: usize) {
+    for buffer in buffers {
+        buffer.set_len(len.min(buffer.capacity()));
+        len -= buffer.len();
     }
 }
 

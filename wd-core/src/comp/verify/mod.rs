@@ -1,0 +1,137 @@
+//! Checking compressed output by decoding it, and decoded output by its stored checksums.
+
+mod checksums;
+mod steps;
+
+use std::cell::Cell;
+
+use super::{Compression, Format, Setup, Task};
+use crate::{
+    Outcome,
+    driver::{Call, Compute},
+    verify::{matches_rerun, with_scratch},
+};
+
+/// Below this many bytes, waiting for a device costs the CPU about as much as decoding them.
+const LEAST_FOR_DEVICE: usize = 128 << 10;
+/// The content of the final block that is put behind a deflate chunk. It comes out only if the
+/// chunk ends between two blocks, on a byte boundary, and has no final block itself.
+const END_MARK: &[u8] = b"end";
+/// The header of a final stored block that holds [`END_MARK`].
+const END_BLOCK: &[u8] = &[1, 3, 0, 0xfc, 0xff];
+
+pub(super) fn is_right(
+    call: Call<'_, Compression>,
+    outcome: &Outcome<Compression>,
+    reference: &dyn Compute<Compression>,
+) -> bool {
+    let (setup, format) = (call.setup, call.setup.format);
+    let (input, output) = (&call.src[..outcome.consumed], &call.dst[..outcome.produced]);
+    match call.task {
+        Task::Compress => decodes_to(&for_own_output(setup), output, [input, &[]], reference),
+        Task::Chunk => chunk_decodes_to(setup, output, input, outcome, reference),
+        Task::Decompress => {
+            checksums::confirm(format, input, output)
+                || decodes_to(setup, input, [output, &[]], reference)
+        }
+        // It says that the guess was wrong, so the caller decodes these bytes itself.
+        Task::DecodeMembers | Task::DecodeChunk if input.is_empty() => output.is_empty(),
+        Task::DecodeMembers => {
+            checksums::confirm(format, input, output)
+                || matches_rerun(Call { src: input, ..call }, outcome, reference)
+        }
+        // wd-comp adds up this output anyway, to replay a member, and holds it to the trailer.
+        Task::Decode if matches!(format, Format::Gzip | Format::Zlib) => true,
+        Task::Decode => steps::is_decoded_right(call, outcome, reference),
+        Task::Encode | Task::SyncFlush | Task::FullFlush | Task::Finish => {
+            steps::is_encoded_right(call, outcome, reference)
+        }
+        Task::Spread | Task::Pledge => output.is_empty(),
+        // The file stores no checksum for a piece from the middle of a member.
+        Task::DecodeChunk | Task::Inflate => matches_rerun(call, outcome, reference),
+    }
+}
+
+/// The checksums are computed here, because a device may get them wrong alike in both directions.
+pub(super) fn is_right_on_device(
+    call: Call<'_, Compression>,
+    outcome: &Outcome<Compression>,
+    device: &dyn Compute<Compression>,
+) -> bool {
+    let (setup, plain, packed) = (call.setup, call.src, &call.dst[..outcome.produced]);
+    let has_no_checksum = matches!(setup.format, Format::Deflate | Format::Lz4Block);
+    match call.task {
+        _ if plain.len() < LEAST_FOR_DEVICE => false,
+        Task::Compress => {
+            (has_no_checksum || checksums::confirm(setup.format, packed, plain))
+                && decodes_to(setup, packed, [plain, &[]], device)
+        }
+        Task::Chunk => chunk_decodes_to(setup, packed, plain, outcome, device),
+        _ => false,
+    }
+}
+
+/// `setup`, without the limit that is meant for other people's data.
+fn for_own_output(setup: &Setup) -> Setup {
+    Setup { max_window_bits: 31, ..setup.clone() }
+}
+
+/// Whether `packed` decodes to the two parts of `plain`, one after the other.
+fn decodes_to(
+    setup: &Setup,
+    packed: &[u8],
+    plain: [&[u8]; 2],
+    decoder: &dyn Compute<Compression>,
+) -> bool {
+    let len = plain[0].len() + plain[1].len();
+    with_scratch(len, |decoded| {
+        let outcome = decoder.run(Call::new(setup, Task::Decompress, packed, decoded));
+        outcome.is_ok_and(|outcome| outcome.produced == len)
+            && decoded.split_at(plain[0].len()) == plain.into()
+    })
+}
+
+/// Checks a chunk's checksum, and decodes the chunk as a whole stream.
+fn chunk_decodes_to(
+    setup: &Setup,
+    chunk: &[u8],
+    plain: &[u8],
+    outcome: &Outcome<Compression>,
+    decoder: &dyn Compute<Compression>,
+) -> bool {
+    thread_local! {
+        static STREAM: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+    }
+    let format = setup.format;
+    let checksum = checksums::of_deflate(format, None, plain);
+    if format.is_deflate() && format != Format::Deflate && checksum != outcome.detail.checksum {
+        return false;
+    }
+    let checksum = checksums::of_deflate(format, Some(checksum), END_MARK);
+    let (crc, adler) = (checksum.to_le_bytes(), checksum.to_be_bytes());
+    let len = ((plain.len() + END_MARK.len()) as u32).to_le_bytes();
+    let parts: &[&[u8]] = match format {
+        Format::Gzip => {
+            &[&[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3], chunk, END_BLOCK, END_MARK, &crc, &len]
+        }
+        Format::Zlib => &[&[0x78, 0x9c], chunk, END_BLOCK, END_MARK, &adler],
+        // A frame of 1 MiB blocks with no checksum, whose last block is stored.
+        Format::Lz4 => &[
+            &[0x04, 0x22, 0x4d, 0x18, 0x60, 0x60, 0x51],
+            chunk,
+            &[3, 0, 0, 0x80],
+            END_MARK,
+            &[0; 4],
+        ],
+        _ => &[chunk, END_BLOCK, END_MARK],
+    };
+    let mut stream = STREAM.try_with(Cell::take).unwrap_or_default();
+    stream.clear();
+    parts.iter().for_each(|part| stream.extend_from_slice(part));
+    let dictionary = setup.dictionary.clone().filter(|_| !format.is_deflate());
+    let is_right =
+        decodes_to(&Setup { dictionary, ..setup.clone() }, &stream, [plain, END_MARK], decoder);
+    // It fails only while the thread ends, and the memory is then freed.
+    let _ = STREAM.try_with(|kept| kept.set(stream));
+    is_right
+}
