@@ -82,7 +82,7 @@ fn unpack(codec: &Codec, packed: &[u8]) -> (Result<Summary, Error>, Vec<u8>) {
     (codec.decompress_stream(packed, &mut plain), plain)
 }
 
-/// libdeflate reads these as their neighbours, and leaves the damage to the checksum.
+/// Behind a piece's first block, libdeflate leaves these to the checksum, which raw deflate lacks.
 fn is_reserved_code(error: &Error) -> bool {
     ["invalid literal/length code", "invalid distance code"]
         .iter()
@@ -95,7 +95,7 @@ fuzz_target!(|case: Case| {
     let ((expected, reference), (result, plain)) =
         (unpack(serial, &packed), unpack(parallel, &packed));
     let is_sound = expected.is_ok();
-    if !expected.as_ref().is_err_and(is_reserved_code) {
+    if serial.format() == Format::Deflate || !expected.as_ref().is_err_and(is_reserved_code) {
         let [result, expected] = [result, expected].map(|it| it.map_err(|error| error.kind()));
         assert_eq!(result, expected, "{packed:02x?}");
     }

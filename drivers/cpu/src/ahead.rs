@@ -4,13 +4,14 @@ use std::cell::RefCell;
 
 use wd_core::{
     Outcome, Result,
-    comp::{Compression, Format, HeaderParser, Seal, Setup, Task},
+    comp::{Compression, Format, Seal, Setup, Task},
     driver::Call,
 };
 use zstd_safe::DCtx;
 
 use crate::{
-    deflate::{Inflater, checksum},
+    decode::Decoder as _,
+    deflate::{Decoder, Inflater, checksum},
     zstd::window,
 };
 
@@ -18,6 +19,7 @@ use crate::{
 #[derive(Default)]
 struct Decoders {
     deflate: Option<Inflater>,
+    strict_deflate: Option<Box<Decoder>>,
     zstd: Option<DCtx<'static>>,
 }
 
@@ -47,13 +49,28 @@ impl Decoders {
         self.deflate.as_mut()?.member(format, src, dst)
     }
 
+    fn inflate_strictly(
+        &mut self,
+        format: Format,
+        src: &[u8],
+        dst: &mut [u8],
+    ) -> Option<(usize, usize)> {
+        let step =
+            Decoder::reuse(&mut self.strict_deflate, &Setup::new(format)).step(src, dst).ok()?;
+        step.detail.ended.then_some((step.consumed, step.produced))
+    }
+
     fn chunk(
         &mut self,
         format: Format,
         src: &[u8],
         dst: &mut [u8],
     ) -> Option<Outcome<Compression>> {
-        let (read, written) = self.inflate(Format::Deflate, src, dst)?;
+        let (read, written) = if Inflater::takes_chunk(format, src) {
+            self.inflate(Format::Deflate, src, dst)?
+        } else {
+            self.inflate_strictly(Format::Deflate, src, dst)?
+        };
         let plain = Seal::strip(src, &dst[..written]).filter(|_| read == src.len())?;
         Some(Outcome::chunk(read, plain.len(), checksum(format, plain)))
     }
@@ -73,9 +90,11 @@ impl Decoders {
     }
 
     fn gzip_member(&mut self, src: &[u8], dst: &mut [u8]) -> Option<(usize, usize)> {
-        // libdeflate passes over a header's own checksum.
-        HeaderParser::measure(Format::Gzip, src).ok()?;
-        self.inflate(Format::Gzip, src, dst)
+        if Inflater::takes(Format::Gzip, src) {
+            self.inflate(Format::Gzip, src, dst)
+        } else {
+            self.inflate_strictly(Format::Gzip, src, dst)
+        }
     }
 
     fn frame(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Option<(usize, usize)> {

@@ -66,8 +66,9 @@ pub(crate) fn decode_all(
     }
 }
 
+/// Carries on after `step`, the first on `src` and `dst`.
 #[inline(never)]
-fn decode_rest(
+pub(crate) fn decode_rest(
     decoder: &mut impl Decoder,
     format: Format,
     mut src: &[u8],

@@ -2,7 +2,10 @@
 
 mod bad_input;
 mod blocks;
+mod closing;
+mod content_size;
 mod data;
+mod endings;
 mod field_reports;
 mod hardware;
 mod limits;
@@ -11,6 +14,7 @@ mod parallel;
 mod plugins;
 mod reading;
 mod replay;
+mod reserved_codes;
 mod streams;
 mod vectors;
 mod verification;

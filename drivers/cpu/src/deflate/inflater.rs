@@ -5,9 +5,12 @@
 use std::ptr::NonNull;
 
 use libdeflate_sys as sys;
-use wd_core::{Error, ErrorKind, Result, comp::Format};
+use wd_core::{
+    Error, ErrorKind, Result,
+    comp::{Format, HeaderParser},
+};
 
-const HEADER_CRC: u8 = 1 << 1;
+use super::leniency;
 
 pub(crate) struct Inflater(NonNull<sys::libdeflate_decompressor>);
 
@@ -16,6 +19,22 @@ impl Inflater {
         // SAFETY: takes no arguments; null is handled below.
         let state = unsafe { sys::libdeflate_alloc_decompressor() };
         NonNull::new(state).map(Self).ok_or(Error::new(ErrorKind::Limit, "out of memory"))
+    }
+
+    /// Whether the member at the start of `src` may be given to [`member`](Self::member). The
+    /// others are for zlib-rs.
+    #[inline(always)]
+    pub(crate) fn takes(format: Format, src: &[u8]) -> bool {
+        if format == Format::Deflate {
+            return leniency::is_strict(src);
+        }
+        // This checks a header's own checksum too, which libdeflate passes over.
+        HeaderParser::measure(format, src).is_ok_and(|len| leniency::begins_strictly(&src[len..]))
+    }
+
+    /// The same for bare blocks from the middle of a stream in `format`.
+    pub(crate) fn takes_chunk(format: Format, src: &[u8]) -> bool {
+        format != Format::Deflate && leniency::begins_strictly(src)
     }
 
     /// Decodes the member at the start of `src`. Returns the bytes read and written.
@@ -27,8 +46,6 @@ impl Inflater {
         dst: &mut [u8],
     ) -> Option<(usize, usize)> {
         let decompress = match format {
-            // libdeflate passes over a header's checksum, so the streaming decoder takes those.
-            Format::Gzip if src.get(3).is_some_and(|flags| flags & HEADER_CRC != 0) => return None,
             Format::Gzip => sys::libdeflate_gzip_decompress_ex,
             Format::Zlib => sys::libdeflate_zlib_decompress_ex,
             _ => sys::libdeflate_deflate_decompress_ex,

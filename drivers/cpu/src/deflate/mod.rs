@@ -4,6 +4,7 @@ mod body;
 mod decoder;
 mod encoder;
 mod inflater;
+mod leniency;
 mod noise;
 
 pub(crate) use body::{BodyDecoder, checksum};
@@ -19,7 +20,7 @@ use wd_core::{
 #[cfg(target_arch = "x86_64")]
 use crate::chunk_encoder::ChunkEncoder;
 use crate::{
-    decode::decode_all,
+    decode::{Decoder as _, decode_rest},
     join::{JoinError, Joiner},
 };
 
@@ -135,11 +136,21 @@ impl Blocks {
             Some(inflater) => inflater,
             empty => empty.insert(Inflater::new()?),
         };
-        match inflater.member(setup.format, src, dst) {
+        match try_member(inflater, setup.format, src, dst) {
             Some((read, written)) if read == src.len() => Ok(written),
             first => decompress_rest(inflater, &mut self.decoder, setup, src, dst, first),
         }
     }
+}
+
+#[inline(always)]
+fn try_member(
+    inflater: &mut Inflater,
+    format: Format,
+    src: &[u8],
+    dst: &mut [u8],
+) -> Option<(usize, usize)> {
+    if Inflater::takes(format, src) { inflater.member(format, src, dst) } else { None }
 }
 
 /// Carries on after a first member that failed or left input over.
@@ -153,15 +164,23 @@ fn decompress_rest(
     mut member: Option<(usize, usize)>,
 ) -> Result<usize> {
     let mut written = 0;
-    while let Some((read, produced)) = member {
+    loop {
+        let (read, produced) = match member {
+            Some(member) => member,
+            // libdeflate takes only some data, has no dictionaries, and does not say why it failed.
+            None => {
+                let (decoder, room) = (Decoder::reuse(decoder, setup), &mut dst[written..]);
+                let step = decoder.step(src, room)?;
+                if !step.detail.ended {
+                    return Ok(written + decode_rest(decoder, setup.format, src, room, step)?);
+                }
+                (step.consumed, step.produced)
+            }
+        };
         (src, written) = (&src[read..], written + produced);
         if !setup.format.has_next_member(src)? {
             return Ok(written);
         }
-        member = inflater.member(setup.format, src, &mut dst[written..]);
+        member = try_member(inflater, setup.format, src, &mut dst[written..]);
     }
-    // libdeflate has no dictionaries, and does not say why it failed.
-    let decoder = decoder.get_or_insert_with(|| Box::new(Decoder::new(setup)));
-    decoder.restart(setup);
-    Ok(written + decode_all(&mut **decoder, setup.format, src, &mut dst[written..])?)
 }
