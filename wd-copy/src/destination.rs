@@ -52,6 +52,11 @@ impl Destination {
         self.timeout = Some(timeout);
         self
     }
+
+    /// The regions that it was made from. A stream has none.
+    pub fn into_regions(self) -> Vec<Region> {
+        self.regions.unwrap_or_default()
+    }
 }
 
 impl From<Vec<Region>> for Destination {

@@ -8,7 +8,8 @@ use crate::Region;
 
 /// The bytes to send, as a list of segments, and the options for sending them.
 ///
-/// A transfer shares its regions until it has finished. Then [`Arc::get_mut`] works again.
+/// A transfer shares its regions until it has finished. Then [`Arc::get_mut`] works again. To keep
+/// a region whatever happens, also when a call fails, give a clone of its [`Arc`] or of the source.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Source {

@@ -16,7 +16,7 @@ use crate::{Peer, Region, peer::Progress};
 ///
 /// Bytes move whether or not anybody waits. Unless the network has workers, callbacks run only inside
 /// this handle's calls, and the sender finishes only after the last callback. Dropping the handle
-/// cancels the transfer.
+/// cancels the transfer and frees its regions; to keep them, [`cancel`](Self::cancel) and then wait.
 #[must_use = "dropping a transfer cancels it"]
 pub struct Transfer {
     pub(crate) peer: Peer,

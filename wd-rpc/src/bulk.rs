@@ -19,7 +19,7 @@ use wd_copy::{Connection, Destination, Exposure, Peer, Source, Transfer};
 use wd_core::{Error, ErrorKind, Result, link::Uri};
 
 use crate::{
-    Caller, Context, Endpoint,
+    Caller, Context, Endpoint, Refused,
     builder::PATIENCE,
     frame::{Purpose, Session},
     node::Common,
@@ -137,6 +137,7 @@ impl Peers {
 
 impl Context {
     /// Lets `endpoint`'s handlers [get](Caller::get) from `source`, until the exposure is dropped.
+    /// To keep its memory, also if this fails, give a clone of the [`Source`].
     pub fn bulk_source(
         &self,
         endpoint: &Endpoint,
@@ -147,13 +148,19 @@ impl Context {
     }
 
     /// Lets one of `endpoint`'s handlers [put](Caller::put) into `destination`, once.
+    ///
+    /// # Errors
+    /// The node cannot be reached. The error has the regions.
     pub fn bulk_destination(
         &self,
         endpoint: &Endpoint,
         destination: impl Into<Destination>,
-    ) -> Result<(BulkHandle, Transfer)> {
+    ) -> Result<(BulkHandle, Transfer), Refused> {
         let handle = self.common().peers.new_handle();
-        Ok((handle, self.peer(endpoint)?.receive(handle.key, destination)))
+        match self.peer(endpoint) {
+            Ok(peer) => Ok((handle, peer.receive(handle.key, destination))),
+            Err(error) => Err(Refused::new(error, destination)),
+        }
     }
 
     /// The bulk connection to `endpoint`'s node, whose other end is [`Caller::peer`]. It waits for the
@@ -173,6 +180,8 @@ impl Context {
         let connection =
             common.network.open(&endpoint.uri().to_string(), &purpose).map_err(unreachable)?;
         let peer = common.network.peer(connection)?;
+        // A destination is posted before its handle is known, so a put that finds none never will.
+        peer.refuse_unexpected(FIRST_KEY..);
         // Nothing has this key. The refusal shows that the server has filed its end.
         let _ = peer.pull(FIRST_KEY, .., Vec::new()).wait();
         peer.failure().map(unreachable).map_or(Ok(()), Err)?;
@@ -183,17 +192,24 @@ impl Context {
 
 impl Caller {
     /// Starts fetching `range` of the caller's [source](Context::bulk_source).
+    ///
+    /// # Errors
+    /// The caller has no bulk connection. The error has the regions.
     pub fn get(
         &self,
         handle: BulkHandle,
         range: impl RangeBounds<u64>,
         destination: impl Into<Destination>,
-    ) -> Result<Transfer> {
-        Ok(self.peer()?.pull(handle.key, range, destination))
+    ) -> Result<Transfer, Refused> {
+        match self.peer() {
+            Ok(peer) => Ok(peer.pull(handle.key, range, destination)),
+            Err(error) => Err(Refused::new(error, destination)),
+        }
     }
 
     /// Starts sending to the caller's [destination](Context::bulk_destination). If the caller has given
-    /// that up, it waits until the source's timeout, so set one.
+    /// that up, or it has been used, the transfer fails as [`Cancelled`](ErrorKind::Cancelled). To
+    /// keep the memory, also if this fails, give a clone of the [`Source`].
     pub fn put(&self, handle: BulkHandle, source: impl Into<Source>) -> Result<Transfer> {
         Ok(self.peer()?.send(handle.key, source))
     }

@@ -42,6 +42,7 @@ mod group;
 mod handlers;
 mod node;
 mod procedure;
+mod refused;
 mod reply;
 mod request;
 
@@ -55,6 +56,7 @@ pub use frame::CallId;
 pub use group::{Group, Listing, Rank, Snapshot};
 pub use node::Node;
 pub use procedure::{Message, Opcode, Procedure};
+pub use refused::Refused;
 pub use reply::{Caller, Reply};
 pub use request::{Call, Request};
 pub use wd_copy::{

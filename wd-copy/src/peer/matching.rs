@@ -1,6 +1,9 @@
 //! Offers and receives that wait for each other.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    ops::RangeFrom,
+};
 
 use wd_core::Result;
 
@@ -17,6 +20,8 @@ pub(super) struct Matching {
     /// Keys, with the sender's ids.
     offers: BTreeSet<(u64, u64)>,
     waiting: HashMap<u64, Unmatched>,
+    /// The keys whose offers may not wait.
+    pub(super) posted_first: Option<RangeFrom<u64>>,
 }
 
 pub(super) struct Unmatched {
@@ -37,6 +42,12 @@ impl Matching {
 
     pub(super) fn remove_receive(&mut self, key: u64, id: u64) {
         self.receives.remove(&(key, id));
+    }
+
+    /// Whether an offer with `key` would have to wait, and may not.
+    pub(super) fn is_unexpected(&self, key: u64) -> bool {
+        self.posted_first.as_ref().is_some_and(|keys| keys.contains(&key))
+            && self.receives.range((key, 0)..=(key, u64::MAX)).next().is_none()
     }
 
     /// The oldest receive with `key`. If there is none, the offer waits.

@@ -17,7 +17,7 @@ mod workers;
 
 use std::{
     fmt,
-    ops::{Bound, RangeBounds},
+    ops::{Bound, RangeBounds, RangeFrom},
     sync::Arc,
     thread::{self, JoinHandle},
 };
@@ -85,6 +85,12 @@ impl Peer {
         self.begin(destination.callback.take(), |state, progress| {
             state.receive(progress, key, None, destination)
         })
+    }
+
+    /// From now on, a send with one of `keys` fails as [`Cancelled`](ErrorKind::Cancelled) if no
+    /// receive waits for it. That suits keys which the peer learns only after they are posted.
+    pub fn refuse_unexpected(&self, keys: RangeFrom<u64>) {
+        self.0.shared.with(|state| state.refuse_unexpected(keys));
     }
 
     /// Lets the peer pull from `source` under `key`, any number of times.

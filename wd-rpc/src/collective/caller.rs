@@ -103,6 +103,7 @@ impl<O: Message + Send> CollectiveRequest<O> {
     }
 
     /// Bulk data for every handler, of at most 256 MiB. Relays pass each chunk on as it lands.
+    /// To keep it, also if the call fails, give a clone of its [`Arc`].
     pub fn payload(mut self, payload: impl Into<Arc<Region>>) -> Self {
         self.payload = Some(payload.into());
         self

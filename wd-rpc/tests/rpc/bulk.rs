@@ -1,4 +1,9 @@
-use wd_rpc::{BulkHandle, ErrorKind, Node, Procedure, Region, Reply, Result, Source};
+use std::sync::{Arc, mpsc};
+
+use wd_rpc::{
+    BulkHandle, Caller, Context, Endpoint, ErrorKind, Node, Procedure, Region, Reply, Result,
+    Source,
+};
 
 use crate::rig::*;
 
@@ -76,4 +81,77 @@ fn a_client_lets_go_of_its_connections_to_servers_that_have_gone() {
     }));
     assert!(dead.iter().filter(|peer| peer.is_shared()).count() <= 2);
     assert!(live.is_shared());
+}
+
+#[test]
+fn a_server_that_is_down_costs_the_caller_no_memory() {
+    let (nobody, context) = (Endpoint::new(&new_uri()).unwrap(), client(Node::builder()));
+    let regions = vec![Region::from(vec![1; 10]), Region::from(vec![2; 20])];
+    let refused = context.bulk_destination(&nobody, regions).unwrap_err();
+    assert_eq!(refused.kind(), ErrorKind::Unreachable);
+    assert!(*refused.regions[0] == [1; 10] && *refused.regions[1] == [2; 20]);
+
+    let mut kept = Arc::new(Region::from(vec![3; 30]));
+    assert!(context.bulk_source(&nobody, kept.clone()).is_err());
+    assert!(Arc::get_mut(&mut kept).is_some());
+}
+
+/// How `server`'s handlers see `context`.
+fn as_caller(server: &Server, context: &Context) -> Caller {
+    const MEET: Procedure<(), ()> = Procedure::new(2, 1, 1);
+    let (tell, told) = mpsc::channel();
+    let handler = move |(), reply: Reply<()>| {
+        tell.send(reply.caller().clone()).unwrap();
+        reply.send(&());
+    };
+    server.node.register(MEET, handler).unwrap();
+    context.call(&server.endpoint, MEET, &()).unwrap();
+    told.recv().unwrap()
+}
+
+#[test]
+fn a_caller_with_no_bulk_connection_costs_the_handler_no_memory() {
+    let server = Server::new(Node::builder());
+    let (handle, _exposure) =
+        client(Node::builder()).bulk_source(&server.endpoint, vec![1]).unwrap();
+    let caller = as_caller(&server, &client(Node::builder()));
+    let refused = caller.get(handle, .., Region::from(vec![4; 40])).unwrap_err();
+    assert!(refused.kind() == ErrorKind::Unavailable && *refused.regions[0] == [4; 40]);
+
+    let mut kept = Arc::new(Region::from(vec![5; 50]));
+    assert!(caller.put(handle, kept.clone()).is_err());
+    assert!(Arc::get_mut(&mut kept).is_some());
+}
+
+#[test]
+fn transfers_on_a_connection_that_has_ended_hand_their_memory_back() {
+    let (server, context) = (Server::new(Node::builder()), client(Node::builder()));
+    let room = || Region::from(vec![6; 60]);
+    let peer = context.peer(&server.endpoint).unwrap();
+    let (_, posted) = context.bulk_destination(&server.endpoint, room()).unwrap();
+    drop(server);
+    peer.wait_for_end();
+    for transfer in [posted, peer.receive(1, room()), peer.pull(1, .., room())] {
+        let finished = transfer.wait();
+        assert!(finished.result.is_err() && *finished.regions[0] == [6; 60]);
+    }
+    let mut kept = Arc::new(room());
+    assert!(peer.send(1, kept.clone()).wait().result.is_err());
+    assert!(Arc::get_mut(&mut kept).is_some());
+}
+
+#[test]
+fn a_put_into_a_destination_that_is_used_or_given_up_fails_with_no_timeout() {
+    let (server, context) = (Server::new(Node::builder()), client(Node::builder()));
+    let post = || context.bulk_destination(&server.endpoint, Region::from(vec![0; 3])).unwrap();
+    let ((used, transfer), (given_up, _)) = (post(), post());
+    let caller = as_caller(&server, &context);
+    let put = caller.put(used, vec![7; 3]).unwrap();
+    assert_eq!(*transfer.wait().regions[0], [7; 3]);
+    put.wait().result.unwrap();
+    for handle in [used, given_up] {
+        let finished = caller.put(handle, vec![8; 3]).unwrap().wait_timeout(LONG).unwrap();
+        fails(finished.result, ErrorKind::Cancelled, "given up");
+    }
+    assert!(context.peer(&server.endpoint).unwrap().failure().is_none());
 }

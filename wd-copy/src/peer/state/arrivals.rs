@@ -72,17 +72,22 @@ impl State {
         }
         self.last_offer = offer.id;
         match offer.address {
+            Address::Key(key) if self.matching.is_unexpected(key) => {
+                self.decline(offer, "the destination has been given up, or used already")
+            }
             Address::Key(key) => match self.matching.add_offer(key, offer)? {
                 Some(id) => self.accept(id, offer, None),
                 None => Ok(()),
             },
             Address::Pull(id) if self.pulls.remove(&id) => self.accept(id, offer, None),
-            Address::Pull(_) => {
-                let failure = Failure::of(&Error::new(ErrorKind::Cancelled, "the pull is over"));
-                self.means.wiring.post(Message::End { id: offer.id, failure: Some(failure) });
-                Ok(())
-            }
+            Address::Pull(_) => self.decline(offer, "the pull is over"),
         }
+    }
+
+    fn decline(&mut self, offer: Offer, cause: &'static str) -> Result<()> {
+        let failure = Failure::of(&Error::new(ErrorKind::Cancelled, cause));
+        self.means.wiring.post(Message::End { id: offer.id, failure: Some(failure) });
+        Ok(())
     }
 
     pub(super) fn accept(

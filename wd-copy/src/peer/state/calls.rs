@@ -1,6 +1,6 @@
 //! What this process's own calls do to the state.
 
-use std::{collections::hash_map::Entry, sync::Arc};
+use std::{collections::hash_map::Entry, ops::RangeFrom, sync::Arc};
 
 use wd_core::{Error, ErrorKind, Result};
 
@@ -90,6 +90,10 @@ impl State {
             self.accept(id, waiting.offer, waiting.first_chunk)
                 .unwrap_or_else(|error| self.break_off(&error));
         }
+    }
+
+    pub(in crate::peer) fn refuse_unexpected(&mut self, keys: RangeFrom<u64>) {
+        self.matching.posted_first = Some(keys);
     }
 
     pub(in crate::peer) fn expose(&mut self, key: u64, source: Source) -> Result<()> {
