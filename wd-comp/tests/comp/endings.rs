@@ -6,6 +6,8 @@ use wd_comp::{Codec, CodecBuilder, Engine, ErrorKind, Format, Result, Summary};
 
 use crate::{data::*, other_tools::filter, ways::*};
 
+type Parts<'a> = &'a [&'a [u8]];
+
 const MARKER_LEN: usize = 28;
 const LEGACY_MAGIC: [u8; 4] = [0x02, 0x21, 0x4c, 0x18];
 
@@ -80,7 +82,7 @@ fn bgzf_without_its_end_marker_is_cut_unless_that_is_allowed() {
     for plain in [mixed(2, 900), vec![7; MIB], mixed(2, 2 * MIB)] {
         let whole = pack_stream(&strict, &plain[..]);
         let cut = &whole[..whole.len() - MARKER_LEN];
-        let cases: [(&[&[u8]], &[&[u8]], bool); 7] = [
+        let cases: [(Parts, Parts, bool); 7] = [
             (&[&whole], &[&plain], false),
             (&[&whole, &[0; 100]], &[&plain], false),
             (&[&whole, &plain_member], &[&plain, b"plain"], false),
