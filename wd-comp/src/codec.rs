@@ -15,7 +15,7 @@ use crate::{
 
 type Drivers = Vec<Arc<dyn Driver<Compression>>>;
 
-const LEAST_MEMORY: usize = 4 << 20;
+pub(crate) const LEAST_MEMORY: usize = 4 << 20;
 
 /// Compresses and decompresses one format. Make it once and share it: it is `Send` and `Sync`, and
 /// clones are cheap.
@@ -36,6 +36,15 @@ pub(crate) struct StreamSettings {
     pub(crate) content_size: Option<u64>,
     pub(crate) allows_trailing_data: bool,
     pub(crate) allows_missing_bgzf_end: bool,
+}
+
+impl StreamSettings {
+    /// What a stream that starts now may hold in buffers: `memory_limit`, or else `usual`, but at
+    /// most a quarter of what the process has left.
+    pub(crate) fn memory(&self, usual: usize) -> usize {
+        let wanted = self.memory_limit.unwrap_or(usual);
+        wd_core::spare_memory().map_or(wanted, |spare| wanted.min(spare / 4))
+    }
 }
 
 /// Settings for a [`Codec`].

@@ -80,6 +80,7 @@ impl io::Write for Feed {
         let caught_up = self.pushed.saturating_sub(BACKLOG * self.chunk_size as u64);
         self.transfer.progress.wait_for_bytes(caught_up)?;
         let len = bytes.len().min(self.chunk_size - self.partial.len());
+        self.partial.try_reserve(len)?;
         self.partial.extend_from_slice(&bytes[..len]);
         if self.partial.len() == self.chunk_size {
             self.push_partial()?;

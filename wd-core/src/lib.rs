@@ -37,7 +37,7 @@ mod topology;
 pub mod uacce;
 mod verify;
 
-pub use buffer::{Buffer, BufferPool, BufferPoolBuilder};
+pub use buffer::{Buffer, BufferPool, BufferPoolBuilder, spare_memory};
 pub use error::{Error, ErrorKind, Result};
 pub use operation::{Operation, Outcome};
 pub use privilege::trusted_var;

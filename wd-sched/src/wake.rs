@@ -1,15 +1,21 @@
 //! Sleeping on descriptors, and waking a sleeper only if there is one.
 
 use std::{
-    os::fd::{AsFd, BorrowedFd, RawFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd},
     sync::{OnceLock, atomic::Ordering},
     time::Instant,
 };
 
-use nix::sys::eventfd::EfdFlags;
+use nix::sys::{
+    eventfd::EfdFlags,
+    resource::{Resource, getrlimit},
+};
 
 use crate::primitives::{AtomicBool, EventFd, fence, sleep_on};
 pub(crate) use crate::primitives::{LONGEST_SLEEP, NAP, SPIN};
+
+/// A bell only saves naps, so it leaves the process's last descriptors to the program.
+const SPARED_DESCRIPTORS: libc::rlim_t = 8;
 
 /// A descriptor that costs a system call to ring only while someone listens.
 #[derive(Default)]
@@ -20,10 +26,14 @@ pub(crate) struct Bell {
 
 impl Bell {
     /// Starts listening. Check the condition once more after this, before sleeping. `None` means
-    /// that the process is out of descriptors.
+    /// that the process is short of descriptors.
     pub(crate) fn arm(&self) -> Option<BorrowedFd<'_>> {
         if self.event.get().is_none() {
             let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK).ok()?;
+            let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).ok()?;
+            if event.as_fd().as_raw_fd() as libc::rlim_t + SPARED_DESCRIPTORS >= limit {
+                return None;
+            }
             self.event.get_or_init(|| event);
         }
         let event = self.event.get()?;

@@ -67,7 +67,8 @@ fn a_zstd_window_that_passes_the_limit_or_the_memory_is_an_error() {
         };
         bounded("max_window_bits", &[27], &[28, 31, 41], |bits| read(codec(Format::Zstd), bits));
         bounded("memory", &[], &[31], |bits| read(codec(Format::Zstd).max_window_bits(bits), bits));
-        bounded("memory", &[], &[31], |bits| works(codec(Format::Zstd).window_bits(bits), MIB));
+        // A shorter stream would end before its frame begins, and get a window of its own length.
+        bounded("memory", &[], &[31], |bits| works(codec(Format::Zstd).window_bits(bits), 5 * MIB));
     });
 }
 

@@ -153,3 +153,28 @@ fn fault_file() {
         bounded("1 MiB", &[], &["/dev/zero"], fault::load);
     });
 }
+
+#[test]
+fn a_buffer_that_does_not_fit_is_an_error() {
+    SMALL.run(|| {
+        bounded("memory", &[0, MIB], &[SMALL.mib * MIB, usize::MAX], |len| {
+            Buffer::try_with_capacity(len).map(|room| assert_eq!(room.capacity(), len))
+        });
+    });
+}
+
+#[test]
+fn polling_alone_gets_work_done_without_the_memory_for_a_worker() {
+    SMALL.run(|| {
+        let _ballast = Buffer::with_capacity(wd_core::spare_memory().unwrap() - 16 * MIB);
+        let threads = || fs::read_dir("/proc/self/task").unwrap().count();
+        let before = threads();
+        let mut channel = codec(Format::Gzip).build().unwrap().channel(8).unwrap();
+        (0..8).for_each(|tag| channel.submit(page(tag)).unwrap());
+        let mut left = 8;
+        while left > 0 {
+            left -= channel.poll(8, |done| assert!(done.result.is_ok()));
+        }
+        assert_eq!(threads(), before);
+    });
+}

@@ -14,11 +14,11 @@ impl Codec {
     /// Output is written as it is decoded, and a checksum comes last: after an error, do not trust
     /// what was written.
     pub fn decompress_stream(&self, input: impl Read, output: impl Write) -> Result<Summary> {
-        let opening = Opening::read(self, input);
-        if !opening.is_worth_threads() {
-            return self.decompress_serially(opening, output);
-        }
-        let (mut pipeline, mut sink) = (Pipeline::start(self, opening)?, Sink::new(output));
+        let mut pipeline = match Pipeline::start(self, Opening::read(self, input)) {
+            Ok(pipeline) => pipeline,
+            Err(opening) => return self.decompress_serially(opening, output),
+        };
+        let mut sink = Sink::new(output);
         loop {
             if let Some(ending) = pipeline.advance().transpose() {
                 // The output before trailing data or a missing end marker is good.

@@ -7,6 +7,7 @@ use wd_core::comp::Task;
 use super::decoder::Decoder;
 use crate::{
     Codec, Result, Summary,
+    block::zeroed,
     io::{Sink, read_error, read_some},
 };
 
@@ -56,7 +57,7 @@ impl Codec {
     ) -> Result<Summary> {
         self.require_streams()?;
         let mut sink = Sink::new(output);
-        let (mut src, mut dst) = (vec![0; DECODE_INPUT], vec![0; DECODE_OUTPUT]);
+        let (mut src, mut dst) = (zeroed(DECODE_INPUT)?, zeroed(DECODE_OUTPUT)?);
         let (mut unread, mut last, mut bytes_in) = (0..0, false, 0);
         let mut hungry = true;
         loop {

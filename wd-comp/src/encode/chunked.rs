@@ -40,8 +40,7 @@ impl Chunked {
         let devices = codec.session.hardware_contexts(task, len).min(MOST_DEVICES);
         // One slow chunk must not leave the other threads without work.
         let shares = 2 * codec.engine().threads() + 2 + SHARES_PER_DEVICE * devices;
-        let affordable =
-            codec.streams.memory_limit.map_or(usize::MAX, |limit| limit / (len + room));
+        let affordable = (codec.streams.memory(usize::MAX) / (len + room)).max(1);
         let window = (shares * (SHARE / len)).min(affordable);
         Ok(Self {
             codec: codec.clone(),
@@ -60,7 +59,8 @@ impl Chunked {
     /// Starts on `chunk`, writes what is ready, and returns an empty buffer like it.
     pub(super) fn push(&mut self, chunk: Buffer, sink: &mut Sink<impl Write>) -> Result<Buffer> {
         let len = chunk.capacity();
-        let room = self.spare_outputs.pop().unwrap_or_else(|| Buffer::with_capacity(self.room));
+        let room =
+            self.spare_outputs.pop().map_or_else(|| Buffer::try_with_capacity(self.room), Ok)?;
         let mut request = Request::new(self.task, chunk, room)
             .tag(self.next_to_write + self.finished.len() as u64);
         if let Some(channel) = &mut self.channel {
@@ -71,7 +71,7 @@ impl Chunked {
             let result = self.codec.session.run(&mut request);
             self.write(request.src, request.dst, result, sink)?;
         }
-        Ok(self.spare_inputs.pop().unwrap_or_else(|| Buffer::with_capacity(len)))
+        self.spare_inputs.pop().map_or_else(|| Buffer::try_with_capacity(len), Ok)
     }
 
     /// Chunks are independent and end on a byte boundary, so a flush only has to wait for them.

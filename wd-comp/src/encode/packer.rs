@@ -63,7 +63,7 @@ impl Packer {
         Ok(Self {
             codec: codec.clone(),
             spread,
-            piece: Buffer::with_capacity(len),
+            piece: Buffer::try_with_capacity(len)?,
             state: State::Fresh,
             is_working: false,
             bytes_in: 0,

@@ -6,7 +6,7 @@ use wd_core::comp::Task;
 use wd_sched::Stream;
 
 use super::{Flush, framing::Framing, packer::Spread};
-use crate::{Codec, Error, ErrorKind, Format, Result, io::Sink};
+use crate::{Codec, Error, ErrorKind, Format, Result, block::zeroed, io::Sink};
 
 const ROOM: usize = 256 << 10;
 /// A zstd frame of unknown length waits for this much input, since it may end before. On several
@@ -30,7 +30,7 @@ impl Stepped {
         if spread == Spread::Parallel {
             codec.session.step(&mut stream, Task::Spread, &[], &mut [])?;
         }
-        let (codec, room) = (codec.clone(), vec![0; ROOM]);
+        let (codec, room) = (codec.clone(), zeroed(ROOM)?);
         let mut this = Self { codec, stream, framing, room, held: None, is_behind_frame: false };
         match (this.codec.format(), this.codec.streams.content_size) {
             (Format::Zstd, Some(len)) => this.pledge(len)?,
@@ -49,7 +49,10 @@ impl Stepped {
         if let Some(held) = &mut self.held {
             let limit = self.codec.streams.memory_limit.unwrap_or(usize::MAX);
             let len = held.len() + input.len();
-            if flush == Flush::None && len <= HELD_BACK.min(limit / 4) {
+            if flush == Flush::None
+                && len <= HELD_BACK.min(limit / 4)
+                && held.try_reserve(input.len()).is_ok()
+            {
                 held.extend_from_slice(input);
                 return Ok(());
             }

@@ -13,7 +13,7 @@ use wd_sched::Session;
 use super::{
     Progress,
     codecs::Coding,
-    landing::{Landing, Part},
+    landing::{Landing, Part, zeroed},
     progress::Landed,
     state::Means,
 };
@@ -134,18 +134,20 @@ impl Incoming {
         if !fits || (wire_len < len && self.codec.is_none()) {
             return Err(violation("a chunk of the wrong length"));
         }
-        if let Err(error) = self.check_length(end).and_then(|()| faults::visit(&faults::FETCH)) {
-            self.fail(error);
-            return Ok(());
-        }
+        let allowed = self.check_length(end).and_then(|()| faults::visit(&faults::FETCH));
+        let room = allowed.and_then(|()| {
+            let packed = (wire_len < len).then(|| zeroed(wire_len)).transpose()?;
+            Ok((self.landing.take(len)?, packed))
+        });
+        let Ok((parts, packed)) = room.map_err(|error| self.fail(error)) else { return Ok(()) };
         let Announcement { index, is_last, checksum, .. } = chunk;
         let mut flight = Flight {
             tag: means.new_tag(self.progress.id),
             notice: Notice { request: self.key, index, is_last, offset, total: offer.total },
             len,
             checksum,
-            parts: self.landing.take(len),
-            packed: (wire_len < len).then(|| vec![0; wire_len].into()),
+            parts,
+            packed,
             coding: None,
         };
         // A callback alone does not count: it runs on another core, and loses less than the copy gains.
@@ -169,8 +171,16 @@ impl Incoming {
             }
             self.fetched += 1;
             if let (Some(packed), Some(codec)) = (flight.packed.take(), &self.codec) {
-                let request = Request::decompress(packed, Buffer::with_capacity(flight.len));
-                flight.coding = Some(Coding::start(codec, request));
+                match Buffer::try_with_capacity(flight.len) {
+                    Ok(room) => {
+                        flight.coding =
+                            Some(Coding::start(codec, Request::decompress(packed, room)))
+                    }
+                    Err(error) => {
+                        self.fail(error);
+                        return true;
+                    }
+                }
             }
         }
         let front = self.flights.front_mut().filter(|_| self.fetched > first);

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use wd_core::{Buffer, Result};
+
 use crate::Region;
 
 /// A chunk's share of one segment.
@@ -22,6 +24,12 @@ pub(super) enum Landing {
     },
 }
 
+pub(super) fn zeroed(len: usize) -> Result<Buffer> {
+    let mut buffer = Buffer::try_with_capacity(len)?;
+    buffer.set_len(len);
+    Ok(buffer)
+}
+
 impl Landing {
     pub(super) fn new(regions: Option<Vec<Region>>) -> Self {
         let Some(regions) = regions else { return Self::Stream(Vec::new()) };
@@ -37,7 +45,7 @@ impl Landing {
     }
 
     /// The next `len` bytes, for which there must be room.
-    pub(super) fn take(&mut self, mut len: usize) -> Vec<Part> {
+    pub(super) fn take(&mut self, mut len: usize) -> Result<Vec<Part>> {
         let mut parts = Vec::new();
         match self {
             Self::Stream(spare) => {
@@ -45,7 +53,8 @@ impl Landing {
                 parts.push(Part {
                     segment: 0,
                     serial: 0,
-                    region: fitting.unwrap_or_else(|| vec![0; len].into()),
+                    region: fitting
+                        .map_or_else(|| zeroed(len).map(|room| room.into_vec().into()), Ok)?,
                 });
             }
             Self::Regions { untouched, next_serial, .. } => {
@@ -60,7 +69,7 @@ impl Landing {
                 }
             }
         }
-        parts
+        Ok(parts)
     }
 
     pub(super) fn put_back(&mut self, parts: Vec<Part>) {

@@ -158,10 +158,13 @@ impl Outgoing {
         self.has_last = !self.is_open && self.uncut.len() == 0;
         let checksum = self.checksums.then(|| wire::checksum(bytes.slices()));
         let packer = self.packer.as_ref().filter(|packer| self.cut_chunks >= packer.resume_at);
-        let coding = packer.filter(|_| bytes.len() >= 64).map(|packer| {
-            let plain = bytes.slices().collect::<Vec<_>>().concat();
-            let room = Buffer::with_capacity(plain.len() - plain.len() / 8);
-            Coding::start(&packer.session, Request::compress(plain, room))
+        let coding = packer.filter(|_| bytes.len() >= 64).and_then(|packer| {
+            // Without the memory to compress it in, a chunk goes as it is.
+            let mut plain = Vec::new();
+            plain.try_reserve_exact(bytes.len() as usize).ok()?;
+            bytes.slices().for_each(|slice| plain.extend_from_slice(slice));
+            let room = Buffer::try_with_capacity(plain.len() - plain.len() / 8).ok()?;
+            Some(Coding::start(&packer.session, Request::compress(plain, room)))
         });
         (self.cut_chunks, self.cut_bytes) = (self.cut_chunks + 1, self.cut_bytes + bytes.len());
         self.prepared.push_back(Cut {

@@ -33,7 +33,7 @@ pub(super) fn is_transparent_at(address: usize) -> bool {
         .is_some_and(|bytes| bytes > 0)
 }
 
-fn bytes_in(line: &str, field: &str) -> Option<usize> {
+pub(super) fn bytes_in(line: &str, field: &str) -> Option<usize> {
     let kibibytes = line.strip_prefix(field)?.strip_suffix("kB")?;
     kibibytes.trim().parse::<usize>().ok()?.checked_mul(1024)
 }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod huge;
+mod limit;
 mod pages;
 mod pool;
 
@@ -13,9 +14,10 @@ use std::{
     slice,
 };
 
+pub use limit::spare_memory;
 pub use pool::{BufferPool, BufferPoolBuilder};
 
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
 
 /// Owned bytes at a fixed address: `len` bytes of content within `capacity` bytes of room.
 ///
@@ -44,6 +46,16 @@ impl Buffer {
         let mut buffer = Self::from(vec![0; capacity]);
         buffer.len = 0;
         buffer
+    }
+
+    /// Like [`with_capacity`](Self::with_capacity), but a lack of memory is a
+    /// [`Limit`](ErrorKind::Limit) error and does not abort.
+    pub fn try_with_capacity(capacity: usize) -> Result<Self> {
+        let room = bytemuck::try_zeroed_vec::<u8>(capacity)
+            .map_err(|()| Error::new(ErrorKind::Limit, "out of memory"))?;
+        let mut buffer = Self::from(room);
+        buffer.len = 0;
+        Ok(buffer)
     }
 
     /// An empty buffer on pre-faulted pages of its own, placed as a [`BufferPool`]'s are.

@@ -98,4 +98,9 @@ impl Stock for Calls {
         }
         true
     }
+
+    /// Each caller does its own work, and may hold a lock now that its step takes.
+    fn do_without_workers(&self) {
+        while self.0.pop().is_some() {}
+    }
 }

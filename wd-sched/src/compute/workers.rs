@@ -1,16 +1,18 @@
 //! The threads that run compute devices' jobs.
 //!
 //! A thread that waits for a result runs jobs too. While one does, the last worker stands by, so
-//! that the number of busy threads stays at what was asked for.
+//! that the number of busy threads stays at what was asked for. If no worker can start,
+//! jobs run on the thread that submits them.
 
 use std::{
+    io,
     sync::{Arc, OnceLock, atomic::Ordering},
     time::{Duration, Instant},
 };
 
 use arc_swap::ArcSwap;
-use crossbeam_utils::CachePadded;
-use wd_core::Topology;
+use crossbeam_utils::{CachePadded, atomic::AtomicCell};
+use wd_core::{Topology, spare_memory};
 
 use crate::{
     fork::Birthplace,
@@ -25,12 +27,23 @@ use crate::{
 const BATCH: usize = 16;
 /// How long the last worker stands by after a waiting thread has helped.
 const STANDBY: Duration = Duration::from_millis(4);
+/// How long after a worker has failed to start the next one is tried.
+const RETRY: Duration = Duration::from_millis(100);
+/// Under a limit on memory, less than this is better spent on the work than on a thread.
+const FIRST_WORKER_MEMORY: usize = 32 << 20;
+/// glibc reserves 64 MiB of address space for each thread that allocates. Workers get half of what
+/// is left.
+const WORKER_MEMORY: usize = 128 << 20;
 
 /// Jobs that any thread may run.
 pub(crate) trait Stock: Send + Sync {
     fn has_work(&self) -> bool;
     /// Returns whether there was a job.
     fn run_one(&self) -> bool;
+    /// Sees to the waiting jobs when no worker will come.
+    fn do_without_workers(&self) {
+        while self.run_one() {}
+    }
 }
 
 /// Owns the threads; dropping it ends them.
@@ -40,6 +53,7 @@ pub(crate) struct Crew {
     stocks: ArcSwap<Vec<Arc<dyn Stock>>>,
     seats: Box<[Seat]>,
     handles: Mutex<Vec<JoinHandle<()>>>,
+    last_failure: AtomicCell<Option<Instant>>,
     help: CachePadded<Help>,
     closing: AtomicBool,
     /// The node that its threads are pinned to, if any.
@@ -72,6 +86,7 @@ impl Workers {
                 stocks: ArcSwap::default(),
                 seats: (0..threads).map(|_| Seat::default()).collect(),
                 handles: Mutex::default(),
+                last_failure: AtomicCell::default(),
                 help: CachePadded::default(),
                 closing: AtomicBool::new(false),
                 place,
@@ -130,24 +145,40 @@ impl Crew {
             if !seat.awake.load(Ordering::Relaxed) && !seat.awake.swap(true, Ordering::AcqRel) {
                 match seat.thread.get() {
                     Some(thread) => thread.unpark(),
-                    None => self.start(index),
+                    None if self.start(index) => {}
+                    None => return,
                 }
             }
         }
     }
 
+    /// Returns whether the worker runs. If not, a later request tries again.
     #[cold]
-    fn start(self: &Arc<Self>, index: usize) {
+    fn start(self: &Arc<Self>, index: usize) -> bool {
+        if self.last_failure.load().is_none_or(|when| when.elapsed() >= RETRY) {
+            let Err(error) = self.spawn(index) else { return true };
+            log::debug!("cannot start worker {index}: {error}");
+            self.last_failure.store(Some(Instant::now()));
+        }
+        self.seats[index].awake.store(false, Ordering::Release);
+        if index == 0 {
+            // As in `sleep`: whoever saw the seat taken has left its jobs for us to find.
+            fence(Ordering::SeqCst);
+            self.stocks.load().iter().for_each(|stock| stock.do_without_workers());
+        }
+        false
+    }
+
+    fn spawn(self: &Arc<Self>, index: usize) -> io::Result<()> {
+        let needed = index.saturating_mul(WORKER_MEMORY).max(FIRST_WORKER_MEMORY);
+        if spare_memory().is_some_and(|spare| spare < needed) {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
         let crew = self.clone();
         let builder = thread::Builder::new().name(format!("wd-worker-{index}"));
-        match builder.spawn(move || crew.work(index)) {
-            Ok(handle) => self.handles.lock().push(handle),
-            Err(error) => {
-                // Waiting threads still get the work done, and the next request tries again.
-                log::warn!("cannot start a worker thread: {error}");
-                self.seats[index].awake.store(false, Ordering::Release);
-            }
-        }
+        let handle = builder.spawn(move || crew.work(index))?;
+        self.handles.lock().push(handle);
+        Ok(())
     }
 
     fn work(&self, index: usize) {

@@ -33,6 +33,16 @@ fn has_small_window(setup: &Setup) -> bool {
     setup.window_bits.is_some_and(|bits| bits < 15)
 }
 
+/// libdeflater panics if it gets no memory, so this looks first.
+#[cold]
+fn new_compressor(valid: CompressionLvl, level: i32) -> Result<Compressor> {
+    let needed = if level < 10 { 1 << 20 } else { 9 << 20 };
+    if wd_core::spare_memory().is_some_and(|spare| spare < needed) {
+        return Err(Error::new(ErrorKind::Limit, "out of memory"));
+    }
+    Ok(Compressor::new(valid))
+}
+
 /// One thread's state for whole buffers.
 #[derive(Default)]
 pub(crate) struct Blocks {
@@ -53,7 +63,10 @@ impl Blocks {
         else {
             return Err(Error::new(ErrorKind::InvalidSetting, "deflate levels run from 0 to 12"));
         };
-        Ok(slot.get_or_insert_with(|| Compressor::new(valid)))
+        Ok(match slot {
+            Some(compressor) => compressor,
+            empty => empty.insert(new_compressor(valid, level)?),
+        })
     }
 
     #[inline(always)]

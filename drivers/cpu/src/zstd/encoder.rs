@@ -3,6 +3,7 @@
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
     comp::{Compression, Dictionary, Setup, Task},
+    spare_memory,
 };
 use zstd_safe::{
     CCtx, CParameter, DDict, InBuffer, OutBuffer, ResetDirective, zstd_sys::ZSTD_EndDirective,
@@ -93,11 +94,17 @@ fn new_context(setup: &Setup) -> Result<CCtx<'static>> {
     Ok(context)
 }
 
-pub(crate) struct Encoder(CCtx<'static>);
+pub(crate) struct Encoder {
+    context: CCtx<'static>,
+    /// With none, libzstd works on the calling thread.
+    threads: usize,
+    pledged: Option<u64>,
+    is_in_frame: bool,
+}
 
 impl Encoder {
     pub(crate) fn new(setup: &Setup) -> Result<Self> {
-        new_context(setup).map(Self)
+        Ok(Self { context: new_context(setup)?, threads: 0, pledged: None, is_in_frame: false })
     }
 
     pub(crate) fn step(
@@ -115,26 +122,72 @@ impl Encoder {
             _ => ZSTD_EndDirective::ZSTD_e_continue,
         };
         let (mut input, mut output) = (InBuffer::around(src), OutBuffer::around(dst));
-        let held = self.0.compress_stream2(&mut output, &mut input, directive).map_err(classify)?;
+        let held = match self
+            .context
+            .compress_stream2(&mut output, &mut input, directive)
+            .map_err(classify)
+        {
+            // libzstd starts its threads with a frame, and says this too if one cannot start.
+            Err(error)
+                if error.kind() == OUT_OF_MEMORY.kind()
+                    && !self.is_in_frame
+                    && self.threads > 0 =>
+            {
+                self.context.reset(ResetDirective::SessionOnly).map_err(classify)?;
+                self.context.set_pledged_src_size(self.pledged).map_err(classify)?;
+                self.set_threads(self.threads / 2)?;
+                return self.step(setup, src, dst, task);
+            }
+            held => held?,
+        };
         let ended = task != Task::Encode && held == 0 && input.pos() == src.len();
+        (self.pledged, self.is_in_frame) = (None, !ended || task == Task::SyncFlush);
         Ok(Outcome::step(input.pos(), output.pos(), ended))
     }
 
     fn pledge(&mut self, len: &[u8]) -> Result<()> {
         let invalid = |_| Error::new(ErrorKind::InvalidSetting, "a pledged length takes 8 bytes");
         let len = u64::from_le_bytes(len.try_into().map_err(invalid)?);
-        self.0.set_pledged_src_size(Some(len)).map(drop).map_err(classify)
+        self.pledged = Some(len);
+        self.context.set_pledged_src_size(self.pledged).map(drop).map_err(classify)
     }
 
     fn spread(&mut self, setup: &Setup) -> Result<()> {
         let affordable =
             setup.stream_memory.map(|limit| (limit / (2 * JOB)).saturating_sub(SPARE_JOBS));
         let threads = setup.stream_threads.min(affordable.unwrap_or(usize::MAX));
-        self.0.set_parameter(CParameter::NbWorkers(threads as u32)).map_err(classify)?;
+        self.set_threads(
+            spare_memory().map_or(threads, |spare| threads.min(threads_within(spare, setup))),
+        )?;
         if affordable.is_some() || (setup.level <= LAST_SHORT_LEVEL && setup.window_bits.is_none())
         {
-            self.0.set_parameter(CParameter::JobSize(JOB as u32)).map_err(classify)?;
+            self.context.set_parameter(CParameter::JobSize(JOB as u32)).map_err(classify)?;
         }
         Ok(())
     }
+
+    fn set_threads(&mut self, threads: usize) -> Result<()> {
+        self.threads = threads;
+        self.context
+            .set_parameter(CParameter::NbWorkers(threads as u32))
+            .map(drop)
+            .map_err(classify)
+    }
+}
+
+/// How many threads fit in `memory`. One that runs out in mid-frame ends the stream, so this errs
+/// on the low side.
+fn threads_within(memory: usize, setup: &Setup) -> usize {
+    /// A stack, and the address space that glibc reserves for a thread's heap.
+    const THREAD: u64 = 72 << 20;
+    let level_bits = match setup.level {
+        ..=LAST_SHORT_LEVEL => 21,
+        9..=16 => 22,
+        17..=19 => 23,
+        level => level.min(22) as u8 + 5,
+    };
+    let window = 1_u64 << setup.window_bits.map_or(level_bits, |bits| bits.max(level_bits));
+    // A job is up to four windows long, and is held as input and as output.
+    let (job, tables) = (8 * window, 20 * window);
+    ((memory as u64).saturating_sub(SPARE_JOBS as u64 * job) / (THREAD + job + tables)) as usize
 }

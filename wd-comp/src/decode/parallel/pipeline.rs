@@ -57,20 +57,26 @@ impl<R> Pipeline<R> {
 }
 
 impl<R: Read> Pipeline<R> {
-    pub(in crate::decode) fn start(codec: &Codec, opening: Opening<R>) -> Result<Self> {
-        let (head, input) = opening.into_parts();
-        let (splitter, mut plan) = (Splitter::new(codec.format(), head, input), Plan::new(codec));
-        if splitter.seems_blocked() {
-            plan.edge = Edge::Member;
-        }
-        let (submitter, poller) = codec.channel(plan.deepest)?.split();
+    /// Hands the input back if threads are not worth starting, or cannot start.
+    pub(in crate::decode) fn start(
+        codec: &Codec,
+        opening: Opening<R>,
+    ) -> std::result::Result<Self, Opening<R>> {
+        let Some(mut plan) = opening.is_worth_threads().then(|| Plan::new(codec)).flatten() else {
+            return Err(opening);
+        };
+        let Ok(channel) = codec.channel(plan.deepest) else { return Err(opening) };
+        let (submitter, poller) = channel.split();
         let ((orders, ordered), (report, events)) = (mpsc::channel(), mpsc::channel());
         let (returns, returned) = mpsc::channel();
         let verifier = Verifier::new(codec, &plan, poller, report, returned);
         let thread = thread::Builder::new().name("wd-decode".into());
-        let thread = thread.spawn(|| verifier.run(ordered)).map_err(|error| {
-            Error::from_io(ErrorKind::Unavailable, "cannot start a thread", error)
-        })?;
+        let Ok(thread) = thread.spawn(|| verifier.run(ordered)) else { return Err(opening) };
+        let (head, input) = opening.into_parts();
+        let splitter = Splitter::new(codec.format(), head, input);
+        if splitter.seems_blocked() {
+            plan.edge = Edge::Member;
+        }
         Ok(Self {
             splitter,
             plan,
@@ -165,7 +171,13 @@ impl<R: Read> Pipeline<R> {
         };
         let capacity = self.plan.longest() + Seal::LEN;
         let spare = self.spare_inputs.pop().filter(|spare| spare.capacity() == capacity);
-        let mut src = spare.unwrap_or_else(|| Buffer::with_capacity(capacity));
+        let mut src = match spare.map_or_else(|| Buffer::try_with_capacity(capacity), Ok) {
+            Ok(src) => src,
+            Err(error) => {
+                self.has_input = false;
+                return Order::Finish(Some(error));
+            }
+        };
         src.set_len(len + seal.len());
         src[..len].copy_from_slice(cut.bytes);
         src[len..].copy_from_slice(seal);
@@ -177,7 +189,9 @@ impl<R: Read> Pipeline<R> {
     }
 
     fn submit(&mut self, task: Task, src: Buffer) -> Content {
-        let dst = self.spare_outputs.pop().unwrap_or_else(|| Buffer::with_capacity(self.plan.room));
+        let dst =
+            self.spare_outputs.pop().or_else(|| Buffer::try_with_capacity(self.plan.room).ok());
+        let Some(dst) = dst else { return Content::Here(src) };
         self.next_tag += 1;
         match self.submitter.submit(Request::new(task, src, dst).tag(self.next_tag)) {
             Ok(()) => Content::Submitted(self.next_tag),

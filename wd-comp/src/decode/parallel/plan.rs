@@ -3,9 +3,11 @@
 use wd_core::comp::Seal;
 
 use super::{Edge, KIB};
-use crate::{Codec, Format};
+use crate::{Codec, Format, codec::LEAST_MEMORY};
 
 const MEMORY_PER_THREAD: usize = 20 << 20;
+/// glibc reserves 64 MiB of address space for the verifier's thread, and as much for a worker.
+const LEAST_SPARE_MEMORY: usize = 256 << 20;
 const USUAL_ROOM: usize = 2048 * KIB;
 /// Holds one of wd's chunks, also if it did not compress.
 const LEAST_ROOM: usize = 576 * KIB;
@@ -47,9 +49,14 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(codec: &Codec) -> Self {
+    /// `None` if the process has too little memory left for threads.
+    pub(super) fn new(codec: &Codec) -> Option<Self> {
+        if wd_core::spare_memory().is_some_and(|spare| spare < LEAST_SPARE_MEMORY) {
+            return None;
+        }
         let (format, threads) = (codec.format(), codec.engine().threads());
-        let limit = codec.streams.memory_limit.unwrap_or(threads.saturating_mul(MEMORY_PER_THREAD));
+        let limit =
+            codec.streams.memory(threads.saturating_mul(MEMORY_PER_THREAD)).max(LEAST_MEMORY);
         // Not a power of two: a marker goes unnoticed if a buffer fills just before it.
         let step_room = (limit / 32).min(512 * KIB) - 61;
         let mut plan = Self {
@@ -65,7 +72,7 @@ impl Plan {
             passed_over: 0,
         };
         plan.room = (plan.greatest_room() / 2).clamp(LEAST_ROOM, USUAL_ROOM);
-        plan
+        Some(plan)
     }
 
     /// The most input in one piece.

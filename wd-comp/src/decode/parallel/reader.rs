@@ -34,11 +34,9 @@ impl Codec {
     /// ```
     pub fn parallel_reader<R: Read>(&self, input: R) -> Result<ParallelReader<R>> {
         self.require_streams()?;
-        let opening = Opening::read(self, input);
-        Ok(ParallelReader(if opening.is_worth_threads() {
-            Route::Parallel { pipeline: Box::new(Pipeline::start(self, opening)?), delivered: 0 }
-        } else {
-            Route::Serial(Box::new(self.reader(opening)?))
+        Ok(ParallelReader(match Pipeline::start(self, Opening::read(self, input)) {
+            Ok(pipeline) => Route::Parallel { pipeline: Box::new(pipeline), delivered: 0 },
+            Err(opening) => Route::Serial(Box::new(self.reader(opening)?)),
         }))
     }
 }
