@@ -21,6 +21,8 @@ mod driver;
 mod engine;
 mod files;
 mod formats;
+#[cfg(target_env = "gnu")]
+mod heap;
 mod level_flags;
 mod manual;
 mod network;
@@ -39,6 +41,8 @@ use problem::{Problem, Result, Status};
 use wd_core::logger::Logger;
 
 fn main() -> ExitCode {
+    #[cfg(target_env = "gnu")]
+    heap::fit_to_limits();
     let mut status = Status::default();
     start_logging(&mut status);
     let result = run(&mut status);

@@ -88,6 +88,10 @@ impl FileArgs {
         !(self.stdout || self.test || self.list)
     }
 
+    pub fn has_many_files(&self) -> bool {
+        self.recursive || self.files.len() > 1
+    }
+
     /// The format of everything that is not detected to have another.
     pub fn default_format(&self) -> Format {
         self.format.map_or(Format::Gzip, |chosen| chosen.format)

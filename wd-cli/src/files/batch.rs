@@ -9,6 +9,14 @@ const GROUP: usize = 32;
 /// Fewer requests are not worth a thread.
 const WORTH_A_CHANNEL: usize = 8;
 
+/// The largest input, and decoded output, that goes through a batch.
+pub const SMALL: u64 = 128 << 10;
+
+/// Whether two full groups, with their outputs, would take at most a quarter of the memory left.
+pub fn fits_in_memory() -> bool {
+    wd_core::spare_memory().is_none_or(|spare| spare / 4 >= 4 * GROUP * SMALL as usize)
+}
+
 /// Hands back each item in the order of arrival.
 pub struct Batch<T> {
     codec: Codec,

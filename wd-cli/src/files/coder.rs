@@ -12,7 +12,7 @@ use wd_comp::{
     Codec, CodecBuilder, Dictionary, Error, ErrorKind, Format, GzipHeader, Summary, detect,
 };
 
-use super::{FileArgs, input::Input, names::Names, passthrough, source::Source};
+use super::{FileArgs, doubt::Doubt, input::Input, names::Names, passthrough, source::Source};
 use crate::{
     engine::Engines,
     problem::{OrCannot, Problem, Result},
@@ -29,9 +29,16 @@ pub struct Coder<'a> {
     codecs: RefCell<Vec<Codec>>,
 }
 
+/// What came of coding one input.
+#[derive(Clone, Copy)]
+pub struct Outcome {
+    pub summary: Summary,
+    pub doubt: Option<Doubt>,
+}
+
 /// Where a coder writes.
 pub struct Output<'a> {
-    writer: &'a mut (dyn Write + Send),
+    writer: &'a mut dyn Write,
     name: &'a Path,
     /// Whether it may get data that was not compressed.
     takes_anything: bool,
@@ -110,7 +117,7 @@ impl<'a> Coder<'a> {
         input: &mut Input,
         header: Option<&GzipHeader>,
         mut output: Output,
-    ) -> Result<Summary> {
+    ) -> Result<Outcome> {
         let result = if self.args.compresses() {
             self.compress(header, input, &mut output)
         } else {
@@ -121,10 +128,19 @@ impl<'a> Coder<'a> {
                 format => self.decompress(format, input, &mut output),
             }
         };
-        result.map_err(|error| match error.io_error() {
+        let summary = result.map_err(|error| match error.io_error() {
             Some(cause) if output.has_failed => Problem::cannot_write(output.name, cause),
+            // The frame has stated a length that the source no longer has.
+            None if self.args.compresses()
+                && error.kind() == ErrorKind::InvalidSetting
+                && input.has_changed() =>
+            {
+                Problem::refusal(&source.place.shown, "changed while it was read; not compressed")
+            }
             _ => Problem::error(&source.place.shown, in_terms_of_flags(&error)),
-        })
+        })?;
+        let doubt = Doubt::about(summary, input.has_changed(), self.dictionary.is_some());
+        Ok(Outcome { summary, doubt })
     }
 
     fn compress(
@@ -134,6 +150,11 @@ impl<'a> Coder<'a> {
         output: &mut Output,
     ) -> wd_comp::Result<Summary> {
         let codec = self.codec(self.args.default_format())?;
+        if codec.format() == Format::Zstd
+            && let Some(len) = input.known_len()
+        {
+            return compress_stating_len(&codec, len, input, output);
+        }
         match header {
             Some(header) => codec.with_header(header)?.compress_stream(input, output),
             None => codec.compress_stream(input, output),
@@ -160,6 +181,28 @@ impl<'a> Coder<'a> {
     }
 }
 
+/// What follows the first `len` bytes, as in a file that grows, gets a frame of its own.
+fn compress_stating_len(
+    codec: &Codec,
+    len: u64,
+    input: &mut Input,
+    output: &mut Output,
+) -> wd_comp::Result<Summary> {
+    let mut summary =
+        codec.with_content_size(len).compress_stream(input.take(len), &mut *output)?;
+    let mut next = Vec::new();
+    if input.take(1).read_to_end(&mut next).map_err(read_error)? > 0 {
+        let rest = codec.compress_stream(next.chain(input), output)?;
+        summary.bytes_in += rest.bytes_in;
+        summary.bytes_out += rest.bytes_out;
+    }
+    Ok(summary)
+}
+
+pub fn read_error(error: io::Error) -> Error {
+    Error::from_io(ErrorKind::Io, "cannot read", error)
+}
+
 fn read_dictionary(path: &Path) -> Result<Dictionary> {
     let mut bytes = Vec::new();
     let file = File::open(path).or_cannot("open", path)?;
@@ -183,7 +226,7 @@ fn in_terms_of_flags(error: &Error) -> String {
 }
 
 impl<'a> Output<'a> {
-    pub fn new(writer: &'a mut (dyn Write + Send), name: &'a Path) -> Self {
+    pub fn new(writer: &'a mut dyn Write, name: &'a Path) -> Self {
         Self { writer, name, takes_anything: false, has_failed: false }
     }
 

@@ -1,6 +1,6 @@
 //! An output file, which is removed again unless it gets complete.
 
-use std::fs::File;
+use std::{fs::File, io};
 
 use nix::{
     errno::Errno,
@@ -13,7 +13,7 @@ use nix::{
 };
 
 use super::{place::Place, signals::Deferral};
-use crate::problem::{OrCannot, Problem, Result};
+use crate::problem::Problem;
 
 const CREATE: OFlag = OFlag::O_WRONLY.union(OFlag::O_CREAT).union(OFlag::O_EXCL);
 const ACCESS_BITS: libc::mode_t = 0o777;
@@ -29,21 +29,17 @@ pub struct Destination {
 struct Unfinished(Option<Place>);
 
 impl Destination {
-    /// Under its final name, for content that is ready to be written at once.
-    pub fn create(place: Place) -> nix::Result<Self> {
-        let deferral = Deferral::begin();
-        let file = place.open(CREATE)?;
-        deferral.doom(&place);
-        Ok(Self { file, unfinished: Unfinished(Some(place)) })
-    }
-
     /// Under a temporary name beside `target`.
-    pub fn create_hidden(target: &Place) -> Result<Self> {
+    pub fn create(target: &Place) -> io::Result<Self> {
         loop {
-            match Self::create(target.sibling(format!(".wd-{:012x}", fastrand::u64(..1 << 48)))) {
-                Err(Errno::EEXIST) => {}
-                created => return created.or_cannot("create", &target.shown),
-            }
+            let place = target.sibling(format!(".wd-{:012x}", fastrand::u64(..1 << 48)));
+            let deferral = Deferral::begin();
+            let file = match place.open(CREATE) {
+                Err(Errno::EEXIST) => continue,
+                opened => opened?,
+            };
+            deferral.doom(&place);
+            return Ok(Self { file, unfinished: Unfinished(Some(place)) });
         }
     }
 
@@ -57,24 +53,22 @@ impl Destination {
             futimens(&self.file, &TimeSpec::new(source.st_atime, source.st_atime_nsec), &modified);
         // The group comes before the mode, which would open the file to the wrong one, and the owner
         // last, since only an owner may set a mode. Few users may set either, so failure is normal.
-        let _ = fchown(&self.file, None, Some(source.st_gid.into()));
-        let mode = fchmod(&self.file, Mode::from_bits_truncate(source.st_mode & ACCESS_BITS));
+        let has_group = fchown(&self.file, None, Some(source.st_gid.into())).is_ok();
+        let bits = if has_group { source.st_mode } else { for_another_group(source.st_mode) };
+        let mode = fchmod(&self.file, Mode::from_bits_truncate(bits & ACCESS_BITS));
         let _ = fchown(&self.file, Some(source.st_uid.into()), None);
         times.and(mode)
     }
 
-    /// Gives the file its name, and gives it back.
-    pub fn publish(mut self, target: &Place, overwrite: bool) -> Result<File> {
+    /// Gives the file its name.
+    pub fn publish(&mut self, target: &Place, overwrite: bool) -> io::Result<()> {
         let deferral = Deferral::begin();
-        if let Some(place) = self.unfinished.0.as_ref().filter(|place| place.name != target.name) {
-            match rename(place, target, overwrite) {
-                Err(Errno::EEXIST) => return Err(already_exists(target)),
-                renamed => renamed.or_cannot("create", &target.shown)?,
-            }
+        if let Some(place) = &self.unfinished.0 {
+            rename(place, target, overwrite)?;
         }
         deferral.spare();
         self.unfinished.0 = None;
-        Ok(self.file)
+        Ok(())
     }
 }
 
@@ -87,6 +81,12 @@ impl Drop for Unfinished {
             deferral.spare();
         }
     }
+}
+
+/// Another group has other members, so it and the rest get only what both had.
+fn for_another_group(mode: libc::mode_t) -> libc::mode_t {
+    let common = mode >> 3 & mode & libc::S_IRWXO;
+    mode & libc::S_IRWXU | common << 3 | common
 }
 
 fn rename(from: &Place, to: &Place, overwrite: bool) -> nix::Result<()> {
@@ -106,6 +106,22 @@ fn rename(from: &Place, to: &Place, overwrite: bool) -> nix::Result<()> {
     renameat(from.base(), &from.name, to.base(), &to.name)
 }
 
+pub fn cannot_publish(target: &Place, error: io::Error) -> Problem {
+    match error.kind() {
+        io::ErrorKind::AlreadyExists => already_exists(target),
+        _ => Problem::error(&target.shown, format_args!("cannot create: {error}")),
+    }
+}
+
 pub fn already_exists(target: &Place) -> Problem {
     Problem::refusal(&target.shown, "already exists; not overwritten without -f")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn another_group_gains_no_access() {
+        let modes = [0o640, 0o604, 0o664, 0o755].map(super::for_another_group);
+        assert_eq!(modes, [0o600, 0o600, 0o644, 0o755]);
+    }
 }

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, Cursor, Read, Seek, SeekFrom},
+    os::unix::fs::FileExt,
 };
 
 use wd_comp::{Buffer, Format, GzipHeader};
@@ -11,6 +12,7 @@ use super::{
     progress::{Meter, Progress},
     source::Source,
 };
+use crate::stdio::Blocking;
 
 /// Room for the longest extra field, and a name. A longer header counts as having no fields.
 const HEADER_ROOM: usize = 128 << 10;
@@ -24,17 +26,18 @@ pub enum Content {
 }
 
 pub struct Input<'a> {
+    source: &'a Source,
     content: Content,
     ahead: Cursor<Vec<u8>>,
     position: u64,
     meter: Meter<'a>,
 }
 
-impl Content {
-    fn reader(&mut self) -> &mut dyn Read {
+impl Read for Content {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self {
-            Self::File(file) | Self::Stream(file) => file,
-            Self::Memory(bytes) => bytes,
+            Self::File(file) | Self::Stream(file) => Blocking(file).read(buffer),
+            Self::Memory(bytes) => bytes.read(buffer),
         }
     }
 }
@@ -42,18 +45,34 @@ impl Content {
 impl<'a> Input<'a> {
     pub fn new(source: &'a Source, content: Content, progress: &'a Progress) -> Self {
         let meter = progress.meter(&source.place.shown, source.size());
-        Self { content, ahead: Cursor::default(), position: 0, meter }
+        Self { source, content, ahead: Cursor::default(), position: 0, meter }
     }
 
     pub fn is_seekable(&self) -> bool {
         !matches!(self.content, Content::Stream(_))
     }
 
+    pub fn has_changed(&self) -> bool {
+        match &self.content {
+            Content::File(file) | Content::Stream(file) => self.source.has_changed(file),
+            Content::Memory(_) => false,
+        }
+    }
+
+    /// How many bytes a regular file has left. Call it before any read.
+    pub fn known_len(&mut self) -> Option<u64> {
+        let (Content::File(file) | Content::Stream(file)) = &mut self.content else { return None };
+        let size = self.source.size()?;
+        // Files in /proc and /sys claim 0 bytes or a page, whatever they hold.
+        file.read_exact_at(&mut [0], size.checked_sub(1)?).ok()?;
+        size.checked_sub(file.stream_position().ok()?)
+    }
+
     /// The first `len` bytes, or all if there are fewer. Call it before any read.
     pub fn peek(&mut self, len: usize) -> io::Result<&[u8]> {
         let ahead = self.ahead.get_mut();
         let missing = len.saturating_sub(ahead.len());
-        self.content.reader().take(missing as u64).read_to_end(ahead)?;
+        self.content.by_ref().take(missing as u64).read_to_end(ahead)?;
         Ok(&ahead[..len.min(ahead.len())])
     }
 
@@ -71,7 +90,7 @@ pub fn header_of(bytes: &[u8]) -> Option<GzipHeader> {
 impl Read for Input<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = match self.ahead.read(buffer)? {
-            0 => self.content.reader().read(buffer)?,
+            0 => self.content.read(buffer)?,
             len => len,
         };
         self.position += len as u64;

@@ -1,6 +1,10 @@
 //! Finished work that waits for a sync before its sources go, and the messages that queue behind it.
 
-use std::{fs::File, mem};
+use std::{
+    fs::File,
+    io::{self, ErrorKind, Write},
+    mem,
+};
 
 use nix::{
     errno::Errno,
@@ -14,11 +18,9 @@ use crate::{
     stdio,
 };
 
-/// Up to this many files are synced one by one. For more, syncing their file system is cheaper.
-const FEW: usize = 8;
 const MAX_ENTRIES: usize = 4096;
 /// The most disk space that waiting sources hold.
-const MAX_BYTES: u64 = 32 << 20;
+pub const MAX_BYTES: u64 = 32 << 20;
 
 pub struct Ledger<'a> {
     status: &'a mut Status,
@@ -27,8 +29,15 @@ pub struct Ledger<'a> {
     entries: Vec<Entry>,
     /// The first few outputs, and the first one on each file system, with their devices.
     outputs: Vec<(libc::dev_t, File, Place)>,
+    max_outputs: usize,
     replacements: usize,
     bytes: u64,
+}
+
+/// A file whose writes go on when the disk is full, if removing the waiting sources makes room.
+pub struct Insistent<'a, 'b> {
+    pub file: &'a File,
+    pub ledger: &'a mut Ledger<'b>,
 }
 
 enum Entry {
@@ -38,9 +47,33 @@ enum Entry {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(status: &'a mut Status, progress: &'a Progress, is_quiet: bool) -> Self {
-        let (entries, outputs) = Default::default();
-        Self { status, progress, is_quiet, entries, outputs, replacements: 0, bytes: 0 }
+    pub fn new(
+        status: &'a mut Status,
+        progress: &'a Progress,
+        is_quiet: bool,
+        max_outputs: usize,
+    ) -> Self {
+        let (entries, outputs, replacements, bytes) = Default::default();
+        Self { status, progress, is_quiet, entries, outputs, max_outputs, replacements, bytes }
+    }
+
+    /// Up to this many files are synced one by one. For more, syncing their file system is cheaper.
+    fn few(&self) -> usize {
+        (self.max_outputs / 2).max(1)
+    }
+
+    /// Runs `attempt`, and once more if it lacked the disk space that waiting sources hold.
+    pub fn insist<T>(&mut self, mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+        match attempt() {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+                    && self.replacements > 0 =>
+            {
+                self.settle();
+                attempt()
+            }
+            result => result,
+        }
     }
 
     pub fn has_lost_stdout(&self) -> bool {
@@ -49,7 +82,6 @@ impl<'a> Ledger<'a> {
 
     pub fn record(&mut self, result: Result<()>) {
         if let Err(problem) = result {
-            // The disk may be full, and removing sources makes room.
             let is_urgent = matches!(problem, Problem::Error(_) | Problem::ClosedPipe);
             self.push(Entry::Problem(problem));
             if is_urgent {
@@ -72,7 +104,8 @@ impl<'a> Ledger<'a> {
         remark: Option<String>,
     ) -> Result<()> {
         let device = fstat(&output).or_cannot("inspect", &target.shown)?.st_dev;
-        if self.replacements < FEW || self.outputs.iter().all(|(known, ..)| *known != device) {
+        if self.replacements < self.few() || self.outputs.iter().all(|(known, ..)| *known != device)
+        {
             self.outputs.push((device, output, target.clone()));
         } else {
             close(output, &target)?;
@@ -94,7 +127,7 @@ impl<'a> Ledger<'a> {
         self.entries.push(entry);
         if self.replacements == 0
             || self.entries.len() >= MAX_ENTRIES
-            || self.outputs.len() > 2 * FEW
+            || self.outputs.len() > self.max_outputs
         {
             self.settle();
         }
@@ -122,7 +155,7 @@ impl<'a> Ledger<'a> {
 
     fn sync(&mut self) -> nix::Result<()> {
         let mut outputs = mem::take(&mut self.outputs);
-        if self.replacements > FEW {
+        if self.replacements > self.few() {
             outputs.sort_by_key(|(device, ..)| *device);
             outputs.dedup_by_key(|(device, ..)| *device);
             return outputs.iter().try_for_each(|(_, file, _)| syncfs(file));
@@ -147,6 +180,16 @@ impl<'a> Ledger<'a> {
     }
 }
 
+impl Write for Insistent<'_, '_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.ledger.insist(|| self.file.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// A network file system may tell only now that the disk is full.
 pub fn close(output: File, target: &Place) -> Result<()> {
     nix::unistd::close(output)
@@ -159,8 +202,8 @@ pub fn sync_name(file: &File, place: &Place) -> nix::Result<()> {
     match place.open_parent().and_then(fsync) {
         // Some network file systems have no such call, and commit each name instead.
         Err(Errno::EINVAL) => Ok(()),
-        // A drop box can be written but not opened.
-        Err(Errno::EACCES) => syncfs(file),
+        // A drop box can be written but not opened, and opening takes a descriptor.
+        Err(Errno::EACCES | Errno::EMFILE | Errno::ENFILE) => syncfs(file),
         synced => synced,
     }
 }

@@ -3,7 +3,9 @@
 mod args;
 mod batch;
 mod coder;
+mod descriptors;
 mod destination;
+mod doubt;
 mod input;
 mod ledger;
 mod listing;
@@ -27,15 +29,16 @@ use std::{
 
 pub use args::{FileArgs, parse_size};
 use batch::Batch;
-use coder::Coder;
-pub use destination::Destination;
+use coder::{Coder, Outcome};
+use descriptors::Allowance;
+pub use destination::{Destination, cannot_publish};
 use input::Content;
 use ledger::Ledger;
 pub use ledger::sync_name;
 use listing::Listing;
 use names::Names;
 use nix::sys::stat::fstat;
-pub use place::Place;
+pub use place::{Place, has_changed, has_type};
 pub use progress::Progress;
 use source::Source;
 use to_file::Task;
@@ -58,13 +61,16 @@ pub fn run(args: &FileArgs, status: &mut Status) -> Result<()> {
         let progress = Progress::new(!args.quiet, writes_stdout && !args.test && !args.list);
         let coder = Coder::new(args, names, engines)?;
         check_concatenation(args)?;
+        let allowance = if args.has_many_files() { Allowance::measure() } else { Allowance::LEAST };
         let mut job = Job {
+            allowance,
+            uses_batch: allowance.outputs > 0 && batch::fits_in_memory(),
             args,
             names,
             progress: &progress,
             batch: Batch::new(coder.codec(args.default_format())?),
             coder,
-            ledger: Ledger::new(status, &progress, args.quiet),
+            ledger: Ledger::new(status, &progress, args.quiet, allowance.outputs),
             listing: Listing::default(),
             claimed: HashSet::new(),
             holdings: Default::default(),
@@ -80,6 +86,8 @@ struct Job<'a> {
     names: Names<'a>,
     progress: &'a Progress,
     coder: Coder<'a>,
+    allowance: Allowance,
+    uses_batch: bool,
     /// Small files under way, and the problems of those between them.
     batch: Batch<Result<Task>>,
     ledger: Ledger<'a>,
@@ -92,7 +100,7 @@ struct Job<'a> {
 
 impl Job<'_> {
     fn process_argument(&mut self, path: &Path) {
-        let (mut walk, mut next) = (Walk::default(), Some(Place::named(path)));
+        let (mut walk, mut next) = (Walk::new(self.allowance.levels), Some(Place::named(path)));
         while let Some(place) = next.filter(|_| !self.ledger.has_lost_stdout()) {
             let result = if place.folder.is_none() && is_stdin(path) {
                 self.process_stdin()
@@ -175,17 +183,18 @@ impl Job<'_> {
         &self,
         source: &Source,
         header: Option<&GzipHeader>,
-        summary: Summary,
+        outcome: Outcome,
+        was_to_go: bool,
     ) -> Result<()> {
-        let has_no_time = !self.args.no_name && header.is_some_and(|header| header.mtime == 0);
-        let cause = if summary.trailing_garbage {
-            "decompression OK, trailing garbage ignored"
-        } else if self.args.compresses() && has_no_time && source.size().is_some() {
-            "file timestamp out of range for gzip format"
-        } else {
-            return Ok(());
-        };
-        Err(Problem::warning(&source.place.shown, cause))
+        let (args, shown) = (self.args, &source.place.shown);
+        if let Some(doubt) = outcome.doubt {
+            doubt.check(shown, was_to_go)?;
+        }
+        let has_no_time = !args.no_name && header.is_some_and(|header| header.mtime == 0);
+        if args.compresses() && has_no_time && source.size().is_some() {
+            return Err(Problem::warning(shown, "file timestamp out of range for gzip format"));
+        }
+        Ok(())
     }
 
     fn sizes(&self, summary: Summary, header: Option<&GzipHeader>) -> listing::Sizes {
@@ -215,7 +224,7 @@ impl Job<'_> {
 fn is_one_small_file(args: &FileArgs) -> bool {
     let [path] = &args.files[..] else { return false };
     let stat = if is_stdin(path) { fstat(io::stdin()) } else { Place::named(path).stat() };
-    stat.is_ok_and(|stat| place::has_type(&stat, libc::S_IFREG) && stat.st_size <= ONE_THREAD_SIZE)
+    stat.is_ok_and(|stat| has_type(&stat, libc::S_IFREG) && stat.st_size <= ONE_THREAD_SIZE)
 }
 
 fn check_concatenation(args: &FileArgs) -> Result<()> {

@@ -5,9 +5,12 @@ use std::{
     io::{self, Read, Seek, SeekFrom, Write},
 };
 
-use wd_comp::{Error, ErrorKind, Format, Result, Summary, detect};
+use wd_comp::{ErrorKind, Format, Result, Summary, detect};
 
-use super::{coder::Coder, input::Input};
+use super::{
+    coder::{Coder, read_error},
+    input::Input,
+};
 
 /// Bounds how far a decoder reads ahead in a pipe.
 const READ_AHEAD: usize = 4 << 20;
@@ -19,7 +22,7 @@ pub fn decompress_or_copy(
     output: &mut impl Write,
 ) -> Result<Summary> {
     let mut summary = Summary::default();
-    let head = input.peek(4).map_err(copy_error)?;
+    let head = input.peek(4).map_err(read_error)?;
     let is_compressed = match detect(head).map(|detected| detected.format()) {
         Ok(Format::Zlib) => is_really_zlib(coder, input)?,
         detected => detected.is_ok() || Format::is_skippable_frame(head),
@@ -28,7 +31,7 @@ pub fn decompress_or_copy(
     if is_compressed {
         if input.is_seekable() {
             summary = coder.decompress(None, input, output)?;
-            input.seek(SeekFrom::Start(summary.bytes_in)).map_err(copy_error)?;
+            input.seek(SeekFrom::Start(summary.bytes_in)).map_err(read_error)?;
         } else {
             let mut recent = Recent { input: &mut *input, bytes: VecDeque::new(), forgotten: 0 };
             let detected = detect(&mut recent)?;
@@ -43,7 +46,7 @@ pub fn decompress_or_copy(
             return Ok(summary);
         }
     }
-    let copied = io::copy(&mut read_too_far.chain(input), output).map_err(copy_error)?;
+    let copied = io::copy(&mut read_too_far.chain(input), output).map_err(read_error)?;
     summary.bytes_in += copied;
     summary.bytes_out += copied;
     summary.trailing_garbage = false;
@@ -52,16 +55,12 @@ pub fn decompress_or_copy(
 
 /// zlib's header is so short that some text starts with one, such as `x^2` or `800`.
 fn is_really_zlib(coder: &Coder, input: &mut Input) -> Result<bool> {
-    let head = input.peek(TRIAL_LEN).map_err(copy_error)?;
+    let head = input.peek(TRIAL_LEN).map_err(read_error)?;
     Ok(match coder.codec(Format::Zlib)?.decompress_stream(head, io::sink()) {
         Ok(_) => true,
         Err(error) if error.kind() == ErrorKind::Truncated => head.len() == TRIAL_LEN,
         Err(error) => matches!(error.kind(), ErrorKind::Limit | ErrorKind::Unavailable),
     })
-}
-
-fn copy_error(error: io::Error) -> Error {
-    Error::from_io(ErrorKind::Io, "cannot read", error)
 }
 
 /// Keeps the bytes that were read last.

@@ -66,6 +66,17 @@ pub fn has_type(stat: &FileStat, kind: libc::mode_t) -> bool {
     stat.st_mode & libc::S_IFMT == kind
 }
 
+/// Whether a file's content may differ between two looks at it.
+pub fn has_changed(before: &FileStat, now: &FileStat) -> bool {
+    let content = |of: &FileStat| (of.st_size, of.st_mtime, of.st_mtime_nsec);
+    let status = |of: &FileStat| (of.st_nlink, of.st_mode, of.st_uid, of.st_gid);
+    // A writer can put the modification time back, but not the time of the last status change.
+    let is_touched = (before.st_ctime, before.st_ctime_nsec) != (now.st_ctime, now.st_ctime_nsec);
+    !is_same_file(before, now)
+        || content(before) != content(now)
+        || (is_touched && status(before) == status(now))
+}
+
 pub fn is_same_file(one: &FileStat, other: &FileStat) -> bool {
     (one.st_dev, one.st_ino) == (other.st_dev, other.st_ino)
 }

@@ -18,12 +18,13 @@ use std::{
     thread,
 };
 
-use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ, c_int};
+use libc::{SIGABRT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ, c_int};
 use signal_hook::low_level::emulate_default_handler;
 
 use super::place::Place;
 
-const FATAL: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ];
+/// A failed allocation raises SIGABRT.
+const FATAL: [c_int; 7] = [SIGABRT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ];
 const PATH_MAX: usize = libc::PATH_MAX as usize;
 
 static IS_LOCKED: AtomicBool = AtomicBool::new(false);

@@ -10,8 +10,9 @@ use nix::{
 
 use super::{
     FileArgs,
+    doubt::Doubt,
     names::Names,
-    place::{Place, has_type},
+    place::{Place, has_changed, has_type},
 };
 use crate::{
     problem::{OrCannot, Problem, Result},
@@ -95,13 +96,16 @@ impl Source {
         Err(Problem::warning(&self.place.shown, cause))
     }
 
+    /// Whether `file`, which is this source, has changed since it was opened.
+    pub fn has_changed(&self, file: &File) -> bool {
+        self.size().is_some() && fstat(file).map_or(true, |now| has_changed(&self.stat, &now))
+    }
+
     /// Removes the file, unless it has changed and so may hold data that the output lacks.
     pub fn remove(&self) -> Result<()> {
-        let version =
-            |of: &FileStat| (of.st_dev, of.st_ino, of.st_size, of.st_mtime, of.st_mtime_nsec);
         let shown = &self.place.shown;
-        if version(&self.place.stat().or_cannot("remove", shown)?) != version(&self.stat) {
-            return Err(Problem::refusal(shown, "changed while it was read; not removed"));
+        if has_changed(&self.stat, &self.place.stat().or_cannot("remove", shown)?) {
+            return Doubt::Changed.check(shown, true);
         }
         self.place.remove().or_cannot("remove", shown)
     }

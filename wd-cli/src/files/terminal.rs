@@ -1,7 +1,7 @@
 //! Dealing with the user's terminal.
 
 use std::{
-    io::{self, IsTerminal},
+    io::{self, BufRead, BufReader, IsTerminal},
     os::fd::AsFd,
     path::Path,
 };
@@ -10,7 +10,7 @@ use nix::unistd::{getpgrp, tcgetpgrp};
 
 use crate::{
     problem::{Problem, Result, printable},
-    stdio::{self, STDIN, STDOUT},
+    stdio::{self, Blocking, STDIN, STDOUT},
 };
 
 /// Whether `stream` is a terminal on which wd is no background job.
@@ -22,7 +22,9 @@ pub fn ask_to_overwrite(name: &Path) -> bool {
     let question = "already exists; do you wish to overwrite (y or n)?";
     stdio::print_on_stderr(&format!("wd: {} {question} ", printable(name)));
     let mut answer = String::new();
-    io::stdin().read_line(&mut answer).is_ok() && answer.trim_start().starts_with(['y', 'Y'])
+    // A terminal gives one line a read, so the buffer swallows no later answer.
+    BufReader::new(Blocking(io::stdin())).read_line(&mut answer).is_ok()
+        && answer.trim_start().starts_with(['y', 'Y'])
 }
 
 /// For work from stdin to stdout.

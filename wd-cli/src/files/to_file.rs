@@ -4,35 +4,29 @@ use std::{
     fs::File,
     io::{self, Cursor, Read, Seek, Write},
     sync::Arc,
-    sync::LazyLock,
 };
 
-use nix::{
-    errno::Errno,
-    sys::resource::{Resource, getrlimit},
-};
+use memchr::memmem;
+use nix::{errno::Errno, unistd::fsync};
 use wd_comp::{Format, GzipHeader, Request, Summary};
 
 use super::{
     Job,
-    batch::{Coded, MakeRequest},
-    coder::Output,
-    destination::{Destination, already_exists},
+    batch::{Coded, MakeRequest, SMALL},
+    coder::{Outcome, Output},
+    destination::{Destination, already_exists, cannot_publish},
     input::{Content, Input, header_of},
-    ledger,
+    ledger::{self, Insistent},
     place::{Place, is_same_file},
     source::Source,
     terminal,
 };
 use crate::problem::{OrCannot, Problem, Result, printable};
 
-/// The largest input, and decoded output, that goes through the batch.
-const SMALL: u64 = 128 << 10;
+/// What each BGZF block has in its header.
+const BGZF_FIELD: &[u8] = b"BC\x02\0";
 /// The most that the paths of unsettled work may add up to.
 const MAX_PATH_BYTES: usize = 1 << 20;
-/// A quarter of the descriptors that the process may have.
-static MAX_FOLDERS: LazyLock<u64> =
-    LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).map_or(16, |(soft, _)| soft / 4).min(256));
 
 pub struct Task {
     source: Source,
@@ -44,35 +38,34 @@ pub struct Task {
 #[derive(Default)]
 pub struct Holdings {
     last: Option<Arc<File>>,
-    count: u64,
+    count: usize,
     path_bytes: usize,
 }
 
 impl Holdings {
     /// Returns whether they now hold too much.
-    fn add(&mut self, place: &Place) -> bool {
+    fn add(&mut self, place: &Place, max_folders: usize) -> bool {
         if self.last.as_ref().map(Arc::as_ptr) != place.folder.as_ref().map(Arc::as_ptr) {
             (self.last, self.count) = (place.folder.clone(), self.count + 1);
         }
         self.path_bytes += place.shown.as_os_str().len();
-        self.path_bytes > MAX_PATH_BYTES || (self.count > 1 && self.count > *MAX_FOLDERS)
+        self.path_bytes > MAX_PATH_BYTES || self.count > max_folders
     }
 }
 
 impl Job<'_> {
     pub(super) fn write_to_file(&mut self, source: Source, mut file: File) -> Result<()> {
         let (args, shown) = (self.args, &source.place.shown);
-        let has_company = args.recursive || args.files.len() > 1;
         let size = source.size().unwrap_or(u64::MAX);
-        let is_small = has_company && size <= SMALL && !(args.compresses() && args.is_bgzf());
+        let is_small = self.uses_batch && size <= SMALL && !(args.compresses() && args.is_bgzf());
         let needs_header = !args.compresses() && (args.name || args.verbose);
         let mut head = Vec::new();
         if is_small || needs_header {
             head.reserve_exact(size.min(SMALL) as usize + 1);
             (&file).take(SMALL + 1).read_to_end(&mut head).or_cannot("read", shown)?;
         }
-        // A file may be longer than it says.
-        let is_small = is_small && head.len() as u64 <= SMALL;
+        // A file may be longer than it says. One that is changing is told of by the stream path.
+        let is_small = is_small && head.len() as u64 <= SMALL && !source.has_changed(&file);
         if !is_small && !head.is_empty() {
             file.rewind().or_cannot("read", shown)?;
         }
@@ -83,7 +76,7 @@ impl Job<'_> {
             let header = needs_header.then(|| header_of(&head)).flatten();
             Task { target: self.plain_place(&source, header.as_ref()), source, header }
         };
-        if has_company {
+        if args.has_many_files() {
             self.claim(&task);
         }
         if !is_small {
@@ -108,12 +101,14 @@ impl Job<'_> {
         let format = self.coder.stated_format(source).or(Format::detect(bytes));
         let hint = u64::from(u32::from_le_bytes(*bytes.last_chunk()?));
         let limit = self.args.max_output.map_or(SMALL, |limit| limit.min(SMALL));
-        (format == Some(Format::Gzip) && hint <= limit).then_some(hint as usize)
+        // Only the stream path looks for BGZF's end marker.
+        (format == Some(Format::Gzip) && hint <= limit && memmem::find(bytes, BGZF_FIELD).is_none())
+            .then_some(hint as usize)
     }
 
     fn claim(&mut self, task: &Task) {
         self.wait_for(&task.target);
-        if self.holdings.add(&task.target) {
+        if self.holdings.add(&task.target, self.allowance.folders) {
             self.settle();
         }
         self.claimed.extend([task.source.place.shown.clone(), task.target.shown.clone()]);
@@ -151,29 +146,27 @@ impl Job<'_> {
         let header = task.header.as_ref().filter(|_| self.args.compresses());
         let named = header.map(|header| header.replace_in(&dst)).transpose()?;
         let bytes = named.as_deref().unwrap_or(&dst);
-        // The content is at hand, so a new file can do without a temporary name.
-        let (mut destination, overwrite) = match Destination::create(task.target.clone()) {
-            Ok(destination) => (destination, false),
-            Err(_) => self.create_hidden(&task)?,
-        };
-        let written = destination.file.write_all(bytes);
+        let (destination, overwrite) = self.create(&task)?;
+        let written =
+            Insistent { file: &destination.file, ledger: &mut self.ledger }.write_all(bytes);
         written.map_err(|error| Problem::cannot_write(&task.target.shown, &error))?;
         let mut summary = Summary::default();
         (summary.bytes_in, summary.bytes_out) = (coded.src.len() as u64, bytes.len() as u64);
-        self.finish(task, destination, overwrite, summary)
+        self.finish(task, destination, overwrite, Outcome { summary, doubt: None })
     }
 
     fn stream(&mut self, task: Task, content: Content) -> Result<()> {
-        let (mut destination, overwrite) = self.create_hidden(&task)?;
+        let (destination, overwrite) = self.create(&task)?;
         let mut input = Input::new(&task.source, content, self.progress);
-        let output = Output::new(&mut destination.file, &task.target.shown);
-        let summary = self.coder.run(&task.source, &mut input, task.header.as_ref(), output)?;
+        let mut file = Insistent { file: &destination.file, ledger: &mut self.ledger };
+        let output = Output::new(&mut file, &task.target.shown);
+        let outcome = self.coder.run(&task.source, &mut input, task.header.as_ref(), output)?;
         drop(input);
-        self.finish(task, destination, overwrite, summary)
+        self.finish(task, destination, overwrite, outcome)
     }
 
     /// Also tells whether the output may replace a file.
-    fn create_hidden(&mut self, task: &Task) -> Result<(Destination, bool)> {
+    fn create(&mut self, task: &Task) -> Result<(Destination, bool)> {
         let Task { source, target, .. } = task;
         let overwrite = match target.lstat() {
             Err(Errno::ENOENT) => self.args.force,
@@ -184,7 +177,8 @@ impl Job<'_> {
             Ok(_) if self.args.force || self.user_allows_overwriting(target) => true,
             Ok(_) => return Err(already_exists(target)),
         };
-        Ok((Destination::create_hidden(target)?, overwrite))
+        let created = self.ledger.insist(|| Destination::create(target));
+        Ok((created.or_cannot("create", &target.shown)?, overwrite))
     }
 
     fn user_allows_overwriting(&mut self, target: &Place) -> bool {
@@ -197,9 +191,9 @@ impl Job<'_> {
     fn finish(
         &mut self,
         task: Task,
-        destination: Destination,
+        mut destination: Destination,
         overwrite: bool,
-        summary: Summary,
+        outcome: Outcome,
     ) -> Result<()> {
         let Task { source, target, header } = task;
         let header = header.as_ref();
@@ -211,19 +205,27 @@ impl Job<'_> {
                     format_args!("cannot keep the mode and times: {error}"),
                 )
             });
-        let output = destination.publish(&target, overwrite)?;
-        let outcome = self.check_outcome(&source, header, summary).and(attributes);
+        let keeps = self.args.keep || outcome.doubt.is_some();
+        // A file that shares no sync gets it before its name, which then vouches for it even after
+        // a power cut.
+        let most_shared = if self.args.has_many_files() { ledger::MAX_BYTES } else { SMALL };
+        if !keeps && source.size() > Some(most_shared) {
+            fsync(&destination.file).or_cannot("sync", &target.shown)?;
+        }
+        let published = self.ledger.insist(|| destination.publish(&target, overwrite));
+        published.map_err(|error| cannot_publish(&target, error))?;
+        let warning = self.check_outcome(&source, header, outcome, !self.args.keep).and(attributes);
         let remark = self.args.verbose.then(|| {
             let (from, to) = (printable(&source.place.shown), printable(&target.shown));
-            let verb = if self.args.keep { "created" } else { "replaced with" };
-            format!("{from}:\t{} -- {verb} {to}\n", self.sizes(summary, header).ratio())
+            let verb = if keeps { "created" } else { "replaced with" };
+            format!("{from}:\t{} -- {verb} {to}\n", self.sizes(outcome.summary, header).ratio())
         });
-        if self.args.keep {
-            ledger::close(output, &target)?;
+        if keeps {
+            ledger::close(destination.file, &target)?;
             remark.into_iter().for_each(|line| self.ledger.remark(line));
         } else {
-            self.ledger.replace(source, output, target, remark)?;
+            self.ledger.replace(source, destination.file, target, remark)?;
         }
-        outcome
+        warning
     }
 }

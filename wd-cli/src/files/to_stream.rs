@@ -41,25 +41,25 @@ impl Job<'_> {
         if args.list {
             return self.list(source, input, header, has_name);
         }
-        let (mut sink, mut stdout) = (io::sink(), stdio::stdout()?);
+        let (mut sink, mut stdout) = (io::sink(), stdio::stdout());
         // Reading what is being written would never end.
         if !args.test
             && source.size() > Some(0)
-            && fstat(&stdout).is_ok_and(|stat| is_same_file(&stat, &source.stat))
+            && fstat(io::stdout()).is_ok_and(|stat| is_same_file(&stat, &source.stat))
         {
             return Err(Problem::refusal(shown, "is the output too; ignored"));
         }
         let output = Output::new(if args.test { &mut sink } else { &mut stdout }, STDOUT.as_ref());
-        let summary =
+        let outcome =
             self.coder.run(source, &mut input, header, output.taking_anything(args.force))?;
         if args.verbose {
-            let ratio = self.sizes(summary, header).ratio();
+            let ratio = self.sizes(outcome.summary, header).ratio();
             let result = if args.test { " OK" } else { &ratio };
             let ending = if args.test || !has_name { "" } else { " -- replaced with stdout" };
             let name = if has_name { printable(shown) + ":\t" } else { String::new() };
             self.ledger.remark(format!("{name}{result}{ending}\n"));
         }
-        self.check_outcome(source, header, summary)
+        self.check_outcome(source, header, outcome, false)
     }
 
     /// Decodes everything: a trailer tells only the last member's size, and only modulo 4 GiB.
@@ -74,7 +74,8 @@ impl Job<'_> {
         let detected = detect(head).map_or(Format::Zstd, |detected| detected.format());
         let mut checksum = Checksum(self.args.verbose.then(Default::default));
         let output = Output::new(&mut checksum, STDOUT.as_ref());
-        let summary = self.coder.run(source, &mut input, header, output)?;
+        let outcome = self.coder.run(source, &mut input, header, output)?;
+        let summary = outcome.summary;
         let plain = self.plain_place(source, header).shown;
         let row = Row {
             name: if has_name || plain != source.place.shown { &plain } else { STDOUT.as_ref() },
@@ -85,6 +86,6 @@ impl Job<'_> {
         };
         let text = self.listing.add(row, self.args);
         self.progress.aside(|| stdio::print(&text))?;
-        self.check_outcome(source, header, summary)
+        self.check_outcome(source, header, outcome, false)
     }
 }

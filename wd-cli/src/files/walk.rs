@@ -20,11 +20,9 @@ use super::{
 };
 use crate::problem::{OrCannot, Problem, Result};
 
-/// Directories further up are closed, and opened again through `..`.
-const OPEN_LEVELS: usize = 4;
-
-#[derive(Default)]
 pub struct Walk {
+    /// Directories further up are closed, and opened again through `..`.
+    open_levels: usize,
     levels: Vec<Level>,
     /// The path of the deepest level.
     shown: PathBuf,
@@ -38,6 +36,10 @@ struct Level {
 }
 
 impl Walk {
+    pub fn new(open_levels: usize) -> Self {
+        Self { open_levels, levels: Vec::new(), shown: PathBuf::new() }
+    }
+
     /// Makes the directory's entries the next ones.
     pub fn enter(&mut self, directory: Source, folder: File) -> Result<()> {
         let Source { place, stat } = directory;
@@ -50,7 +52,7 @@ impl Walk {
             }
         }
         names.sort_unstable_by(|one, other| other.cmp(one));
-        if let Some(far) = self.levels.iter_mut().nth_back(OPEN_LEVELS - 1) {
+        if let Some(far) = self.levels.iter_mut().nth_back(self.open_levels - 1) {
             far.folder = None;
         }
         self.levels.push(Level { folder: Some(Arc::new(folder)), stat, names });

@@ -10,10 +10,12 @@ use std::{
 use nix::{
     errno::Errno,
     poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::stat::{FileStat, fstat},
 };
 
 use super::TICK;
 use crate::{
+    files::{has_changed, has_type},
     problem::{OrCannot, Problem, Result},
     stdio::{self, STDIN},
 };
@@ -26,8 +28,8 @@ pub struct Input<'a> {
     pub name: &'a Path,
     /// How many bytes there will be, if that is known.
     pub total: Option<u64>,
-    /// A regular file's size when it was opened.
-    size: Option<u64>,
+    /// A regular file as it was when it was opened.
+    stat: Option<FileStat>,
     bytes_read: u64,
 }
 
@@ -37,21 +39,22 @@ impl<'a> Input<'a> {
             Some("-") => (stdio::stdin()?, Path::new(STDIN)),
             _ => (File::open(path).or_cannot("open", path)?, path),
         };
-        let metadata = file.metadata().or_cannot("inspect", name)?;
-        if metadata.is_dir() {
+        let stat = fstat(&file).or_cannot("inspect", name)?;
+        if has_type(&stat, libc::S_IFDIR) {
             return Err(Problem::error(name, "is a directory"));
         }
-        let size = metadata.is_file().then_some(metadata.len());
+        let stat = has_type(&stat, libc::S_IFREG).then_some(stat);
         // Another program may have read the start of stdin.
-        let total = size
+        let total = stat
+            .map(|stat| stat.st_size as u64)
             .filter(|&size| size > LARGEST_NOMINAL_SIZE)
             .and_then(|size| size.checked_sub(file.stream_position().ok()?));
-        Ok(Self { file, name, total, size, bytes_read: 0 })
+        Ok(Self { file, name, total, stat, bytes_read: 0 })
     }
 
     /// Gives `None` at the end, and no bytes if none came for a [`TICK`].
     pub fn read<'b>(&mut self, room: &'b mut [u8]) -> Result<Option<&'b [u8]>> {
-        if self.size.is_none() && !self.becomes_ready()? {
+        if self.stat.is_none() && !self.becomes_ready()? {
             return Ok(Some(&[]));
         }
         let len = match self.file.read(room) {
@@ -63,9 +66,7 @@ impl<'a> Input<'a> {
             read => read.or_cannot("read", self.name)?,
         };
         self.bytes_read += len as u64;
-        if self.has_changed(len == 0)? {
-            return Err(Problem::error(self.name, "changed its length while it was read"));
-        }
+        self.check_unchanged(len == 0)?;
         Ok((len > 0).then_some(&room[..len]))
     }
 
@@ -77,12 +78,18 @@ impl<'a> Input<'a> {
         }
     }
 
-    fn has_changed(&self, is_at_end: bool) -> Result<bool> {
-        if !is_at_end {
-            return Ok(self.total.is_some_and(|total| self.bytes_read > total));
+    /// This follows every read, since the receiver keeps the file once the last byte has come.
+    fn check_unchanged(&self, is_at_end: bool) -> Result<()> {
+        let Some(before) = &self.stat else { return Ok(()) };
+        let now = fstat(&self.file).or_cannot("inspect", self.name)?;
+        let misses_total =
+            |total| self.bytes_read > total || (is_at_end && self.bytes_read < total);
+        if now.st_size != before.st_size || self.total.is_some_and(misses_total) {
+            Err(Problem::error(self.name, "changed its length while it was read"))
+        } else if has_changed(before, &now) {
+            Err(Problem::error(self.name, "changed while it was read"))
+        } else {
+            Ok(())
         }
-        let size_now = self.file.metadata().or_cannot("inspect", self.name)?.len();
-        Ok(self.size.is_some_and(|size| size != size_now)
-            || self.total.is_some_and(|total| total != self.bytes_read))
     }
 }

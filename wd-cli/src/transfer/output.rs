@@ -2,7 +2,8 @@
 
 use std::{
     fs::{self, File, Permissions},
-    io::{ErrorKind, Write},
+    io::{self, ErrorKind, Write},
+    os::fd::{AsFd, OwnedFd},
     os::unix::{
         ffi::OsStrExt,
         fs::{FileTypeExt, PermissionsExt},
@@ -17,9 +18,9 @@ use nix::{
 };
 
 use crate::{
-    files::{Destination, Place, sync_name},
+    files::{Destination, Place, cannot_publish, sync_name},
     problem::{OrCannot, Problem, Result},
-    stdio::{self, STDOUT},
+    stdio::{Blocking, STDOUT},
 };
 
 pub struct Output {
@@ -30,7 +31,7 @@ pub struct Output {
 
 enum Sink {
     /// Stdout, a pipe or a device, which takes the bytes as they come.
-    Stream(File),
+    Stream(OwnedFd),
     /// A file that has a temporary name until it is complete.
     Hidden { destination: Destination, target: Place, permissions: Permissions, overwrite: bool },
 }
@@ -38,30 +39,35 @@ enum Sink {
 impl Output {
     pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
         let (name, sink) = match path.to_str() {
-            Some("-") => (STDOUT.into(), Sink::Stream(stdio::stdout()?)),
+            Some("-") => {
+                let stdout = io::stdout().as_fd().try_clone_to_owned().or_cannot("open", STDOUT)?;
+                (STDOUT.into(), Sink::Stream(stdout))
+            }
             _ => (path.into(), Sink::open(path, overwrite)?),
         };
         Ok(Self { name, sink: Some(sink) })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        let file = match &mut self.sink {
-            Some(Sink::Stream(file)) => file,
-            Some(Sink::Hidden { destination, .. }) => &mut destination.file,
+        let file = match &self.sink {
+            Some(Sink::Stream(file)) => file.as_fd(),
+            Some(Sink::Hidden { destination, .. }) => destination.file.as_fd(),
             None => return Err(Problem::error(&self.name, "data came after its end")),
         };
-        file.write_all(bytes).map_err(|error| Problem::cannot_write(&self.name, &error))
+        Blocking(file).write_all(bytes).map_err(|error| Problem::cannot_write(&self.name, &error))
     }
 
     /// Once this has succeeded, the data and its name outlast a power cut.
     pub fn complete(&mut self) -> Result<()> {
         match self.sink.take() {
-            Some(Sink::Hidden { destination, target, permissions, overwrite }) => {
+            Some(Sink::Hidden { mut destination, target, permissions, overwrite }) => {
                 // Some file systems store no mode.
                 let _ = destination.file.set_permissions(permissions);
                 fsync(&destination.file).or_cannot("sync", &self.name)?;
-                let file = destination.publish(&target, overwrite)?;
-                sync_name(&file, &target)
+                destination
+                    .publish(&target, overwrite)
+                    .map_err(|error| cannot_publish(&target, error))?;
+                sync_name(&destination.file, &target)
                     .inspect_err(|_| _ = target.remove())
                     .or_cannot("sync", &self.name)
             }
@@ -91,7 +97,7 @@ impl Sink {
             }
             Ok(_) => {
                 let file = File::options().write(true).open(path);
-                return file.map(Self::Stream).or_cannot("open", path);
+                return file.map(|file| Self::Stream(file.into())).or_cannot("open", path);
             }
             Err(error) if error.kind() != ErrorKind::NotFound || !ends_in_a_name(path) => {
                 return Err(error).or_cannot("create", path);
@@ -99,7 +105,7 @@ impl Sink {
             Err(_) if !overwrite && path.is_symlink() => return Err(exists()),
             Err(_) => mode_of_new_files(),
         };
-        let destination = Destination::create_hidden(&target)?;
+        let destination = Destination::create(&target).or_cannot("create", path)?;
         Ok(Self::Hidden {
             destination,
             target,

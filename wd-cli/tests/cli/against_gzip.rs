@@ -80,7 +80,8 @@ const SITUATIONS: &[&str] = &[
     "mkfifo p; $Z -f p",
     "touch -d @0 a; $Z a",
     "truncate -s 20 b.gz; touch -r a b.gz; $Z -d b.gz",
-    "cat a >> b.gz; touch -r a b.gz; $Z -d b.gz",
+    // Without -k, gzip would remove the source, and wd would not.
+    "cat a >> b.gz; touch -r a b.gz; $Z -dk b.gz",
 ];
 
 /// Each file's name, mode, time and decompressed content.

@@ -8,7 +8,11 @@ use std::{
 use nix::sys::signal::Signal::{self, SIGINT, SIGKILL, SIGSTOP, SIGTERM};
 
 use super::{KEY, begin, listen, shm, start};
-use crate::sandbox::Sandbox;
+use crate::{
+    sandbox::{Sandbox, text},
+    shim::Fault,
+    sources::REWRITE,
+};
 
 const LIMIT: Duration = Duration::from_secs(10);
 
@@ -134,5 +138,19 @@ fn a_source_that_changes_its_length_fails_both_sides() {
         io::copy(&mut stdout, &mut io::sink()).unwrap();
         sender.finish().exits(1, "in: changed its length");
         receiver.finish().exits(1, "sender");
+    }
+}
+
+#[test]
+fn a_source_that_is_rewritten_in_place_fails_both_sides() {
+    // The last is a whole number of chunks, so the receiver needs no word of its end.
+    for len in [1000, 128 << 10] {
+        let dir = Sandbox::new();
+        dir.write("a", text(len));
+        let (receiver, uri) = listen(&dir, &shm(), "-o out");
+        dir.wd_with(Fault::BeforeRead("a", REWRITE), &format!("send a {uri} --chunk-size 64K"))
+            .exits(1, "a: changed while it was read");
+        receiver.finish().exits(1, "sender");
+        assert_eq!(dir.names(), ["a"]);
     }
 }
