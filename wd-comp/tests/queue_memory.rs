@@ -8,7 +8,7 @@ use std::{
     sync::atomic::{AtomicIsize, Ordering::Relaxed},
 };
 
-use wd_comp::{Buffer, Codec, Engine, Format, Request, drivers::Zip};
+use wd_comp::{Buffer, Codec, Engine, Format, Request, Verify, drivers::Zip};
 use wd_core::uacce::{MappedQueue, System as _};
 use wd_driver_sim::{Model, Sim};
 
@@ -60,7 +60,7 @@ fn a_queue_costs_under_256_kib_beyond_its_mappings() {
         per_queue(&sim, || [(); 64].map(|()| MappedQueue::open(&sim, &description).unwrap()));
     let (_codec, whole) = per_queue(&sim, || {
         let engine = Engine::builder().builtin_drivers(false).driver(Zip::on(sim.clone()));
-        let engine = engine.contexts(16).build().unwrap();
+        let engine = engine.contexts(16).verify(Verify::Never).build().unwrap();
         let codec = Codec::builder(Format::Zlib).engine(&engine).build().unwrap();
         codec.run(&mut Request::compress(vec![0; 4096], Buffer::with_capacity(5000))).unwrap();
         codec

@@ -11,7 +11,7 @@ use crate::{
     data::piece,
 };
 
-/// Only on devices that flip no bytes, since the steps of a stream are not verified.
+/// Only on devices that flip no bytes: a gzip stream notices that at its trailer, and then fails.
 pub fn play_on_devices(worker: &mut Worker) -> Checked {
     let machine = &worker.world.machine;
     let subject = Subject::new(&machine.engine, machine.verify, &mut worker.rng)?;
