@@ -60,8 +60,9 @@ fn a_queue_costs_under_256_kib_beyond_its_mappings() {
         per_queue(&sim, || [(); 64].map(|()| MappedQueue::open(&sim, &description).unwrap()));
     let (_codec, whole) = per_queue(&sim, || {
         let engine = Engine::builder().builtin_drivers(false).driver(Zip::on(sim.clone()));
-        let engine = engine.contexts(16).verify(Verify::Never).build().unwrap();
-        let codec = Codec::builder(Format::Zlib).engine(&engine).build().unwrap();
+        let engine = engine.contexts(16).build().unwrap();
+        let codec = Codec::builder(Format::Zlib).engine(&engine).verify(Verify::Never);
+        let codec = codec.build().unwrap();
         codec.run(&mut Request::compress(vec![0; 4096], Buffer::with_capacity(5000))).unwrap();
         codec
     });
