@@ -8,11 +8,15 @@ use std::{
     path::Path,
 };
 
+use nix::sys::stat::{FileStat, fstat};
 use wd_comp::{
     Codec, CodecBuilder, Dictionary, Error, ErrorKind, Format, GzipHeader, Summary, detect,
 };
 
-use super::{FileArgs, doubt::Doubt, input::Input, names::Names, passthrough, source::Source};
+use super::{
+    FileArgs, doubt::Doubt, input::Input, names::Names, passthrough, place::is_same_file,
+    source::Source,
+};
 use crate::{
     engine::Engines,
     problem::{OrCannot, Problem, Result},
@@ -25,6 +29,7 @@ pub struct Coder<'a> {
     names: Names<'a>,
     engines: &'a Engines,
     dictionary: Option<Dictionary>,
+    dictionary_file: Option<FileStat>,
     /// One for each format met so far.
     codecs: RefCell<Vec<Codec>>,
 }
@@ -47,11 +52,18 @@ pub struct Output<'a> {
 
 impl<'a> Coder<'a> {
     pub fn new(args: &'a FileArgs, names: Names<'a>, engines: &'a Engines) -> Result<Self> {
-        let dictionary = args.dict.as_deref().map(read_dictionary).transpose()?;
-        let coder = Self { args, names, engines, dictionary, codecs: RefCell::default() };
+        let (dictionary, dictionary_file) =
+            args.dict.as_deref().map(read_dictionary).transpose()?.unzip();
+        let codecs = RefCell::default();
+        let coder = Self { args, names, engines, dictionary, dictionary_file, codecs };
         // Wrong settings are told once, before any file is touched.
         coder.codec(args.default_format())?;
         Ok(coder)
+    }
+
+    /// Whether this is the file of `--dict`, without which no output could be read.
+    pub fn is_dictionary(&self, file: &FileStat) -> bool {
+        self.dictionary_file.is_some_and(|dictionary| is_same_file(&dictionary, file))
     }
 
     pub fn builder(&self, format: Format) -> CodecBuilder {
@@ -203,14 +215,15 @@ pub fn read_error(error: io::Error) -> Error {
     Error::from_io(ErrorKind::Io, "cannot read", error)
 }
 
-fn read_dictionary(path: &Path) -> Result<Dictionary> {
+fn read_dictionary(path: &Path) -> Result<(Dictionary, FileStat)> {
     let mut bytes = Vec::new();
     let file = File::open(path).or_cannot("open", path)?;
+    let stat = fstat(&file).or_cannot("inspect", path)?;
     file.take(MAX_DICTIONARY + 1).read_to_end(&mut bytes).or_cannot("read", path)?;
     if bytes.len() as u64 > MAX_DICTIONARY {
         return Err(Problem::error(path, "is too large: --dict takes up to 32 MiB"));
     }
-    Ok(bytes.into())
+    Ok((bytes.into(), stat))
 }
 
 /// The library's errors name its settings.

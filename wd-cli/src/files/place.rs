@@ -69,12 +69,13 @@ pub fn has_type(stat: &FileStat, kind: libc::mode_t) -> bool {
 /// Whether a file's content may differ between two looks at it.
 pub fn has_changed(before: &FileStat, now: &FileStat) -> bool {
     let content = |of: &FileStat| (of.st_size, of.st_mtime, of.st_mtime_nsec);
-    let status = |of: &FileStat| (of.st_nlink, of.st_mode, of.st_uid, of.st_gid);
     // A writer can put the modification time back, but not the time of the last status change.
     let is_touched = (before.st_ctime, before.st_ctime_nsec) != (now.st_ctime, now.st_ctime_nsec);
+    // wd itself changes that time when it removes another link to the same file.
+    let has_lost_a_link = now.st_nlink < before.st_nlink;
     !is_same_file(before, now)
         || content(before) != content(now)
-        || (is_touched && status(before) == status(now))
+        || (is_touched && !has_lost_a_link)
 }
 
 pub fn is_same_file(one: &FileStat, other: &FileStat) -> bool {

@@ -56,6 +56,9 @@ impl Holdings {
 impl Job<'_> {
     pub(super) fn write_to_file(&mut self, source: Source, mut file: File) -> Result<()> {
         let (args, shown) = (self.args, &source.place.shown);
+        if !args.keep && self.coder.is_dictionary(&source.stat) {
+            return Err(Problem::warning(shown, "is the dictionary; unchanged"));
+        }
         let size = source.size().unwrap_or(u64::MAX);
         let is_small = self.uses_batch && size <= SMALL && !(args.compresses() && args.is_bgzf());
         let needs_header = !args.compresses() && (args.name || args.verbose);
@@ -173,6 +176,9 @@ impl Job<'_> {
             Err(error) => return Err(error).or_cannot("create", &target.shown),
             Ok(stat) if is_same_file(&stat, &source.stat) && stat.st_nlink == 1 => {
                 return Err(Problem::error(&target.shown, "is the input itself; not overwritten"));
+            }
+            Ok(stat) if self.coder.is_dictionary(&stat) => {
+                return Err(Problem::error(&target.shown, "is the dictionary; not overwritten"));
             }
             Ok(_) if self.args.force || self.user_allows_overwriting(target) => true,
             Ok(_) => return Err(already_exists(target)),

@@ -108,11 +108,22 @@ fn a_source_that_changes_is_told_of_and_stays() {
 }
 
 #[test]
-fn a_new_mode_or_link_is_no_change() {
+fn a_new_mode_hides_no_rewrite() {
+    let dir = Sandbox::new();
+    dir.write("a", text(LARGE));
+    let change = format!("{REWRITE}; chmod 400 a");
+    dir.wd_with(Fault::BeforeRead("a", &change), "compress a")
+        .exits(2, "changed while it was read");
+    assert!(dir.path("a").exists());
+}
+
+#[test]
+fn removing_one_link_is_no_change_to_another() {
     let dir = Sandbox::new();
     dir.write("a", "hello");
-    dir.wd_with(Fault::BeforeRead("a", "sleep 0.02; chmod 400 a; ln a b"), "compress a").succeeds();
-    assert_eq!(dir.names(), ["a.gz", "b"]);
+    fs::hard_link(dir.path("a"), dir.path("b")).unwrap();
+    dir.wd("compress -f a b").succeeds();
+    assert_eq!(dir.names(), ["a.gz", "b.gz"]);
 }
 
 #[test]
@@ -165,4 +176,16 @@ fn an_abort_leaves_only_the_source() {
     let aborted = dir.wd_with(Fault::SignalInWrite(2, libc::SIGABRT), "compress a");
     assert_eq!(aborted.0.status.signal(), Some(libc::SIGABRT));
     assert!(!dir.names().iter().any(|name| name.starts_with(".wd-") || name == "a.gz"));
+}
+
+#[test]
+fn the_dictionary_is_neither_removed_nor_overwritten() {
+    let dir = Sandbox::new();
+    dir.write("dict", text(3000));
+    dir.write("a", text(2000));
+    dir.wd("compress --format zstd --dict dict a dict").exits(2, "dict: is the dictionary");
+    assert_eq!(dir.names(), ["a.zst", "dict"]);
+    dir.write("dict.zst", dir.read("a.zst"));
+    dir.wd("decompress -f --dict dict dict.zst").exits(1, "dict: is the dictionary");
+    assert!(dir.read("dict") == text(3000));
 }

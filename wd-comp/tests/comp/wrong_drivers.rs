@@ -27,6 +27,10 @@ enum Lie {
     WrongChecksum,
     ShortOutput,
     NoRoom,
+    /// These decode to the right bytes.
+    ZeroPadding,
+    TwoMembers,
+    HugeWindow,
 }
 
 struct Liar {
@@ -65,6 +69,23 @@ impl Compute<Compression> for Liar {
             }
             Lie::WrongChecksum => outcome.detail.checksum ^= 1,
             Lie::ShortOutput => outcome.produced -= 1,
+            Lie::ZeroPadding => {
+                call.dst[outcome.produced..][..4].fill(0);
+                outcome.produced += 4;
+            }
+            Lie::TwoMembers => {
+                outcome.produced = 0;
+                for half in call.src.chunks(call.src.len().div_ceil(2)) {
+                    let room = &mut call.dst[outcome.produced..];
+                    outcome.produced += Cpu.run(Call::new(call.setup, task, half, room))?.produced;
+                }
+            }
+            Lie::HugeWindow => {
+                let block = ((call.src.len() as u32) << 3 | 1).to_le_bytes();
+                let frame = [&[0x28, 0xb5, 0x2f, 0xfd, 0, 20 << 3], &block[..3], call.src].concat();
+                call.dst[..frame.len()].copy_from_slice(&frame);
+                outcome.produced = frame.len();
+            }
             Lie::NoRoom if is_step => {}
             Lie::NoRoom => return Err(Error::output_full()),
         }
@@ -204,5 +225,20 @@ fn decoded_output_needs_only_its_checksums() {
                 assert!(!passes(format, &packed[..rng.usize(..packed.len().min(400))], &plain));
             }
         }
+    }
+}
+
+#[test]
+fn output_that_decodes_but_would_trip_its_readers_is_made_again() {
+    let plain = b"to be or not to be, ".repeat(100);
+    let cases = [
+        (Format::Gzip, Lie::ZeroPadding),
+        (Format::Gzip, Lie::TwoMembers),
+        (Format::Zstd, Lie::HugeWindow),
+    ];
+    for (format, lie) in cases {
+        let (liar, wrong) = lying(format, lie, 0, true);
+        assert!(wrong.compress(&plain).unwrap() == codec(format).compress(&plain).unwrap());
+        assert!(liar.results_left.load(Relaxed) < 0, "{lie:?}");
     }
 }

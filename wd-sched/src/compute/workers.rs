@@ -129,7 +129,8 @@ impl Drop for Workers {
         self.0.closing.store(true, Ordering::SeqCst);
         for handle in self.0.handles.lock().drain(..) {
             handle.thread().unpark();
-            if handle.join().is_err() {
+            // A worker's last job may have held the last reference to the engine.
+            if handle.thread().id() != thread::current().id() && handle.join().is_err() {
                 log::error!("a worker thread panicked");
             }
         }

@@ -21,6 +21,14 @@ pub(super) fn confirm(format: Format, packed: &[u8], plain: &[u8]) -> bool {
     confirmed.is_some()
 }
 
+/// Whether `packed` has no second magic number, and ends in the trailer of `plain`.
+pub(super) fn is_one_gzip_member(packed: &[u8], plain: &[u8]) -> bool {
+    gzip_member(packed).is_some_and(|member| {
+        (member.packed_len, member.plain_len) == (packed.len(), Some(plain.len()))
+            && member.checksum == crc32fast::hash(plain)
+    })
+}
+
 /// The checksum that gzip or zlib keeps, continued from `earlier`. Other formats give 0.
 pub(super) fn of_deflate(format: Format, earlier: Option<u32>, plain: &[u8]) -> u32 {
     match format {
@@ -91,7 +99,10 @@ fn zstd_frame(packed: &[u8]) -> Option<Member> {
     let width = [usize::from(is_single), 2, 4, 8][usize::from(flags >> 6)];
     let stated = number(packed, at, width)? + if width == 2 { 256 } else { 0 };
     at += width;
-    while flags & HAS_CHECKSUM != 0 {
+    if flags & HAS_CHECKSUM == 0 {
+        return None;
+    }
+    loop {
         let block = number(packed, at, 3)?;
         at += 3 + if block >> 1 & 3 == RLE_BLOCK { 1 } else { block >> 3 };
         if block & 1 == 1 {
@@ -100,7 +111,6 @@ fn zstd_frame(packed: &[u8]) -> Option<Member> {
             return Some(Member { packed_len: at + 4, plain_len, checksum });
         }
     }
-    None
 }
 
 /// `None` unless the frame has a content checksum.

@@ -5,7 +5,7 @@ mod steps;
 
 use std::cell::Cell;
 
-use super::{Compression, Format, Setup, Task};
+use super::{Compression, Format, HeaderParser, Setup, Task, ZstdHeader};
 use crate::{
     Outcome,
     driver::{Call, Compute},
@@ -28,7 +28,10 @@ pub(super) fn is_right(
     let (setup, format) = (call.setup, call.setup.format);
     let (input, output) = (&call.src[..outcome.consumed], &call.dst[..outcome.produced]);
     match call.task {
-        Task::Compress => decodes_to(&for_own_output(setup), output, [input, &[]], reference),
+        Task::Compress => {
+            decodes_to(&for_own_output(setup), output, [input, &[]], reference)
+                && is_well_framed(setup, output, input, reference)
+        }
         Task::Chunk => chunk_decodes_to(setup, output, input, outcome, reference),
         Task::Decompress => {
             checksums::confirm(format, input, output)
@@ -65,15 +68,42 @@ pub(super) fn is_right_on_device(
         Task::Compress => {
             (has_no_checksum || checksums::confirm(setup.format, packed, plain))
                 && decodes_to(setup, packed, [plain, &[]], device)
+                && is_well_framed(setup, packed, plain, device)
         }
         Task::Chunk => chunk_decodes_to(setup, packed, plain, outcome, device),
         _ => false,
     }
 }
 
-/// `setup`, without the limit that is meant for other people's data.
+/// The settings of a reader that has the defaults, or the window that `setup` asks for.
 fn for_own_output(setup: &Setup) -> Setup {
-    Setup { max_window_bits: 31, ..setup.clone() }
+    let default = Setup::new(setup.format).max_window_bits;
+    Setup { max_window_bits: setup.window_bits.unwrap_or(0).max(default), ..setup.clone() }
+}
+
+/// Whether output that decodes well is also what its readers expect. gzip must be one member with no
+/// padding, or it could neither be followed by another nor become a BGZF block.
+fn is_well_framed(
+    setup: &Setup,
+    packed: &[u8],
+    plain: &[u8],
+    decoder: &dyn Compute<Compression>,
+) -> bool {
+    match setup.format {
+        Format::Gzip if checksums::is_one_gzip_member(packed, plain) => true,
+        // Its data may hold a magic number by chance. Raw deflate allows nothing after its end.
+        Format::Gzip => HeaderParser::measure(Format::Gzip, packed)
+            .ok()
+            .and_then(|header| packed[header..].split_last_chunk::<8>())
+            .is_some_and(|(body, _)| {
+                decodes_to(&Setup::new(Format::Deflate), body, [plain, &[]], decoder)
+            }),
+        Format::Zstd => {
+            let largest = 1 << for_own_output(setup).max_window_bits;
+            ZstdHeader::of_frames(packed).all(|frame| frame.window <= largest)
+        }
+        _ => true,
+    }
 }
 
 /// Whether `packed` decodes to the two parts of `plain`, one after the other.

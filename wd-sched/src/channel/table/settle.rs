@@ -129,6 +129,9 @@ impl<O: Operation> Table<O> {
         let mut agenda = self.agenda.as_mut().filter(|_| entry != NO_ENTRY);
         if let Some(agenda) = agenda.as_mut().filter(|_| is_disowned) {
             agenda.remove(entry);
+            if matches!(verdict, Verdict::Rejected) {
+                self.session.reject(port);
+            }
             // SAFETY: our caller's promise. Another slot has taken its place, so it is freed.
             unsafe { slot.discard_request() };
             return List::default().push_back(slot);
