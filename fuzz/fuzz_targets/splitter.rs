@@ -82,23 +82,14 @@ fn unpack(codec: &Codec, packed: &[u8]) -> (Result<Summary, Error>, Vec<u8>) {
     (codec.decompress_stream(packed, &mut plain), plain)
 }
 
-/// Behind a piece's first block, libdeflate leaves these to the checksum, which raw deflate lacks.
-fn is_reserved_code(error: &Error) -> bool {
-    ["invalid literal/length code", "invalid distance code"]
-        .iter()
-        .any(|cause| error.cause().ends_with(cause))
-}
-
 fuzz_target!(|case: Case| {
     let [serial, parallel] = &CODECS[usize::from(case.format) % FORMATS.len()];
     let packed = build(&case, serial);
     let ((expected, reference), (result, plain)) =
         (unpack(serial, &packed), unpack(parallel, &packed));
     let is_sound = expected.is_ok();
-    if serial.format() == Format::Deflate || !expected.as_ref().is_err_and(is_reserved_code) {
-        let [result, expected] = [result, expected].map(|it| it.map_err(|error| error.kind()));
-        assert_eq!(result, expected, "{packed:02x?}");
-    }
+    let [result, expected] = [result, expected].map(|it| it.map_err(|error| error.kind()));
+    assert_eq!(result, expected, "{packed:02x?}");
     // A step that fails may lose its output, and the two take different steps.
     let shared = if is_sound { usize::MAX } else { plain.len().min(reference.len()) };
     assert!(plain.iter().take(shared).eq(reference.iter().take(shared)), "{packed:02x?}");

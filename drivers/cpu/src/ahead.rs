@@ -9,17 +9,12 @@ use wd_core::{
 };
 use zstd_safe::DCtx;
 
-use crate::{
-    decode::Decoder as _,
-    deflate::{Decoder, Inflater, checksum},
-    zstd::window,
-};
+use crate::{deflate::checksum, inflate::Inflater, zstd::window};
 
 /// One thread's decoders, each made on first use.
 #[derive(Default)]
 struct Decoders {
     deflate: Option<Inflater>,
-    strict_deflate: Option<Box<Decoder>>,
     zstd: Option<DCtx<'static>>,
 }
 
@@ -43,21 +38,7 @@ pub(crate) fn run(call: &mut Call<'_, Compression>) -> Result<Outcome<Compressio
 
 impl Decoders {
     fn inflate(&mut self, format: Format, src: &[u8], dst: &mut [u8]) -> Option<(usize, usize)> {
-        if self.deflate.is_none() {
-            self.deflate = Inflater::new().ok();
-        }
-        self.deflate.as_mut()?.member(format, src, dst)
-    }
-
-    fn inflate_strictly(
-        &mut self,
-        format: Format,
-        src: &[u8],
-        dst: &mut [u8],
-    ) -> Option<(usize, usize)> {
-        let step =
-            Decoder::reuse(&mut self.strict_deflate, &Setup::new(format)).step(src, dst).ok()?;
-        step.detail.ended.then_some((step.consumed, step.produced))
+        self.deflate.get_or_insert_default().member(format, src, dst)
     }
 
     fn chunk(
@@ -66,11 +47,7 @@ impl Decoders {
         src: &[u8],
         dst: &mut [u8],
     ) -> Option<Outcome<Compression>> {
-        let (read, written) = if Inflater::takes_chunk(format, src) {
-            self.inflate(Format::Deflate, src, dst)?
-        } else {
-            self.inflate_strictly(Format::Deflate, src, dst)?
-        };
+        let (read, written) = self.inflate(Format::Deflate, src, dst)?;
         let plain = Seal::strip(src, &dst[..written]).filter(|_| read == src.len())?;
         Some(Outcome::chunk(read, plain.len(), checksum(format, plain)))
     }
@@ -81,20 +58,12 @@ impl Decoders {
             let (src, dst) = (&src[consumed..], &mut dst[produced..]);
             let member = match setup.format {
                 Format::Zstd => self.frame(setup, src, dst),
-                _ => self.gzip_member(src, dst),
+                _ => self.inflate(Format::Gzip, src, dst),
             };
             let Some((read, written)) = member else { break };
             (consumed, produced) = (consumed + read, produced + written);
         }
         Outcome::new(consumed, produced)
-    }
-
-    fn gzip_member(&mut self, src: &[u8], dst: &mut [u8]) -> Option<(usize, usize)> {
-        if Inflater::takes(Format::Gzip, src) {
-            self.inflate(Format::Gzip, src, dst)
-        } else {
-            self.inflate_strictly(Format::Gzip, src, dst)
-        }
     }
 
     fn frame(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Option<(usize, usize)> {

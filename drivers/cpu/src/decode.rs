@@ -66,9 +66,8 @@ pub(crate) fn decode_all(
     }
 }
 
-/// Carries on after `step`, the first on `src` and `dst`.
 #[inline(never)]
-pub(crate) fn decode_rest(
+fn decode_rest(
     decoder: &mut impl Decoder,
     format: Format,
     mut src: &[u8],

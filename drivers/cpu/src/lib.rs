@@ -19,6 +19,7 @@ mod codecs;
 mod copy;
 mod decode;
 mod deflate;
+mod inflate;
 mod join;
 mod lz4;
 mod zstd;

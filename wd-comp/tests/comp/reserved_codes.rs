@@ -102,7 +102,10 @@ fn reserved_symbols_are_refused_even_with_a_right_checksum() {
         for (body, len) in sound() {
             assert!(read(&body, len) == Ok(vec![b'a'; len]), "{format}");
         }
-        for (index, (body, len)) in reserved().into_iter().enumerate() {
+        let spare = spare_codewords().map(|body| (body, 4));
+        for (index, (body, len)) in reserved().into_iter().chain(spare).enumerate() {
+            let later = read(&behind_stored(9, &body), len + 9);
+            assert_eq!(later.err(), Some(ErrorKind::Corrupt), "{format} {index}");
             assert_eq!(read(&body, len).err(), Some(ErrorKind::Corrupt), "{format} {index}");
         }
     }

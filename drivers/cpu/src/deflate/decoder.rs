@@ -39,12 +39,10 @@ impl Decoder {
         }
     }
 
-    /// The decoder in `slot`, ready for another input.
-    pub(crate) fn reuse<'a>(slot: &'a mut Option<Box<Self>>, setup: &Setup) -> &'a mut Self {
-        let this = slot.get_or_insert_with(|| Box::new(Self::new(setup)));
-        (this.format, this.part) = (setup.format, Part::Start);
-        this.dictionary.clone_from(&setup.dictionary);
-        this
+    /// Makes it ready for another input.
+    pub(super) fn restart(&mut self, setup: &Setup) {
+        (self.format, self.part) = (setup.format, Part::Start);
+        self.dictionary.clone_from(&setup.dictionary);
     }
 
     fn begin_member(&mut self) -> Result<Part> {

@@ -1,16 +1,13 @@
-//! Deflate, zlib and gzip: whole buffers on libdeflate, streams on zlib-rs.
+//! Deflate, zlib and gzip: which codec takes a whole buffer, a chunk or a stream.
 
 mod body;
 mod decoder;
 mod encoder;
-mod inflater;
-mod leniency;
 mod noise;
 
 pub(crate) use body::{BodyDecoder, checksum};
 pub(crate) use decoder::Decoder;
 pub(crate) use encoder::Encoder;
-pub(crate) use inflater::Inflater;
 use libdeflater::{CompressionLvl, Compressor};
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
@@ -20,7 +17,8 @@ use wd_core::{
 #[cfg(target_arch = "x86_64")]
 use crate::chunk_encoder::ChunkEncoder;
 use crate::{
-    decode::{Decoder as _, decode_rest},
+    decode::decode_all,
+    inflate::Inflater,
     join::{JoinError, Joiner},
 };
 
@@ -145,25 +143,12 @@ impl Blocks {
         src: &[u8],
         dst: &mut [u8],
     ) -> Result<usize> {
-        let inflater = match &mut self.inflater {
-            Some(inflater) => inflater,
-            empty => empty.insert(Inflater::new()?),
-        };
-        match try_member(inflater, setup.format, src, dst) {
+        let inflater = self.inflater.get_or_insert_default();
+        match inflater.member(setup.format, src, dst) {
             Some((read, written)) if read == src.len() => Ok(written),
             first => decompress_rest(inflater, &mut self.decoder, setup, src, dst, first),
         }
     }
-}
-
-#[inline(always)]
-fn try_member(
-    inflater: &mut Inflater,
-    format: Format,
-    src: &[u8],
-    dst: &mut [u8],
-) -> Option<(usize, usize)> {
-    if Inflater::takes(format, src) { inflater.member(format, src, dst) } else { None }
 }
 
 /// Carries on after a first member that failed or left input over.
@@ -177,23 +162,15 @@ fn decompress_rest(
     mut member: Option<(usize, usize)>,
 ) -> Result<usize> {
     let mut written = 0;
-    loop {
-        let (read, produced) = match member {
-            Some(member) => member,
-            // libdeflate takes only some data, has no dictionaries, and does not say why it failed.
-            None => {
-                let (decoder, room) = (Decoder::reuse(decoder, setup), &mut dst[written..]);
-                let step = decoder.step(src, room)?;
-                if !step.detail.ended {
-                    return Ok(written + decode_rest(decoder, setup.format, src, room, step)?);
-                }
-                (step.consumed, step.produced)
-            }
-        };
+    while let Some((read, produced)) = member {
         (src, written) = (&src[read..], written + produced);
         if !setup.format.has_next_member(src)? {
             return Ok(written);
         }
-        member = try_member(inflater, setup.format, src, &mut dst[written..]);
+        member = inflater.member(setup.format, src, &mut dst[written..]);
     }
+    // The inflater has no dictionaries, and does not say why it failed.
+    let decoder = decoder.get_or_insert_with(|| Box::new(Decoder::new(setup)));
+    decoder.restart(setup);
+    Ok(written + decode_all(&mut **decoder, setup.format, src, &mut dst[written..])?)
 }

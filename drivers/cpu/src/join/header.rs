@@ -1,8 +1,8 @@
 //! Block headers (RFC 1951, sections 3.2.4 to 3.2.7).
 
+use super::JoinError;
 use super::bits::Reader;
-use super::code::{Code, MAX_CODE_BITS, MAX_SYMBOLS};
-use super::{BLOCK_HEADER_BITS, JoinError};
+use super::code::{Code, MAX_SYMBOLS};
 
 const MAX_DISTANCE_SYMBOLS: usize = 32;
 const MAX_PRECODE_BITS: usize = 7;
@@ -20,7 +20,7 @@ pub(super) fn stored_block_end(reader: &mut Reader) -> Result<usize, JoinError> 
 }
 
 /// The codeword lengths of a block's literal/length code and distance code.
-pub(crate) struct CodeLengths {
+pub(super) struct CodeLengths {
     lengths: [u8; MAX_SYMBOLS + MAX_DISTANCE_SYMBOLS],
     litlen_count: usize,
     total_count: usize,
@@ -66,21 +66,6 @@ impl CodeLengths {
             filled += repeats;
         }
         Ok(Self { lengths, litlen_count, total_count })
-    }
-
-    /// Parses the header of the dynamic block that `stream` starts with.
-    pub(crate) fn of_first_block(stream: &[u8]) -> Option<Self> {
-        Self::read(&mut Reader::new(stream, BLOCK_HEADER_BITS)).ok()
-    }
-
-    /// Whether both codes use all their codewords.
-    pub(crate) fn are_complete(&self) -> bool {
-        const ALL: u32 = 1 << MAX_CODE_BITS;
-        // An unused symbol has length 0, and takes no share.
-        let share = |&length: &u8| (ALL >> length) % ALL;
-        [self.litlen(), self.distance()]
-            .iter()
-            .all(|code| code.iter().map(share).sum::<u32>() == ALL)
     }
 
     pub(super) fn litlen(&self) -> &[u8] {

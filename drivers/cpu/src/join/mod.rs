@@ -16,7 +16,7 @@ mod walk;
 use std::ops::Range;
 
 use bits::Reader;
-pub(crate) use header::CodeLengths;
+use header::CodeLengths;
 use tables::Tables;
 
 /// LEN and NLEN of an empty stored block.

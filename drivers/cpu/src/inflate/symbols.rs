@@ -1,0 +1,264 @@
+//! Decodes the literals and matches of one block.
+#![allow(unsafe_code)]
+
+use super::{bits::BitReader, codes::Codes, entry::Entry};
+
+/// What one turn of the fast loop may read: two refills.
+const INPUT_MARGIN: usize = 16;
+/// Matches are copied up to this many bytes at a time, whatever their length.
+const STRIDE: usize = 32;
+/// What one turn may write beyond its last check: eight literals, or the rest of a stride.
+const OUTPUT_MARGIN: usize = STRIDE;
+
+/// Decodes into `output[at..]`, behind the earlier output, and returns the new end. Bytes beyond that
+/// may be overwritten. It fails if the block is invalid, is cut short or does not fit.
+#[inline(always)]
+pub(super) fn decode_block(
+    codes: &Codes,
+    bits: &mut BitReader<'_>,
+    output: &mut [u8],
+    mut at: usize,
+) -> Option<usize> {
+    at = fastest_loop(codes, bits, output, at)?;
+    loop {
+        bits.refill();
+        let entry = codes.litlen.lookup(bits.buffer);
+        let field = bits.take(entry.bits()) as u64;
+        if bits.has_overrun() {
+            return None;
+        } else if entry.is_special() {
+            return entry.ends_block().then_some(at);
+        }
+        let (literals, count) = entry.literals();
+        for &literal in &literals[..count] {
+            *output.get_mut(at)? = literal;
+            at += 1;
+        }
+        if !entry.is_literal() {
+            let (length, entry) = (entry.length(field), codes.distance.lookup(bits.buffer));
+            let distance = entry.distance(bits.take(entry.bits()) as u64);
+            copy_match(output, at, distance, length).filter(|()| !entry.is_special())?;
+            at += length;
+        }
+    }
+}
+
+/// Tells the compiler to move a branch out of the way.
+#[cold]
+#[inline(always)]
+fn rarely() {}
+
+fn copy_match(output: &mut [u8], at: usize, distance: usize, length: usize) -> Option<()> {
+    let span = output.get_mut(at.checked_sub(distance)?..at + length)?;
+    if distance >= length {
+        span.copy_within(..length, distance);
+    } else {
+        (0..length).for_each(|index| span[distance + index] = span[index]);
+    }
+    Some(())
+}
+
+fn fastest_loop(
+    codes: &Codes,
+    bits: &mut BitReader<'_>,
+    output: &mut [u8],
+    at: usize,
+) -> Option<usize> {
+    /// BMI2 shifts by any register, and masks in one instruction.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "bmi2")]
+    fn with_bmi2(
+        codes: &Codes,
+        bits: &mut BitReader<'_>,
+        to: &mut [u8],
+        at: usize,
+    ) -> Option<usize> {
+        fast_loop(codes, bits, to, at, |buffer, entry| {
+            std::arch::x86_64::_bzhi_u64(buffer, entry.0)
+        })
+    }
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("bmi2") {
+        // SAFETY: the CPU has the feature.
+        return unsafe { with_bmi2(codes, bits, output, at) };
+    }
+    fast_loop(codes, bits, output, at, |buffer, entry| buffer & ((1 << entry.bits()) - 1))
+}
+
+/// It stops before the block's last symbol, and near the end of either buffer.
+#[inline(always)]
+fn fast_loop(
+    Codes { litlen, distance: distances, .. }: &Codes,
+    bits: &mut BitReader<'_>,
+    output: &mut [u8],
+    at: usize,
+    field_of: impl Fn(u64, Entry) -> u64,
+) -> Option<usize> {
+    bits.refill();
+    if bits.next + INPUT_MARGIN > bits.input.len() || at + OUTPUT_MARGIN > output.len() {
+        return Some(at);
+    }
+    let BitReader { input, mut buffer, mut count, .. } = *bits;
+    let (first, len) = (output.as_mut_ptr(), output.len());
+    // SAFETY: each turn starts with `from` and `to` at least their margins from the ends, and reads
+    // and writes no more than that, unless it has checked again. A match's source is checked to lie
+    // within the output.
+    unsafe {
+        let (mut from, last_from) =
+            (input.as_ptr().add(bits.next), input.as_ptr().add(input.len() - INPUT_MARGIN));
+        let (mut to, last_to) = (first.add(at), first.add(len - OUTPUT_MARGIN));
+        // Whole entries are subtracted from `count`, so only its low six bits mean anything.
+        macro_rules! consume {
+            ($entry:expr) => {
+                (buffer, count) = (buffer.wrapping_shr($entry.0), count.wrapping_sub($entry.0))
+            };
+        }
+        macro_rules! refill {
+            () => {
+                buffer |= u64::from_le(from.cast::<u64>().read_unaligned()).wrapping_shl(count);
+                from = from.add((!count >> 3 & 7) as usize);
+                count |= 56;
+            };
+        }
+        // Each lookup comes before the refill, so that neither waits for the other.
+        let mut entry: Entry = litlen.root(buffer);
+        macro_rules! write_literals {
+            () => {
+                let (literals, count) = entry.literals();
+                to.cast::<[u8; 2]>().write(literals);
+                to = to.add(count);
+            };
+        }
+        macro_rules! put_literal {
+            () => {
+                consume!(entry);
+                write_literals!();
+                entry = litlen.root(buffer);
+            };
+        }
+        let mut near_the_end = (0, 0);
+        while from <= last_from {
+            if entry.is_literal() {
+                put_literal!();
+                if entry.is_literal() {
+                    put_literal!();
+                    if entry.is_literal() {
+                        put_literal!();
+                        if entry.is_literal() {
+                            put_literal!();
+                            refill!();
+                            if to > last_to {
+                                break;
+                            }
+                            continue;
+                        }
+                    }
+                }
+                refill!();
+            }
+            if entry.is_special() {
+                rarely();
+                if !entry.is_pointer() {
+                    break;
+                }
+                entry = litlen.follow(entry, buffer);
+                if entry.is_special() {
+                    break;
+                } else if entry.is_literal() {
+                    put_literal!();
+                    refill!();
+                    if to > last_to {
+                        break;
+                    }
+                    continue;
+                }
+            }
+            // A match takes at most 48 bits, which leaves enough for the next lookup.
+            write_literals!();
+            let length = entry.length(field_of(buffer, entry));
+            consume!(entry);
+            entry = distances.root(buffer);
+            if entry.is_special() {
+                rarely();
+                if entry.is_pointer() {
+                    entry = distances.follow(entry, buffer);
+                }
+                if entry.is_special() {
+                    return None;
+                }
+            }
+            let distance = entry.distance(field_of(buffer, entry));
+            consume!(entry);
+            entry = litlen.root(buffer);
+            refill!();
+            if distance > to.offset_from_unsigned(first) {
+                return None;
+            }
+            if to.wrapping_add(length) > last_to {
+                rarely();
+                near_the_end = (distance, length);
+                break;
+            }
+            copy_in_strides(to, distance, length);
+            to = to.add(length);
+        }
+        (bits.next, bits.buffer, bits.count) =
+            (from.offset_from_unsigned(input.as_ptr()), buffer, count & 63);
+        let (at, (distance, length)) = (to.offset_from_unsigned(first), near_the_end);
+        copy_match(output, at, distance, length).map(|()| at + length)
+    }
+}
+
+/// # Safety
+/// `distance` is at least 1, and that many bytes before `to` are valid. So are `length`
+/// bytes and a stride from `to` on.
+#[inline(always)]
+unsafe fn copy_in_strides(mut to: *mut u8, distance: usize, length: usize) {
+    // SAFETY: the caller's promise. The last stride starts before `end`.
+    unsafe {
+        let end = to.add(length);
+        macro_rules! copy_words {
+            ($word:ty) => {
+                loop {
+                    for _ in 0..2 {
+                        let word = to.sub(distance).cast::<$word>().read_unaligned();
+                        to.cast::<$word>().write_unaligned(word);
+                        to = to.add(size_of::<$word>());
+                    }
+                    if to >= end {
+                        return;
+                    }
+                }
+            };
+        }
+        if distance >= 16 {
+            copy_words!(u128);
+        } else if distance >= 8 {
+            copy_words!(u64);
+        }
+        rarely();
+        // A word of the repeating pattern, and the most of it that is whole periods.
+        let mut pattern = u64::from_le(to.sub(distance).cast::<u64>().read_unaligned());
+        let (multiplier, step) = PERIODS[distance % 8];
+        pattern = (pattern & (u64::MAX >> (64 - 8 * distance))).wrapping_mul(multiplier).to_le();
+        while to < end {
+            to.cast::<u64>().write_unaligned(pattern);
+            to = to.add(step);
+        }
+    }
+}
+
+/// For each period, what repeats that many bytes across a word, and the longest multiple in a word.
+static PERIODS: [(u64, usize); 8] = {
+    let (mut periods, mut period) = ([(0, 8); 8], 1);
+    while period < 8 {
+        let mut offset = 0;
+        while offset < 8 {
+            periods[period].0 |= 1 << (8 * offset);
+            offset += period;
+        }
+        periods[period].1 = 8 / period * period;
+        period += 1;
+    }
+    periods
+};
