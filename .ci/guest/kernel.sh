@@ -32,3 +32,24 @@ build_modules() {
     cp -p .ci/guest/{Kbuild,wd_test_device.c} "$1/modules"
     make -s -C "$1/headers" M="$1/modules" modules
 }
+
+# Fills a folder with the kernel and Debian's own modules.
+unpack_image() (
+    refresh_package_lists
+    image=$(depends_on linux-image-amd64 '^linux-image-')
+    rm -rf "$1"
+    mkdir -p "$1"
+    cd "$1"
+    apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$image"
+    dpkg -x "$image"_*.deb tree
+    rm ./*.deb
+    mv tree/boot/vmlinuz-* vmlinuz
+    /sbin/depmod -b tree "${image#linux-image-}"
+    touch unpacked
+)
+
+# The files of the named modules and of what they need, in the order to load them.
+modules_for() {
+    /sbin/modprobe -d "$1/tree" -S "$(ls "$1/tree/lib/modules")" -a --show-depends "${@:2}" |
+        awk '$1 == "insmod" && !seen[$2]++ { print $2 }'
+}

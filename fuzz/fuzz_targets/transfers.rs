@@ -49,7 +49,10 @@ fuzz_target!(|input: &[u8]| {
 
     let mut link = network.open(uri, &[]).unwrap();
     let peer = accepted.lock().unwrap().recv_timeout(PATIENCE).unwrap();
-    link.register(&Arc::new(Memory::new(4 * CHUNK).unwrap()), Access::Offered).unwrap();
+    link.plaintext_link()
+        .unwrap()
+        .register(&Arc::new(Memory::new(4 * CHUNK).unwrap()), Access::Offered)
+        .unwrap();
     let mut source = Arc::new(Region::from(vec![7; 3 * CHUNK]));
     let exposure = peer.expose(0, source.clone()).unwrap();
     let rooms = || vec![Region::from(vec![0; 100]), Region::from(vec![0; 2 * CHUNK])];
@@ -59,7 +62,7 @@ fuzz_target!(|input: &[u8]| {
         (peer.receive(1, Destination::stream(|_| Ok(())).limit(1 << 20)), 0),
         (peer.pull(2, .., rooms()), 2),
     ];
-    say(&mut *link, input);
+    say(link.plaintext_link().unwrap(), input);
     assert!(!peer.wait_for_end().cause().contains("panicked"));
     for (mut transfer, regions) in transfers {
         assert_eq!(transfer.wait_timeout(PATIENCE).expect("it ends").regions.len(), regions);

@@ -6,9 +6,10 @@ use clap::{Args, ValueEnum};
 use wd_comp::{
     Codec, CodecBuilder, Engine, EngineBuilder, Fallback, Format, Preference, Verify, drivers::Cpu,
 };
-use wd_remote::{Key, Remote, Server, ServerBuilder};
+use wd_remote::{Remote, Server, ServerBuilder};
 
 use crate::{
+    network::SecurityArgs,
     problem::{Problem, Result},
     stdio,
 };
@@ -20,9 +21,8 @@ pub struct EngineArgs {
     /// Also use the engines of the wd serve at this address; may be repeated
     #[arg(long, value_name = "URI")]
     remote: Vec<String>,
-    /// The secret that those servers have
-    #[arg(long, value_name = "FILE", requires = "remote")]
-    key_file: Option<PathBuf>,
+    #[command(flatten)]
+    security: SecurityArgs,
 }
 
 #[derive(Debug, Args)]
@@ -35,7 +35,7 @@ pub struct LocalEngineArgs {
     engine: Choice,
     #[command(flatten)]
     plugins: PluginArgs,
-    /// Check what accelerators, plugins and servers produce, whatever WD_VERIFY says [default]
+    /// Check what accelerators, plugins and servers produce, as by default, whatever WD_VERIFY says
     #[arg(long, overrides_with = "no_verify")]
     verify: bool,
     /// Trust accelerators, plugins and servers
@@ -104,17 +104,15 @@ impl EngineArgs {
     }
 
     fn connect(&self) -> Result<Option<Remote>> {
-        if self.remote.is_empty() {
+        if self.remote.is_empty() && self.security.is_given() {
+            return Err(Problem::Error("--key-file and --plaintext need --remote".into()));
+        } else if self.remote.is_empty() {
             return Ok(None);
         }
         if self.local.engine == Choice::Cpu {
             return Err(Problem::Error("--engine cpu leaves no work for --remote".into()));
         }
-        let mut network = wd_rpc::network_from_env()?;
-        if let Some(path) = &self.key_file {
-            network = network.key(Key::from_file(path)?);
-        }
-        Ok(Some(Remote::connect(&network.build()?, &self.remote)?))
+        Ok(Some(Remote::connect(&self.security.builder()?.build()?, &self.remote)?))
     }
 }
 

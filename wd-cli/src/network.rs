@@ -8,6 +8,7 @@ use std::{
 };
 
 use clap::Args;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use wd_copy::{Key, Listener, Network, NetworkBuilder, link::Uri};
 
 use crate::{problem::Result, stdio};
@@ -15,26 +16,51 @@ use crate::{problem::Result, stdio};
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
+/// Who is admitted, and whether the link is encrypted.
 #[derive(Debug, Args)]
-pub struct NetworkArgs {
-    /// A secret of 16 to 4096 bytes that both sides must have; needed to listen beyond loopback
+pub struct SecurityArgs {
+    /// A secret of 16 to 4096 bytes that both sides must have [default: only this user, on this machine]
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
+    /// Do not encrypt, on a trusted network; both sides must ask for it
+    #[arg(long)]
+    plaintext: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct NetworkArgs {
+    #[command(flatten)]
+    security: SecurityArgs,
     /// Give up on a peer that answers nothing for this long [default: 8]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
 }
 
+impl SecurityArgs {
+    pub fn is_given(&self) -> bool {
+        self.key_file.is_some() || self.plaintext
+    }
+
+    pub fn builder(&self) -> Result<NetworkBuilder> {
+        raise_descriptor_limit();
+        let builder = wd_rpc::network_from_env()?.plaintext(self.plaintext);
+        let key = self.key_file.as_ref().map(Key::from_file).transpose()?;
+        Ok(key.into_iter().fold(builder, NetworkBuilder::key))
+    }
+}
+
 impl NetworkArgs {
     pub fn builder(&self) -> Result<NetworkBuilder> {
-        let mut builder = wd_rpc::network_from_env()?;
-        if let Some(path) = &self.key_file {
-            builder = builder.key(Key::from_file(path)?);
-        }
-        if let Some(timeout) = self.timeout {
-            builder = builder.peer_timeout(timeout);
-        }
-        Ok(builder)
+        Ok(self.timeout.into_iter().fold(self.security.builder()?, NetworkBuilder::peer_timeout))
+    }
+}
+
+/// Each link takes several descriptors, and the usual soft limit of 1024 is low for the sake of
+/// `select`, which wd does not use.
+fn raise_descriptor_limit() {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        // Refusals name the limit if it is still too low.
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{
     io::{self, Read},
     os::unix::net::UnixStream,
+    path::PathBuf,
     time::Duration,
 };
 
@@ -11,6 +12,7 @@ use signal_hook::{
     consts::{SIGINT, SIGTERM},
     low_level::pipe,
 };
+use wd_copy::{Key, NetworkBuilder};
 use wd_remote::ServerBuilder;
 use wd_rpc::NodeBuilder;
 
@@ -45,6 +47,9 @@ pub struct ServeArgs {
     /// After SIGTERM or SIGINT, how long accepted requests may take
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, default_value = "30")]
     drain_timeout: Duration,
+    /// A second key, which wd ctl then needs to switch the policy or inject faults
+    #[arg(long, value_name = "FILE")]
+    control_key_file: Option<PathBuf>,
     #[command(flatten)]
     membership: MembershipArgs,
     #[command(flatten)]
@@ -57,7 +62,11 @@ impl ServeArgs {
     pub fn run(&self) -> Result<()> {
         let cannot_wait = |error| Problem::Error(format!("cannot wait for signals: {error}"));
         let mut signals = catch_signals().map_err(cannot_wait)?;
-        let network = self.network.builder()?.build()?;
+        let control_key = self.control_key_file.as_ref().map(Key::from_file).transpose()?;
+        let network = control_key
+            .into_iter()
+            .fold(self.network.builder()?, NetworkBuilder::control_key)
+            .build()?;
         let node = NodeBuilder::server_from_env()?;
         self.engine.run(|engines| {
             let builder = self.limit(engines.server()).control(self.membership.control()?);

@@ -9,16 +9,17 @@ use std::{
     sync::Arc,
 };
 
+use memmap2::{Advice, MmapMut, MmapRaw};
 use nix::sys::sysinfo::sysinfo;
 use wd_core::{Error, ErrorKind, Result, link::Memory};
 
 /// Owned bytes of a fixed length, to send or to receive into.
 ///
-/// One from [`new`](Self::new) is *registered*: each link sets it up once, on first use, and peers
-/// fetch straight from it. One made from a vector is private, and sending it costs one more copy.
+/// One from [`new`](Self::new) is *registered*: where nothing is encrypted, peers fetch straight
+/// from it. One made from a vector is private, and sending it then costs one more copy.
 ///
-/// A peer that is sent any part of a registered region can read all of it, the parts that were
-/// [split off](Self::split_off) too, for as long as it exists. No peer can ever write it.
+/// A process of the same user that is sent any part of a registered region over shared memory can
+/// read all of it. Any other peer can read only what is sent to it. No peer can ever write it.
 pub struct Region {
     storage: Arc<Storage>,
     /// These bytes lie within the storage, and no other region has them.
@@ -29,6 +30,10 @@ pub struct Region {
 pub(crate) enum Storage {
     Registered(Arc<Memory>),
     Private(Vec<u8>),
+    /// Whole private pages, which take no descriptor.
+    Anonymous {
+        _mapping: MmapRaw,
+    },
 }
 
 // SAFETY: a region owns its bytes, as a vector does.
@@ -59,6 +64,17 @@ impl Region {
         let memory = Memory::new(len)?;
         let start = memory.bytes().cast();
         Ok(Self { storage: Arc::new(Storage::Registered(Arc::new(memory))), start, len })
+    }
+
+    /// `len` zeroed bytes in a mapping of their own. `len` is not 0.
+    pub(crate) fn anonymous(len: usize) -> Result<Self> {
+        let mapping = MmapRaw::from(MmapMut::map_anon(len).map_err(|error| {
+            Error::from_io(ErrorKind::Limit, format!("cannot get {len} bytes of memory"), error)
+        })?);
+        // Small pages serve if the kernel refuses.
+        let _ = mapping.advise(Advice::HugePage);
+        let start = NonNull::new(mapping.as_mut_ptr()).expect("a mapping is never at address zero");
+        Ok(Self { storage: Arc::new(Storage::Anonymous { _mapping: mapping }), start, len })
     }
 
     /// Keeps the first `at` bytes and returns the rest, without a copy.
@@ -97,6 +113,11 @@ impl Region {
         }
     }
 
+    /// The bytes, for a reader that outlasts a borrow.
+    pub(crate) fn as_raw(&self) -> *const [u8] {
+        std::ptr::slice_from_raw_parts(self.start.as_ptr(), self.len)
+    }
+
     pub(crate) fn storage(&self) -> &Arc<Storage> {
         &self.storage
     }
@@ -104,7 +125,7 @@ impl Region {
     pub(crate) fn memory(&self) -> Option<&Arc<Memory>> {
         match &*self.storage {
             Storage::Registered(memory) => Some(memory),
-            Storage::Private(_) => None,
+            _ => None,
         }
     }
 

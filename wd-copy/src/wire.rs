@@ -1,8 +1,9 @@
-//! The messages of a transfer, in postcard's format. Version 1 never changes: later versions add
-//! variants at the end, and send them only to peers that agreed to that version.
+//! The messages of a transfer, in postcard's format. A change needs a new version in the handshake.
 
 use serde::{Deserialize, Serialize};
 use wd_core::{Error, ErrorKind, Result, comp::Format};
+
+use crate::net::Seal;
 
 pub(crate) const SMALLEST_CHUNK: usize = 4 << 10;
 pub(crate) const LARGEST_CHUNK: usize = 64 << 20;
@@ -76,6 +77,8 @@ pub(crate) struct Announcement {
     pub(crate) len: u32,
     pub(crate) checksum: Option<u32>,
     pub(crate) pieces: Vec<Piece>,
+    /// On an encrypted connection, every chunk with pieces has one.
+    pub(crate) seal: Option<Seal>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -164,18 +167,25 @@ mod tests {
     use super::*;
 
     #[test]
-    fn version_1_never_changes() {
+    fn messages_keep_their_bytes() {
         let failure = || Failure::of(&Error::new(ErrorKind::Limit, "x"));
         let (address, format) = (Address::Key(7), format_code(Format::Zstd));
         let offer = Offer { id: 300, address, total: Some(5), chunk_size: 4096, format };
         let pulled = Offer { address: Address::Pull(7), total: None, format: None, ..offer };
         let pieces = vec![Piece { key: 3, address: 4, len: 5 }];
-        let chunk =
-            Announcement { id: 6, index: 2, is_last: true, len: 9, checksum: Some(8), pieces };
+        let chunk = Announcement {
+            id: 6,
+            index: 2,
+            is_last: true,
+            len: 9,
+            checksum: Some(8),
+            pieces,
+            seal: None,
+        };
         let messages: [(Message, &[u8]); 12] = [
             (Message::Offer(offer), &[0, 0xac, 2, 0, 7, 1, 5, 0x80, 0x20, 1, 3]),
             (Message::Offer(pulled), &[0, 0xac, 2, 1, 7, 0, 0x80, 0x20, 0]),
-            (Message::Chunk(chunk), &[1, 6, 2, 1, 9, 1, 8, 1, 3, 4, 5]),
+            (Message::Chunk(chunk), &[1, 6, 2, 1, 9, 1, 8, 1, 3, 4, 5, 0]),
             (Message::Credit { id: 6, fetched: 3, allowed: 4 }, &[2, 6, 3, 4]),
             (Message::Abort { id: 6, failure: failure() }, &[3, 6, 7, 1, b'x']),
             (Message::End { id: 6, failure: None }, &[4, 6, 0]),

@@ -6,14 +6,15 @@
 use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use wd_core::{Error, ErrorKind, Result, link::MAX_MESSAGE};
+use wd_copy::Connection;
+use wd_core::{Error, ErrorKind, Result};
 
 use crate::Opcode;
 pub(crate) use crate::decoding::decode;
 
 pub(crate) const LONGEST_HEAD: usize = 40;
 /// How much of a body one message holds.
-pub(crate) const FRAGMENT: usize = MAX_MESSAGE - LONGEST_HEAD;
+pub(crate) const FRAGMENT: usize = Connection::MAX_MESSAGE - LONGEST_HEAD;
 
 /// A small one takes no allocation.
 pub(crate) type Body = SmallVec<[u8; 32]>;

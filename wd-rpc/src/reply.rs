@@ -26,6 +26,7 @@ pub struct Caller(pub(crate) Arc<Identity>);
 
 pub(crate) struct Identity {
     pub(crate) name: String,
+    pub(crate) has_control: bool,
     pub(crate) session: Session,
     pub(crate) common: Arc<Common>,
 }
@@ -138,6 +139,12 @@ impl Caller {
     /// The caller, in words for messages.
     pub fn name(&self) -> &str {
         &self.0.name
+    }
+
+    /// Whether it has proved the network's [control key](wd_copy::NetworkBuilder::control_key). If
+    /// there is none, every caller has control.
+    pub fn has_control(&self) -> bool {
+        self.0.has_control
     }
 
     /// A number that all calls from one node have in common, over all its connections.

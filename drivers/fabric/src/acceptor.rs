@@ -15,8 +15,9 @@ use wd_core::{
 };
 
 use crate::{
+    descriptors::{self, Reserve},
     link::{FabricLink, cannot_wait},
-    ofi::{Change, Info, Passive},
+    ofi::{Change, Info, Passive, Refusal},
     sockets,
 };
 
@@ -36,6 +37,7 @@ pub(crate) struct Listener {
     looks_since_sweep: usize,
     has_silent_callers: bool,
     is_guarded: bool,
+    reserve: Reserve,
 }
 
 impl Listener {
@@ -63,23 +65,37 @@ impl Listener {
             looks_since_sweep: 0,
             has_silent_callers: false,
             is_guarded,
+            reserve: Reserve::default(),
         })
     }
 
-    fn answer(&mut self, request: Info) {
+    fn answer(&mut self, request: Info, is_greeted: bool) {
         let address = request.destination().map_or("unknown".into(), |at| at.to_string());
         let peer = format!("{}://{address}", self.uri.scheme());
-        let link = FabricLink::open(self.passive.network(), &request, peer).and_then(|link| {
-            let event = EpollEvent::new(EpollFlags::EPOLLIN, 0);
-            self.waiter.add(link.descriptor(), event).map_err(cannot_wait).map(|()| link)
-        });
-        match link {
+        let refuse = |refusal: Refusal| Err((refusal, refusal.cause().into()));
+        let opened = if !is_greeted {
+            refuse(Refusal::OtherProtocol)
+        } else if self.handshakes.len() >= MOST_CALLERS {
+            refuse(Refusal::TooManyCallers)
+        } else if !descriptors::has_room_for_a_link(self.waiter.0.as_fd()) {
+            refuse(Refusal::NoDescriptors)
+        } else {
+            self.open_link(&request, &peer)
+                .map_err(|error| (Refusal::NoEndpoint, error.to_string()))
+        };
+        match opened {
             Ok(link) => self.handshakes.push((link, Instant::now())),
-            Err(error) => {
-                log::warn!("{}", error.cause());
-                self.passive.reject(request);
+            Err((refusal, cause)) => {
+                log::warn!("refused {peer}: {cause}");
+                self.passive.reject(request, refusal);
             }
         }
+    }
+
+    fn open_link(&self, request: &Info, peer: &str) -> Result<FabricLink> {
+        let link = FabricLink::open(self.passive.network(), request, peer.into())?;
+        let event = EpollEvent::new(EpollFlags::EPOLLIN, 0);
+        self.waiter.add(link.descriptor(), event).map_err(cannot_wait).map(|()| link)
     }
 
     fn finish_handshake(&mut self) -> Option<FabricLink> {
@@ -91,10 +107,14 @@ impl Listener {
             }
             let (link, _) = self.handshakes.remove(index);
             let _ = self.waiter.delete(link.descriptor());
-            // A socket that was not found still has its guard, and would miss short messages.
-            if matches!(outcome, Ok(true)) && (link.has_socket() || !self.is_guarded) {
-                return Some(link);
-            }
+            let cause = match outcome {
+                Ok(true) if link.has_socket() || !self.is_guarded => return Some(link),
+                // That socket still has its guard, and would miss short messages.
+                Ok(true) => "its socket cannot be found in /proc".into(),
+                Ok(false) => "it did not finish connecting in time".into(),
+                Err(error) => error.to_string(),
+            };
+            log::warn!("refused {}: {cause}", link.peer());
         }
         None
     }
@@ -107,6 +127,7 @@ impl Listener {
         callers.sort_by_key(sockets::Socket::silence);
         for (rank, caller) in callers.iter().enumerate() {
             if rank >= MOST_CALLERS || caller.silence() >= PATIENCE {
+                log::warn!("{} refused a caller: it said nothing", self.uri);
                 caller.hang_up();
             }
         }
@@ -121,16 +142,12 @@ impl Acceptor for Listener {
     }
 
     fn accept(&mut self) -> Result<Option<Box<dyn Link>>> {
+        self.reserve.release();
         // The provider takes a socket in one look, and its request in the next.
         for _ in 0..2 {
             match self.passive.events.next() {
-                Some(Change::Request { info, is_greeted: true })
-                    if self.handshakes.len() < MOST_CALLERS =>
-                {
-                    self.answer(info)
-                }
-                Some(Change::Request { info, .. }) => self.passive.reject(info),
-                Some(Change::Failed(why)) => log::debug!("a caller of {} failed: {why}", self.uri),
+                Some(Change::Request { info, is_greeted }) => self.answer(info, is_greeted),
+                Some(Change::Failed(why)) => log::warn!("a caller of {} failed: {why}", self.uri),
                 _ => {}
             }
             self.looks_since_sweep += 1;
@@ -138,6 +155,7 @@ impl Acceptor for Listener {
         if self.looks_since_sweep >= MOST_CALLERS || Instant::now() >= self.next_sweep {
             self.sweep();
         }
+        self.reserve.refill(self.waiter.0.as_fd());
         Ok(self.finish_handshake().map(|link| Box::new(link) as _))
     }
 

@@ -1,11 +1,14 @@
 //! The traffic of a link that has not broken.
 #![allow(unsafe_code)]
 
-use std::{mem, net::TcpStream, sync::Arc};
+use std::{
+    mem, thread,
+    time::{Duration, Instant},
+};
 
 use wd_core::{
     Error, ErrorKind, Result,
-    link::{Access, Event, Fetch, Memory, Place},
+    link::{Event, Fetch, Owner, Place},
 };
 
 use crate::{
@@ -14,6 +17,7 @@ use crate::{
     ofi::{CLOSED, Change, Completion, Endpoint},
     outbox::Outbox,
     regions::Regions,
+    sockets,
 };
 
 /// Events are rare, and looking for them costs system calls.
@@ -22,11 +26,13 @@ const IDLE_POLLS_PER_LOOK: u32 = 256;
 const EMPTY_POLLS_AT_END: u32 = 4;
 const MOST_POLLS_AT_END: u32 = 1 << 16;
 const POLLS_ON_LEAVING: usize = 8;
+/// How long closing waits for the last sends, where no socket would go on delivering them.
+const LAST_SENDS: Duration = Duration::from_millis(250);
 
 pub(crate) struct Connection {
     pub endpoint: Endpoint,
-    /// A copy of the provider's socket, if it has one.
-    pub socket: Option<TcpStream>,
+    /// Whether the provider runs on a TCP socket that we have found.
+    pub has_socket: bool,
     outbox: Outbox,
     fetches: Fetches,
     regions: Regions,
@@ -39,10 +45,10 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn new(endpoint: Endpoint, socket: Option<TcpStream>) -> Self {
+    pub(crate) fn new(endpoint: Endpoint, has_socket: bool) -> Self {
         Self {
             endpoint,
-            socket,
+            has_socket,
             outbox: Outbox::new(),
             fetches: Fetches::new(),
             regions: Regions::default(),
@@ -80,12 +86,11 @@ impl Connection {
         is_taken
     }
 
-    pub(crate) fn register(
-        &mut self,
-        memory: &Arc<Memory>,
-        access: Access,
-    ) -> Result<Option<Place>> {
-        self.regions.add(&mut self.endpoint, memory, access)
+    /// # Safety
+    /// As for [`Link::offer`](wd_core::link::Link::offer).
+    pub(crate) unsafe fn offer(&mut self, bytes: *const [u8], owner: Owner) -> Option<Place> {
+        // SAFETY: the caller's promise.
+        unsafe { self.regions.add(&mut self.endpoint, bytes, owner) }
     }
 
     pub(crate) fn deregister(&mut self, place: Place) -> Result<()> {
@@ -96,8 +101,7 @@ impl Connection {
     fn resume(&mut self) {
         if self.failure.is_none() {
             let sent = self.outbox.resume(&mut self.endpoint);
-            self.failure =
-                sent.and_then(|()| self.fetches.resume(&mut self.endpoint, &self.regions)).err();
+            self.failure = sent.and_then(|()| self.fetches.resume(&mut self.endpoint)).err();
         }
     }
 
@@ -138,8 +142,8 @@ impl Connection {
                         self.failure.get_or_insert(error);
                     }
                 }
-                Completion::Read { job } => {
-                    if let Some(tag) = self.fetches.finish_read(job)? {
+                Completion::Read { index } => {
+                    if let Some(tag) = self.fetches.finish_read(index, &self.endpoint)? {
                         receive(Event::Fetched(tag));
                     }
                 }
@@ -172,7 +176,15 @@ impl Connection {
 
     /// Gives flushed messages a last chance to leave.
     pub(crate) fn take_leave(&mut self) {
-        for _ in 0..POLLS_ON_LEAVING {
+        let start = Instant::now();
+        for polls in 0.. {
+            if polls >= POLLS_ON_LEAVING {
+                // A card discards the sends that have not completed.
+                if self.has_socket || self.outbox.is_done() || start.elapsed() > LAST_SENDS {
+                    return;
+                }
+                thread::sleep(Duration::from_micros(100));
+            }
             if self.failure.is_some() || self.reap(&mut |_| ()).is_err() {
                 return;
             }
@@ -183,8 +195,18 @@ impl Connection {
 
     /// Returns whether the provider has let go of all memory. If not, offered memory is leaked.
     pub(crate) fn close(self) -> bool {
-        let Self { mut endpoint, mut fetches, mut regions, socket, .. } = self;
-        if socket.is_none() {
+        let Self { mut endpoint, mut fetches, mut regions, has_socket, .. } = self;
+        // The provider has closed its socket already if the peer has gone.
+        let socket = endpoint.descriptors().ok().filter(|_| has_socket).and_then(|queues| {
+            queues
+                .into_iter()
+                .flat_map(sockets::behind)
+                .next()?
+                .descriptor
+                .try_clone_to_owned()
+                .ok()
+        });
+        if !has_socket {
             endpoint.shut_down();
         }
         let has_let_go = endpoint.close(regions.take_regions().chain(fetches.take_regions()));
@@ -192,7 +214,7 @@ impl Connection {
             mem::forget(regions);
         }
         if let Some(socket) = socket {
-            linger::close(socket);
+            linger::close(socket.into());
         }
         has_let_go
     }

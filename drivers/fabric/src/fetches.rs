@@ -1,4 +1,8 @@
 //! Turns fetches into remote reads.
+//!
+//! Where the provider demands it, a destination is registered for one read at a time, so that a peer
+//! keeps no access to it. Only whole pages are, since a registered page may be kept from a forked
+//! child. The rest, and whatever cannot be registered, is copied from bounce buffers.
 #![allow(unsafe_code)]
 
 use std::{collections::VecDeque, ptr};
@@ -6,12 +10,11 @@ use std::{collections::VecDeque, ptr};
 use wd_core::{Error, ErrorKind, Result, link::Fetch};
 
 use crate::{
-    ofi::{Endpoint, Purpose, Region},
-    regions::Regions,
+    frames::BATCH,
+    ofi::{Endpoint, Purpose, Region, page_size},
 };
 
 const MOST_FETCHES: usize = 64;
-const MOST_READS: usize = 32;
 const LONGEST_READ: usize = 2 << 20;
 /// tcp sends no message while it has a read to answer. So after this many bytes the reads are left
 /// to run out, which lets the peer's messages through.
@@ -22,16 +25,31 @@ struct Job {
     /// How many of its bytes have been asked for.
     started: usize,
     reads: usize,
-    /// A registration for this fetch alone.
-    region: Option<Region>,
+    cannot_register: bool,
+}
+
+struct Read {
+    job: usize,
+    /// Where it lies in the job's destination.
+    offset: usize,
+    len: usize,
+    route: Route,
+}
+
+enum Route {
+    Direct(Option<Region>),
+    Bounce(usize),
 }
 
 pub(crate) struct Fetches {
     jobs: Vec<Option<Job>>,
-    free: Vec<usize>,
     /// Jobs with bytes that have not been asked for.
     waiting: VecDeque<usize>,
-    reads: usize,
+    reads: Vec<Option<Read>>,
+    reads_in_flight: usize,
+    free_bounces: Vec<usize>,
+    /// The next read needs what an earlier one holds.
+    is_stalled: bool,
     burst: usize,
 }
 
@@ -39,9 +57,11 @@ impl Fetches {
     pub(crate) fn new() -> Self {
         Self {
             jobs: (0..MOST_FETCHES).map(|_| None).collect(),
-            free: (0..MOST_FETCHES).collect(),
             waiting: VecDeque::with_capacity(MOST_FETCHES),
-            reads: 0,
+            reads: (0..Endpoint::READS).map(|_| None).collect(),
+            reads_in_flight: 0,
+            free_bounces: (0..Endpoint::BOUNCES).collect(),
+            is_stalled: false,
             burst: 0,
         }
     }
@@ -49,66 +69,115 @@ impl Fetches {
     /// # Safety
     /// As for [`Link::fetch`](wd_core::link::Link::fetch).
     pub(crate) unsafe fn push(&mut self, fetch: Fetch) -> bool {
-        let Some(index) = self.free.pop() else { return false };
-        self.jobs[index] = Some(Job { fetch, started: 0, reads: 0, region: None });
+        let Some(index) = self.jobs.iter().position(Option::is_none) else { return false };
+        self.jobs[index] = Some(Job { fetch, started: 0, reads: 0, cannot_register: false });
         self.waiting.push_back(index);
         true
     }
 
     pub(crate) fn can_resume(&self) -> bool {
-        !self.waiting.is_empty() && self.reads < MOST_READS && self.burst < LONGEST_BURST
+        !(self.waiting.is_empty() || self.is_stalled)
+            && self.reads_in_flight < Endpoint::READS
+            && self.burst < LONGEST_BURST
     }
 
     /// Starts as many reads as there is room for.
-    pub(crate) fn resume(&mut self, endpoint: &mut Endpoint, regions: &Regions) -> Result<()> {
+    pub(crate) fn resume(&mut self, endpoint: &mut Endpoint) -> Result<()> {
         while self.can_resume() {
-            let index = self.waiting[0];
-            let job = self.jobs[index].as_mut().expect("a waiting job exists");
-            let Fetch { from, to, landing, .. } = job.fetch;
-            let landing = regions.landing(landing, to);
-            if endpoint.rules.registers_local && landing.is_none() && job.region.is_none() {
-                // SAFETY: `push` was promised the destination until the job ends, as the region does.
-                job.region = Some(unsafe { endpoint.register(to, Purpose::OurReads) }?);
-            }
-            let len = (to.len() - job.started).min(LONGEST_READ).min(endpoint.rules.longest_read);
-            let piece =
-                ptr::slice_from_raw_parts_mut(to.cast::<u8>().wrapping_add(job.started), len);
-            let (address, region) =
-                (from.address + job.started as u64, landing.or(job.region.as_ref()));
-            // SAFETY: the piece lies in that destination.
-            if !unsafe { endpoint.read(index, from.key, address, piece, region) }? {
+            let Some(read) = self.plan(self.waiting[0], endpoint) else {
+                self.is_stalled = true;
+                break;
+            };
+            let index = self.reads.iter().position(Option::is_none).expect("a read is free");
+            let job = self.jobs[read.job].as_mut().expect("a waiting job exists");
+            let (key, address) = (job.fetch.from.key, job.fetch.from.address + read.offset as u64);
+            let is_posted = match &read.route {
+                // SAFETY: `push` was promised the destination until the job ends.
+                Route::Direct(region) => unsafe {
+                    endpoint.read(index, key, address, job.part(read.len), region.as_ref())
+                },
+                &Route::Bounce(buffer) => {
+                    endpoint.read_to_bounce(index, key, address, buffer, read.len)
+                }
+            };
+            if !is_posted? {
                 break;
             }
-            (job.started, job.reads) = (job.started + len, job.reads + 1);
-            (self.reads, self.burst) = (self.reads + 1, self.burst + len);
-            if job.started == to.len() {
-                self.waiting.pop_front();
-            }
+            self.free_bounces.pop_if(|_| matches!(read.route, Route::Bounce(_)));
+            (job.started, job.reads) = (job.started + read.len, job.reads + 1);
+            (self.reads_in_flight, self.burst) = (self.reads_in_flight + 1, self.burst + read.len);
+            self.waiting.pop_front_if(|_| job.started == job.fetch.to.len());
+            self.reads[index] = Some(read);
         }
         Ok(())
     }
 
+    /// The job's next read, unless that must wait for an earlier one to finish.
+    fn plan(&mut self, index: usize, endpoint: &mut Endpoint) -> Option<Read> {
+        let job = self.jobs[index].as_mut().expect("a waiting job exists");
+        let (offset, left) = (job.started, job.fetch.to.len() - job.started);
+        let len = left.min(LONGEST_READ).min(endpoint.rules.longest_read);
+        let read = |len, route| Some(Read { job: index, offset, len, route });
+        if !endpoint.rules.registers_local {
+            return read(len, Route::Direct(None));
+        }
+        let page = page_size();
+        let (to_boundary, pages) = (job.part(0).addr().wrapping_neg() % page, len / page * page);
+        let is_worth_registering = pages > BATCH && !job.cannot_register;
+        if is_worth_registering && to_boundary == 0 {
+            // SAFETY: `push` was promised the destination until the job ends, and the read ends first.
+            match unsafe { endpoint.register(job.part(pages), Purpose::OurReads) } {
+                Ok(region) => return read(pages, Route::Direct(Some(region))),
+                // The limit on locked memory may allow it once the others have been released.
+                Err(_) if self.reads_in_flight > 0 => return None,
+                Err(error) => {
+                    log::debug!("a fetch goes through bounce buffers: {}", error.cause());
+                    job.cannot_register = true;
+                }
+            }
+        }
+        let len = if is_worth_registering && to_boundary > 0 { to_boundary } else { len };
+        read(len.min(BATCH), Route::Bounce(*self.free_bounces.last()?))
+    }
+
     /// Counts a finished read, and returns its fetch's tag if that is now complete.
-    pub(crate) fn finish_read(&mut self, index: usize) -> Result<Option<u64>> {
-        let job = self.jobs.get_mut(index).and_then(Option::as_mut).filter(|job| job.reads > 0);
-        let job = job
+    pub(crate) fn finish_read(&mut self, index: usize, endpoint: &Endpoint) -> Result<Option<u64>> {
+        let read = self.reads.get_mut(index).and_then(Option::take);
+        let Read { job: index, offset, len, route } = read
             .ok_or(Error::new(ErrorKind::Corrupt, "something completed that was never started"))?;
-        (job.reads, self.reads) = (job.reads - 1, self.reads - 1);
-        if self.reads == 0 {
+        let job = self.jobs[index].as_mut().expect("a job outlasts its reads");
+        if let Route::Bounce(buffer) = route {
+            // SAFETY: the read has filled the buffer, and `push` was promised the destination.
+            unsafe {
+                job.fetch.to.cast::<u8>().add(offset).copy_from(endpoint.bounce(buffer), len)
+            };
+            self.free_bounces.push(buffer);
+        }
+        (job.reads, self.reads_in_flight) = (job.reads - 1, self.reads_in_flight - 1);
+        self.is_stalled = false;
+        if self.reads_in_flight == 0 {
             self.burst = 0;
         }
-        if job.reads > 0 || job.started < job.fetch.to.len() {
-            return Ok(None);
-        }
-        self.free.push(index);
-        Ok(self.jobs[index].take().map(|job| job.fetch.tag))
+        let done =
+            self.jobs[index].take_if(|job| job.reads == 0 && job.started == job.fetch.to.len());
+        Ok(done.map(|job| job.fetch.tag))
     }
 
     pub(crate) fn is_reading(&self) -> bool {
-        self.reads > 0
+        self.reads_in_flight > 0
     }
 
     pub(crate) fn take_regions(&mut self) -> impl Iterator<Item = Region> {
-        self.jobs.iter_mut().filter_map(|job| job.take()?.region)
+        self.reads.iter_mut().filter_map(|read| match read.take()?.route {
+            Route::Direct(region) => region,
+            Route::Bounce(_) => None,
+        })
+    }
+}
+
+impl Job {
+    /// The next `len` bytes of the destination.
+    fn part(&self, len: usize) -> *mut [u8] {
+        ptr::slice_from_raw_parts_mut(self.fetch.to.cast::<u8>().wrapping_add(self.started), len)
     }
 }

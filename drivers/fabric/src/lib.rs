@@ -27,6 +27,7 @@
 mod acceptor;
 mod address;
 mod connection;
+mod descriptors;
 mod fetches;
 mod frames;
 mod linger;

@@ -4,6 +4,7 @@
 use std::{
     mem,
     os::fd::{AsFd, BorrowedFd},
+    ptr,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -15,7 +16,7 @@ use nix::{
 };
 use wd_core::{
     Error, ErrorKind, Result,
-    link::{Access, Event, Fetch, Link, MAX_MESSAGE, Memory, Place, Uri},
+    link::{Access, Event, Fetch, Link, MAX_MESSAGE, Memory, Owner, Place, Uri},
 };
 
 use crate::{
@@ -45,7 +46,7 @@ impl FabricLink {
             waiter.add(queue, EpollEvent::new(EpollFlags::EPOLLIN, 0)).map_err(cannot_wait)?;
         }
         // Now, because the provider's first look may already find the peer gone, and forget it.
-        let mut copy = None;
+        let mut has_socket = false;
         if let Some(socket) = endpoint.descriptors()?.into_iter().flat_map(sockets::behind).next() {
             socket.close_on_exec();
             socket.wake_for_any_byte();
@@ -55,10 +56,10 @@ impl FabricLink {
             waiter.add(socket.descriptor, room).map_err(cannot_wait)?;
             let [completions, _] = endpoint.descriptors()?;
             sockets::take_over_signal(completions, &waiter);
-            copy = socket.descriptor.try_clone_to_owned().ok().map(Into::into);
+            has_socket = true;
         }
         Ok(Self {
-            connection: Ok(Connection::new(endpoint, copy)),
+            connection: Ok(Connection::new(endpoint, has_socket)),
             peer,
             waiter,
             has_let_go: false,
@@ -104,7 +105,7 @@ impl FabricLink {
     }
 
     pub(crate) fn has_socket(&self) -> bool {
-        self.connection.as_ref().is_ok_and(|connection| connection.socket.is_some())
+        self.connection.as_ref().is_ok_and(|connection| connection.has_socket)
     }
 
     pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
@@ -164,7 +165,19 @@ unsafe impl Link for FabricLink {
     }
 
     fn register(&mut self, memory: &Arc<Memory>, access: Access) -> Result<Option<Place>> {
-        self.with(|connection| connection.register(memory, access))
+        if access != Access::Offered {
+            // Destinations are registered read by read.
+            return self.with(|_| Ok(None));
+        }
+        // Cards refuse an empty region, and a mapping always has one byte.
+        let (start, len) = (memory.bytes().as_ptr().cast::<u8>(), memory.bytes().len().max(1));
+        // SAFETY: these are the bytes of that mapping.
+        unsafe { self.offer(ptr::slice_from_raw_parts(start, len), memory.clone()) }
+    }
+
+    unsafe fn offer(&mut self, bytes: *const [u8], owner: Owner) -> Result<Option<Place>> {
+        // SAFETY: the caller's promise.
+        self.with(|connection| Ok(unsafe { connection.offer(bytes, owner) }))
     }
 
     fn deregister(&mut self, place: Place) -> Result<()> {

@@ -88,6 +88,11 @@ impl Outbox {
         self.is_due && !self.free.is_empty()
     }
 
+    /// Whether every flushed batch has completed.
+    pub(crate) fn is_done(&self) -> bool {
+        !self.is_due && self.free.len() == Endpoint::SENDS - 1
+    }
+
     /// Takes a buffer back, and returns the number of its send.
     pub(crate) fn sent(&mut self, buffer: usize) -> u64 {
         self.free.push(buffer);

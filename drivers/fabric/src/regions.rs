@@ -1,81 +1,64 @@
-//! The memory that is registered on one link.
+//! The memory that is offered on one link.
 #![allow(unsafe_code)]
 
-use std::{
-    collections::{HashMap, VecDeque},
-    sync::Arc,
-};
+use std::collections::{HashMap, VecDeque};
 
 use wd_core::{
     Error, ErrorKind, Result,
-    link::{Access, Memory, Place},
+    link::{Owner, Place},
 };
 
 use crate::ofi::{Endpoint, Purpose, Region};
 
 const MOST: usize = 4096;
 
-struct Entry {
-    /// None for a destination, if the provider needs no registration.
-    region: Option<Region>,
-    memory: Arc<Memory>,
-    access: Access,
-}
-
 #[derive(Default)]
 pub(crate) struct Regions {
-    entries: HashMap<u64, Entry>,
+    /// By key. The region is `None` once the link has closed it.
+    entries: HashMap<u64, (Option<Region>, Owner)>,
     /// Closing a region does not stop a response that has begun. Its memory waits here, with the
     /// number of a send that was queued behind any such response.
-    retired: VecDeque<(u64, Arc<Memory>)>,
+    retired: VecDeque<(u64, Owner)>,
 }
 
 impl Regions {
-    pub(crate) fn add(
+    /// `None` if there is no room, as under a low limit on locked memory. The link is none the worse.
+    ///
+    /// # Safety
+    /// As for [`Link::offer`](wd_core::link::Link::offer).
+    pub(crate) unsafe fn add(
         &mut self,
         endpoint: &mut Endpoint,
-        memory: &Arc<Memory>,
-        access: Access,
-    ) -> Result<Option<Place>> {
+        bytes: *const [u8],
+        owner: Owner,
+    ) -> Option<Place> {
         if self.entries.len() + self.retired.len() >= MOST {
-            return Ok(None);
+            return None;
         }
-        let is_offered = access == Access::Offered;
-        let bytes = memory.bytes().as_ptr();
-        // Cards refuse an empty region, and a mapping always has one byte.
-        let bytes = std::ptr::slice_from_raw_parts_mut(bytes.cast::<u8>(), bytes.len().max(1));
-        let purpose = if is_offered { Purpose::PeerReads } else { Purpose::OurReads };
-        let needs_region = is_offered || endpoint.rules.registers_local;
-        // SAFETY: the memory is kept until a fence has passed, or the endpoint is closed.
-        let region =
-            needs_region.then(|| unsafe { endpoint.register(bytes, purpose) }).transpose()?;
-        let key = match &region {
-            Some(region) if is_offered => region.key(),
-            _ => endpoint.random_key()?,
-        };
+        // SAFETY: the owner is kept until a fence has passed, or the endpoint is closed.
+        let region = unsafe { endpoint.register(bytes.cast_mut(), Purpose::PeerReads) };
+        let region = region.inspect_err(|error| log::debug!("{}", error.cause())).ok()?;
         // A provider's cache gives one key to all registrations of the same memory.
-        if self.entries.contains_key(&key) {
-            return Ok(None);
-        }
-        self.entries.insert(key, Entry { region, memory: memory.clone(), access });
-        let address = if endpoint.rules.uses_addresses { bytes.addr() as u64 } else { 0 };
-        Ok(Some(Place { key, address }))
+        let key = Some(region.key()).filter(|key| !self.entries.contains_key(key))?;
+        self.entries.insert(key, (Some(region), owner));
+        Some(Place {
+            key,
+            address: if endpoint.rules.uses_addresses { bytes.addr() as u64 } else { 0 },
+        })
     }
 
     pub(crate) fn remove(&mut self, key: u64, fence: impl FnOnce() -> u64) -> Result<()> {
         let unknown =
             Error::new(ErrorKind::InvalidSetting, "no such memory is registered on this link");
-        let Entry { region, memory, access } = self.entries.remove(&key).ok_or(unknown)?;
+        let (region, owner) = self.entries.remove(&key).ok_or(unknown)?;
         if !region.is_none_or(Region::close) {
-            self.retired.push_back((u64::MAX, memory));
+            self.retired.push_back((u64::MAX, owner));
             return Err(Error::new(
                 ErrorKind::Unavailable,
                 "the provider would not release memory",
             ));
         }
-        if access == Access::Offered {
-            self.retired.push_back((fence(), memory));
-        }
+        self.retired.push_back((fence(), owner));
         Ok(())
     }
 
@@ -84,15 +67,8 @@ impl Regions {
         while self.retired.pop_front_if(|(fence, _)| *fence <= number).is_some() {}
     }
 
-    /// The region of a destination, if `key` names one that holds all of `bytes`.
-    pub(crate) fn landing(&self, key: Option<u64>, bytes: *mut [u8]) -> Option<&Region> {
-        let entry = self.entries.get(&key?).filter(|entry| entry.access == Access::Landing)?;
-        let offset = bytes.addr().checked_sub(entry.memory.bytes().addr().get())?;
-        entry.region.as_ref().filter(|_| offset + bytes.len() <= entry.memory.bytes().len())
-    }
-
     /// Gives up the registrations, and keeps their memory.
     pub(crate) fn take_regions(&mut self) -> impl Iterator<Item = Region> {
-        self.entries.values_mut().filter_map(|entry| entry.region.take())
+        self.entries.values_mut().filter_map(|(region, _)| region.take())
     }
 }

@@ -18,7 +18,7 @@ use std::{
     time::Duration,
 };
 
-use nix::{errno::Errno, time::ClockId};
+use nix::{errno::Errno, time::ClockId, unistd::geteuid};
 use wd_core::{
     Error, ErrorKind, Result,
     link::{Access, Event, Fetch, Link, MAX_MESSAGE, Memory, Place},
@@ -238,6 +238,10 @@ impl ShmLink {
 unsafe impl Link for ShmLink {
     fn peer(&self) -> String {
         self.peer.clone()
+    }
+
+    fn is_same_user(&self) -> bool {
+        self.socket.peer().is_ok_and(|peer| peer.uid() == geteuid().as_raw())
     }
 
     fn set_on_probation(&mut self, is_on_probation: bool) {

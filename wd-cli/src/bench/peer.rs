@@ -11,7 +11,9 @@ use std::{
     thread,
 };
 
+use clap::Args;
 use serde::{Serialize, de::DeserializeOwned};
+use wd_copy::{Network, NetworkBuilder};
 
 use crate::{
     problem::{OrCannot, Problem, Result},
@@ -28,6 +30,24 @@ pub fn private_uri(scheme: &str) -> String {
     }
 }
 
+/// A benchmark's choice of encryption, which it passes on to its peer process.
+#[derive(Clone, Copy, Debug, Args)]
+pub struct EncryptionArgs {
+    /// Do not encrypt tcp; shared memory never is
+    #[arg(long)]
+    pub plaintext: bool,
+}
+
+impl EncryptionArgs {
+    pub fn network(self) -> NetworkBuilder {
+        Network::builder().plaintext(self.plaintext)
+    }
+
+    pub fn encrypts(self, scheme: &str) -> bool {
+        !self.plaintext && scheme != "shm"
+    }
+}
+
 /// The parent's view of the child, which ends when this is dropped.
 pub struct PeerProcess {
     child: Child,
@@ -37,9 +57,10 @@ pub struct PeerProcess {
 
 impl PeerProcess {
     /// Runs `wd bench ARGS`, and returns the address at which it listens.
-    pub fn start(args: &[&str]) -> Result<(Self, String)> {
+    pub fn start(args: &[&str], encryption: EncryptionArgs) -> Result<(Self, String)> {
         let mut command = Command::new(env::current_exe().or_cannot("start", PEER)?);
         command.arg("bench").args(args).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.args(encryption.plaintext.then_some("--plaintext"));
         let mut child = command.spawn().or_cannot("start", PEER)?;
         let (orders, replies) =
             child.stdin.take().zip(child.stdout.take()).expect("both are piped");

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use wd_copy::{Key, NetworkBuilder};
 use wd_remote::control::{Answers, Controller};
 use wd_rpc::{Group, Node, Rank};
 
@@ -29,6 +30,9 @@ pub struct TargetArgs {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// The servers' control key, which serves in place of --key-file
+    #[arg(long, value_name = "FILE")]
+    control_key_file: Option<PathBuf>,
     #[command(flatten)]
     network: NetworkArgs,
 }
@@ -43,7 +47,8 @@ impl TargetArgs {
         if group.ranks().is_empty() {
             return Err(Problem::Error(format!("group {} has no members", group.name())));
         }
-        let network = self.network.builder()?.build()?;
+        let key = self.control_key_file.as_ref().map(Key::from_file).transpose()?;
+        let network = key.into_iter().fold(self.network.builder()?, NetworkBuilder::key).build()?;
         let node = Node::builder().network(&network).timeout(network.peer_timeout()).build()?;
         let mut controller = Controller::new(&node.context(0), &group);
         if !self.ranks.is_empty() {

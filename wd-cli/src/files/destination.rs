@@ -84,7 +84,7 @@ impl Drop for Unfinished {
 }
 
 /// Another group has other members, so it and the rest get only what both had.
-fn for_another_group(mode: libc::mode_t) -> libc::mode_t {
+pub fn for_another_group(mode: libc::mode_t) -> libc::mode_t {
     let common = mode >> 3 & mode & libc::S_IRWXO;
     mode & libc::S_IRWXU | common << 3 | common
 }

@@ -31,7 +31,7 @@ pub use args::{FileArgs, parse_size};
 use batch::Batch;
 use coder::{Coder, Outcome};
 use descriptors::Allowance;
-pub use destination::{Destination, cannot_publish};
+pub use destination::{Destination, cannot_publish, for_another_group};
 use input::Content;
 use ledger::Ledger;
 pub use ledger::sync_name;

@@ -13,7 +13,7 @@ use nix::{
     sys::stat::{FileStat, fstat},
 };
 
-use super::TICK;
+use super::{TICK, readers::Readers};
 use crate::{
     files::{has_changed, has_type},
     problem::{OrCannot, Problem, Result},
@@ -50,6 +50,10 @@ impl<'a> Input<'a> {
             .filter(|&size| size > LARGEST_NOMINAL_SIZE)
             .and_then(|size| size.checked_sub(file.stream_position().ok()?));
         Ok(Self { file, name, total, stat, bytes_read: 0 })
+    }
+
+    pub fn readers(&self) -> Readers {
+        Readers::of(self.stat.as_ref())
     }
 
     /// Gives `None` at the end, and no bytes if none came for a [`TICK`].

@@ -2,6 +2,7 @@
 
 mod input;
 mod output;
+mod readers;
 mod recv;
 mod send;
 

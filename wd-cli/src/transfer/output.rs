@@ -6,7 +6,7 @@ use std::{
     os::fd::{AsFd, OwnedFd},
     os::unix::{
         ffi::OsStrExt,
-        fs::{FileTypeExt, PermissionsExt},
+        fs::{FileTypeExt, MetadataExt, PermissionsExt},
     },
     path::{Path, PathBuf},
 };
@@ -17,6 +17,7 @@ use nix::{
     unistd::fsync,
 };
 
+use super::readers::Readers;
 use crate::{
     files::{Destination, Place, cannot_publish, sync_name},
     problem::{OrCannot, Problem, Result},
@@ -46,6 +47,15 @@ impl Output {
             _ => (path.into(), Sink::open(path, overwrite)?),
         };
         Ok(Self { name, sink: Some(sink) })
+    }
+
+    /// Keeps a file from being more readable than its source.
+    pub fn limit_to(&mut self, readers: Readers) -> Result<()> {
+        if let Some(Sink::Hidden { destination, permissions, .. }) = &mut self.sink {
+            let group = destination.file.metadata().or_cannot("inspect", &self.name)?.gid();
+            permissions.set_mode(readers.limit(permissions.mode(), group));
+        }
+        Ok(())
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {

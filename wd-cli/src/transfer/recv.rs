@@ -3,13 +3,14 @@
 use std::{
     path::PathBuf,
     sync::{Arc, OnceLock, mpsc},
+    time::Duration,
 };
 
 use clap::Args;
 use wd_comp::Codec;
-use wd_copy::{CallbackError, Chunk, Destination, Format, Peer, Summary};
+use wd_copy::{CallbackError, Chunk, Connection, Destination, Format, Listener, Peer, Summary};
 
-use super::{SharedArgs, TRANSFER_KEY, output::Output, watch};
+use super::{SharedArgs, TRANSFER_KEY, output::Output, readers::Readers, watch};
 use crate::{
     files::Progress,
     network,
@@ -38,9 +39,12 @@ impl RecvArgs {
         self.shared.run(|engine, builder| {
             // This loads the plugins, so that a bad one fails before a sender has begun.
             Codec::builder(Format::Gzip).engine(engine).build()?;
-            let (network, output) = (builder.build()?, Output::create(&self.output, self.force)?);
-            let peer = network::listen(&network, &self.uri, self.verbose)?.accept()?;
-            self.receive(&peer, output)
+            let network = builder.build()?;
+            let mut output = Output::create(&self.output, self.force)?;
+            let (connection, readers) =
+                accept(network::listen(&network, &self.uri, self.verbose)?)?;
+            output.limit_to(readers)?;
+            self.receive(&network.peer(connection)?, output)
         })
     }
 
@@ -68,6 +72,17 @@ impl RecvArgs {
             Ok(problem) => problem,
             Err(_) => error.into(),
         })
+    }
+}
+
+/// Waits for a sender, and then stops listening.
+fn accept(mut listener: Listener) -> Result<(Connection, Readers)> {
+    loop {
+        let Some(connection) = listener.accept_connection(Duration::MAX)? else { continue };
+        match Readers::from_purpose(connection.purpose()) {
+            Some(readers) => return Ok((connection, readers)),
+            None => log::warn!("dropped {}, which did not come with a file", connection.peer()),
+        }
     }
 }
 

@@ -47,7 +47,10 @@ impl SendArgs {
             // A receiver takes one connection, so all that can be checked is checked before it.
             let (network, source) = (builder.build()?, self.source(engine)?);
             let input = Input::open(&self.file)?;
-            let peer = network::await_listener(self.wait, || network.connect(&self.uri))?;
+            let purpose = input.readers().to_purpose();
+            let connection =
+                network::await_listener(self.wait, || network.open(&self.uri, &purpose))?;
+            let peer = network.peer(connection)?;
             self.pour(peer.feed(TRANSFER_KEY, source, input.total), input)
         })
     }

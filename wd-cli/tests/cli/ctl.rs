@@ -30,7 +30,8 @@ impl Team {
         let lines: String = members().map(|(rank, uri)| format!("{rank} {uri}\n")).collect();
         sandbox
             .write("team.attach_info_tmp", format!("name team\nsize {}\nall\n{lines}", uris.len()));
-        sandbox.write("key", "a secret of sixteen bytes or more");
+        sandbox.write_key("key", "a secret of sixteen bytes or more");
+        sandbox.write_key("control", "another secret, for steering");
         let servers = members().zip(flags).map(|((rank, uri), flags)| {
             let args =
                 format!("serve {uri} -v -p 1 --group team --rank {rank} --attach-dir . {flags}");
@@ -137,4 +138,16 @@ fn mistakes_are_named() {
     team.sandbox.wd(&args).exits(1, "rank 1");
     team.sandbox.write("stale", format!("name team\nsize 2\nself\n0 {}\n", team.uris[0]));
     team.sandbox.wd("ctl stats stale").exits(1, "version");
+}
+
+#[test]
+fn steering_takes_the_control_key_and_looking_either() {
+    let team = Team::start(&["--key-file key --control-key-file control --allow-faults"; 6]);
+    for command in ["policy round-robin", "fault on"] {
+        team.ctl(&format!("{command} --key-file key")).exits(1, "6 of 6 members failed");
+    }
+    assert_eq!(column(&team.json("list --key-file key")["members"], "policy"), json!(vec![(); 6]));
+    team.ctl("policy round-robin --control-key-file control").succeeds();
+    let policies = column(&team.json("list --key-file control")["members"], "policy");
+    assert_eq!(policies, json!(vec!["round-robin"; 6]));
 }

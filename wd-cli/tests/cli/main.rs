@@ -18,6 +18,7 @@ mod manual;
 mod many_files;
 mod namespaces;
 mod plugins;
+mod privacy;
 mod qm_model;
 mod remote;
 mod round_trips;

@@ -52,7 +52,7 @@ fn a_server_does_the_work_and_ends_on_sigterm() {
 #[ignore = "needs libfabric"]
 fn a_server_does_the_work_over_fabric() {
     let sandbox = Sandbox::new();
-    sandbox.write("key", [1; 32]);
+    sandbox.write_key("key", [1; 32]);
     let args = "serve tcp://127.0.0.1:0 --key-file key --stats";
     let mut server = Running::start(&mut sandbox.command(WD, args));
     let options = format!("--remote {} --key-file key", server.address());
@@ -114,8 +114,8 @@ fn a_server_drains_in_the_middle_of_a_stream() {
 #[test]
 fn a_server_that_cannot_be_used_is_an_error_before_any_file_is_touched() {
     let sandbox = Sandbox::new();
-    sandbox.write("right", [1; 32]);
-    sandbox.write("wrong", [2; 32]);
+    sandbox.write_key("right", [1; 32]);
+    sandbox.write_key("wrong", [2; 32]);
     sandbox.write("file", "text");
     let (_server, uri) = serve(&sandbox, "keyed", "--key-file right");
     let compress = |options: &str| sandbox.wd(&format!("compress file --remote {uri}{options}"));
@@ -159,7 +159,7 @@ fn a_server_obeys_carts_variables() {
 #[ignore = "needs libfabric"]
 fn a_server_with_a_key_listens_on_its_interface_and_in_its_domain() {
     let sandbox = Sandbox::new();
-    sandbox.write("key", [1; 32]);
+    sandbox.write_key("key", [1; 32]);
     let mut command = sandbox.command(WD, "serve --key-file key --stats");
     let mut server = Running::start(command.env("OFI_INTERFACE", "lo").env("OFI_DOMAIN", "lo"));
     let options = format!("--remote {} --key-file key", server.address());

@@ -1,148 +1,194 @@
-//! Agreeing on a version, and proving the key by challenge. With no key, the empty one is proved.
+//! The handshake: Noise's NNpsk0, whose pre-shared key is the hash of the network's key.
 //!
-//! The caller proves first, so that a stranger gets nothing from a listener to guess keys against.
+//! The first two messages are Noise's. The caller's can be replayed, so the listener admits it only
+//! after a third, the first record under the new keys, which holds its purpose. The listener's first
+//! record tells the caller that it is admitted. A stranger gets only a refusal, and so nothing to guess
+//! keys against.
 
 use std::{
+    mem,
     os::fd::AsRawFd,
     time::{Duration, Instant},
 };
 
-use hmac::{Hmac, KeyInit, Mac};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use sha2::Sha256;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use snow::HandshakeState;
 use wd_core::{
     Error, ErrorKind, Result,
     link::{Event, Link},
 };
 
-use super::{Connection, Key, sleep};
+use super::{
+    Connection, Key,
+    connection::{ALTERED_MESSAGE, Session},
+    sleep, user_key,
+};
 use crate::wire::{Failure, violation};
 
 const MAGIC: [u8; 4] = *b"wdln";
-/// The newest version of the wire protocol. Both sides speak the lower of their two.
-const VERSION: u8 = 1;
+/// Of the whole wire protocol. Both ends must have the same.
+const VERSION: u8 = 2;
+const NOISE: &str = "Noise_NNpsk0_25519_ChaChaPoly_SHA256";
+const PUBLIC_KEY: usize = 32;
+/// Room for either of Noise's messages.
+const NOISE_MESSAGE: usize = 64;
 pub(super) const LONGEST_PURPOSE: usize = 256;
 /// How long a caller may take for each of its two messages.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-type Nonce = [u8; 32];
-type Proof = [u8; 32];
-
-#[derive(Serialize, Deserialize)]
-struct Greeting {
-    magic: [u8; 4],
-    version: u8,
-    has_key: bool,
-    nonce: Nonce,
-    purpose: Vec<u8>,
+/// What one end brings to a handshake.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Credentials {
+    pub(super) key: Option<Key>,
+    pub(super) control_key: Option<Key>,
+    pub(super) plaintext: bool,
 }
 
+/// The start of a caller's first message, in every version. It is Noise's prologue.
+#[derive(Serialize, Deserialize)]
+struct Prologue {
+    magic: [u8; 4],
+    version: u8,
+    /// Whether it was given a key. This serves only to explain a refusal.
+    has_key: bool,
+}
+
+/// Noise's first message. Its payload is one byte: whether the caller asks for plaintext.
+#[derive(Serialize, Deserialize)]
+struct Hello {
+    public_key: [u8; PUBLIC_KEY],
+    payload: Vec<u8>,
+}
+
+/// The start of a listener's first message, in every version.
 #[derive(Serialize, Deserialize)]
 enum Answer {
     Refusal(Failure),
-    Challenge { version: u8, nonce: Nonce },
-    Welcome(Proof),
+    /// Noise's second message follows.
+    Acceptance {
+        version: u8,
+    },
 }
 
-/// The first two messages, which both proofs cover.
-struct Transcript([Vec<u8>; 2]);
-
-impl Transcript {
-    fn mac(&self, key: Option<&Key>, role: &[u8]) -> Hmac<Sha256> {
-        let mac = Hmac::<Sha256>::new_from_slice(key.map_or(&[], Key::bytes));
-        let parts = [role, &self.0[0], &self.0[1]];
-        parts.into_iter().fold(mac.expect("HMAC takes any key"), |mac, part| {
-            mac.chain_update((part.len() as u64).to_le_bytes()).chain_update(part)
-        })
+impl Credentials {
+    /// With no key given, only the same user may connect: by the kernel's word, or else by a key that
+    /// only this user can read.
+    fn key_for(&self, link: &dyn Link) -> Result<Option<Key>> {
+        match &self.key {
+            None if !link.is_same_user() => user_key::load().map(Some),
+            key => Ok(key.clone()),
+        }
     }
 
-    fn prove(&self, key: Option<&Key>, role: &[u8]) -> Proof {
-        self.mac(key, role).finalize().into_bytes().into()
+    fn wants_plaintext(&self, link: &dyn Link) -> bool {
+        self.plaintext || link.is_same_user()
     }
+}
 
-    fn check(&self, key: Option<&Key>, role: &[u8], proof: &Proof) -> Result<()> {
-        self.mac(key, role).verify_slice(proof).map_err(|_| refused("the keys differ"))
-    }
+fn noise(key: Option<&Key>, prologue: &[u8], is_caller: bool) -> Result<HandshakeState> {
+    let psk = Sha256::new_with_prefix("wd key").chain_update(key.map_or(&[][..], Key::bytes));
+    let psk: [u8; 32] = psk.finalize().into();
+    let builder = snow::Builder::new(NOISE.parse().map_err(cannot_start)?);
+    let builder =
+        builder.psk(0, &psk).and_then(|it| it.prologue(prologue)).map_err(cannot_start)?;
+    if is_caller { builder.build_initiator() } else { builder.build_responder() }
+        .map_err(cannot_start)
+}
+
+fn write_noise(state: &mut HandshakeState, payload: &[u8]) -> Result<Vec<u8>> {
+    let mut message = [0; NOISE_MESSAGE];
+    let len = state.write_message(payload, &mut message).map_err(cannot_start)?;
+    Ok(message[..len].into())
+}
+
+fn cannot_start(error: snow::Error) -> Error {
+    Error::with_message(ErrorKind::Unavailable, format!("cannot start a handshake: {error}"))
 }
 
 /// The caller's side.
 pub(super) fn call(
-    link: Box<dyn Link>,
-    key: Option<&Key>,
+    mut link: Box<dyn Link>,
+    credentials: &Credentials,
     purpose: &[u8],
     deadline: Instant,
 ) -> Result<Connection> {
-    let mut connection = Connection { link, purpose: purpose.into(), early: Vec::new() };
-    let (has_key, purpose) = (key.is_some(), purpose.into());
-    let greeting = Greeting { magic: MAGIC, version: VERSION, has_key, nonce: nonce()?, purpose };
-    let greeting = say(&mut *connection, &greeting)?;
-    let (challenge, Answer::Challenge { version: 1..=VERSION, .. }) =
-        hear(&mut connection, deadline)?
-    else {
-        return Err(violation("a version that was not offered"));
+    let (is_plaintext, mut inbox) = (credentials.wants_plaintext(&*link), Vec::new());
+    let has_key = credentials.key.is_some();
+    let prologue = encode(&Prologue { magic: MAGIC, version: VERSION, has_key });
+    let mut state = noise(credentials.key_for(&*link)?.as_ref(), &prologue, true)?;
+    let first = write_noise(&mut state, &[is_plaintext.into()])?;
+    let (&public_key, payload) = first.split_first_chunk().expect("it starts with a public key");
+    say(&mut *link, &[prologue, encode(&Hello { public_key, payload: payload.into() })].concat())?;
+
+    match decode(&hear(&mut *link, &mut inbox, deadline)?)? {
+        (Answer::Refusal(failure), _) => return Err(failure.into_error("listener")),
+        (Answer::Acceptance { version: VERSION }, second) => {
+            state.read_message(second, &mut [0; NOISE_MESSAGE]).map_err(|_| {
+                refused("the listener does not have the key, or its answer was altered")
+            })?
+        }
+        (Answer::Acceptance { version }, _) => return Err(other_version("listener", version)),
     };
-    let transcript = Transcript([greeting, challenge]);
-    say(&mut *connection, &transcript.prove(key, b"caller"))?;
-    let (_, Answer::Welcome(proof)) = hear(&mut connection, deadline)? else {
-        return Err(violation("a second challenge"));
-    };
-    transcript.check(key, b"listener", &proof)?;
-    Ok(connection)
+    let (outgoing, incoming) = state.dangerously_get_raw_split();
+    let (mut session, mut record) = (Session::new(&outgoing, &incoming), Vec::new());
+    session.outgoing.seal_message(purpose, &mut record);
+    say(&mut *link, &record)?;
+
+    let welcome = hear(&mut *link, &mut inbox, deadline)?;
+    if !session.incoming.open_message(&welcome, &mut record) {
+        return Err(ALTERED_MESSAGE);
+    }
+    Ok(Connection::new(link, (!is_plaintext).then_some(session), purpose.into(), false, inbox))
 }
 
-fn hear(
-    Connection { link, early, .. }: &mut Connection,
-    deadline: Instant,
-) -> Result<(Vec<u8>, Answer)> {
-    while early.is_empty() {
+/// The next message. Those that came with it stay in `inbox`.
+fn hear(link: &mut dyn Link, inbox: &mut Vec<Vec<u8>>, deadline: Instant) -> Result<Vec<u8>> {
+    while inbox.is_empty() {
         if Instant::now() >= deadline {
             return Err(Error::new(ErrorKind::TimedOut, "the listener did not answer"));
         }
         let polled = link.poll(&mut |event| {
             if let Event::Message(message) = event {
-                early.push(message.into());
+                inbox.push(message.into());
             }
         });
-        if early.is_empty() && !polled? {
+        if inbox.is_empty() && !polled? {
             sleep([link.arm().map(|fd| fd.as_raw_fd())], Some(deadline));
         }
     }
-    let message = early.remove(0);
-    match parse(&message)? {
-        Answer::Refusal(failure) => Err(failure.into_error("listener")),
-        answer => Ok((message, answer)),
-    }
+    Ok(inbox.remove(0))
 }
 
 /// The listener's side, which never waits.
 pub(super) struct Caller {
     pub(super) link: Box<dyn Link>,
     pub(super) deadline: Instant,
-    purpose: Vec<u8>,
     stage: Stage,
 }
 
 enum Stage {
     Silent,
-    Challenged(Transcript),
-    Welcomed,
+    Answered(Terms),
+    Welcomed(Terms, Vec<u8>),
     /// The link stays open until the caller has read why.
     Refused,
+}
+
+struct Terms {
+    session: Box<Session>,
+    is_plaintext: bool,
+    has_control: bool,
 }
 
 impl Caller {
     pub(super) fn new(mut link: Box<dyn Link>) -> Self {
         link.set_on_probation(true);
-        Self {
-            link,
-            deadline: Instant::now() + PATIENCE,
-            purpose: Vec::new(),
-            stage: Stage::Silent,
-        }
+        Self { link, deadline: Instant::now() + PATIENCE, stage: Stage::Silent }
     }
 
     /// Returns whether there was any work. After an error, drop it.
-    pub(super) fn advance(&mut self, key: Option<&Key>) -> Result<bool> {
+    pub(super) fn advance(&mut self, credentials: &Credentials) -> Result<bool> {
         let (mut first, mut count) = (None, 0);
         let worked = self.link.poll(&mut |event| {
             if let Event::Message(message) = event {
@@ -151,105 +197,130 @@ impl Caller {
             }
         })?;
         let Some(message) = first else { return Ok(worked) };
-        if count > 1 || matches!(self.stage, Stage::Refused) {
-            return Err(violation("a message out of turn"));
-        }
-        self.stage = match self.answer(message, key) {
-            Ok(stage) => stage,
+        let next = match mem::replace(&mut self.stage, Stage::Refused) {
+            Stage::Refused => return Err(violation("a message after its refusal")),
+            Stage::Silent if count == 1 => self.answer(&message, credentials),
+            Stage::Answered(terms) if count == 1 => self.welcome(&message, terms),
+            _ => Err(violation("a message out of turn")),
+        };
+        match next {
+            Ok(stage) => self.stage = stage,
             Err(error) => {
                 log::warn!("refused {}: {}", self.link.peer(), error.cause());
-                say(&mut *self.link, &Answer::Refusal(Failure::of(&error)))?;
-                Stage::Refused
+                say(&mut *self.link, &encode(&Answer::Refusal(Failure::of(&error))))?;
             }
-        };
+        }
         Ok(true)
     }
 
-    fn answer(&mut self, message: Vec<u8>, key: Option<&Key>) -> Result<Stage> {
-        if let Stage::Challenged(transcript) = &self.stage {
-            transcript.check(key, b"caller", &parse(&message)?)?;
-            self.link.set_on_probation(false);
-            say(&mut *self.link, &Answer::Welcome(transcript.prove(key, b"listener")))?;
-            return Ok(Stage::Welcomed);
-        }
-        let greeting: Greeting = parse(&message)?;
-        if greeting.magic != MAGIC
-            || greeting.version == 0
-            || greeting.purpose.len() > LONGEST_PURPOSE
-        {
+    fn answer(&mut self, message: &[u8], credentials: &Credentials) -> Result<Stage> {
+        let (Prologue { magic, version, has_key }, rest) = decode(message)?;
+        if magic != MAGIC {
             return Err(violation("a greeting that is not wd's"));
+        } else if version != VERSION {
+            return Err(other_version("caller", version));
         }
-        match (greeting.has_key, key.is_some()) {
-            (false, true) => return Err(refused("a shared key is needed (--key-file)")),
-            (true, false) => {
-                return Err(refused("the caller has a key, and the listener has none"));
-            }
-            _ => self.purpose = greeting.purpose,
+        let (prologue, (hello, _)) =
+            (&message[..message.len() - rest.len()], decode::<Hello>(rest)?);
+        let (first, mut payload) = ([&hello.public_key[..], &hello.payload].concat(), [0; 1]);
+        let mut proves = |key: Option<&Key>| -> Result<_> {
+            let mut state = noise(key, prologue, false)?;
+            Ok(state.read_message(&first, &mut payload).is_ok().then_some(state))
+        };
+        let controller =
+            credentials.control_key.as_ref().map(|key| proves(Some(key))).transpose()?;
+        let has_control = controller.as_ref().is_none_or(Option::is_some);
+        let mut state = match controller.flatten() {
+            Some(state) => state,
+            None => proves(credentials.key_for(&*self.link)?.as_ref())?
+                .ok_or(refused(why_keys_differ(has_key, credentials)))?,
+        };
+        let is_plaintext = credentials.wants_plaintext(&*self.link);
+        if is_plaintext != (payload == [1]) {
+            let who = if is_plaintext { "listener" } else { "caller" };
+            let message =
+                format!("only the {who} asks for plaintext (--plaintext); both or neither must");
+            return Err(Error::with_message(ErrorKind::Unavailable, message));
         }
-        // Its greeting may have waited for the next call of `accept`.
+        let second = write_noise(&mut state, &[])?;
+        say(&mut *self.link, &[encode(&Answer::Acceptance { version: VERSION }), second].concat())?;
+        // Its first message may have waited for the next call of `accept`.
         self.deadline = Instant::now() + PATIENCE;
-        let challenge =
-            Answer::Challenge { version: greeting.version.min(VERSION), nonce: nonce()? };
-        Ok(Stage::Challenged(Transcript([message, say(&mut *self.link, &challenge)?])))
+        let (incoming, outgoing) = state.dangerously_get_raw_split();
+        Ok(Stage::Answered(Terms {
+            session: Session::new(&outgoing, &incoming),
+            is_plaintext,
+            has_control,
+        }))
+    }
+
+    fn welcome(&mut self, record: &[u8], mut terms: Terms) -> Result<Stage> {
+        let (mut purpose, mut welcome) = (Vec::new(), Vec::new());
+        if !terms.session.incoming.open_message(record, &mut purpose) {
+            return Err(ALTERED_MESSAGE);
+        } else if purpose.len() > LONGEST_PURPOSE {
+            return Err(violation("too long a purpose"));
+        }
+        self.link.set_on_probation(false);
+        terms.session.outgoing.seal_message(&[], &mut welcome);
+        say(&mut *self.link, &welcome)?;
+        Ok(Stage::Welcomed(terms, purpose))
     }
 
     pub(super) fn is_welcome(&self) -> bool {
-        matches!(self.stage, Stage::Welcomed)
+        matches!(self.stage, Stage::Welcomed(..))
     }
 
-    pub(super) fn into_connection(self) -> Connection {
-        Connection { link: self.link, purpose: self.purpose, early: Vec::new() }
+    /// Whether the log already says why it is not admitted.
+    pub(super) fn is_refused(&self) -> bool {
+        matches!(self.stage, Stage::Refused)
+    }
+
+    pub(super) fn into_connection(self) -> Option<Connection> {
+        let Stage::Welcomed(terms, purpose) = self.stage else { return None };
+        let session = (!terms.is_plaintext).then_some(terms.session);
+        Some(Connection::new(self.link, session, purpose, terms.has_control, Vec::new()))
     }
 }
 
-/// Returns the bytes that it sent.
-fn say(link: &mut dyn Link, message: &impl Serialize) -> Result<Vec<u8>> {
-    let bytes = postcard::to_stdvec(message).expect("plain data always serialises");
-    if !link.send(&bytes)? {
+fn why_keys_differ(caller_has_key: bool, listener: &Credentials) -> &'static str {
+    match (caller_has_key, listener.key.is_some()) {
+        (false, true) => "a shared key is needed (--key-file)",
+        (true, false) if listener.control_key.is_none() => {
+            "the caller has a key, and the listener has none"
+        }
+        (true, _) => "the keys differ, or the handshake was altered",
+        (false, false) => {
+            "with no key, only the same user with the same home folder is admitted; give both ends \
+             a shared key (--key-file)"
+        }
+    }
+}
+
+fn other_version(who: &str, version: u8) -> Error {
+    let message = format!(
+        "the {who} speaks version {version} of wd's protocol, and the other end version {VERSION}; \
+         upgrade the older"
+    );
+    Error::with_message(ErrorKind::Unsupported, message)
+}
+
+fn say(link: &mut dyn Link, message: &[u8]) -> Result<()> {
+    if !link.send(message)? {
         return Err(refused("the new link has no room for a message"));
     }
-    link.flush()?;
-    Ok(bytes)
+    link.flush()
 }
 
-/// What follows the known fields is left to later versions.
-fn parse<T: DeserializeOwned>(message: &[u8]) -> Result<T> {
-    postcard::from_bytes(message).map_err(|_| violation("a malformed handshake"))
+fn encode(message: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(message).expect("plain data always serialises")
 }
 
-fn nonce() -> Result<Nonce> {
-    let mut nonce = Nonce::default();
-    getrandom::fill(&mut nonce).map_err(|_| refused("the system gives no random bytes"))?;
-    Ok(nonce)
+/// Also gives what follows the value.
+fn decode<'a, T: Deserialize<'a>>(message: &'a [u8]) -> Result<(T, &'a [u8])> {
+    postcard::take_from_bytes(message).map_err(|_| violation("a malformed handshake"))
 }
 
 const fn refused(cause: &'static str) -> Error {
     Error::new(ErrorKind::Unavailable, cause)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The proofs are those of Python's `hmac`.
-    #[test]
-    fn version_1_never_changes() {
-        let purpose = b"rpc".into();
-        let greeting =
-            Greeting { magic: MAGIC, version: 1, has_key: true, nonce: [7; 32], purpose };
-        let greeting = postcard::to_stdvec(&greeting).unwrap();
-        assert_eq!(greeting, [&b"wdln\x01\x01"[..], &[7; 32], b"\x03rpc"].concat());
-        let spell = |answer: Answer| postcard::to_stdvec(&answer).unwrap();
-        let challenge = spell(Answer::Challenge { version: 1, nonce: [9; 32] });
-        assert_eq!(challenge, [&[1, 1][..], &[9; 32]].concat());
-        assert_eq!(spell(Answer::Welcome([8; 32])), [&[2][..], &[8; 32]].concat());
-        assert_eq!(spell(Answer::Refusal(Failure::of(&refused("x")))), [0, 10, 1, b'x']);
-
-        let (transcript, key) = (Transcript([greeting, challenge]), Key::new(b"0123456789abcdef"));
-        let proofs = [&b"caller"[..], b"listener"].map(|role| {
-            transcript.prove(key.as_ref().ok(), role).map(|byte| format!("{byte:02x}")).concat()
-        });
-        assert_eq!(proofs[0], "91e74551f1ecc676ed4cf743b2346191e522ecb94353b02ecd74ef4da705dfa1");
-        assert_eq!(proofs[1], "ea89d3e6451a4fbe256a0e77d9d317f4d8255a0ba298627a017c089e7e11ab03");
-    }
 }

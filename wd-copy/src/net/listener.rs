@@ -79,19 +79,28 @@ impl Listener {
             let (mut worked, now) = (false, Instant::now());
             // The time between two calls is not the callers' fault, so they get a look first.
             self.callers.retain_mut(|caller| {
-                let advanced =
-                    if caller.is_welcome() { Ok(true) } else { caller.advance(self.network.key()) };
-                worked |= matches!(advanced, Ok(true));
-                let advanced =
-                    advanced.inspect_err(|error| log::info!("lost a caller: {}", error.cause()));
-                advanced.is_ok() && (caller.is_welcome() || now < caller.deadline)
+                if caller.is_welcome() {
+                    return true;
+                }
+                let cause = match caller.advance(self.network.credentials()) {
+                    Ok(has_worked) if caller.is_welcome() || now < caller.deadline => {
+                        worked |= has_worked;
+                        return true;
+                    }
+                    Ok(_) => "it did not finish its handshake in time".into(),
+                    Err(error) => error.cause().to_string(),
+                };
+                log_refusal(caller, &cause);
+                false
             });
             if let Some(index) = self.callers.iter().position(Caller::is_welcome) {
-                return Ok(self.callers.remove(index).map(Caller::into_connection));
+                return Ok(self.callers.remove(index).and_then(Caller::into_connection));
             }
             if let Some(link) = self.acceptor.accept()? {
-                if self.callers.len() == MOST_CALLERS {
-                    self.callers.pop_front();
+                if self.callers.len() == MOST_CALLERS
+                    && let Some(oldest) = self.callers.pop_front()
+                {
+                    log_refusal(&oldest, "too many callers are in their handshake");
                 }
                 self.callers.push_back(Caller::new(link));
                 worked = true;
@@ -114,6 +123,12 @@ impl Listener {
         let callers = self.callers.iter_mut().map(|caller| raw(caller.link.arm()));
         let interruption = self.interruption.iter().map(|event| Some(event.0.as_raw_fd()));
         sleep(callers.chain([raw(self.acceptor.arm())]).chain(interruption), until);
+    }
+}
+
+fn log_refusal(caller: &Caller, cause: &str) {
+    if !caller.is_refused() {
+        log::warn!("refused {}: {cause}", caller.link.peer());
     }
 }
 

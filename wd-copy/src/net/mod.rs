@@ -1,13 +1,17 @@
 //! Finding peers, and making sure of who they are.
 
+mod cipher;
 mod connection;
 mod handshake;
 mod key;
 mod listener;
 mod network;
+mod sleep;
+mod user_key;
 
+pub(crate) use cipher::Seal;
 pub use connection::Connection;
-pub(crate) use connection::{new_event, sleep};
 pub use key::Key;
 pub use listener::Listener;
 pub use network::{Network, NetworkBuilder};
+pub(crate) use sleep::{new_event, sleep};

@@ -12,7 +12,10 @@ use wd_core::{
 };
 use wd_sched::Engine;
 
-use super::{Connection, Key, Listener, handshake};
+use super::{
+    Connection, Key, Listener,
+    handshake::{self, Credentials},
+};
 use crate::{
     Peer,
     peer::{Codecs, Workers},
@@ -38,7 +41,7 @@ struct Shared {
 #[must_use]
 pub struct NetworkBuilder {
     transports: Vec<Arc<dyn Transport>>,
-    key: Option<Key>,
+    credentials: Credentials,
     other_users: bool,
     engine: Option<Engine>,
     chunk_size: usize,
@@ -48,7 +51,7 @@ pub struct NetworkBuilder {
 }
 
 impl Network {
-    /// A network with the defaults: no key, so it listens only on this machine.
+    /// A network with the defaults: no key, so it reaches only this user's processes on this machine.
     pub fn new() -> Result<Self> {
         Self::builder().build()
     }
@@ -57,7 +60,7 @@ impl Network {
     pub fn builder() -> NetworkBuilder {
         NetworkBuilder {
             transports: Vec::new(),
-            key: None,
+            credentials: Credentials::default(),
             other_users: false,
             engine: None,
             chunk_size: 2 << 20,
@@ -71,7 +74,8 @@ impl Network {
     /// [key](NetworkBuilder::key).
     pub fn listen(&self, uri: &str) -> Result<Listener> {
         let (uri, settings): (Uri, _) = (uri.parse()?, &self.0.settings);
-        let is_open = settings.key.is_some() && (uri.scheme() != "shm" || settings.other_users);
+        let has_key = settings.credentials.key.is_some();
+        let is_open = has_key && (uri.scheme() != "shm" || settings.other_users);
         let audience = if is_open { Audience::Anyone } else { Audience::Local };
         let acceptor = self.transport(&uri).and_then(|transport| transport.listen(&uri, audience));
         Ok(Listener::new(self.clone(), acceptor.map_err(|error| error.about(&uri))?))
@@ -91,7 +95,7 @@ impl Network {
         }
         let deadline = Instant::now() + timeout;
         let link = self.transport(&uri).and_then(|transport| transport.connect(&uri, timeout));
-        link.and_then(|link| handshake::call(link, self.key(), purpose, deadline))
+        link.and_then(|link| handshake::call(link, self.credentials(), purpose, deadline))
             .map_err(|error| error.about(&uri))
     }
 
@@ -123,8 +127,8 @@ impl Network {
         self.0.workers.as_ref()
     }
 
-    pub(super) fn key(&self) -> Option<&Key> {
-        self.0.settings.key.as_ref()
+    pub(super) fn credentials(&self) -> &Credentials {
+        &self.0.settings.credentials
     }
 
     fn transport(&self, uri: &Uri) -> Result<&dyn Transport> {
@@ -137,9 +141,24 @@ impl Network {
 }
 
 impl NetworkBuilder {
-    /// The key that every peer must prove. It admits peers: data is not encrypted.
+    /// The key that every peer must prove. With none, only this user's processes on this machine
+    /// are peers.
     pub fn key(mut self, key: Key) -> Self {
-        self.key = Some(key);
+        self.credentials.key = Some(key);
+        self
+    }
+
+    /// A second key that its listeners admit. Only callers that prove this one
+    /// [have control](Connection::has_control), which steering a server needs.
+    pub fn control_key(mut self, key: Key) -> Self {
+        self.credentials.control_key = Some(key);
+        self
+    }
+
+    /// Whether to leave out encryption after the handshake, so that registered regions are fetched
+    /// with no copy. Whoever is on the path can then read and change the data. Both ends must agree.
+    pub fn plaintext(mut self, enabled: bool) -> Self {
+        self.credentials.plaintext = enabled;
         self
     }
 
@@ -200,7 +219,10 @@ impl NetworkBuilder {
                 !(Duration::from_millis(10)..=LONGEST_TIMEOUT).contains(&self.peer_timeout),
                 "the peer timeout must be from 10 ms to a day",
             ),
-            (self.other_users && self.key.is_none(), "admitting other users needs a key"),
+            (
+                self.other_users && self.credentials.key.is_none(),
+                "admitting other users needs a key",
+            ),
         ];
         if let Some((_, cause)) = faults.into_iter().find(|&(is_at_fault, _)| is_at_fault) {
             return Err(Error::new(ErrorKind::InvalidSetting, cause));
@@ -226,6 +248,9 @@ impl fmt::Debug for Network {
 impl fmt::Debug for NetworkBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("NetworkBuilder");
-        fields.field("key", &self.key).field("chunk_size", &self.chunk_size).finish_non_exhaustive()
+        fields
+            .field("credentials", &self.credentials)
+            .field("chunk_size", &self.chunk_size)
+            .finish_non_exhaustive()
     }
 }

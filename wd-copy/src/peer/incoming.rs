@@ -18,9 +18,10 @@ use super::{
     state::Means,
 };
 use crate::{
-    Destination, Finished, Summary,
+    Destination, Finished, Region, Summary,
     chunk::Notice,
     faults,
+    net::Seal,
     wire::{Announcement, Failure, Message, Offer, Piece, violation},
 };
 
@@ -57,9 +58,17 @@ struct Flight {
     len: usize,
     checksum: Option<u32>,
     parts: Vec<Part>,
-    /// Where a compressed chunk is fetched to.
+    /// Where an encrypted chunk is fetched to, so that no byte is used before it is authenticated.
+    sealed: Option<Sealed>,
+    /// Where a compressed chunk is fetched or decrypted to.
     packed: Option<Buffer>,
     coding: Option<Coding>,
+}
+
+struct Sealed {
+    seal: Seal,
+    buffer: Region,
+    len: usize,
 }
 
 impl Incoming {
@@ -134,12 +143,20 @@ impl Incoming {
         if !fits || (wire_len < len && self.codec.is_none()) {
             return Err(violation("a chunk of the wrong length"));
         }
+        if chunk.seal.is_some() != (means.wiring.is_encrypted && wire_len > 0) {
+            return Err(violation("a chunk that is not encrypted as agreed"));
+        }
         let allowed = self.check_length(end).and_then(|()| faults::visit(&faults::FETCH));
         let room = allowed.and_then(|()| {
             let packed = (wire_len < len).then(|| zeroed(wire_len)).transpose()?;
-            Ok((self.landing.take(len)?, packed))
+            let sealed = chunk.seal.map(|seal| {
+                means.scratch.take(wire_len).map(|buffer| Sealed { seal, buffer, len: wire_len })
+            });
+            Ok((sealed.transpose()?, packed, self.landing.take(len)?))
         });
-        let Ok((parts, packed)) = room.map_err(|error| self.fail(error)) else { return Ok(()) };
+        let Ok((sealed, packed, parts)) = room.map_err(|error| self.fail(error)) else {
+            return Ok(());
+        };
         let Announcement { index, is_last, checksum, .. } = chunk;
         let mut flight = Flight {
             tag: means.new_tag(self.progress.id),
@@ -147,12 +164,14 @@ impl Incoming {
             len,
             checksum,
             parts,
+            sealed,
             packed,
             coding: None,
         };
         // A callback alone does not count: it runs on another core, and loses less than the copy gains.
         let is_reused = matches!(self.landing, Landing::Stream(_));
-        let is_read_soon = is_reused || checksum.is_some() || self.codec.is_some();
+        let is_read_soon =
+            is_reused || flight.sealed.is_some() || checksum.is_some() || self.codec.is_some();
         flight.start(chunk.pieces, !is_read_soon && offer.total >= Some(COLD_FROM), means);
         self.flights.push_back(flight);
         let wire_bytes = self.announced.wire_bytes + wire_len as u64;
@@ -170,17 +189,9 @@ impl Incoming {
                 break;
             }
             self.fetched += 1;
-            if let (Some(packed), Some(codec)) = (flight.packed.take(), &self.codec) {
-                match Buffer::try_with_capacity(flight.len) {
-                    Ok(room) => {
-                        flight.coding =
-                            Some(Coding::start(codec, Request::decompress(packed, room)))
-                    }
-                    Err(error) => {
-                        self.fail(error);
-                        return true;
-                    }
-                }
+            if let Err(error) = flight.unpack(self.codec.as_ref(), means) {
+                self.fail(error);
+                return true;
             }
         }
         let front = self.flights.front_mut().filter(|_| self.fetched > first);
@@ -282,9 +293,10 @@ impl Incoming {
 impl Flight {
     /// One fetch for each overlap of a piece and a part.
     fn start(&mut self, pieces: Vec<Piece>, is_cold: bool, means: &mut Means) {
-        let rooms: Vec<(&mut [u8], Option<u64>)> = match &mut self.packed {
-            Some(packed) => vec![(packed, None)],
-            None => self
+        let rooms: Vec<(&mut [u8], Option<u64>)> = match (&mut self.sealed, &mut self.packed) {
+            (Some(Sealed { buffer, len, .. }), _) => vec![(&mut buffer[..*len], None)],
+            (None, Some(packed)) => vec![(packed, None)],
+            (None, None) => self
                 .parts
                 .iter_mut()
                 .map(|Part { region, .. }| {
@@ -314,7 +326,29 @@ impl Flight {
         }
     }
 
-    /// Call once it has been fetched. `None` while it is being decompressed.
+    /// Call once it has been fetched. It decrypts the chunk, and starts decompressing it.
+    fn unpack(&mut self, codec: Option<&Session<Compression>>, means: &mut Means) -> Result<()> {
+        if let Some(Sealed { seal, buffer, len }) = self.sealed.take() {
+            match (&mut self.packed, &mut self.parts[..]) {
+                (Some(packed), _) => means.wiring.open(seal, &buffer[..len], packed)?,
+                (None, [part]) => means.wiring.open(seal, &buffer[..len], &mut part.region)?,
+                (None, parts) => {
+                    let mut plain = means.scratch.take(len)?;
+                    means.wiring.open(seal, &buffer[..len], &mut plain[..len])?;
+                    scatter(&plain, parts);
+                    means.scratch.put_back(plain);
+                }
+            }
+            means.scratch.put_back(buffer);
+        }
+        if let (Some(packed), Some(codec)) = (self.packed.take(), codec) {
+            let request = Request::decompress(packed, Buffer::try_with_capacity(self.len)?);
+            self.coding = Some(Coding::start(codec, request));
+        }
+        Ok(())
+    }
+
+    /// Call after [`unpack`](Self::unpack). `None` while it is being decompressed.
     fn verify(&mut self, waker: &Waker) -> Option<Result<()>> {
         let damaged = |kind, what| {
             Some(Err(Error::with_message(kind, format!("chunk {} {what}", self.notice.index))))
@@ -325,16 +359,19 @@ impl Flight {
                 Err(error) if error.kind() != ErrorKind::OutputFull => return Some(Err(error)),
                 _ => return damaged(ErrorKind::Corrupt, "decompresses to the wrong length"),
             };
-            let mut rest = &plain[..];
-            for Part { region, .. } in &mut self.parts {
-                let len = region.len();
-                region.copy_from_slice(rest.split_off(..len).expect("the parts are as long"));
-            }
+            scatter(&plain, &mut self.parts);
         }
         let parts = self.parts.iter().map(|part| &*part.region);
         if self.checksum.is_some_and(|expected| crate::wire::checksum(parts) != expected) {
             return damaged(ErrorKind::Checksum, "does not match its checksum");
         }
         Some(Ok(()))
+    }
+}
+
+fn scatter(mut plain: &[u8], parts: &mut [Part]) {
+    for Part { region, .. } in parts {
+        let len = region.len();
+        region.copy_from_slice(plain.split_off(..len).expect("the parts are no longer"));
     }
 }

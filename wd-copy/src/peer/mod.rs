@@ -11,6 +11,7 @@ mod outgoing;
 mod progress;
 mod pump;
 mod registry;
+mod staging;
 mod state;
 mod wiring;
 mod workers;

@@ -9,15 +9,18 @@ use wd_core::{
 };
 use wd_sched::Session;
 
-use super::{Progress, codecs::Coding, state::Means};
+use super::{Progress, codecs::Coding, staging::Slot, state::Means};
 use crate::{
-    Finished, Region, Source, Summary, faults,
+    Finished, Source, Summary, faults,
+    net::Seal,
     source::{Segment, Segments},
     wire::{self, Address, Announcement, Failure, MOST_PIECES, Message, Offer, Piece, violation},
 };
 
 /// The most chunks that go untried after one that did not compress.
 const LONGEST_PAUSE: u64 = 16;
+/// Copying a shorter segment costs less than registering it.
+const SHORTEST_OFFER: u64 = 32 << 10;
 
 pub(super) struct Outgoing {
     id: u64,
@@ -58,7 +61,28 @@ struct Cut {
 
 struct Lent {
     bytes: Segments,
-    slot: Option<Region>,
+    loan: Loan,
+}
+
+/// What a chunk holds for as long as the receiver may fetch it.
+enum Loan {
+    /// Its regions are registered anyway.
+    Nothing,
+    Offers(Vec<Place>),
+    Slot(Slot),
+}
+
+impl Loan {
+    fn end(self, means: &mut Means) {
+        match self {
+            Self::Nothing => {}
+            Self::Offers(places) => {
+                means.wiring.withdraw(places);
+                means.slots.offer_ended();
+            }
+            Self::Slot(slot) => means.slots.put_back(slot),
+        }
+    }
 }
 
 pub(super) enum Step {
@@ -186,10 +210,14 @@ impl Outgoing {
                 if cut.packed.is_some() { 0 } else { (2 * packer.pause).clamp(1, LONGEST_PAUSE) };
             packer.resume_at = self.announced.chunks + 1 + packer.pause;
         }
-        let (pieces, slot) = match cut.in_place(means) {
-            Some(pieces) => (Some(pieces), None),
-            None => match means.slots.take(self.allowed.is_some())? {
-                Some(mut slot) => (cut.stage(&mut slot, means), Some(slot)),
+        let (pieces, seal, loan) = match cut.in_place(means) {
+            Some((pieces, loan)) => (pieces, Ok(None), loan),
+            None => match means.slots.take(self.allowed.is_some(), &mut means.wiring)? {
+                Some(mut slot) => {
+                    let len = cut.packed.as_ref().map_or(cut.bytes.len() as usize, |it| it.len());
+                    let seal = cut.stage(&mut slot.region[..len], means);
+                    (vec![piece(slot.place, 0, len)], seal, Loan::Slot(slot))
+                }
                 None if self.allowed.is_some() => return Ok(Step::NeedsSlot),
                 None => return Ok(Step::Waiting),
             },
@@ -198,22 +226,19 @@ impl Outgoing {
             unreachable!("it was just seen")
         };
         let (index, len) = (self.announced.chunks, bytes.len() as u32);
-        let checked =
-            faults::visit(if index == 0 { &faults::FIRST_CHUNK } else { &faults::ANNOUNCE }).and(
-                pieces.ok_or(Error::new(ErrorKind::Unavailable, "the link cannot register memory")),
-            );
-        let pieces = match checked {
-            Ok(pieces) => pieces,
+        let point = if index == 0 { &faults::FIRST_CHUNK } else { &faults::ANNOUNCE };
+        let seal = match faults::visit(point).and(seal) {
+            Ok(seal) => seal,
             Err(error) => {
-                means.slots.put_back(slot);
+                loan.end(means);
                 return Err(error);
             }
         };
-        let chunk = Announcement { id: self.id, index, is_last, len, checksum, pieces };
+        let chunk = Announcement { id: self.id, index, is_last, len, checksum, pieces, seal };
         self.announced.chunks += 1;
         self.announced.bytes += bytes.len();
         self.announced.wire_bytes += chunk.wire_len();
-        self.unfetched.push_back(Lent { bytes, slot });
+        self.unfetched.push_back(Lent { bytes, loan });
         means.wiring.post(Message::Chunk(chunk));
         Ok(Step::Worked)
     }
@@ -236,8 +261,8 @@ impl Outgoing {
     /// Keeps only the last `left` chunks.
     fn release(&mut self, left: u64, have_arrived: bool, means: &mut Means) {
         let count = (self.unfetched.len() as u64).saturating_sub(left) as usize;
-        for Lent { bytes, slot } in self.unfetched.drain(..count) {
-            means.slots.put_back(slot);
+        for Lent { bytes, loan } in self.unfetched.drain(..count) {
+            loan.end(means);
             if let Some(progress) = self.progress.as_ref().filter(|_| have_arrived) {
                 progress.add_bytes(bytes.len());
                 // Only a feed waits for bytes.
@@ -290,29 +315,50 @@ impl Outgoing {
 
 impl Cut {
     /// Its pieces, if the receiver can fetch them from where they are.
-    fn in_place(&self, means: &mut Means) -> Option<Vec<Piece>> {
+    fn in_place(&self, means: &mut Means) -> Option<(Vec<Piece>, Loan)> {
+        let (wiring, count) = (&mut means.wiring, self.bytes.iter().len());
         let is_registered = |segment: &Segment| segment.region.memory().is_some();
-        if self.packed.is_some()
-            || self.bytes.iter().len() > MOST_PIECES
+        if count == 0 {
+            return Some((Vec::new(), Loan::Nothing));
+        } else if wiring.is_encrypted
+            || self.packed.is_some()
+            || count > MOST_PIECES
             || !self.bytes.iter().all(is_registered)
         {
             return None;
+        } else if wiring.is_same_user {
+            let pieces = self.bytes.iter().map(|Segment { region, range }| {
+                Some(piece(wiring.place(region, Access::Offered)?, range.start, range.len()))
+            });
+            return Some((pieces.collect::<Option<_>>()?, Loan::Nothing));
+        } else if self.bytes.len() < count as u64 * SHORTEST_OFFER {
+            return None;
         }
-        self.bytes
-            .iter()
-            .map(|Segment { region, range }| {
-                Some(piece(means.wiring.place(region, Access::Offered)?, range.start, range.len()))
-            })
-            .collect()
+        let places = Vec::from_iter(self.bytes.iter().map_while(|segment| wiring.offer(segment)));
+        if places.len() < count {
+            wiring.withdraw(places);
+            return None;
+        }
+        let pieces = places.iter().zip(self.bytes.iter());
+        let pieces = pieces.map(|(&place, segment)| piece(place, 0, segment.range.len())).collect();
+        means.slots.offer_began();
+        Some((pieces, Loan::Offers(places)))
     }
 
-    fn stage(&self, slot: &mut Region, means: &mut Means) -> Option<Vec<Piece>> {
-        let len = self.packed.as_ref().map_or(self.bytes.len() as usize, |packed| packed.len());
-        match &self.packed {
-            Some(packed) => slot[..len].copy_from_slice(packed),
-            None => self.bytes.gather(slot),
+    /// Fills `slot`, which is as long as what is sent.
+    fn stage(&self, slot: &mut [u8], means: &mut Means) -> Result<Option<Seal>> {
+        let only_slice = self.bytes.slices().next().filter(|first| first.len() == slot.len());
+        if let Some(plain) = self.packed.as_deref().or(only_slice) {
+            return means.wiring.seal(plain, slot);
+        } else if !means.wiring.is_encrypted {
+            self.bytes.gather(slot);
+            return Ok(None);
         }
-        Some(vec![piece(means.wiring.place_of_slot(slot)?, 0, len)])
+        let mut plain = means.scratch.take(slot.len())?;
+        self.bytes.gather(&mut plain);
+        let seal = means.wiring.seal(&plain[..slot.len()], slot);
+        means.scratch.put_back(plain);
+        seal
     }
 }
 

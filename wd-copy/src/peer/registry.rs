@@ -1,4 +1,4 @@
-//! What is registered with a link, and the slots through which private memory is sent.
+//! The regions that are registered with a link as a whole.
 
 use std::{
     collections::HashMap,
@@ -12,7 +12,7 @@ use wd_core::{
 
 use crate::{Region, region::Storage};
 
-/// Further regions are sent through the slots, whose own does not count.
+/// Further regions are sent through the slots.
 const MOST_REGISTRATIONS: usize = 1024;
 
 /// Registrations by their storage's address, which the weak reference keeps from being used again.
@@ -26,13 +26,12 @@ impl Registry {
         link: &mut dyn Link,
         region: &Region,
         access: Access,
-        is_slot: bool,
     ) -> Result<Option<Place>> {
         let Some(memory) = region.memory() else { return Ok(None) };
         let name = (Arc::as_ptr(region.storage()).addr(), access);
         if !self.0.contains_key(&name) {
             self.sweep(link)?;
-            if (is_slot || self.0.len() < MOST_REGISTRATIONS)
+            if self.0.len() < MOST_REGISTRATIONS
                 && let Some(place) = link.register(memory, access)?
             {
                 self.0.insert(name, (Arc::downgrade(region.storage()), place));
@@ -46,42 +45,5 @@ impl Registry {
     pub(super) fn sweep(&mut self, link: &mut dyn Link) -> Result<()> {
         let mut dropped = self.0.extract_if(|_, (storage, _)| storage.strong_count() == 0);
         dropped.try_for_each(|(_, (_, place))| link.deregister(place))
-    }
-}
-
-/// Registered room for one chunk each. No other peer sees it.
-pub(super) struct Slots {
-    /// Made on first need. The one used last is on top, since it is still in the cache.
-    free: Option<Vec<Region>>,
-    count: usize,
-    size: usize,
-}
-
-impl Slots {
-    pub(super) fn new(count: usize, size: usize) -> Self {
-        Self { free: None, count: count.max(2), size }
-    }
-
-    pub(super) fn available(&self) -> usize {
-        self.free.as_ref().map_or(self.count, Vec::len)
-    }
-
-    /// A send that no receive has matched may hold its slot for long, so half are kept from those.
-    pub(super) fn take(&mut self, is_matched: bool) -> Result<Option<Region>> {
-        if !is_matched && self.available() <= self.count.div_ceil(2) {
-            return Ok(None);
-        }
-        if self.free.is_none() {
-            let mut all = Region::untouched(self.count * self.size)?;
-            self.free =
-                Some((0..self.count).rev().map(|index| all.split_off(index * self.size)).collect());
-        }
-        Ok(self.free.as_mut().and_then(Vec::pop))
-    }
-
-    pub(super) fn put_back(&mut self, slot: Option<Region>) {
-        if let Some(free) = &mut self.free {
-            free.extend(slot);
-        }
     }
 }

@@ -8,11 +8,11 @@ use std::{
 
 use wd_core::{
     Error, ErrorKind, Result,
-    link::{Access, Event, Fetch, Place},
+    link::{Access, Event, Fetch, Link, Place},
 };
 
 use super::registry::Registry;
-use crate::{Connection, Region, wire::Message};
+use crate::{Connection, Region, net::Seal, source::Segment, wire::Message};
 
 /// A peer that makes us answer this often without reading is cut off.
 const LONGEST_OUTBOX: usize = 1 << 19;
@@ -28,6 +28,9 @@ pub(super) struct Wiring {
     /// By tag, how many fetches are unstarted or under way.
     unfinished: HashMap<u64, usize>,
     scratch: Vec<u8>,
+    pub(super) is_encrypted: bool,
+    /// Whether the peer may read whole regions, and not only what is sent to it.
+    pub(super) is_same_user: bool,
     /// It was broken off with no proof that the peer has stopped reading.
     pub(super) may_be_read: bool,
 }
@@ -40,9 +43,11 @@ pub(super) enum Arrival {
 }
 
 impl Wiring {
-    pub(super) fn new(connection: Connection) -> Self {
+    pub(super) fn new(mut connection: Connection) -> Self {
         let (error, registry, outbox, unstarted, unfinished, scratch) = Default::default();
         Self {
+            is_encrypted: connection.is_encrypted(),
+            is_same_user: connection.link().is_same_user(),
             connection: Some(connection),
             error,
             registry,
@@ -56,22 +61,57 @@ impl Wiring {
 
     fn attempt<T>(
         &mut self,
-        work: impl FnOnce(&mut Connection, &mut Registry) -> Result<T>,
+        work: impl FnOnce(&mut dyn Link, &mut Registry) -> Result<T>,
     ) -> Option<T> {
         let connection = self.connection.as_mut().filter(|_| self.error.is_none())?;
-        work(connection, &mut self.registry).map_err(|error| self.error = Some(error)).ok()
+        work(connection.link(), &mut self.registry).map_err(|error| self.error = Some(error)).ok()
     }
 
+    /// Registers all the memory that `region` is a part of, for as long as that lives.
     pub(super) fn place(&mut self, region: &Region, access: Access) -> Option<Place> {
-        self.attempt(|link, registry| registry.place(&mut **link, region, access, false))?
+        self.attempt(|link, registry| registry.place(link, region, access))?
     }
 
-    pub(super) fn place_of_slot(&mut self, slot: &Region) -> Option<Place> {
-        self.attempt(|link, registry| registry.place(&mut **link, slot, Access::Offered, true))?
+    /// Offers only these bytes of a registered region, until they are [withdrawn](Self::withdraw).
+    pub(super) fn offer(&mut self, Segment { region, range }: &Segment) -> Option<Place> {
+        let owner = region.memory()?.clone();
+        // SAFETY: the bytes lie in that memory, which is a mapping.
+        self.attempt(|link, _| unsafe { link.offer(&region[range.clone()], owner) })?
+    }
+
+    pub(super) fn withdraw(&mut self, places: Vec<Place>) {
+        self.attempt(|link, _| places.into_iter().try_for_each(|place| link.deregister(place)));
+    }
+
+    /// New memory that is offered for as long as the link lasts, if the link has room for it.
+    pub(super) fn offer_new(&mut self, len: usize) -> Result<Option<(Region, Place)>> {
+        let link = self.connected()?.link();
+        let region = Region::anonymous(len)?;
+        // SAFETY: the storage is a mapping that holds these bytes.
+        if let Some(place) = unsafe { link.offer(region.as_raw(), region.storage().clone()) }? {
+            return Ok(Some((region, place)));
+        }
+        let region = Region::untouched(len)?;
+        let place = link.register(region.memory().expect("it is registered"), Access::Offered)?;
+        Ok(place.map(|place| (region, place)))
+    }
+
+    fn connected(&mut self) -> Result<&mut Connection> {
+        self.connection
+            .as_mut()
+            .ok_or(Error::new(ErrorKind::Cancelled, "the connection was closed"))
+    }
+
+    pub(super) fn seal(&mut self, plain: &[u8], sealed: &mut [u8]) -> Result<Option<Seal>> {
+        Ok(self.connected()?.seal_chunk(plain, sealed))
+    }
+
+    pub(super) fn open(&mut self, seal: Seal, sealed: &[u8], plain: &mut [u8]) -> Result<()> {
+        self.connected()?.open_chunk(seal, sealed, plain)
     }
 
     pub(super) fn sweep(&mut self) {
-        self.attempt(|link, registry| registry.sweep(&mut **link));
+        self.attempt(|link, registry| registry.sweep(link));
     }
 
     pub(super) fn post(&mut self, message: Message) {
@@ -109,7 +149,7 @@ impl Wiring {
         }
         while let Some(&fetch) = self.unstarted.front()
             // SAFETY: `fetch`'s caller keeps the destination while its tag is unfinished.
-            && unsafe { link.fetch(fetch) }?
+            && unsafe { link.link().fetch(fetch) }?
         {
             self.unstarted.pop_front();
         }
@@ -158,7 +198,7 @@ impl Wiring {
     pub(super) fn break_off(&mut self) {
         let Some(mut link) = self.connection.take() else { return };
         (self.outbox, self.unstarted, self.registry) = Default::default();
-        self.may_be_read = !link.quiesce();
+        self.may_be_read = !link.link().quiesce();
         if !self.may_be_read {
             self.unfinished.clear();
         }

@@ -41,6 +41,12 @@ fn both_sides_agree_on_a_cancel_over_fabric() {
 }
 
 #[test]
+#[ignore = "needs the QEMU guest"]
+fn both_sides_agree_on_a_cancel_on_verbs_in_guest() {
+    cancels_at_random_times(pair_at(in_guest(small()), VERBS));
+}
+
+#[test]
 fn what_ends_unmatched_leaves_its_key_to_later_transfers() {
     let (a, b) = pair(small());
     fails(a.send(1, Source::from(vec![1]).timeout(SOON)), ErrorKind::TimedOut, "in time");

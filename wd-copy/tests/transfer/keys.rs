@@ -7,7 +7,7 @@ use std::{
 
 use wd_copy::{
     ErrorKind, Key, Network, Peer, Result,
-    link::{Access, Event, Memory, Transport},
+    link::{Access, Memory, Transport},
 };
 use wd_driver_shm::Shm;
 
@@ -65,24 +65,38 @@ fn an_untidy_key_file_reads_like_a_clean_one() {
 }
 
 #[test]
-fn a_caller_of_a_later_version_is_offered_ours() {
-    let (uri, mut challenge) = (new_uri(), Vec::new());
-    let mut listener = network(None).listen(&uri).unwrap();
-    let mut link = Shm::new().connect(&uri.parse().unwrap(), Duration::from_secs(10)).unwrap();
-    let greeting = [&b"wdln\x09\x00"[..], &[7; 32], b"\x00", b"fields to come"].concat();
-    assert!(link.send(&greeting).unwrap());
-    link.flush().unwrap();
-    until(|| {
-        assert!(listener.accept_connection(Duration::ZERO).unwrap().is_none());
-        let mut keep = |event: Event<'_>| {
-            if let Event::Message(bytes) = event {
-                challenge = bytes.to_vec();
-            }
-        };
-        link.poll(&mut keep).unwrap();
-        !challenge.is_empty()
-    });
-    assert_eq!((&challenge[..2], challenge.len()), (&[1, 1][..], 34));
+fn a_caller_of_another_version_is_told_to_upgrade() {
+    for version in [1, 3] {
+        let uri = new_uri();
+        let mut listener = network(None).listen(&uri).unwrap();
+        let mut link = Shm::new().connect(&uri.parse().unwrap(), Duration::from_secs(10)).unwrap();
+        assert!(link.send(&[&b"wdln"[..], &[version, 0], &[7; 32], &[0]].concat()).unwrap());
+        link.flush().unwrap();
+        // Every version reads a first byte of 0 as a refusal, and shows its text.
+        let answer = exchange(&mut listener, &mut *link);
+        let text = String::from_utf8_lossy(&answer);
+        assert!(
+            answer[0] == 0 && text.contains(&format!("caller speaks version {version}")),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn only_the_control_key_gives_control() {
+    let (control, uri) = (key("the operator's own secret").unwrap(), new_uri());
+    for plain in [None, key(SECRET)] {
+        let builder = plain.clone().into_iter().fold(Network::builder(), |it, key| it.key(key));
+        let mut listener =
+            builder.control_key(control.clone()).build().unwrap().listen(&uri).unwrap();
+        for (key, has_control) in [(plain, false), (Some(control.clone()), true)] {
+            thread::scope(|scope| {
+                scope.spawn(|| network(key).open(&uri, &[]).unwrap());
+                let connection = listener.accept_connection(Duration::from_secs(60)).unwrap();
+                assert_eq!(connection.unwrap().has_control(), has_control);
+            });
+        }
+    }
 }
 
 #[test]

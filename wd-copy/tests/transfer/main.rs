@@ -4,5 +4,7 @@ mod callbacks;
 mod endings;
 mod keys;
 mod moving;
+mod privacy;
 mod rig;
 mod scripted;
+mod wire_tap;

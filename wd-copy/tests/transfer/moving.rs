@@ -71,7 +71,48 @@ fn every_kind_of_transfer_arrives_whole() {
 #[test]
 #[ignore = "needs libfabric"]
 fn every_kind_of_transfer_arrives_whole_over_fabric() {
-    random_transfers(pair_at(small(), "tcp://127.0.0.1:0"));
+    for plaintext in [false, true] {
+        random_transfers(pair_at(small().plaintext(plaintext), "tcp://127.0.0.1:0"));
+        offered_pieces(pair_at(Network::builder().plaintext(plaintext), "tcp://127.0.0.1:0"));
+    }
+}
+
+#[test]
+fn every_kind_of_transfer_arrives_whole_when_encrypted() {
+    random_transfers(pair(crate::wire_tap::Tap::default().on(small())));
+}
+
+/// Segments long enough to be offered where they are.
+fn offered_pieces((a, b): (Peer, Peer)) {
+    let data = noise(1, 12 << 20);
+    let (region, cut) = (Arc::new(registered(&data)), 100_001);
+    let source = Source::new().segment(&region, cut..data.len()).segment(&region, 7..cut);
+    let sent = a.send(1, source);
+    let received = finish(b.receive(1, room(data.len() - 7)));
+    assert_eq!(finish(sent).result.unwrap(), received.result.unwrap());
+    assert!(*received.regions[0] == [&data[cut..], &data[7..cut]].concat());
+}
+
+#[test]
+#[ignore = "needs the QEMU guest"]
+fn every_kind_of_transfer_arrives_whole_on_verbs_in_guest() {
+    for plaintext in [false, true] {
+        random_transfers(pair_at(in_guest(small()).plaintext(plaintext), VERBS));
+    }
+}
+
+#[test]
+#[ignore = "needs the QEMU guest"]
+fn transfers_fit_a_low_memlock_limit_on_verbs_in_guest() {
+    use nix::{sys::resource, unistd};
+    resource::setrlimit(resource::Resource::RLIMIT_MEMLOCK, 8 << 20, 8 << 20).unwrap();
+    unistd::setuid(unistd::Uid::from_raw(65534)).unwrap();
+    for plaintext in [false, true] {
+        offered_pieces(pair_at(in_guest(Network::builder()).plaintext(plaintext), VERBS));
+    }
+    let (a, b) = pair_at(in_guest(Network::builder()).chunk_size(16 << 20), VERBS);
+    fails(a.send(1, vec![1]), ErrorKind::Limit, "ulimit -l");
+    assert!(a.failure().is_none() && b.failure().is_none());
 }
 
 #[test]

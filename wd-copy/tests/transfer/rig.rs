@@ -5,9 +5,36 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wd_copy::{Error, ErrorKind, Finished, Network, NetworkBuilder, Peer, Region, Transfer};
+use wd_copy::{
+    Error, ErrorKind, Finished, Key, Listener, Network, NetworkBuilder, Peer, Region, Transfer,
+    link::{Event, Link},
+};
 
 pub const CHUNK: usize = 4096;
+
+/// An interface of the guest that `.ci/full verbs` boots.
+pub const VERBS: &str = "verbs://192.0.2.1:0";
+
+/// For a slow machine, and an address that is not loopback.
+pub fn in_guest(network: NetworkBuilder) -> NetworkBuilder {
+    network.key(Key::new(&[1; 16]).unwrap()).peer_timeout(Duration::from_secs(60))
+}
+
+/// The next message that `listener` sends on `link`, which it must not admit.
+pub fn exchange(listener: &mut Listener, link: &mut dyn Link) -> Vec<u8> {
+    let mut answer = Vec::new();
+    until(|| {
+        assert!(listener.accept_connection(Duration::ZERO).unwrap().is_none());
+        let mut keep = |event: Event<'_>| {
+            if let Event::Message(bytes) = event {
+                answer = bytes.to_vec();
+            }
+        };
+        link.poll(&mut keep).unwrap();
+        !answer.is_empty()
+    });
+    answer
+}
 
 pub fn new_uri() -> String {
     static NEXT: AtomicUsize = AtomicUsize::new(0);

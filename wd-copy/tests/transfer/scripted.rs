@@ -1,4 +1,4 @@
-//! A peer whose messages are spelled out by hand. The bytes also hold version 1 of the protocol still.
+//! A peer whose messages are spelled out by hand.
 
 use std::{sync::Arc, thread, time::Duration};
 
@@ -20,8 +20,12 @@ fn scripted(network: NetworkBuilder) -> (Script, Peer) {
     let mut listener = network.listen(&uri).unwrap();
     let accepting = thread::spawn(move || listener.accept().unwrap());
     let mut link = network.open(&uri, &[]).unwrap();
-    let place =
-        link.register(&Arc::new(Memory::new(CHUNK).unwrap()), Access::Offered).unwrap().unwrap();
+    let place = link
+        .plaintext_link()
+        .unwrap()
+        .register(&Arc::new(Memory::new(CHUNK).unwrap()), Access::Offered)
+        .unwrap()
+        .unwrap();
     (Script { link, page: [place.key, place.address] }, accepting.join().unwrap())
 }
 
@@ -41,7 +45,7 @@ impl Script {
     }
 
     fn chunk(&self, id: u64, index: u64, is_last: bool, len: u64) -> Vec<u64> {
-        vec![1, id, index, is_last.into(), len, 0, 1, self.page[0], self.page[1], len]
+        vec![1, id, index, is_last.into(), len, 0, 1, self.page[0], self.page[1], len, 0]
     }
 
     /// Skips messages until one starts with `fields`.
@@ -102,7 +106,7 @@ fn a_wrong_checksum_never_reaches_the_callback() {
     let (mut script, peer) = scripted(small());
     let received = peer.receive(5, Destination::stream(|_| panic!("it was called")));
     script.say(&offer(1, 5, 9));
-    script.say(&[1, 1, 0, 1, 9, 1, 1234, 1, script.page[0], script.page[1], 9]);
+    script.say(&[1, 1, 0, 1, 9, 1, 1234, 1, script.page[0], script.page[1], 9, 0]);
     fails(received, ErrorKind::Checksum, "chunk 0");
     script.hear(&[4, 1, 1, ErrorKind::Checksum.code().into()]);
 }
@@ -119,8 +123,18 @@ fn a_peer_that_breaks_the_protocol_is_cut_off() {
         (|script| (0..5).map(|index| script.chunk(1, index, false, FULL)).collect(), "out of turn"),
         (|script| vec![script.chunk(1, 0, true, FULL)], "wrong length"),
         (|script| vec![script.chunk(1, 0, false, 2 * FULL)], "wrong length"),
-        (|script| vec![vec![1, 1, 0, 0, FULL, 0, 1, script.page[0], script.page[1] + 1, FULL]], ""),
-        (|script| vec![vec![1, 1, 0, 0, FULL, 0, 1, script.page[0] + 1, script.page[1], FULL]], ""),
+        (
+            |script| {
+                vec![vec![1, 1, 0, 0, FULL, 0, 1, script.page[0], script.page[1] + 1, FULL, 0]]
+            },
+            "",
+        ),
+        (
+            |script| {
+                vec![vec![1, 1, 0, 0, FULL, 0, 1, script.page[0] + 1, script.page[1], FULL, 0]]
+            },
+            "",
+        ),
     ];
     for (lie, cause) in lies {
         let (mut script, peer) = scripted(small());

@@ -7,7 +7,7 @@
 mod memory;
 mod uri;
 
-use std::{os::fd::BorrowedFd, sync::Arc, time::Duration};
+use std::{any::Any, os::fd::BorrowedFd, sync::Arc, time::Duration};
 
 pub use memory::Memory;
 pub use uri::Uri;
@@ -71,6 +71,12 @@ pub unsafe trait Link: Send {
     /// memory as a breach, so that a stranger costs little.
     fn set_on_probation(&mut self, _is_on_probation: bool) {}
 
+    /// Whether the kernel vouches that the peer is a process of this user, with nobody between. Only
+    /// then is nothing encrypted by default, and is the peer offered whole regions.
+    fn is_same_user(&self) -> bool {
+        false
+    }
+
     /// Queues a copy of `message`, of 1 to [`MAX_MESSAGE`] bytes. It returns `false` if the link's
     /// bounded queue is full.
     fn send(&mut self, message: &[u8]) -> Result<bool>;
@@ -92,6 +98,16 @@ pub unsafe trait Link: Send {
     /// it receives a message sent after this. `None` means that the link has no room for more.
     fn register(&mut self, memory: &Arc<Memory>, access: Access) -> Result<Option<Place>>;
 
+    /// Lets the peer read exactly `bytes`, which are not empty, until [`deregister`](Self::deregister).
+    /// `None` means that the link has no room for them, or that it can offer only whole memories.
+    ///
+    /// # Safety
+    /// The bytes stay valid for as long as `owner` lives. They lie in a mapping of their own, since
+    /// their pages may be kept from a forked child.
+    unsafe fn offer(&mut self, _bytes: *const [u8], _owner: Owner) -> Result<Option<Place>> {
+        Ok(None)
+    }
+
     /// Ends a registration that no fetch uses. The link keeps the memory until it is safe to free.
     fn deregister(&mut self, place: Place) -> Result<()>;
 
@@ -108,6 +124,9 @@ pub unsafe trait Link: Send {
     /// Dropping a link does this too.
     fn quiesce(&mut self) -> bool;
 }
+
+/// What keeps [offered](Link::offer) bytes alive.
+pub type Owner = Arc<dyn Any + Send + Sync>;
 
 /// What a poll finds.
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,7 @@
 //! Inspects and steers servers by collective calls, as `wd ctl` does.
 //!
-//! Every [`Server`](crate::Server) answers a [`Controller`]. Whoever may use a server may also switch
-//! its policy, but faults need [`Control::allow_faults`].
+//! Every [`Server`](crate::Server) answers a [`Controller`]. Steering one needs its
+//! network's control key, if it has one, and faults also need [`Control::allow_faults`].
 
 mod faults;
 mod policy;
@@ -111,7 +111,8 @@ impl Controller {
 
     /// Switches their policy. Requests in flight stay where they are.
     pub fn set_policy(&self, policy: &NamedPolicy) -> Result<Answers<()>> {
-        self.ask(POLICY, &policy.to_string(), None)
+        // A relay would not have the control key.
+        self.ask(POLICY, &policy.to_string(), Some(Tree::Flat))
     }
 
     /// Changes their fault injection, if they allow it.

@@ -4,7 +4,7 @@ use std::{process, sync::Arc};
 
 use parking_lot::Mutex;
 use wd_core::{Error, ErrorKind, Result, fault};
-use wd_rpc::{Group, Message, Node, Rank};
+use wd_rpc::{Caller, Group, Message, Node, Rank};
 use wd_sched::Engine;
 
 use super::{
@@ -15,6 +15,11 @@ use super::{
 const NOT_ALLOWED: Error = Error::new(
     ErrorKind::Unsupported,
     "fault injection is refused: the server was started without --allow-faults",
+);
+
+const NO_CONTROL: Error = Error::new(
+    ErrorKind::Unsupported,
+    "steering this server needs its control key (--control-key-file)",
 );
 
 /// How a server treats a [`Controller`](super::Controller).
@@ -51,15 +56,17 @@ impl Control {
         }
         let policy = Arc::new(Mutex::new(None));
         let (switched, steered, watched) = (policy.clone(), engine.clone(), engine.clone());
-        answer(node, DESCRIBE, move |()| Ok(describe(policy.lock().clone())))?;
-        answer(node, STATISTICS, move |()| Ok(statistics(&watched)))?;
-        answer(node, POLICY, move |name| {
+        answer(node, DESCRIBE, move |(), _| Ok(describe(policy.lock().clone())))?;
+        answer(node, STATISTICS, move |(), _| Ok(statistics(&watched)))?;
+        answer(node, POLICY, move |name, caller| {
+            check_control(caller)?;
             let (policy, mut latest) = (name.parse::<NamedPolicy>()?, switched.lock());
             policy.apply(&steered);
             *latest = Some(policy.to_string());
             Ok(())
         })?;
-        answer(node, FAULTS, move |change| {
+        answer(node, FAULTS, move |change, caller| {
+            check_control(caller)?;
             if !self.allows_faults {
                 return Err(NOT_ALLOWED);
             }
@@ -70,12 +77,22 @@ impl Control {
     }
 }
 
+fn check_control(caller: &Caller) -> Result<()> {
+    if caller.has_control() {
+        return Ok(());
+    }
+    log::warn!("refused {}: {}", caller.name(), NO_CONTROL.cause());
+    Err(NO_CONTROL)
+}
+
 fn answer<I: Message, O: Message + Send>(
     node: &Node,
     question: Question<I, O>,
-    handler: impl Fn(I) -> Result<O> + Send + Sync + 'static,
+    handler: impl Fn(I, &Caller) -> Result<O> + Send + Sync + 'static,
 ) -> Result<()> {
-    node.register_collective(question, move |input, call| Ok(vec![(call.rank(), handler(input)?)]))
+    node.register_collective(question, move |input, call| {
+        Ok(vec![(call.rank(), handler(input, call.caller())?)])
+    })
 }
 
 fn describe(policy: Option<String>) -> Description {

@@ -32,6 +32,7 @@ type Handler<I, O> = dyn Fn(I, &Invocation) -> Result<O> + Send + Sync;
 /// What a collective's handler is told beside its input.
 pub struct Invocation {
     context: Context,
+    caller: Caller,
     rank: Rank,
     deadline: Instant,
     payload: Option<Region>,
@@ -41,6 +42,11 @@ impl Invocation {
     /// The rank by which the caller knows this member.
     pub fn rank(&self) -> Rank {
         self.rank
+    }
+
+    /// Who sent this member the call: a relay, unless the tree is [flat](super::Tree::Flat).
+    pub fn caller(&self) -> &Caller {
+        &self.caller
     }
 
     /// The whole payload, if the call has one.
@@ -126,12 +132,18 @@ fn relay<I: Message, O: Message + Send>(
     log::debug!(target: "corpc", "{:032x}: rank {rank}, with {below} below it", header.id);
 
     let room = Room::reserve(&context, header.payload_len.unwrap_or(0))?;
-    let mut invocation = Invocation { context: context.clone(), rank, deadline, payload: None };
-    let own = (room.clone(), header.clone(), reply.caller().clone(), events.clone());
+    let mut invocation = Invocation {
+        context: context.clone(),
+        caller: reply.caller().clone(),
+        rank,
+        deadline,
+        payload: None,
+    };
+    let own = (room.clone(), header.clone(), events.clone());
     context.common().collectives.handlers.run(move || {
-        let (room, header, parent, events) = own;
+        let (room, header, events) = own;
         let chunks = (below > 0).then(|| events.clone());
-        let payload = payload.map(|handle| receive(&parent, handle, room.len, &invocation, chunks));
+        let payload = payload.map(|handle| receive(handle, room.len, &invocation, chunks));
         let _ = events.send(match payload.transpose() {
             Ok(payload) => {
                 invocation.payload = payload;
@@ -153,7 +165,6 @@ fn relay<I: Message, O: Message + Send>(
 
 /// Waits for the payload, and passes each chunk on as it lands.
 fn receive<O: Send + 'static>(
-    parent: &Caller,
     handle: BulkHandle,
     len: usize,
     invocation: &Invocation,
@@ -166,7 +177,7 @@ fn receive<O: Send + 'static>(
             chunks.send(Event::Chunk(copy)).map_err(|_| "the relay has given up".into())
         });
     }
-    let mut finished = parent.peer()?.receive(handle.key, room).wait();
+    let mut finished = invocation.caller.peer()?.receive(handle.key, room).wait();
     let is_whole = finished.result?.bytes == len as u64;
     let short = Error::new(ErrorKind::Truncated, "it is shorter than was announced");
     finished.regions.pop().filter(|_| is_whole).ok_or(short)

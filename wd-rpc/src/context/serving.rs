@@ -45,7 +45,12 @@ impl State {
         if self.is_closed || self.clients >= most {
             return refuse(&mut connection, &format!("it serves at most {most} clients"));
         }
-        let identity = Identity { name: connection.peer(), session, common: self.common.clone() };
+        let identity = Identity {
+            name: connection.peer(),
+            has_control: connection.has_control(),
+            session,
+            common: self.common.clone(),
+        };
         log::debug!("{} has connected", identity.name);
         let caller = Caller(Arc::new(identity));
         let key = self.lines.add(

@@ -82,8 +82,8 @@ impl Environment<'_> {
         if self.switch("CRT_CTX_SHARE_ADDR")? == Some(false) {
             log::warn!(target: "rpc", "CRT_CTX_SHARE_ADDR is off, but contexts always share an address");
         }
-        if self.switch("CRT_MRC_ENABLE")? == Some(false) {
-            log::warn!(target: "rpc", "CRT_MRC_ENABLE is off, but the cache is libfabric's: set FI_MR_CACHE_MAX_COUNT=0");
+        if self.switch("CRT_MRC_ENABLE")? == Some(true) {
+            log::warn!(target: "rpc", "CRT_MRC_ENABLE is on, but wd uses no registration cache");
         }
         if let Some(network) = self.network()? {
             builder = builder.network(&network.build()?);

@@ -10,7 +10,7 @@ use std::{
 
 use wd_core::{Error, ErrorKind, Result};
 
-use super::{Group, Rank, check_name};
+use super::{Group, Rank, check_name, planted};
 
 const LONGEST_FILE: u64 = 16 << 20;
 const LONGEST_QUOTE: usize = 80;
@@ -43,10 +43,12 @@ impl Group {
     /// `size`: what it would be had every member been added to a new group.
     ///
     /// # Errors
-    /// The file is unreadable, too long or malformed. The message names it, and the line.
+    /// The file is unreadable, too long or malformed, or another user could have planted it in a
+    /// shared folder. The message names it, and the line.
     pub fn from_attach_file(path: impl AsRef<Path>) -> Result<Self> {
         let (path, mut bytes) = (path.as_ref(), Vec::new());
-        File::open(path)
+        planted::refuse(path)
+            .and_then(|()| File::open(path))
             .and_then(|file| file.take(LONGEST_FILE + 1).read_to_end(&mut bytes))
             .map_err(|error| {
                 Error::from_io(ErrorKind::Io, format_args!("cannot read {path:?}"), error)

@@ -1,6 +1,7 @@
 //! Groups: nodes that are known by rank.
 
 mod attach;
+mod planted;
 mod snapshot;
 
 use std::{

@@ -19,7 +19,7 @@ fn reverse((from, to, len): (BulkHandle, BulkHandle, usize), reply: &Reply<()>) 
 }
 
 fn get_and_put(uri: &str) {
-    let (server, context) = (Server::at(Node::builder(), uri), client(Node::builder()));
+    let (server, context) = (Server::at(node_for(uri), uri), client(node_for(uri)));
     server
         .node
         .register(REVERSE, |input, reply| {
@@ -34,7 +34,7 @@ fn get_and_put(uri: &str) {
         context.bulk_destination(&server.endpoint, Region::from(vec![0; data.len() - 1])).unwrap();
     let input = (from, to, data.len());
 
-    let other = client(Node::builder());
+    let other = client(node_for(uri));
     fails(
         other.call(&server.endpoint, REVERSE, &input),
         ErrorKind::Unavailable,
@@ -66,6 +66,12 @@ fn a_handler_gets_and_puts_its_own_caller_s_memory_only() {
 #[ignore = "needs libfabric"]
 fn a_handler_gets_and_puts_over_fabric() {
     get_and_put("tcp://127.0.0.1:0");
+}
+
+#[test]
+#[ignore = "needs the QEMU guest"]
+fn a_handler_gets_and_puts_on_verbs_in_guest() {
+    get_and_put(VERBS);
 }
 
 #[test]

@@ -12,8 +12,8 @@ use wd_rpc::{Endpoint, ErrorKind, Node, Procedure};
 use crate::rig::*;
 
 fn every_way_from_many_threads(uri: &str) {
-    let server = Server::at(Node::builder(), uri);
-    let (context, endpoint) = (client(Node::builder().credits(4)), &server.endpoint);
+    let server = Server::at(node_for(uri), uri);
+    let (context, endpoint) = (client(node_for(uri).credits(4)), &server.endpoint);
     let work = |seed| {
         let mut rng = Rng::with_seed(seed);
         for _ in 0..60 {
@@ -46,6 +46,12 @@ fn every_way_of_calling_works_from_many_threads() {
 #[ignore = "needs libfabric"]
 fn every_way_of_calling_works_over_fabric() {
     every_way_from_many_threads("tcp://127.0.0.1:0");
+}
+
+#[test]
+#[ignore = "needs the QEMU guest"]
+fn every_way_of_calling_works_on_verbs_in_guest() {
+    every_way_from_many_threads(VERBS);
 }
 
 #[test]

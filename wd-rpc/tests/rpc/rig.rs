@@ -8,13 +8,25 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wd_rpc::{Call, Context, Endpoint, ErrorKind, Node, NodeBuilder, Procedure, Reply, Result};
+use wd_rpc::{
+    Call, Context, Endpoint, ErrorKind, Key, Network, Node, NodeBuilder, Procedure, Reply, Result,
+};
 
 pub const ECHO: Procedure<Vec<u8>, Vec<u8>> = Procedure::new(1, 1, 0);
 /// Its replies are left to the test.
 pub const HOLD: Procedure<u32, u32> = Procedure::new(1, 1, 1);
 pub const SOON: Duration = Duration::from_millis(30);
 pub const LONG: Duration = Duration::from_secs(60);
+
+/// An interface of the guest that `.ci/full verbs` boots.
+pub const VERBS: &str = "verbs://192.0.2.1:0";
+
+/// Nodes that can meet at `uri`.
+pub fn node_for(uri: &str) -> NodeBuilder {
+    let keyed = Network::builder().key(Key::new(&[1; 16]).unwrap()).peer_timeout(LONG);
+    let network = if uri == VERBS { keyed } else { Network::builder() };
+    Node::builder().network(&network.build().unwrap())
+}
 
 pub fn new_uri() -> String {
     static NEXT: AtomicUsize = AtomicUsize::new(0);

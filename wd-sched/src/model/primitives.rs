@@ -138,6 +138,10 @@ pub(crate) mod thread {
     pub(crate) struct Thread(Arc<(Mutex<bool>, Condvar)>);
 
     impl Thread {
+        pub(crate) fn id(&self) -> usize {
+            Arc::as_ptr(&self.0).addr()
+        }
+
         pub(crate) fn unpark(&self) {
             *self.0.0.lock() = true;
             self.0.1.notify_one();

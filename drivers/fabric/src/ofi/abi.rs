@@ -10,6 +10,8 @@ pub type Pointer = *mut c_void;
 type Open<A, T> = unsafe extern "C" fn(Pointer, *mut A, *mut *mut T, Pointer) -> c_int;
 type Post = unsafe extern "C" fn(Pointer, *mut u8, usize, Pointer, u64, usize) -> isize;
 type Read = unsafe extern "C" fn(Pointer, *mut u8, usize, Pointer, u64, u64, u64, usize) -> isize;
+pub type Describe =
+    unsafe extern "C" fn(Pointer, c_int, Pointer, *mut c_char, usize) -> *const c_char;
 type Register = unsafe extern "C" fn(
     Pointer,
     *mut u8,
@@ -85,6 +87,7 @@ constants! {
     FI_CONNREQ: u32 = 1;
     FI_CONNECTED: u32 = 2;
     FI_SHUTDOWN: u32 = 3;
+    FI_CLASS_MEM_MONITOR: usize = 23;
     FI_EAGAIN: isize = libc::EAGAIN as isize;
     FI_EAVAIL: isize = 259;
 }
@@ -99,8 +102,12 @@ structs! { prefix_claims, ">=",
     }
     fi_tx_attr {
         caps: u64, mode: u64, op_flags: u64, msg_order: u64, comp_order: u64, inject_size: usize,
+        size: usize,
     }
-    fi_rx_attr { caps: u64, mode: u64, op_flags: u64, msg_order: u64 }
+    fi_rx_attr {
+        caps: u64, mode: u64, op_flags: u64, msg_order: u64, comp_order: u64,
+        total_buffered_recv: usize, size: usize,
+    }
     fi_ep_attr { r#type: c_int, protocol: u32, protocol_version: u32, max_msg_size: usize }
     fi_domain_attr {
         domain: Pointer, name: *mut c_char, threading: c_int, control_progress: c_int,
@@ -150,12 +157,14 @@ structs! { prefix_claims, ">=",
     fi_ops_eq {
         size: usize, read: unsafe extern "C" fn(Pointer, *mut u32, Pointer, usize, u64) -> isize,
         readerr: unsafe extern "C" fn(Pointer, *mut fi_eq_err_entry, u64) -> isize,
+        write: Pointer, sread: Pointer, strerror: Describe,
     }
     fid_cq { fid: fid, ops: *const fi_ops_cq }
     fi_ops_cq {
         size: usize, read: unsafe extern "C" fn(Pointer, *mut fi_cq_msg_entry, usize) -> isize,
         readfrom: Pointer,
         readerr: unsafe extern "C" fn(Pointer, *mut fi_cq_err_entry, u64) -> isize,
+        sread: Pointer, sreadfrom: Pointer, signal: Pointer, strerror: Describe,
     }
 }
 
@@ -164,6 +173,11 @@ structs! { whole_claims, "==",
     fi_eq_attr {
         size: usize, flags: u64, wait_obj: c_int, signaling_vector: c_int, wait_set: Pointer,
     }
+    fi_ops_mem_monitor {
+        size: usize, start: extern "C" fn(Pointer) -> c_int, stop: Pointer, subscribe: Pointer,
+        unsubscribe: Pointer, valid: Pointer,
+    }
+    fid_mem_monitor { fid: fid, export_ops: *mut fi_ops_mem_monitor, import_ops: Pointer }
     fi_eq_cm_entry { fid: Pointer, info: *mut fi_info }
     fi_eq_err_entry {
         fid: Pointer, context: Pointer, data: u64, err: c_int, prov_errno: c_int, err_data: Pointer,
@@ -189,7 +203,8 @@ mod tests {
     #[test]
     #[ignore = "needs libfabric's headers"]
     fn layouts_match_libfabric_headers() {
-        let headers = ["fabric", "fi_cm", "fi_domain", "fi_endpoint", "fi_errno", "fi_rma"];
+        let headers =
+            ["fabric", "fi_cm", "fi_domain", "fi_endpoint", "fi_errno", "fi_ext", "fi_rma"];
         let mut source = headers.map(|name| format!("#include <rdma/{name}.h>\n")).concat();
         for claim in [constant_claims(), prefix_claims(), whole_claims()].concat() {
             source += &format!("_Static_assert({claim}, \"{claim}\");\n");

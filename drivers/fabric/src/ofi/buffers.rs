@@ -1,28 +1,37 @@
-//! The buffers that batches leave from and arrive in.
+//! The buffers that batches leave from and arrive in, and that reads bounce through.
 
-use std::{ptr::NonNull, slice};
+use std::{ptr, slice};
+
+use memmap2::{MmapMut, MmapRaw};
+use wd_core::{Error, ErrorKind, Result};
 
 use crate::frames::BATCH;
 
-/// Buffers of [`BATCH`] bytes each. The provider holds pointers to some while the driver uses
-/// others, so no reference ever covers them all.
-pub(crate) struct Buffers(NonNull<[u8]>);
+pub(crate) fn page_size() -> usize {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
 
-// SAFETY: it owns the bytes.
-unsafe impl Send for Buffers {}
+/// Buffers of [`BATCH`] bytes each. The provider holds pointers to some while the driver uses
+/// others, so no reference ever covers them all. They have their own pages, which verbs may keep from a
+/// forked child.
+pub(crate) struct Buffers(MmapRaw);
 
 impl Buffers {
-    pub(super) fn new(count: usize) -> Self {
-        Self(NonNull::from(Box::leak(vec![0; count * BATCH].into_boxed_slice())))
+    pub(super) fn new(count: usize) -> Result<Self> {
+        let mapping = MmapMut::map_anon(count * BATCH).map_err(|error| {
+            Error::from_io(ErrorKind::Limit, "cannot get a link's buffers", error)
+        })?;
+        Ok(Self(mapping.into()))
     }
 
     pub(super) fn all(&self) -> *mut [u8] {
-        self.0.as_ptr()
+        ptr::slice_from_raw_parts_mut(self.0.as_mut_ptr(), self.0.len())
     }
 
     pub(super) fn start(&self, index: usize) -> *mut u8 {
         assert!(index < self.0.len() / BATCH);
-        self.all().cast::<u8>().wrapping_add(index * BATCH)
+        self.0.as_mut_ptr().wrapping_add(index * BATCH)
     }
 
     /// # Safety
@@ -30,12 +39,5 @@ impl Buffers {
     pub(super) unsafe fn get(&mut self, index: usize) -> &mut [u8] {
         // SAFETY: `start` checks the bounds.
         unsafe { slice::from_raw_parts_mut(self.start(index), BATCH) }
-    }
-}
-
-impl Drop for Buffers {
-    fn drop(&mut self) {
-        // SAFETY: `new` leaked this box.
-        drop(unsafe { Box::from_raw(self.all()) });
     }
 }

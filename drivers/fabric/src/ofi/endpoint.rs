@@ -5,7 +5,7 @@ use std::{mem, os::fd::BorrowedFd, ptr, sync::Arc};
 use wd_core::{Error, ErrorKind, Result};
 
 use super::{
-    Info, Network, abi::*, buffers::Buffers, events::Events, info::Rules, object::Object,
+    Info, Network, abi::*, buffers::Buffers, cache, events::Events, info::Rules, object::Object,
     process::preserving_process,
 };
 use crate::{GREETING, frames::BATCH};
@@ -20,7 +20,7 @@ const FIRST_READ: usize = BUFFERS;
 pub(crate) enum Completion {
     Sent { buffer: usize },
     Received { buffer: usize, len: usize },
-    Read { job: usize },
+    Read { index: usize },
 }
 
 #[derive(Clone, Copy)]
@@ -53,10 +53,13 @@ impl Region {
 pub(crate) struct Endpoint {
     endpoint: Object<fid_ep>,
     buffer_region: Option<Region>,
+    bounce_region: Option<Region>,
     completions: Object<fid_cq>,
     domain: Object<fid_domain>,
     pub events: Events,
     buffers: Buffers,
+    /// Apart from `buffers`, because iWARP lets the peer write whatever a read may land in.
+    bounces: Buffers,
     /// A bit for each buffer that the provider holds.
     lent: u32,
     pub rules: Rules,
@@ -64,6 +67,10 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub(crate) const SENDS: usize = SENDS;
+    pub(crate) const RECEIVES: usize = BUFFERS - SENDS;
+    /// The most reads in flight. With the sends and receives, they fit the completion queue.
+    pub(crate) const READS: usize = 32;
+    pub(crate) const BOUNCES: usize = 4;
 
     /// Accepts the request that `info` describes, or else calls its destination.
     pub(crate) fn open(network: &Arc<Network>, info: &Info, action: &str) -> Result<Self> {
@@ -71,6 +78,7 @@ impl Endpoint {
         // SAFETY: all are open objects of one fabric, and children are dropped first, here as in
         // `Self`. Zero is every attribute's default.
         preserving_process(|| unsafe {
+            let (buffers, bounces) = (Buffers::new(BUFFERS)?, Buffers::new(Self::BOUNCES)?);
             let events = Events::open(network)?;
             let domain = Object::open(
                 library,
@@ -95,15 +103,17 @@ impl Endpoint {
             );
             // Even a failed call may have used up the request.
             (*info.raw()).handle = none;
-            let (endpoint, buffers, rules) = (endpoint?, Buffers::new(BUFFERS), info.rules());
+            let (endpoint, rules) = (endpoint?, info.rules());
             let (fid, raw) = (endpoint.fid(), endpoint.raw());
             let mut this = Self {
                 endpoint,
                 buffer_region: None,
+                bounce_region: None,
                 completions,
                 domain,
                 events,
                 buffers,
+                bounces,
                 lent: 0,
                 rules,
             };
@@ -115,6 +125,10 @@ impl Endpoint {
             library.check(call!(fid, ops => control(FI_ENABLE, none)), action)?;
             if rules.registers_local {
                 this.buffer_region = Some(this.register(this.buffers.all(), Purpose::Messages)?);
+                this.bounce_region = Some(this.register(this.bounces.all(), Purpose::OurReads)?);
+            }
+            if info.is_of("verbs") {
+                cache::refuse_if_on(&mut this)?;
             }
             (SENDS..BUFFERS).try_for_each(|buffer| this.receive(buffer))?;
             let code = if request.is_null() {
@@ -127,7 +141,7 @@ impl Endpoint {
     }
 
     /// A key that the peer cannot guess.
-    pub(crate) fn random_key(&self) -> Result<u64> {
+    fn random_key(&self) -> Result<u64> {
         let random = getrandom::u64().map_err(|error| {
             Error::with_message(ErrorKind::Io, format!("cannot draw a key: {error}"))
         })?;
@@ -143,7 +157,7 @@ impl Endpoint {
         let region = unsafe {
             Object::open(
                 self.events.network.library,
-                "register memory",
+                "register memory (is the limit on locked memory, ulimit -l, too low?)",
                 |out| call!(self.domain.raw(), mr => reg(bytes.cast(), bytes.len(), purpose as u64, 0, key, 0, out, ptr::null_mut())),
             )
         };
@@ -191,19 +205,36 @@ impl Endpoint {
     /// # Safety
     /// `to` is the provider's until the completion, or until the endpoint is closed.
     pub(crate) unsafe fn read(
-        &mut self,
-        job: usize,
+        &self,
+        index: usize,
         key: u64,
         address: u64,
         to: *mut [u8],
         region: Option<&Region>,
     ) -> Result<bool> {
-        let (region, context) = (Region::descriptor(region), FIRST_READ + job + 1);
+        let (region, context) = (Region::descriptor(region), FIRST_READ + index + 1);
         // SAFETY: the caller's promise.
         let code = unsafe {
             call!(self.endpoint.raw(), rma => read(to.cast(), to.len(), region, 0, address, key, context))
         };
         self.posted(code, "fetch")
+    }
+
+    pub(crate) fn read_to_bounce(
+        &self,
+        index: usize,
+        key: u64,
+        address: u64,
+        buffer: usize,
+        len: usize,
+    ) -> Result<bool> {
+        let to = ptr::slice_from_raw_parts_mut(self.bounces.start(buffer), len.min(BATCH));
+        // SAFETY: the buffer outlives the endpoint, and no reference to it is ever made.
+        unsafe { self.read(index, key, address, to, self.bounce_region.as_ref()) }
+    }
+
+    pub(crate) fn bounce(&self, buffer: usize) -> *const u8 {
+        self.bounces.start(buffer)
     }
 
     fn posted(&self, code: isize, action: &str) -> Result<bool> {
@@ -235,7 +266,7 @@ impl Endpoint {
             *completion = match index {
                 ..SENDS => Completion::Sent { buffer: index },
                 SENDS..BUFFERS => Completion::Received { buffer: index, len },
-                _ => Completion::Read { job: index - FIRST_READ },
+                _ => Completion::Read { index: index - FIRST_READ },
             };
             if index < BUFFERS {
                 self.lent &= !(1 << index);
@@ -246,21 +277,20 @@ impl Endpoint {
 
     #[cold]
     fn failure(&mut self, code: isize) -> Error {
+        let (queue, library) = (self.completions.raw(), self.events.network.library);
         // SAFETY: zero is valid, and the entry is as long as our interface version says.
-        let code = unsafe {
+        let cause = unsafe {
             let mut entry = fi_cq_err_entry { err: code as i32, ..mem::zeroed() };
             if code == -FI_EAVAIL {
-                call!(self.completions.raw(), ops => readerr(&mut entry, 0));
+                call!(queue, ops => readerr(&mut entry, 0));
             }
-            entry.err
+            if matches!(entry.err, libc::ECANCELED | libc::ENOTCONN) {
+                return CLOSED;
+            }
+            let source = (queue.cast(), (*(*queue).ops).strerror);
+            library.explain(entry.err, source, (entry.prov_errno, entry.err_data))
         };
-        match code {
-            libc::ECANCELED | libc::ENOTCONN => CLOSED,
-            _ => Error::with_message(
-                ErrorKind::Unavailable,
-                self.events.network.library.describe(code),
-            ),
-        }
+        Error::with_message(ErrorKind::Unavailable, cause)
     }
 
     pub(crate) fn descriptors(&self) -> Result<[BorrowedFd<'_>; 2]> {
@@ -282,13 +312,17 @@ impl Endpoint {
 
     /// Returns whether the provider has let go of all memory. If not, the rest is leaked.
     pub(crate) fn close(self, regions: impl Iterator<Item = Region>) -> bool {
-        let Self { endpoint, buffer_region, completions, domain, events, buffers, .. } = self;
+        let Self { endpoint, completions, domain, events, buffers, bounces, .. } = self;
         let is_stopped = endpoint.close();
-        let refusals =
-            regions.chain(buffer_region).map(Region::close).filter(|is_closed| !is_closed).count();
+        let refusals = regions
+            .chain(self.buffer_region)
+            .chain(self.bounce_region)
+            .map(Region::close)
+            .filter(|is_closed| !is_closed)
+            .count();
         let is_closed = is_stopped & (refusals == 0) & completions.close() & domain.close();
         if !is_closed {
-            mem::forget((events, buffers));
+            mem::forget((events, buffers, bounces));
         }
         is_closed
     }

@@ -1,6 +1,6 @@
 //! The queue that tells of connections.
 
-use std::{mem, os::fd::BorrowedFd, ptr, sync::Arc};
+use std::{mem, os::fd::BorrowedFd, ptr, slice, sync::Arc};
 
 use nix::errno::Errno;
 use wd_core::Result;
@@ -18,6 +18,33 @@ pub(crate) enum Change {
     /// Nobody listens, or the listener turned the call down.
     Refused,
     Failed(String),
+}
+
+/// Why a listener turns a caller away. It travels with the rejection.
+#[derive(Clone, Copy)]
+pub(crate) enum Refusal {
+    OtherProtocol,
+    TooManyCallers,
+    NoDescriptors,
+    NoEndpoint,
+}
+
+impl Refusal {
+    const ALL: [Self; 4] =
+        [Self::OtherProtocol, Self::TooManyCallers, Self::NoDescriptors, Self::NoEndpoint];
+
+    pub(super) fn to_bytes(self) -> [u8; 3] {
+        [b'w', b'd', self as u8]
+    }
+
+    pub(crate) fn cause(self) -> &'static str {
+        match self {
+            Self::OtherProtocol => "the caller does not speak the listener's protocol",
+            Self::TooManyCallers => "the listener has too many callers waiting",
+            Self::NoDescriptors => "the listener is out of file descriptors (ulimit -n)",
+            Self::NoEndpoint => "the listener cannot open an endpoint; its log has the cause",
+        }
+    }
 }
 
 pub(crate) struct Events {
@@ -59,11 +86,21 @@ impl Events {
                 (0.., FI_SHUTDOWN) => Some(Change::Closed),
                 _ if len >= 0 || len == -FI_EAGAIN => None,
                 _ if len == -FI_EAVAIL => {
-                    let mut error = mem::zeroed();
+                    let mut error: fi_eq_err_entry = mem::zeroed();
                     call!(queue, ops => readerr(&mut error, 0));
-                    Some(match error.err {
-                        libc::ECONNREFUSED => Change::Refused,
-                        code => Change::Failed(library.describe(code)),
+                    let data = (!error.err_data.is_null()).then(|| {
+                        slice::from_raw_parts(error.err_data.cast::<u8>(), error.err_data_size)
+                    });
+                    let is_given =
+                        |it: &Refusal| data.is_some_and(|data| data.starts_with(&it.to_bytes()));
+                    Some(match (error.err, Refusal::ALL.into_iter().find(is_given)) {
+                        (_, Some(refusal)) => Change::Failed(refusal.cause().into()),
+                        (libc::ECONNREFUSED, None) => Change::Refused,
+                        (code, None) => Change::Failed(library.explain(
+                            code,
+                            (queue.cast(), (*(*queue).ops).strerror),
+                            (error.prov_errno, error.err_data),
+                        )),
                     })
                 }
                 _ => Some(Change::Failed(library.describe(len as i32))),

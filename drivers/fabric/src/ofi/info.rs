@@ -9,7 +9,7 @@ use std::{
 
 use wd_core::{Error, ErrorKind, Result};
 
-use super::{Library, abi::*, process::preserving_process};
+use super::{Endpoint, Library, abi::*, process::preserving_process};
 
 /// The registration rules that the driver can follow, which are those of verbs.
 const MR_MODES: i32 = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
@@ -89,6 +89,11 @@ impl Info {
             (*raw.ep_attr).r#type = FI_EP_MSG;
             (*raw.tx_attr).msg_order = FI_ORDER_SAS;
             (*raw.rx_attr).msg_order = FI_ORDER_SAS;
+            // Its default queues are longer than the completion queue, which could then overrun.
+            if query.provider == "verbs" {
+                (*raw.tx_attr).size = Endpoint::SENDS + Endpoint::READS;
+                (*raw.rx_attr).size = Endpoint::RECEIVES;
+            }
             (*raw.fabric_attr).prov_name = libc::strdup(provider.as_ptr());
             let attributes = &mut *raw.domain_attr;
             attributes.threading = FI_THREAD_DOMAIN;
@@ -203,11 +208,14 @@ impl Info {
         // SAFETY: the attributes are owned too.
         let (domain, transmit, endpoint) =
             unsafe { (*info.domain_attr, *info.tx_attr, *info.ep_attr) };
+        let registers_local = domain.mr_mode & FI_MR_LOCAL != 0;
         Rules {
-            registers_local: domain.mr_mode & FI_MR_LOCAL != 0,
+            registers_local,
             uses_addresses: domain.mr_mode & FI_MR_VIRT_ADDR != 0,
             key_bytes: if domain.mr_key_size == 0 { 8 } else { domain.mr_key_size.min(8) },
-            longest_inject: transmit.inject_size,
+            // A card completes injects too, unseen. Plain sends keep the number in flight below that
+            // of the peer's receives, and show when the last message has arrived.
+            longest_inject: if registers_local { 0 } else { transmit.inject_size },
             longest_read: endpoint.max_msg_size.max(1),
         }
     }

@@ -22,6 +22,9 @@ type GetInfo = unsafe extern "C" fn(
     *mut *mut fi_info,
 ) -> c_int;
 
+type Open =
+    unsafe extern "C" fn(u32, *const c_char, Pointer, usize, u64, *mut *mut fid, Pointer) -> c_int;
+
 /// The exported functions. All others are slots in objects' tables.
 pub(crate) struct Library {
     pub(super) getinfo: GetInfo,
@@ -29,6 +32,8 @@ pub(crate) struct Library {
     pub(super) freeinfo: unsafe extern "C" fn(*mut fi_info),
     pub(super) fabric:
         unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, Pointer) -> c_int,
+    /// Since 1.13.
+    pub(super) open: Option<Open>,
     strerror: unsafe extern "C" fn(c_int) -> *const c_char,
     version: unsafe extern "C" fn() -> u32,
 }
@@ -71,6 +76,7 @@ impl Library {
                 dupinfo: *file.get("fi_dupinfo")?,
                 freeinfo: *file.get("fi_freeinfo")?,
                 fabric: *file.get("fi_fabric")?,
+                open: file.get("fi_open").ok().map(|open| *open),
                 strerror: *file.get("fi_strerror")?,
                 version: *file.get("fi_version")?,
             })
@@ -81,6 +87,31 @@ impl Library {
     pub(super) fn describe(&self, code: c_int) -> String {
         // SAFETY: it takes any positive code, and returns a terminated string.
         unsafe { CStr::from_ptr((self.strerror)(code.saturating_abs())) }.to_string_lossy().into()
+    }
+
+    /// `code` in words, with the provider's own, which tell more: verbs has one `code` for most causes.
+    ///
+    /// # Safety
+    /// `describe` is the `strerror` of the open `queue`, which has just reported this failure.
+    pub(super) unsafe fn explain(
+        &self,
+        code: c_int,
+        (queue, describe): (Pointer, Describe),
+        (provider_code, data): (c_int, Pointer),
+    ) -> String {
+        let (general, mut room) = (self.describe(code), [0; 256]);
+        if provider_code == 0 || provider_code == code {
+            return general;
+        }
+        // SAFETY: the caller's promise. The text is terminated, in `room` or in the provider's memory.
+        unsafe {
+            let text = describe(queue, provider_code, data, room.as_mut_ptr(), room.len() - 1);
+            let own = text.as_ref().map(|_| CStr::from_ptr(text).to_string_lossy());
+            match own.filter(|own| *own != general) {
+                Some(own) => format!("{general} ({own})"),
+                None => general,
+            }
+        }
     }
 
     pub(super) fn check(&self, code: c_int, action: impl Display) -> Result<()> {

@@ -11,6 +11,7 @@ macro_rules! call {
 
 mod abi;
 mod buffers;
+mod cache;
 mod endpoint;
 mod events;
 mod info;
@@ -19,8 +20,9 @@ mod object;
 mod passive;
 mod process;
 
+pub(crate) use buffers::page_size;
 pub(crate) use endpoint::{CLOSED, Completion, Endpoint, Purpose, Region};
-pub(crate) use events::Change;
+pub(crate) use events::{Change, Refusal};
 pub(crate) use info::{Info, Query, Role};
 pub(crate) use library::Library;
 pub(crate) use object::Network;

@@ -10,7 +10,7 @@ use std::{
 
 use wd_core::Result;
 
-use super::{Info, Library, abi::*, process::preserving_process};
+use super::{Info, Library, abi::*, cache, process::preserving_process};
 
 /// An object that starts with a `fid`. Dropping closes it, so owners list children before parents.
 pub(super) struct Object<T>(*mut T);
@@ -82,6 +82,9 @@ impl Network {
         let library = info.library;
         // SAFETY: the attributes are the library's own, and a fabric has no parent.
         let object = preserving_process(|| unsafe {
+            if info.is_of("verbs") {
+                cache::turn_off(library);
+            }
             Object::open(library, "open the fabric", |out| {
                 (library.fabric)(info.fields().fabric_attr, out, ptr::null_mut())
             })

@@ -5,7 +5,11 @@ use std::{mem, net::SocketAddr, ptr, sync::Arc};
 use wd_core::{Error, ErrorKind, Result};
 
 use super::{
-    Info, Network, abi::*, events::Events, info::socket_address, object::Object,
+    Info, Network,
+    abi::*,
+    events::{Events, Refusal},
+    info::socket_address,
+    object::Object,
     process::preserving_process,
 };
 
@@ -55,11 +59,12 @@ impl Passive {
     }
 
     /// Turns down a request whose handle no endpoint has taken.
-    pub(crate) fn reject(&mut self, request: Info) {
+    pub(crate) fn reject(&mut self, request: Info, refusal: Refusal) {
+        let data = refusal.to_bytes();
         if !request.fields().handle.is_null() {
             // SAFETY: the handle is unused, as `Endpoint::open` clears one that it takes.
             unsafe {
-                call!(self.endpoint.raw(), cm => reject(request.fields().handle, ptr::null(), 0))
+                call!(self.endpoint.raw(), cm => reject(request.fields().handle, data.as_ptr(), data.len()))
             };
         }
     }

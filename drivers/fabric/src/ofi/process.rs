@@ -1,26 +1,16 @@
-//! Undoes what libfabric and the libraries behind it do to the process.
+//! Undoes what libfabric and the libraries behind it do to the process's signal handlers.
 
-use std::{
-    env,
-    ffi::{OsString, c_int},
-    mem, ptr,
-};
+use std::{ffi::c_int, mem, ptr};
 
 use parking_lot::Mutex;
 
-/// Runs `work`, and puts back the signal handlers and the environment.
+/// Runs `work`, and puts back the signal handlers.
 pub(super) fn preserving_process<T>(work: impl FnOnce() -> T) -> T {
     // Otherwise one thread could save what another is about to undo.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
     let before: [_; 31] = std::array::from_fn(|index| action(index as c_int + 1));
-    let variables: Vec<_> = provider_variables().collect();
     let result = work();
-    for name in provider_variables().filter(|name| !variables.contains(name)) {
-        // SAFETY: this waits for Rust's readers. C's are no worse off than by the `setenv` that
-        // added the variable, and the C library frees nothing here.
-        unsafe { env::remove_var(name) };
-    }
     for (signal, before) in (1..).zip(before) {
         let now = action(signal).sa_sigaction;
         // One in the program's own code was set meanwhile by another of its threads.
@@ -31,14 +21,6 @@ pub(super) fn preserving_process<T>(work: impl FnOnce() -> T) -> T {
         }
     }
     result
-}
-
-/// Some providers, such as psm2 and opx, add such variables as they start.
-fn provider_variables() -> impl Iterator<Item = OsString> {
-    let is_providers = |name: &OsString| {
-        [&b"FI_"[..], b"PSM"].iter().any(|start| name.as_encoded_bytes().starts_with(start))
-    };
-    env::vars_os().map(|(name, _)| name).filter(is_providers)
 }
 
 fn action(signal: c_int) -> libc::sigaction {

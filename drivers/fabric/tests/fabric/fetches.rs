@@ -1,4 +1,4 @@
-use std::{sync::Arc, thread, time::Duration};
+use std::{ptr, sync::Arc, thread, time::Duration};
 
 use wd_core::link::{Access, Fetch, Memory, Place};
 use wd_driver_fabric::Fabric;
@@ -12,7 +12,7 @@ fn offer(end: &mut End, memory: &Arc<Memory>) -> Place {
     end.link.register(memory, Access::Offered).unwrap().unwrap()
 }
 
-fn fetch_random_ranges(fabric: &Fabric, uri: &str) -> Place {
+pub fn fetch_random_ranges(fabric: &Fabric, uri: &str) -> Place {
     let (memory, bytes) = patterned(5 << 20);
     let mut random = fastrand::Rng::with_seed(3);
     let lengths =
@@ -30,10 +30,9 @@ fn fetch_random_ranges(fabric: &Fabric, uri: &str) -> Place {
         }
     }
     let landing = Arc::new(Memory::new(bytes.len()).unwrap());
-    let mut whole = Fetch::new(100, place, landing.bytes().as_ptr());
-    whole.landing = Some(fetcher.link.register(&landing, Access::Landing).unwrap().unwrap().key);
+    let whole = Fetch::new(100, place, landing.bytes().as_ptr());
     drive(&mut owner, &mut fetcher, |end| end.fetched.len() == 100);
-    // SAFETY: the link keeps the memory.
+    // SAFETY: the memory is left alone until the fetch is reported.
     assert!(unsafe { fetcher.link.fetch(whole) }.unwrap());
     drive(&mut owner, &mut fetcher, |end| end.fetched.len() == 101);
     fetcher.fetched.sort();
@@ -76,7 +75,13 @@ fn fabric_breaks_only_the_link_that_fetches_what_it_was_not_offered() {
             1 => Place { address: place.address + 1, ..place },
             2 => Place { address: 1 << 62, ..place },
             3 => elsewhere,
-            4 => owner.link.register(&memory, Access::Landing).unwrap().unwrap(),
+            4 => {
+                let (start, keeper) = (memory.bytes().as_ptr().cast::<u8>(), memory.clone());
+                // SAFETY: the memory has these bytes, and one more.
+                unsafe { owner.link.offer(ptr::slice_from_raw_parts(start, 4095), keeper) }
+                    .unwrap()
+                    .unwrap()
+            }
             _ => owner.link.deregister(place).map(|()| place).unwrap(),
         };
         assert!(fetcher.fetch(0, from, &mut copy));

@@ -8,3 +8,4 @@ mod fetches;
 mod messages;
 mod processes;
 mod support;
+mod verbs;

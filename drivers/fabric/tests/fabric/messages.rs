@@ -7,11 +7,14 @@ use crate::support::*;
 #[test]
 #[ignore = "needs libfabric"]
 fn fabric_messages_arrive_whole_and_in_order_between_sleepers() {
+    exchange_between_sleepers(pair(), 4000);
+}
+
+pub fn exchange_between_sleepers((mut receiver, mut sender): (End, End), count: usize) {
     let mut random = fastrand::Rng::with_seed(7);
     let lengths = [1, 8, 126, 127, 9000, MAX_MESSAGE];
     let messages: Vec<_> =
-        (0..4000).map(|index| vec![index as u8; lengths[random.usize(..6)]]).collect();
-    let (mut receiver, mut sender) = pair();
+        (0..count).map(|index| vec![index as u8; lengths[random.usize(..6)]]).collect();
     thread::scope(|scope| {
         scope.spawn(|| {
             for message in &messages {

@@ -63,21 +63,20 @@ fn handlers() -> Vec<usize> {
 
 #[test]
 #[ignore = "needs libfabric"]
-fn fabric_leaves_signals_and_the_environment_alone() {
+fn fabric_leaves_signals_alone() {
     if env::var_os(ROLE).is_none() {
         return assert!(rerun("fresh").wait().unwrap().success());
     }
     extern "C" fn on_interrupt(_: i32) {}
     // SAFETY: the handler does nothing.
     unsafe { libc::signal(libc::SIGINT, on_interrupt as *const () as usize) };
-    let before = (handlers(), Vec::from_iter(env::vars_os()));
+    let before = handlers();
     // Explaining a refusal wakes every provider.
     assert!(
         Fabric::new().listen(&"absent://127.0.0.1:0".parse().unwrap(), Audience::Local).is_err()
     );
     drop(pair());
-    assert_eq!(handlers(), before.0);
-    assert!(env::vars_os().eq(before.1), "the environment changed");
+    assert_eq!(handlers(), before);
 }
 
 #[test]

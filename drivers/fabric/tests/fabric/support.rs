@@ -14,6 +14,8 @@ use wd_driver_fabric::Fabric;
 
 pub const PATIENCE: Duration = Duration::from_secs(20);
 pub const LOOPBACK: &str = "tcp://127.0.0.1:0";
+/// An interface of the guest that `.ci/full verbs` boots.
+pub const VERBS: &str = "verbs://192.0.2.1:0";
 
 /// A link, and what it has reported.
 pub struct End {
@@ -81,7 +83,8 @@ pub fn sleep_on(descriptor: Option<BorrowedFd<'_>>) {
 }
 
 pub fn listen(fabric: &Fabric, uri: &str) -> Box<dyn Acceptor> {
-    fabric.listen(&uri.parse().unwrap(), Audience::Local).unwrap()
+    let audience = if uri == VERBS { Audience::Anyone } else { Audience::Local };
+    fabric.listen(&uri.parse().unwrap(), audience).unwrap()
 }
 
 pub fn accept(acceptor: &mut dyn Acceptor) -> End {

@@ -13,9 +13,8 @@ use data::Buffers;
 pub use receiver::ReceiverArgs;
 use report::Report;
 use sender::Sender;
-use wd_copy::Network;
 
-use super::{output::OutputArgs, parse_seconds};
+use super::{output::OutputArgs, parse_seconds, peer::EncryptionArgs};
 use crate::{
     files::parse_size,
     problem::{Problem, Result},
@@ -40,6 +39,8 @@ pub struct CopyArgs {
     /// Roughly how long to run
     #[arg(long, default_value = "3", value_parser = parse_seconds)]
     seconds: Duration,
+    #[command(flatten)]
+    encryption: EncryptionArgs,
     #[command(flatten)]
     output: OutputArgs,
 }
@@ -72,16 +73,17 @@ fn within_process(args: &CopyArgs) -> Result<Report> {
 }
 
 fn between_processes(args: &CopyArgs, link: &'static str) -> Result<Report> {
-    let network = Network::builder().chunk_size(args.chunk_size).build()?;
+    let network = args.encryption.network().chunk_size(args.chunk_size).build()?;
     let size = if args.overlap { OVERLAP_CHUNKS as usize * args.chunk_size } else { args.size };
     data::check_memory(4, size)?;
     let mut buffers = Buffers::new(size)?;
-    let mut sender = Sender::start(&network, link, buffers.source())?;
+    let mut sender = Sender::start(&network, link, args.encryption, buffers.source())?;
     let quarter = args.seconds / 4;
     let rate_time = if args.overlap { quarter } else { 3 * quarter };
     let rates = measure::link(&mut sender, &mut buffers, rate_time)?;
     let transfer = report::Transfer {
         chunk_bytes: args.chunk_size,
+        encrypted: args.encryption.encrypts(link),
         overlap: args.overlap.then(|| measure::overlap(&mut sender, 2 * quarter)).transpose()?,
         waiting_cpu_percent: 100.0 * sender.waiting_cpu_share(quarter)?,
     };

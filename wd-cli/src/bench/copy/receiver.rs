@@ -13,11 +13,11 @@ use nix::sys::{
     time::TimeValLike,
 };
 use serde::{Deserialize, Serialize};
-use wd_copy::{Destination, Network, Peer, Region, Transfer};
+use wd_copy::{Destination, Peer, Region, Transfer};
 
 use super::data::allocate;
 use crate::{
-    bench::peer::Parent,
+    bench::peer::{EncryptionArgs, Parent},
     problem::{OrCannot, Problem, Result},
 };
 
@@ -27,6 +27,8 @@ pub const KEY: u64 = 0;
 pub struct ReceiverArgs {
     uri: String,
     size: usize,
+    #[command(flatten)]
+    encryption: EncryptionArgs,
 }
 
 /// One transfer. The receiver replies when it is ready, with its CPU share while it waited, and when it
@@ -49,7 +51,7 @@ pub struct Consumer {
 impl ReceiverArgs {
     pub fn run(&self) -> Result<()> {
         let mut region = Region::from(allocate(self.size)?);
-        let mut listener = Network::new()?.listen(&self.uri)?;
+        let mut listener = self.encryption.network().build()?.listen(&self.uri)?;
         let parent = Parent::attach(&listener.uri().to_string())?;
         let peer = listener.accept()?;
         // By default a sleep runs 50 µs over. The report shows what it takes either way.

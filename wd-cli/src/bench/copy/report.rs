@@ -26,6 +26,7 @@ pub struct Rates {
 #[derive(Serialize)]
 pub struct Transfer {
     pub chunk_bytes: usize,
+    pub encrypted: bool,
     pub waiting_cpu_percent: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overlap: Option<Overlap>,
@@ -50,7 +51,7 @@ impl fmt::Display for Report {
         writeln!(f, "copy         GB/s  over memcpy")?;
         writeln!(f, "{link:<8} {gb_per_s:>8.3} {over_memcpy:>11.2}x")?;
         writeln!(f, "memcpy   {memcpy_gb_per_s:>8.3}")?;
-        let Some(Transfer { chunk_bytes, waiting_cpu_percent, overlap }) = transfer else {
+        let Some(Transfer { chunk_bytes, waiting_cpu_percent, overlap, .. }) = transfer else {
             return Ok(());
         };
         writeln!(f, "\nchunks: {chunk_bytes} bytes")?;

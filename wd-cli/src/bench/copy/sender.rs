@@ -12,7 +12,7 @@ use super::{
     receiver::{Consumer, KEY, Order},
 };
 use crate::{
-    bench::peer::{PeerProcess, private_uri},
+    bench::peer::{EncryptionArgs, PeerProcess, private_uri},
     problem::Result,
 };
 
@@ -36,11 +36,16 @@ pub struct Timing {
 
 impl Sender {
     /// Starts a receiver, and registers a copy of `bytes` to send to it.
-    pub fn start(network: &Network, scheme: &str, bytes: &[u8]) -> Result<Self> {
+    pub fn start(
+        network: &Network,
+        scheme: &str,
+        encryption: EncryptionArgs,
+        bytes: &[u8],
+    ) -> Result<Self> {
         let mut source = Region::new(bytes.len())?;
         source.copy_from_slice(bytes);
         let args = ["copy-receiver", &private_uri(scheme), &bytes.len().to_string()];
-        let (receiver, uri) = PeerProcess::start(&args)?;
+        let (receiver, uri) = PeerProcess::start(&args, encryption)?;
         let (peer, checksum) = (network.connect(&uri)?, crc32fast::hash(bytes));
         Ok(Self { peer, receiver, source: Arc::new(source), checksum })
     }

@@ -11,10 +11,10 @@ use std::{
 
 use clap::Args;
 use serde::Serialize;
-use wd_rpc::{Context, Endpoint, Node, Procedure};
+use wd_rpc::{Context, Endpoint, Network, Node, Procedure};
 
 use crate::{
-    bench::peer::{Parent, PeerProcess, private_uri},
+    bench::peer::{EncryptionArgs, Parent, PeerProcess, private_uri},
     problem::{Problem, Result},
 };
 
@@ -30,11 +30,14 @@ const ROUNDS_PER_LOOK: u64 = 32;
 #[derive(Debug, Args)]
 pub struct ServerArgs {
     uri: String,
+    #[command(flatten)]
+    encryption: EncryptionArgs,
 }
 
 impl ServerArgs {
     pub fn run(&self) -> Result<()> {
-        let node = Node::builder().listen(&self.uri).build()?;
+        let network = self.encryption.network().build()?;
+        let node = Node::builder().network(&network).listen(&self.uri).build()?;
         node.register(ECHO, |word, reply| reply.send(&word))?;
         let _parent = Parent::attach(&node.uri().expect("it listens").to_string())?;
         let context = node.context(0);
@@ -48,21 +51,28 @@ impl ServerArgs {
 #[derive(Serialize)]
 pub struct Report {
     link: &'static str,
+    encrypted: bool,
     inflight: u16,
     requests: u64,
     requests_per_s: f64,
     round_trip_us: f64,
 }
 
-pub fn measure(link: &'static str, inflight: u16, time: Duration) -> Result<Report> {
-    let (_server, uri) = PeerProcess::start(&["rpc-echo", &private_uri(link)])?;
-    let mut client = Client::new(&uri, inflight, PATIENCE)?;
+pub fn measure(
+    link: &'static str,
+    encryption: EncryptionArgs,
+    inflight: u16,
+    time: Duration,
+) -> Result<Report> {
+    let (_server, uri) = PeerProcess::start(&["rpc-echo", &private_uri(link)], encryption)?;
+    let mut client = Client::new(&encryption.network().build()?, &uri, inflight, PATIENCE)?;
     // This connects, and warms up.
     client.run_for(time / 10)?;
     let (rounds, elapsed) = client.run_for(time)?;
     let (requests, seconds) = (rounds * u64::from(inflight), elapsed.as_secs_f64());
     Ok(Report {
         link,
+        encrypted: encryption.encrypts(link),
         inflight,
         requests,
         requests_per_s: requests as f64 / seconds,
@@ -85,8 +95,13 @@ struct Replies {
 }
 
 impl Client {
-    fn new(uri: &str, inflight: u16, timeout: Duration) -> Result<Self> {
-        let context = Node::builder().credits(inflight.into()).timeout(timeout).build()?.context(0);
+    fn new(network: &Network, uri: &str, inflight: u16, timeout: Duration) -> Result<Self> {
+        let context = Node::builder()
+            .network(network)
+            .credits(inflight.into())
+            .timeout(timeout)
+            .build()?
+            .context(0);
         let (sent, replies) = Default::default();
         Ok(Self { context, server: Endpoint::new(uri)?, inflight, sent, replies })
     }
@@ -143,7 +158,7 @@ fn check(sent: Word, reply: wd_rpc::Result<Word>) -> std::result::Result<(), Str
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { link, inflight, requests, requests_per_s, round_trip_us } = self;
+        let Self { link, inflight, requests, requests_per_s, round_trip_us, .. } = self;
         writeln!(f, "an echo of 8 bytes; {requests} calls, each verified\n")?;
         writeln!(f, "link  in flight  requests/s  round trip µs")?;
         writeln!(f, "{link:<4} {inflight:>10} {requests_per_s:>11.0} {round_trip_us:>14.2}")
@@ -172,7 +187,12 @@ mod tests {
         };
         server.register(ECHO, handler).unwrap();
         server.context(0).run_in_background().unwrap();
-        format!("{:?}", Client::new(&uri, inflight, timeout).unwrap().run_for(Duration::ZERO))
+        format!(
+            "{:?}",
+            Client::new(&Network::new().unwrap(), &uri, inflight, timeout)
+                .unwrap()
+                .run_for(Duration::ZERO)
+        )
     }
 
     #[test]

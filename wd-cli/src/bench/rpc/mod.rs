@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum, value_parser};
 pub use echo::ServerArgs as EchoServerArgs;
 pub use servers::ServerArgs as ModelServerArgs;
 
-use super::{output::OutputArgs, parse_seconds};
+use super::{output::OutputArgs, parse_seconds, peer::EncryptionArgs};
 use crate::problem::Result;
 
 #[derive(Debug, Args)]
@@ -26,6 +26,8 @@ pub struct RpcArgs {
     /// Roughly how long to run
     #[arg(long, default_value = "2", value_parser = parse_seconds)]
     seconds: Duration,
+    #[command(flatten)]
+    encryption: EncryptionArgs,
     #[command(flatten)]
     output: OutputArgs,
 }
@@ -44,7 +46,11 @@ pub fn run(args: &RpcArgs) -> Result<()> {
         Link::Tcp => "tcp",
     };
     match args.servers {
-        Some(count) => args.output.print(&servers::measure(link, count, args.seconds)?),
-        None => args.output.print(&echo::measure(link, args.inflight, args.seconds)?),
+        Some(count) => {
+            args.output.print(&servers::measure(link, args.encryption, count, args.seconds)?)
+        }
+        None => {
+            args.output.print(&echo::measure(link, args.encryption, args.inflight, args.seconds)?)
+        }
     }
 }

@@ -5,11 +5,11 @@ use std::{fmt, time::Duration};
 use clap::Args;
 use serde::Serialize;
 use wd_comp::{Engine, Verify};
-use wd_remote::{Network, Remote, Server};
+use wd_remote::{Remote, Server};
 
 use crate::{
     bench::{
-        peer::{Parent, PeerProcess, private_uri},
+        peer::{EncryptionArgs, Parent, PeerProcess, private_uri},
         sched::rig,
     },
     problem::Result,
@@ -21,12 +21,16 @@ const BLOCK: usize = 256 << 10;
 #[derive(Debug, Args)]
 pub struct ServerArgs {
     uri: String,
+    #[command(flatten)]
+    encryption: EncryptionArgs,
 }
 
 impl ServerArgs {
     pub fn run(&self) -> Result<()> {
         let engine = rig::engine([rig::model(DEVICE_MB_PER_S)])?.contexts(1).build()?;
-        let server = Server::builder(&engine).verify(Verify::Never).listen(&self.uri).build()?;
+        let server = Server::builder(&engine).verify(Verify::Never);
+        let server =
+            server.network(&self.encryption.network().build()?).listen(&self.uri).build()?;
         Parent::attach(&server.uri().to_string())?.order()
     }
 }
@@ -43,10 +47,15 @@ pub struct Report {
     share_of_sum: f64,
 }
 
-pub fn measure(link: &'static str, servers: u8, time: Duration) -> Result<Report> {
-    let start = |_| PeerProcess::start(&["rpc-model", &private_uri(link)]);
+pub fn measure(
+    link: &'static str,
+    encryption: EncryptionArgs,
+    servers: u8,
+    time: Duration,
+) -> Result<Report> {
+    let start = |_| PeerProcess::start(&["rpc-model", &private_uri(link)], encryption);
     let (_processes, uris): (Vec<_>, Vec<_>) = (0..servers).map(start).collect::<Result<_>>()?;
-    let remote = Remote::connect(&Network::new()?, uris)?;
+    let remote = Remote::connect(&encryption.network().build()?, uris)?;
     let engine = Engine::builder().builtin_drivers(false).driver(remote).build()?;
     let codec = rig::codec(&engine).build()?;
     let mb_per_s = rig::saturate(&codec, &vec![1; BLOCK], |elapsed| elapsed < time)?;

@@ -53,8 +53,8 @@ pub fn interrupt_the_receiver(uri: &str, signal: Signal) {
 /// A sender that tried again would outlast the test.
 pub fn refuse_callers_and_go_on(uri: &str) {
     let dir = Sandbox::new();
-    dir.write("key", KEY);
-    dir.write("wrong", KEY.to_uppercase());
+    dir.write_key("key", KEY);
+    dir.write_key("wrong", KEY.to_uppercase());
     let (receiver, uri) = listen(&dir, uri, "-o out --key-file key");
     let send = |args| start(&dir, &format!("send key {uri} --wait 600 {args}")).finish();
     send("--key-file wrong").exits(1, "the keys differ");

@@ -55,7 +55,7 @@ fn listening_on_all_fabric_addresses_needs_a_key() {
     let mut command = host.wd(&dir, "recv tcp://0.0.0.0:0 -o out");
     Running::start(&mut command).finish().exits(1, "--key-file");
     assert_eq!(dir.names(), [""; 0]);
-    dir.write("key", KEY);
+    dir.write_key("key", KEY);
     Running::start(command.args(["--key-file", "key"])).address();
 }
 
@@ -74,7 +74,7 @@ fn a_fabric_sender_waits_for_its_receiver() {
 
 /// Host 1 sends `source` to host 0.
 fn across(lan: &Lan, dir: &Sandbox, source: &str) -> (Running, Running) {
-    dir.write("key", KEY);
+    dir.write_key("key", KEY);
     let start = |host: usize, args: String| {
         Running::start(lan.hosts[host].wd(dir, &args).args(["--key-file", "key"]))
     };

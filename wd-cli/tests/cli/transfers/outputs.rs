@@ -85,3 +85,18 @@ fn a_file_that_cannot_grow_leaves_nothing() {
     sender.finish().exits(1, "too large");
     assert_eq!(dir.names(), ["in"]);
 }
+
+#[test]
+fn a_received_file_is_no_more_readable_than_its_source() {
+    for (source, old, expected) in
+        [("600", "", 0o600), ("440", "", 0o640), ("755", "", 0o644), ("600", "664", 0o600)]
+    {
+        let (dir, uri) = (Sandbox::new(), shm());
+        dir.sh(&format!(
+            "umask 022; echo secret > in; chmod {source} in; [ -z '{old}' ] || install -m 0{old} in out
+            $WD send in {uri} --wait 60 & timeout 60 $WD recv {uri} -f -o out; wait $!"
+        ))
+        .succeeds();
+        assert_eq!(mode(&dir, "out"), expected, "{source}");
+    }
+}

@@ -52,8 +52,8 @@ fn the_level_counts() {
 fn a_script_pipes_through_both_with_the_sender_first() {
     let (dir, uri, data) = (Sandbox::new(), shm(), text(LARGE));
     dir.write("in", &data);
-    dir.write("key", KEY);
-    dir.write("key.txt", format!("\u{feff}{KEY}\r\n"));
+    dir.write_key("key", KEY);
+    dir.write_key("key.txt", format!("\u{feff}{KEY}\r\n"));
     let script = format!(
         "cat in | $WD send - {uri} --key-file key --wait 60 &
          sleep 0.2; timeout 60 $WD recv {uri} -o - --key-file key.txt; wait $!"

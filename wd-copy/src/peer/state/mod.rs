@@ -19,7 +19,7 @@ use super::{
     matching::Matching,
     outgoing::{Outgoing, Step},
     pump::Bell,
-    registry::Slots,
+    staging::{Scratch, Slots},
     wiring::Wiring,
 };
 use crate::{Connection, Network, Source, wire::Message};
@@ -64,6 +64,7 @@ pub(super) struct Means {
     pub(super) network: Network,
     pub(super) wiring: Wiring,
     pub(super) slots: Slots,
+    pub(super) scratch: Scratch,
     pub(super) bell: Arc<Bell>,
     /// The transfers whose handles must be told, once the lock is free.
     pub(super) news: Vec<Arc<Progress>>,
@@ -104,14 +105,14 @@ impl Turns {
 impl State {
     pub(super) fn new(network: Network, connection: Connection, bell: Arc<Bell>) -> Self {
         let (name, size) = (connection.peer(), network.chunk_size());
-        let (news, failure, last_tag, owners) = Default::default();
+        let (scratch, news, failure, last_tag, owners) = Default::default();
         let (outgoing, incoming, matched, matching, pulls, exposed) = Default::default();
         let (due, short_of_slots, deadlines, deadline_of) = Default::default();
         let (wiring, slots) =
             (Wiring::new(connection), Slots::new(network.credits(size) as usize, size));
         Self {
             next_tick: Instant::now() + network.peer_timeout() / TICKS,
-            means: Means { network, wiring, slots, bell, news, failure, last_tag, owners },
+            means: Means { network, wiring, slots, scratch, bell, news, failure, last_tag, owners },
             name,
             last_id: 0,
             outgoing,
@@ -208,6 +209,7 @@ impl State {
         }
         if self.silent_ticks > 1 {
             self.means.wiring.post(Message::Ping);
+            self.means.scratch.clear();
         }
         self.means.wiring.sweep();
         Ok(())

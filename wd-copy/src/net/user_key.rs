@@ -1,0 +1,56 @@
+//! The key by which processes of one user know each other when they are given none.
+
+use std::{
+    env,
+    fs::{self, DirBuilder},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::{Path, PathBuf},
+};
+
+use nix::unistd::{User, geteuid};
+use wd_core::{Error, ErrorKind, Result};
+
+use super::Key;
+
+/// Reads the key, which is made on first use. It is read for each handshake, so that a listener and
+/// its callers still agree after the file has been removed.
+pub(super) fn load() -> Result<Key> {
+    // Under `sudo -E` or `setpriv`, HOME may be another user's.
+    let home = env::home_dir().filter(|home| is_ours(home));
+    let home = home.or_else(|| Some(User::from_uid(geteuid()).ok()??.dir).filter(|it| is_ours(it)));
+    // Service accounts and containers may have no home that they can write.
+    let spare = PathBuf::from(format!("/tmp/wd-{}", geteuid()));
+    let in_home = home.and_then(|home| key_file_in(&home.join(".local/state/wd")).ok());
+    let file = in_home.map_or_else(|| key_file_in(&spare), Ok).map_err(|error| {
+        let action = format!("no key was given (--key-file), and none can be made in {spare:?}");
+        Error::from_io(ErrorKind::Io, action, error)
+    })?;
+    Key::from_file(file)
+}
+
+fn is_ours(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| found.uid() == geteuid().as_raw())
+}
+
+fn key_file_in(folder: &Path) -> io::Result<PathBuf> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let found = fs::symlink_metadata(folder)?;
+    if found.uid() != geteuid().as_raw() || found.mode() & 0o022 != 0 {
+        return Err(io::Error::other("another user can write that folder"));
+    }
+    let path = folder.join("key");
+    if !path.try_exists()? {
+        let (mut secret, mut file) = ([0; 32], tempfile::NamedTempFile::new_in(folder)?);
+        getrandom::fill(&mut secret).map_err(io::Error::other)?;
+        secret.iter().try_for_each(|byte| write!(file, "{byte:02x}"))?;
+        file.as_file().sync_all()?;
+        // Of two processes that start at once, one makes it.
+        if let Err(failure) = file.persist_noclobber(&path)
+            && failure.error.kind() != io::ErrorKind::AlreadyExists
+        {
+            return Err(failure.error);
+        }
+    }
+    Ok(path)
+}
