@@ -4,7 +4,7 @@ from . import (
     async_rate,
     capi,
     checking,
-    copy,
+    copy, encryption,
     files,
     idle,
     instructions,
@@ -24,6 +24,7 @@ SUITES = (
     idle.SUITE,
     scheduler.SUITE,
     copy.SUITE,
+    encryption.SUITE,
     rpc.SUITE,
     capi.SUITE,
 )

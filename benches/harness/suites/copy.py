@@ -48,7 +48,8 @@ def run(bench: Bench) -> Report:
     with loopback_only() as network:
 
         def measure(link: str, *options: str | int) -> Any:
-            command: Command = [wd, "bench", "copy", "--json", "--link", link, *options]
+            # The peers do not encrypt.
+            command: Command = [wd, "bench", "copy", "--json", "--plaintext", "--link", link, *options]
             return json.loads(network.output_of([*command, "--seconds", bench.options.seconds]))
 
         def measure_rate(link: str, mebibytes: int) -> None:

@@ -84,7 +84,8 @@ def run(bench: Bench) -> Report:
         mercury = Mercury(bench, network)
 
         def measure(link: str, *options: str | int) -> Any:
-            command: Command = [wd, "bench", "rpc", "--json", "--link", link, *options]
+            # Mercury does not encrypt.
+            command: Command = [wd, "bench", "rpc", "--json", "--plaintext", "--link", link, *options]
             return json.loads(network.output_of([*command, "--seconds", bench.options.seconds]))
 
         for _ in range(bench.options.runs):

@@ -168,7 +168,8 @@ impl State {
         let mut worked = self.take_arrivals()?;
         self.keep_time(now)?;
         self.means.bell.take_ids().into_iter().for_each(|id| self.due.push(id));
-        for _ in 0..TURNS {
+        // Encrypting several chunks in a row would leave the link idle meanwhile.
+        for _ in 0..if self.means.wiring.is_encrypted { 1 } else { TURNS } {
             let has_slot = self.means.slots.available() > 0;
             let first = if has_slot { self.short_of_slots.pop() } else { None };
             let Some(id) = first.or_else(|| self.due.pop()) else { break };
