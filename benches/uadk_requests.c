@@ -38,6 +38,9 @@ static __attribute__((noinline)) void make_requests(handle_t session, int is_asy
 int main(int argc, char **argv) {
     if (argc != 4 || wd_comp_init2("zlib", SCHED_POLICY_RR, TASK_HW))
         return 1;
+    /* Text of short words, since the cost of checking a page depends on its content. */
+    for (unsigned at = 0, seed = 1; at < PAGE; at += 8)
+        memcpy(page + at, &"queue   request device  bell    page    the ring"[rand_r(&seed) % 41], 8);
     struct sched_params where = {.numa_id = 0, .type = WD_DIR_COMPRESS};
     struct wd_comp_sess_setup setup = {.alg_type = WD_ZLIB, .comp_lv = WD_COMP_L8,
                                        .win_sz = WD_COMP_WS_32K, .sched_param = &where};

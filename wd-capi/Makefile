@@ -1,9 +1,11 @@
-# make install [PREFIX=DIR] [LIBDIR=DIR] [DESTDIR=DIR] [PROFILE=dev]
-PREFIX ?= /usr/local
+# make install [PREFIX=DIR] [LIBDIR=DIR] [DESTDIR=DIR] [PROFILE=dev] [REPLACE_UADK=1]
+# The default is beside an installed UADK, whose crypto library needs its own libwd.
+PREFIX ?= /opt/wd
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 PROFILE ?= release
 CARGO ?= cargo
+OBJCOPY ?= objcopy
 CFLAGS ?= -O2 -Wall -Wextra
 
 # The release of UADK that we match, which is what programs ask pkg-config about.
@@ -19,8 +21,10 @@ PACKAGES = $(if $(filter dev,$(PROFILE)),--workspace,-p wd-capi)
 EXPORTS := $(shell sed -n 's/^[[:space:]]*\([a-z_]*\);$$/\1/p' link/libwd.map) \
 	$(addprefix wd_private_,$(shell grep ^FORWARD link/forwarders.c | grep -o 'wd_[a-z0-9_]*,' | tr -d ,))
 
-.PHONY: all install FORCE
-all: $(OUT)/libwd.so.2 $(OUT)/libwd_comp.so.2
+ARCHIVES = $(OUT)/libwd.a $(OUT)/libwd_comp.a $(OUT)/libhisi_zip.a
+
+.PHONY: all install check-destination FORCE
+all: $(OUT)/libwd.so.2 $(OUT)/libwd_comp.so.2 $(ARCHIVES)
 
 $(BUILT)/libwd_capi.a: FORCE
 	cd .. && $(CARGO) build --profile $(PROFILE) $(PACKAGES)
@@ -37,16 +41,40 @@ $(OUT)/libwd_comp.so.2: link/forwarders.c link/libwd_comp.map $(OUT)/libwd.so.2 
 	$(CC) -shared -fPIC -fno-plt -Iinclude $(CFLAGS) -o $@ $(LDFLAGS) $< -Wl,--no-as-needed $(OUT)/libwd.so.2 \
 		-Wl,-soname,libwd_comp.so.2,--version-script=link/libwd_comp.map,-z,defs,-rpath,'$$ORIGIN'
 
+# One object that shows only the exports, so that a program can link its own zstd, LZ4 or Rust code.
+$(OUT)/libwd.a: $(BUILT)/libwd_capi.a link/libwd.map link/forwarders.c Makefile
+	mkdir -p $(OUT)
+	@echo "link $@"
+	@$(CC) -r -nostdlib -o $(OUT)/wd.o -Wl,--gc-sections,--strip-debug,--force-group-allocation \
+		$(EXPORTS:%=-Wl,-u,%) $<
+	@$(OBJCOPY) -R .llvmbc -R .llvmcmd $(EXPORTS:%=-G %) $(OUT)/wd.o
+	rm -f $@ && $(AR) rcs $@ $(OUT)/wd.o
+
+$(OUT)/libwd_comp.a: link/forwarders.c $(wildcard include/uadk/*)
+	mkdir -p $(OUT)
+	$(CC) -c -fPIC -Iinclude $(CFLAGS) -o $(OUT)/wd_comp.o $<
+	rm -f $@ && $(AR) rcs $@ $(OUT)/wd_comp.o
+
+# Programs name UADK's driver when they link statically. Ours is part of libwd.
+$(OUT)/libhisi_zip.a:
+	mkdir -p $(OUT)
+	$(AR) rcs $@
+
 # $(call describe,NAME,DESCRIPTION,REQUIRES)
 describe = printf '%s\n' 'prefix=$(PREFIX)' 'libdir=$(LIBDIR)' 'includedir=$(INCLUDEDIR)' '' \
 	'Name: lib$1' 'Description: $2' 'Version: $(UADK_VERSION)' 'Requires: $3' \
-	'Libs: -L"$${libdir}" -l$1' 'Cflags: -I"$${includedir}"' >"$(DESTDIR)$(LIBDIR)/pkgconfig/lib$1.pc"
+	'Libs: -L"$${libdir}" -l$1' 'Libs.private: -pthread -ldl -lm' \
+	'Cflags: -I"$${includedir}"' >"$(DESTDIR)$(LIBDIR)/pkgconfig/lib$1.pc"
 
-install: all
+check-destination:
 	$(if $(filter /%,$(firstword $(PREFIX))),,$(error PREFIX must be an absolute path, not "$(PREFIX)"))
+	@[ "$(REPLACE_UADK)" = 1 ] || link/check-destination "$(DESTDIR)$(LIBDIR)" "$(DESTDIR)$(INCLUDEDIR)"
+
+install: check-destination all
 	install -d "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(INCLUDEDIR)/uadk"
 	install -m 644 include/uadk/*.h "$(DESTDIR)$(INCLUDEDIR)/uadk"
 	install -m 755 $(OUT)/libwd.so.2 $(OUT)/libwd_comp.so.2 "$(DESTDIR)$(LIBDIR)"
+	install -m 644 $(ARCHIVES) "$(DESTDIR)$(LIBDIR)"
 	ln -sf libwd.so.2 "$(DESTDIR)$(LIBDIR)/libwd.so"
 	ln -sf libwd_comp.so.2 "$(DESTDIR)$(LIBDIR)/libwd_comp.so"
 	@$(call describe,wd,UADK devices and pools on wd,)

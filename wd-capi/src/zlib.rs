@@ -9,27 +9,27 @@ use std::{
     },
 };
 
-use parking_lot::Mutex;
-use wd_comp::{Codec, Format};
+use wd_comp::{Flush, Format};
 
 use crate::{
     boundary::guard,
     comp::{
         abi::{COMPRESS, DECOMPRESS},
         library::{self, Library},
+        session::{SESSIONS, Session},
         stream::{State, Stream, slices},
     },
-    handle::Table,
 };
 
+const Z_NO_FLUSH: c_int = 0;
+const Z_PARTIAL_FLUSH: c_int = 1;
 const Z_SYNC_FLUSH: c_int = 2;
+const Z_FULL_FLUSH: c_int = 3;
 const Z_FINISH: c_int = 4;
 const Z_OK: c_int = 0;
 const Z_STREAM_END: c_int = 1;
 const Z_STREAM_ERROR: c_int = -2;
 const Z_BUF_ERROR: c_int = -5;
-
-static STREAMS: Table<Wrapped> = Table::new(b'z');
 
 unsafe extern "C" {
     fn wd_private_wd_comp_init2_(
@@ -52,22 +52,8 @@ struct ZStream {
     _pointers: [*mut c_void; 5],
     _data_type: c_int,
     _adler: u64,
+    /// A session, as in UADK.
     reserved: u64,
-}
-
-/// It needs no session, so it works with any scheduler and contexts that the program has set up.
-struct Wrapped {
-    codec: Codec,
-    direction: u32,
-    progress: Mutex<Progress>,
-}
-
-#[derive(Default)]
-struct Progress {
-    stream: Stream,
-    has_ended: bool,
-    /// After a full buffer, zlib's callers call again to see whether there is more.
-    filled_output: bool,
 }
 
 /// The program's library, or else one with the defaults.
@@ -89,45 +75,50 @@ fn call(z: Option<&mut ZStream>, work: impl FnOnce(&mut ZStream) -> Option<c_int
 
 impl ZStream {
     fn init(&mut self, direction: u32, level: c_int, window_bits: c_int) -> Option<c_int> {
-        let (format, window_bits) = match window_bits {
-            // A reader of raw deflate has no header to tell it of a larger window.
-            -14..=-8 if direction == COMPRESS => {
-                (Format::Deflate, Some(-window_bits.min(-9) as u8))
-            }
-            -15..=-8 => (Format::Deflate, None),
-            8..=15 => (Format::Zlib, None),
-            24..=31 => (Format::Gzip, None),
+        let (format, bits) = match window_bits {
+            -15..=-8 => (Format::Deflate, -window_bits),
+            8..=15 => (Format::Zlib, window_bits),
+            24..=31 => (Format::Gzip, window_bits - 16),
             _ => return None,
         };
+        let window_bits = (direction == COMPRESS && bits < 15).then_some(bits.max(9) as u8);
         let level = match level {
             -1 | 0 => format.default_level(),
             1..=15 => level,
             _ => return None,
         };
-        let codec = library()?.codec(format, level, window_bits).ok()?;
-        let handle = STREAMS.insert(Wrapped { codec, direction, progress: Mutex::default() })?;
+        let session =
+            Session::unscheduled(library()?, format, direction, level, window_bits).ok()?;
+        let handle = SESSIONS.insert(session)?;
         (self.reserved, self.total_in, self.total_out) = (handle as u64, 0, 0);
         Some(Z_OK)
     }
 
-    fn wrapped(&self, direction: u32) -> Option<Arc<Wrapped>> {
-        STREAMS.get(self.reserved as usize).filter(|wrapped| wrapped.direction == direction)
+    fn session(&self, direction: u32) -> Option<Arc<Session>> {
+        SESSIONS.get(self.reserved as usize).filter(|session| session.direction == direction)
     }
 
     fn step(&mut self, direction: u32, flush: c_int) -> Option<c_int> {
-        let wrapped = self.wrapped(direction)?;
-        if flush != Z_SYNC_FLUSH && flush != Z_FINISH {
-            log::error!("flush {flush} is not offered: only Z_SYNC_FLUSH and Z_FINISH are");
-            return None;
-        }
+        let session = self.session(direction)?;
+        let flush = match flush {
+            Z_NO_FLUSH => Flush::None,
+            Z_PARTIAL_FLUSH | Z_SYNC_FLUSH => Flush::Sync,
+            Z_FULL_FLUSH => Flush::Full,
+            Z_FINISH => Flush::Finish,
+            _ => {
+                log::error!("flush {flush} is not offered: only Z_NO_FLUSH to Z_FINISH are");
+                return None;
+            }
+        };
         // SAFETY: a z_stream's pointers have its lengths, and its caller waits.
         let (src, dst) =
             unsafe { slices((self.next_in, self.avail_in), (self.next_out, self.avail_out)) }?;
-        let (mut progress, is_last) = (wrapped.progress.lock(), flush == Z_FINISH);
-        if progress.has_ended && src.is_empty() {
+        let (mut stream, is_last) = (session.stream.lock(), flush == Flush::Finish);
+        if stream.has_ended && src.is_empty() {
             return Some(Z_STREAM_END);
         }
-        let step = progress.stream.step(&wrapped.codec, direction, src, dst, is_last);
+        let had_filled_output = stream.filled_output;
+        let step = stream.step(&session.codec, direction, src, dst, flush);
         let step = step.inspect_err(|error| log::error!("{error}")).ok()?;
         // A call with no input may report a byte of an earlier one.
         if !self.next_in.is_null() {
@@ -138,9 +129,7 @@ impl ZStream {
         self.next_out = self.next_out.wrapping_add(step.produced);
         self.avail_out -= step.produced as u32;
         self.total_out += step.produced as u64;
-        let is_stuck = step.consumed == 0 && step.produced == 0 && !progress.filled_output;
-        progress.has_ended = step.state == State::Ended;
-        progress.filled_output = self.avail_out == 0;
+        let is_stuck = step.consumed == 0 && step.produced == 0 && !had_filled_output;
         Some(match step.state {
             State::Ended => Z_STREAM_END,
             State::WantsInput if direction == DECOMPRESS && (is_last || is_stuck) => Z_BUF_ERROR,
@@ -149,13 +138,13 @@ impl ZStream {
     }
 
     fn reset(&mut self, direction: u32) -> Option<c_int> {
-        *self.wrapped(direction)?.progress.lock() = Progress::default();
+        *self.session(direction)?.stream.lock() = Stream::default();
         (self.total_in, self.total_out) = (0, 0);
         Some(Z_OK)
     }
 
     fn end(&mut self) -> Option<c_int> {
-        STREAMS.remove(self.reserved as usize).map(|_| Z_OK)
+        SESSIONS.remove(self.reserved as usize).map(|_| Z_OK)
     }
 }
 

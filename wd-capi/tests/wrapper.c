@@ -67,6 +67,41 @@ static void drains_without_input(void)
 	CHECK(wd_deflate_end(&z) == Z_OK);
 }
 
+static void holds_input_until_a_flush(int format)
+{
+	z_stream z = { .next_in = plain, .next_out = packed, .avail_out = ROOM };
+
+	CHECK(wd_deflate_init(&z, 6, WINDOW_BITS[format]) == Z_OK);
+	for (int flush = Z_PARTIAL_FLUSH; flush <= Z_FINISH; flush++) {
+		for (int i = 0; i < 5000; i++) {
+			z.avail_in = 10;
+			CHECK(wd_deflate(&z, Z_NO_FLUSH) == Z_OK && z.avail_in == 0);
+		}
+		CHECK(wd_deflate(&z, flush) == (flush == Z_FINISH ? Z_STREAM_END : Z_OK));
+		judge(format, z.total_out, z.total_in, flush == Z_FINISH);
+	}
+	/* A flush after each call would make the output longer than the input. */
+	CHECK(z.total_in == 200000 && z.total_out < z.total_in / 2);
+	CHECK(wd_deflate_end(&z) == Z_OK);
+}
+
+/* Huawei's zlib puts a session of its own into the stream. */
+static void is_a_session(void)
+{
+	struct sched_params where = { .numa_id = -1, .type = WD_DIR_COMPRESS };
+	struct wd_comp_sess_setup setup = { .alg_type = WD_ZLIB, .op_type = WD_DIR_COMPRESS, .sched_param = &where };
+	z_stream z = { .next_in = plain, .avail_in = 500, .next_out = packed, .avail_out = ROOM };
+	struct wd_comp_req req = { .src = plain, .src_len = 700, .dst = packed, .dst_len = ROOM, .last = 1 };
+
+	z.reserved = wd_comp_alloc_sess(&setup);
+	CHECK(wd_deflate_reset(&z) == Z_OK && wd_deflate(&z, Z_FINISH) == Z_STREAM_END);
+	judge(WD_ZLIB, z.total_out, 500, 1);
+	wd_comp_free_sess(z.reserved);
+	CHECK(wd_deflate_init(&z, 6, 15) == Z_OK && !wd_do_comp_strm(z.reserved, &req));
+	judge(WD_ZLIB, req.dst_len, 700, 1);
+	CHECK(wd_deflate_end(&z) == Z_OK);
+}
+
 static void bad_calls(void)
 {
 	z_stream z = { .next_out = packed, .avail_out = 99 };
@@ -77,7 +112,7 @@ static void bad_calls(void)
 	CHECK(wd_deflate_init(&z, 16, 15) == Z_STREAM_ERROR);
 	CHECK(wd_inflate_init(&z, 16) == Z_STREAM_ERROR);
 	CHECK(wd_deflate_init(&z, 9, -8) == Z_OK);
-	CHECK(wd_deflate(&z, Z_NO_FLUSH) == Z_STREAM_ERROR);
+	CHECK(wd_deflate(&z, Z_FINISH + 1) == Z_STREAM_ERROR);
 	CHECK(wd_inflate(&z, Z_FINISH) == Z_STREAM_ERROR);
 	z.avail_in = 1;
 	CHECK(wd_deflate(&z, Z_FINISH) == Z_STREAM_ERROR);
@@ -95,6 +130,9 @@ int main(void)
 	round_trips(WD_ZLIB);
 	round_trips(WD_GZIP);
 	drains_without_input();
+	for (int format = WD_DEFLATE; format <= WD_GZIP; format++)
+		holds_input_until_a_flush(format);
+	is_a_session();
 	bad_calls();
 	/* LeakSanitizer cannot follow the pointers in the pages that a live library keeps. */
 	wd_comp_uninit2();

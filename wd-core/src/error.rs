@@ -148,6 +148,18 @@ impl Error {
         Self { kind, cause: "", detail: Some(Arc::new(detail)) }
     }
 
+    /// The error of a device whose queues are all taken. It is [`Unavailable`](ErrorKind::Unavailable).
+    pub fn no_free_queue(message: impl Into<String>) -> Self {
+        let source = Some(io::ErrorKind::ResourceBusy.into());
+        let detail = Detail { message: message.into(), source };
+        Self { kind: ErrorKind::Unavailable, cause: "", detail: Some(Arc::new(detail)) }
+    }
+
+    /// Whether the cause is a resource that others hold, so that waiting may help.
+    pub fn is_busy(&self) -> bool {
+        self.io_error().is_some_and(|source| source.kind() == io::ErrorKind::ResourceBusy)
+    }
+
     /// An error that a peer has reported, by [`ErrorKind::code`]. Its text is cut short, kept on one
     /// line, and marked as coming from `who`.
     pub fn from_peer(code: u8, who: &str, cause: &str) -> Self {

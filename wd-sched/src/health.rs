@@ -50,6 +50,8 @@ pub(crate) struct DeviceHealth {
     pub(crate) hang_timeout: Duration,
     quarantine_limit: u64,
     quarantined: AtomicU64,
+    /// Whether a queue has ever been opened.
+    pub(crate) has_opened: AtomicBool,
     /// After a hang, none of its contexts gets work until then.
     rest: Mutex<Option<(Instant, Error)>>,
 }
@@ -61,6 +63,7 @@ impl DeviceHealth {
             hang_timeout,
             quarantine_limit,
             quarantined: AtomicU64::new(0),
+            has_opened: AtomicBool::new(false),
             rest: Mutex::default(),
         }
     }

@@ -48,6 +48,7 @@ mod engine;
 mod fork;
 mod future;
 mod health;
+mod idle;
 mod mailbox;
 #[cfg(all(test, feature = "loom"))]
 mod model;

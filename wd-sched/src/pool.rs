@@ -1,4 +1,4 @@
-//! The contexts of one operation, opened ahead of use.
+//! The contexts of one operation.
 
 use std::{mem, sync::Arc};
 
@@ -11,10 +11,11 @@ use crate::{
     Context, Mode,
     channel::SlotCheck,
     compute::{Adapter, Checks},
-    context::Label,
+    context::{Admission, Label},
     engine::{self, Settings},
     fork::Birthplace,
     health::{Alarm, DeviceHealth},
+    idle::IdleTimer,
     ring::{Ring, Source},
     sync::Staging,
 };
@@ -63,6 +64,7 @@ pub(crate) struct Pool<O: Operation> {
     reference: Option<Arc<dyn Compute<O>>>,
     pub(crate) checks: Arc<Checks<SlotCheck<O>>>,
     alarm: Arc<Alarm>,
+    idle_timer: IdleTimer<O>,
     birthplace: Birthplace,
 }
 
@@ -83,6 +85,7 @@ impl<O: Operation> Pool<O> {
             reference,
             checks: Arc::new(Checks::new(engine.settings.threads)),
             alarm,
+            idle_timer: IdleTimer::new(engine.settings.idle_timeout),
             birthplace: engine.birthplace,
         };
         // Each with whether it is trusted.
@@ -137,16 +140,24 @@ impl<O: Operation> Pool<O> {
             settings.hang_timeout.saturating_mul(patience),
             settings.quarantine_limit,
         ));
-        let kinds = [Mode::Sync, Mode::Async]
-            .into_iter()
-            .flat_map(|mode| (0..O::LANES.len()).map(move |lane| (mode, lane)));
-        let mut wanted: Vec<_> = kinds
-            .flat_map(|(mode, lane)| {
-                (0..self.share(settings, device, mode, lane)).map(move |round| (round, mode, lane))
-            })
-            .collect();
+        let is_on_demand = info.class == DeviceClass::Hardware
+            && matches!(self.devices[device], Device::Queue(_))
+            && settings.contexts.is_none()
+            && !settings.quotas.iter().any(|quota| O::LANES.contains(&&*quota.operation));
+        let lanes = 0..O::LANES.len();
+        let mut wanted = Vec::new();
+        if is_on_demand {
+            wanted.extend(lanes.map(|lane| (0, None, lane)));
+        } else {
+            for mode in [Mode::Sync, Mode::Async] {
+                for lane in lanes.clone() {
+                    let rounds = 0..self.share(settings, device, mode, lane);
+                    wanted.extend(rounds.map(|round| (round, Some(mode), lane)));
+                }
+            }
+        }
         wanted.sort_by_key(|&(round, ..)| round);
-        for (_, mode, lane) in wanted {
+        for (round, mode, lane) in wanted {
             let label = Label {
                 id: first_id + self.ports.len(),
                 device: info.clone(),
@@ -155,18 +166,23 @@ impl<O: Operation> Pool<O> {
             };
             let ring = |ring: Ring<O>| (ring.context.clone(), Backend::Ring(Arc::new(ring)));
             let (context, backend) = match (&self.devices[device], mode) {
-                (Device::Compute(compute), Mode::Sync) => {
+                (Device::Compute(compute), Some(Mode::Sync)) => {
                     (Arc::new(Context::inline(label)), Backend::Inline(compute.clone()))
                 }
-                (Device::Compute(compute), Mode::Async) => ring(Ring::on_workers(
+                (Device::Compute(compute), _) => ring(Ring::on_workers(
                     label,
                     Adapter::new(compute.clone(), &engine.workers),
                     settings.threads,
                 )),
-                (Device::Queue(queues), _) => ring(Ring::on_device(
-                    label,
-                    Source { device: queues.clone(), lane, health: health.clone() },
-                )?),
+                (Device::Queue(queues), _) => {
+                    let source = Source { device: queues.clone(), lane, health: health.clone() };
+                    let queue = match (!is_on_demand).then(|| source.open()).transpose() {
+                        // Each kind keeps one context, which tries the device again later.
+                        Err(cause) if cause.is_busy() && round == 0 => None,
+                        queue => queue?,
+                    };
+                    ring(Ring::on_device(label, source, queue))
+                }
             };
             self.ports.push(Port {
                 context,
@@ -180,6 +196,35 @@ impl<O: Operation> Pool<O> {
         Ok(())
     }
 
+    /// Takes one place at `port` for a request of `bytes`, and opens its queue if it has none yet.
+    pub(crate) fn admit(&self, port: usize, bytes: usize, admission: Admission) -> bool {
+        let Port { context, backend, .. } = &self.ports[port];
+        if let Backend::Ring(ring) = backend
+            && context.gate.is_on_standby()
+            && ring.open_on_demand()
+            && context.mode().is_none()
+        {
+            self.idle_timer.watch(ring);
+        }
+        context.admit(bytes, admission)
+    }
+
+    /// Gives back a queue that we hold and do not use on `port`'s device, and lets `port` try again.
+    pub(crate) fn free_a_queue_for(&self, port: usize) {
+        let port = &self.ports[port];
+        let siblings = self.ports.iter().filter(|other| other.device == port.device);
+        if siblings.filter_map(Port::try_ring).any(Ring::release_if_unused) {
+            port.ring().end_pause();
+        }
+    }
+
+    /// Reaps the rings that sync calls share with channels, whose owners may not be polling.
+    pub(crate) fn reap_shared_rings(&self) {
+        let is_shared =
+            |port: &&Port<O>| port.context.mode().is_none() && port.context.in_flight() > 0;
+        self.ports.iter().filter(is_shared).for_each(|port| port.ring().reap_for_others());
+    }
+
     /// The node under which quotas count a device, if they apply to it.
     fn quota_node(&self, device: usize) -> Option<u32> {
         let info = self.devices[device].capabilities().info();
@@ -191,7 +236,7 @@ impl<O: Operation> Pool<O> {
         let mut quotas =
             settings.quotas.iter().filter(|quota| O::LANES.contains(&&*quota.operation)).peekable();
         let Some(node) = self.quota_node(device).filter(|_| quotas.peek().is_some()) else {
-            return settings.contexts;
+            return settings.contexts.unwrap_or(1);
         };
         let mut own = quotas.filter(|quota| {
             (quota.mode, &*quota.operation, quota.node) == (mode, O::LANES[lane], node)

@@ -8,7 +8,7 @@ use std::{
 use wd_core::{Error, ErrorKind, Operation, driver::DeviceClass};
 
 use crate::{
-    Context, Fallback, Mode, Preference, SessionOptions, Verify,
+    Fallback, Mode, Preference, SessionOptions, Verify,
     context::{Admission, Pace},
     engine,
     policy::{Candidates, CheckCost, Placement, Policy},
@@ -66,7 +66,8 @@ impl Route {
             let shortest = std::mem::replace(&mut next_shortest, longest.wrapping_add(1));
             let eligible = |&port: &usize| {
                 let port = &pool.ports[port];
-                (port.context.mode(), port.lane) == (mode, O::lane(task))
+                port.context.mode().is_none_or(|only| only == mode)
+                    && port.lane == O::lane(task)
                     && preference.allows(port.context.device().class)
                     && accepted[port.device].as_ref().is_some_and(|range| range.contains(&longest))
             };
@@ -94,6 +95,7 @@ impl Route {
                 longest,
                 candidates: Candidates::new(
                     contexts,
+                    mode,
                     ports.iter().map(check_cost).collect(),
                     topology,
                 ),
@@ -110,8 +112,9 @@ impl Route {
         bands.find(|band| len <= band.longest).expect("the last band has no upper end")
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.bands.iter().all(|band| band.ports.is_empty())
+    /// Every port that it may use.
+    pub(crate) fn ports(&self) -> impl Iterator<Item = usize> {
+        self.bands.iter().flat_map(|band| band.ports.iter().chain(&band.fallback)).copied()
     }
 
     /// The first unbroken range of lengths that have somewhere to go.
@@ -203,8 +206,9 @@ impl Band {
         chosen: usize,
     ) -> Place {
         let Some(first) = self.candidates.get(chosen) else { return Place::Nowhere };
-        // Its index may have been out of range, or its gate may just have relaxed.
-        match try_context(first, self.ports[chosen], request.bytes, admission) {
+        // Its index may have been out of range, its gate may just have relaxed, or it may have had
+        // no queue yet.
+        match Place::at(pool, self.ports[chosen], request.bytes, admission) {
             Place::Nowhere => {}
             Place::Busy if policy.may_overflow() => {}
             place => return place,
@@ -212,13 +216,13 @@ impl Band {
         let cause = if first.is_up() { Fallback::Full } else { Fallback::Down };
         let mut order = self.candidates.by_distance(request.node).iter();
         let place =
-            match order.find(|&&index| self.candidates[index].admit(request.bytes, admission)) {
+            match order.find(|&&index| pool.admit(self.ports[index], request.bytes, admission)) {
                 Some(&index) if index == chosen => return Place::Port(self.ports[index]),
                 Some(&index) => Place::Port(self.ports[index]),
                 None if self.candidates.iter().any(|context| context.is_up()) => Place::Busy,
                 None => match self.fallback {
                     Some(port) => Place::at(pool, port, request.bytes, admission),
-                    None if self.is_back_soon() => Place::Busy,
+                    None if self.waits_for_queue(pool) || self.is_back_soon() => Place::Busy,
                     None => Place::Nowhere,
                 },
             };
@@ -260,13 +264,23 @@ impl Band {
         }
         let mut others = self.beyond_server(pool, port);
         let next = others.clone().next()?;
-        let free = others.find(|&other| pool.ports[other].context.admit(bytes, admission));
+        let free = others.find(|&other| pool.admit(other, bytes, admission));
         Some(free.map_or_else(|| Place::at(pool, next, bytes, admission), Place::Port))
+    }
+
+    /// Whether a device is only full, and is still worth waiting for. It gets our own unused queues.
+    fn waits_for_queue<O: Operation>(&self, pool: &Pool<O>) -> bool {
+        let waiting =
+            self.ports.iter().filter(|&&port| pool.ports[port].context.gate.waits_for_queue());
+        waiting.inspect(|&&port| pool.free_a_queue_for(port)).count() > 0
     }
 
     fn is_back_soon(&self) -> bool {
         let limit = Instant::now() + REOPEN_PATIENCE;
-        self.candidates.iter().any(|context| context.gate.back_at().is_some_and(|at| at <= limit))
+        self.candidates.iter().any(|context| {
+            context.gate.back_at().is_some_and(|at| at <= limit)
+                && !context.gate.open_failure().is_some_and(|cause| cause.is_busy())
+        })
     }
 }
 
@@ -292,17 +306,14 @@ impl Place {
         bytes: usize,
         admission: Admission,
     ) -> Self {
-        try_context(&pool.ports[port].context, port, bytes, admission)
-    }
-}
-
-fn try_context(context: &Context, port: usize, bytes: usize, admission: Admission) -> Place {
-    if admission == Admission::Overdue {
-        context.gate.claim_a_place();
-    }
-    match context {
-        _ if context.admit(bytes, admission) => Place::Port(port),
-        _ if context.is_up() => Place::Busy,
-        _ => Place::Nowhere,
+        let context = &pool.ports[port].context;
+        if admission == Admission::Overdue {
+            context.gate.claim_a_place();
+        }
+        match context {
+            _ if pool.admit(port, bytes, admission) => Self::Port(port),
+            _ if context.is_up() => Self::Busy,
+            _ => Self::Nowhere,
+        }
     }
 }

@@ -54,8 +54,15 @@ impl<O: Operation> Session<O> {
             O::KINDS.iter().map(route).collect()
         };
         let (sync_routes, async_routes) = (routes(Mode::Sync), routes(Mode::Async));
-        if sync_routes.iter().chain(&async_routes).all(Route::is_empty) {
-            return Err(nothing_serves(&pool, options.preference));
+        let mut ports: Vec<_> =
+            sync_routes.iter().chain(&async_routes).flat_map(Route::ports).collect();
+        // Inline ports come first, so that a session which has the CPU opens no queue here.
+        ports.sort_by_key(|&port| (pool.ports[port].try_ring().is_some(), port));
+        ports.dedup_by_key(|port| pool.ports[*port].device);
+        let refusals: Option<Vec<_>> =
+            ports.into_iter().map(|port| pool.ports[port].try_ring()?.refusal()).collect();
+        if let Some(refusals) = refusals {
+            return Err(nothing_serves(&pool, options.preference, refusals));
         }
         let shared = Shared {
             shortcuts: sync_routes
@@ -137,8 +144,12 @@ impl<O: Operation> Session<O> {
     }
 }
 
-fn nothing_serves<O: Operation>(pool: &Pool<O>, preference: Preference) -> Error {
-    let mut causes = pool.problems.clone();
+fn nothing_serves<O: Operation>(
+    pool: &Pool<O>,
+    preference: Preference,
+    mut causes: Vec<Error>,
+) -> Error {
+    causes.extend(pool.problems.iter().cloned());
     if !pool.ports.iter().any(|port| preference.allows(port.context.device().class)) {
         causes.extend(pool.idle_drivers.iter().filter_map(|driver| driver.explain_absence()));
     }

@@ -39,5 +39,6 @@ fn each_point_has_its_effect() {
     }
     fault::set("sched.open", Rule::new());
     let session = engine().session::<Invert>((), options, |_| Ok(Vec::new())).unwrap();
+    assert_eq!(run(&session, 1)[0].driver, "soft");
     assert!(session.engine().stats().unusable[0].cause().contains("injected"));
 }

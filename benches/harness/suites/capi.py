@@ -10,9 +10,10 @@ from ..report import Report, Row, Target
 from ..suite import Bench, Suite
 
 PEER = "libwd_comp.so"
-RATIO_LIMIT = 0.75
+RATIO_LIMIT = 0.95
 # Whole laps of the ring.
 REQUESTS = 2048
+CHECKED_REQUESTS = 128
 # The model's doorbell traps, and its handler needs the registers as they really were.
 PRECISE = [f"--px-{kind}=allregs-at-mem-access" for kind in ("default", "file-backed")]
 
@@ -26,15 +27,22 @@ def run(bench: Bench) -> Report:
     model = {
         "LD_PRELOAD": str(_path_from("WD_QM_MODEL")),
         "QM_MODEL_ROOT": str(fixture),
-        "QM_MODEL_NULL": "1",
     }
 
     def cost(mode: str, libraries: Path, **settings: str) -> float:
-        environment = {**model, "LD_LIBRARY_PATH": str(libraries), **settings}
+        environment = {**model, "QM_MODEL_NULL": "1", "LD_LIBRARY_PATH": str(libraries), **settings}
         return callgrind.instructions_per_request(
             [*PRECISE, program, mode], REQUESTS, bench.scratch, "make_requests*", environment
         )
 
+    # A check needs real output, and waiting for that would be counted. So it is counted alone.
+    check = callgrind.instructions_per_request(
+        [*PRECISE, "--fair-sched=yes", program, "sync"],
+        CHECKED_REQUESTS,
+        bench.scratch,
+        "*wd_sched::session::Shared*>::check",
+        {**model, "LD_LIBRARY_PATH": str(prefix / "lib"), "WD_ENGINE": "hardware"},
+    )
     report = Report(settings={"page_size": 4096}, versions={"valgrind": callgrind.version()})
     rows: list[Row] = []
     for mode in ("sync", "async"):
@@ -43,6 +51,7 @@ def run(bench: Bench) -> Report:
             for flag in "10"
         )
         row: dict[str, str | float] = {"simulated": mode, "zero copy": direct, "copying": staged}
+        row["default"] = staged + check
         if PEER in bench.peers:
             row["UADK"] = theirs = cost(mode, bench.peers[PEER].parent)
             figure = f"{mode}: instructions over UADK's"

@@ -6,7 +6,7 @@ use wd_core::{
     Error, Operation, Result,
     comp::{Compression, Format, Setup, Task},
     driver::{Capabilities, Device, DeviceInfo, Driver, Queue, QueueDevice},
-    uacce::{self, Description, Kernel, System},
+    uacce::{self, Description, Kernel, Obstacle, System},
 };
 
 use crate::{
@@ -43,7 +43,7 @@ impl Zip {
     /// Every ZIP device. One that cannot be used is an error with the cause and the remedy.
     pub fn devices(&self) -> Vec<Result<ZipDevice>> {
         let found = listing::devices(&*self.system);
-        found.into_iter().map(|description| self.adopt(description?)).collect()
+        found.into_iter().map(|description| self.adopt(description?, |_| false)).collect()
     }
 
     /// The first usable device, or why there is none.
@@ -60,8 +60,10 @@ impl Zip {
         dialect(device).map(drop)
     }
 
-    fn adopt(&self, description: Description) -> Result<ZipDevice> {
-        if let Some(obstacle) = uacce::diagnose(&*self.system, &description) {
+    fn adopt(&self, description: Description, passes: fn(&Obstacle) -> bool) -> Result<ZipDevice> {
+        if let Some(obstacle) =
+            uacce::diagnose(&*self.system, &description).filter(|it| !passes(it))
+        {
             return Err(obstacle.into());
         }
         Ok(ZipDevice { system: self.system.clone(), dialect: dialect(&description)?, description })
@@ -76,7 +78,8 @@ impl Default for Zip {
 
 impl Driver<Compression> for Zip {
     fn probe(&self) -> Vec<Result<Device<Compression>>> {
-        self.devices().into_iter().map(|device| Ok(device?.into())).collect()
+        let found = listing::devices(&*self.system).into_iter();
+        found.map(|description| Ok(self.adopt(description?, Obstacle::is_busy)?.into())).collect()
     }
 
     fn explain_absence(&self) -> Option<Error> {
@@ -125,14 +128,17 @@ impl Capabilities<Compression> for ZipDevice {
         let format = setup.format;
         let offered = match task {
             _ if setup.dictionary.is_some() => false,
-            Task::Compress | Task::Chunk if setup.window_bits.is_some_and(|bits| bits < 15) => {
-                false
-            }
             Task::Decompress | Task::Decode => self.dialect.offers(format),
             // The device has no levels. It stands in for those up to the default.
-            Task::Compress | Task::Chunk => {
+            Task::Compress
+            | Task::Chunk
+            | Task::Encode
+            | Task::SyncFlush
+            | Task::FullFlush
+            | Task::Finish => {
                 self.dialect.carrier(format).is_some()
                     && (1..=format.default_level()).contains(&setup.level)
+                    && setup.window_bits.is_none_or(|bits| bits >= self.dialect.least_window_bits())
             }
             _ => false,
         };

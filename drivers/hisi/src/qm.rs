@@ -6,8 +6,6 @@ use std::{
     marker::PhantomData,
     os::fd::{AsFd, BorrowedFd},
     ptr::NonNull,
-    thread,
-    time::{Duration, Instant},
 };
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -31,8 +29,6 @@ pub(crate) const MOST_OUTSTANDING: usize = 512;
 
 const COMPLETION_BELL: u64 = 1 << 12;
 const WANT_INTERRUPT: u64 = 1 << 48;
-/// How long a reset may take from stopping sends to stopping receives.
-const RESET_GRACE: Duration = Duration::from_millis(200);
 
 pub(crate) const CANNOT_SET_TYPE: &str = "cannot set the queue's type";
 pub(crate) const RESET: Error = broken("the device was reset");
@@ -235,22 +231,11 @@ impl QueuePair {
         if self.stop_flags() == 0 { Ok(()) } else { Err(RESET) }
     }
 
-    /// Stops the queue. Returns whether the device is known to have dropped all its work, which
-    /// only the end of a reset shows.
-    pub(crate) fn stop(&mut self) -> bool {
-        let started = Instant::now();
-        let is_half_stopped = |flags: u64| flags != 0 && flags as u32 == 0;
-        while self.refresh().is_ok()
-            && is_half_stopped(self.stop_flags())
-            && started.elapsed() < RESET_GRACE
-        {
-            thread::sleep(Duration::from_millis(1));
-        }
-        let dropped_all = self.refresh().is_ok() && self.stop_flags() as u32 != 0;
-        barrier::read();
-        // A removed device refuses, and success would prove nothing.
+    /// Stops the queue. That does not show that the device has dropped its work, and neither do the
+    /// stop flags: Linux raises them before the reset, and even if it could not drain the queue.
+    pub(crate) fn stop(&mut self) {
+        // A removed device refuses.
         let _ = self.queue.stop();
-        dropped_all
     }
 }
 

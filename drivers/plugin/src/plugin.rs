@@ -118,7 +118,7 @@ impl Devices {
                 format!("{} claims {claim}, and there is no such uacce device", self.0.name);
             found.push(Err(Error::with_message(ErrorKind::Unavailable, message)));
         }
-        let adopt = |device| match uacce::diagnose(&**system, &device) {
+        let adopt = |device| match uacce::diagnose(&**system, &device).filter(|it| !it.is_busy()) {
             Some(obstacle) => Err(obstacle.into()),
             None => {
                 let claimed = Some((system.clone(), device));

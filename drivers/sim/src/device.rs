@@ -168,6 +168,10 @@ impl Device {
     fn strike(&self, state: &mut State, fault: Fault) {
         match fault {
             Fault::Reset => self.reset(state),
+            Fault::FailedDrain { delay } => {
+                self.strike(state, Fault::LateWrite { delay });
+                self.stop_queues(state);
+            }
             Fault::Hang => {
                 state.hung = true;
                 self.halt_all(state, Condition::Hung);
@@ -193,10 +197,14 @@ impl Device {
     }
 
     fn reset(&self, state: &mut State) {
+        self.stop_queues(state);
+        self.late_writes.cancel();
+    }
+
+    fn stop_queues(&self, state: &mut State) {
         state.hung = false;
         state.queues.iter().for_each(|queue| queue.rings.raise_send_stop());
         self.halt_all(state, Condition::Dead);
-        self.late_writes.cancel();
         state.queues.iter().for_each(|queue| queue.rings.raise_receive_stop());
     }
 

@@ -9,9 +9,15 @@ use std::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {
-    /// Raises both stop flags of every open queue and drops their work. Nothing is written once the
-    /// receive flag is up. New opens work, also if the device was hung.
+    /// Raises both stop flags of every open queue and drops their work. New opens work, also if the
+    /// device was hung.
     Reset,
+    /// A reset whose drain fails: both stop flags go up, and the device later writes junk over the
+    /// destination of every request that it held. New opens work.
+    FailedDrain {
+        /// Counted from the fault.
+        delay: Duration,
+    },
     /// The device completes nothing more, and stopping a queue still succeeds. Queues opened before
     /// [`heal`](crate::SimDevice::heal) hang too.
     Hang,

@@ -19,6 +19,7 @@ pub struct Model {
     pub(crate) sva: bool,
     pub(crate) old_kernel: bool,
     pub(crate) stateless_end_status: bool,
+    pub(crate) stateless_last_block: bool,
     pub(crate) udma: bool,
     pub(crate) kernel_rejects_udma: bool,
     nanos_per_request: u64,
@@ -36,6 +37,7 @@ impl Default for Model {
             sva: true,
             old_kernel: false,
             stateless_end_status: false,
+            stateless_last_block: true,
             udma: false,
             kernel_rejects_udma: false,
             nanos_per_request: 0,
@@ -101,6 +103,12 @@ impl Model {
     /// success. Which of them silicon gives is not public, so a driver should take both.
     pub fn stateless_end_status(self, stateless_end_status: bool) -> Self {
         Self { stateless_end_status, ..self }
+    }
+
+    /// Whether a stateless decompression sets the last-block bit of its status, as it does by default.
+    /// Neither Linux nor UADK reads it there, so a driver should not.
+    pub fn stateless_last_block(self, stateless_last_block: bool) -> Self {
+        Self { stateless_last_block, ..self }
     }
 
     /// Adds the UDMA engine, which copies and fills. The device then lists `udma`.

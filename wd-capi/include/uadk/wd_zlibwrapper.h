@@ -47,7 +47,7 @@ typedef struct z_stream_s {
 	void *opaque;
 	int data_type;
 	__u64 adler;
-	__u64 reserved; /* the library's: leave it alone */
+	__u64 reserved; /* the stream's session */
 } z_stream, *z_streamp;
 
 /* window_bits also picks the format: negative for raw DEFLATE, plus 16 for gzip. */

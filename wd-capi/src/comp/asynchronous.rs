@@ -1,13 +1,11 @@
-//! Async requests: each async context has a channel for each codec that has been used on it.
+//! Submitting async requests, and running their callbacks.
 
-use std::{cell::Cell, ffi::c_int, mem, ptr, sync::atomic::Ordering};
-
-use parking_lot::Mutex;
-use wd_comp::{Channel, Codec, Completion};
+use std::{cell::Cell, ffi::c_int, sync::atomic::Ordering};
 
 use super::{
     abi::{ASYNC, Req},
     block, buffers,
+    lane::{Entry, Stage},
     library::{self, Library},
     session::Session,
 };
@@ -18,83 +16,8 @@ const BATCH: usize = 64;
 
 thread_local! {
     static IS_POLLING: Cell<bool> = const { Cell::new(false) };
-    static FINISHED: Cell<Finished> = const { Cell::new(Finished { ready: Vec::new(), raw: Vec::new() }) };
-}
-
-/// Requests on their way to their callbacks.
-#[derive(Default)]
-struct Finished {
-    /// Successes whose output is in place.
-    ready: Vec<Req>,
-    /// The others, which are concluded with no lock held.
-    raw: Vec<(Req, Completion)>,
-}
-
-#[derive(Default)]
-pub(super) struct Lane(Mutex<Queues>);
-
-#[derive(Default)]
-struct Queues {
-    /// Each with its codec's number.
-    channels: Vec<(usize, Codec, Channel)>,
-    /// Copies, since the caller may reuse its own at once. A request's tag is its place here.
-    requests: Vec<Req>,
-    free: Vec<usize>,
-    turn: usize,
-}
-
-impl Lane {
-    pub(super) fn clear(&self) {
-        let _queues = mem::take(&mut *self.0.lock());
-    }
-
-    /// Takes up to `budget` completions of one channel, each in its turn, and gives their codec.
-    #[inline]
-    fn take(&self, budget: usize, finished: &mut Finished) -> Option<Codec> {
-        let Queues { channels, requests, free, turn } = &mut *self.0.lock();
-        for _ in 0..if requests.len() == free.len() { 0 } else { channels.len() } {
-            *turn = (*turn + 1) % channels.len();
-            let (_, codec, channel) = &mut channels[*turn];
-            let count = channel.poll(budget, |done| {
-                let req = &requests[done.tag as usize];
-                free.push(done.tag as usize);
-                // Only a destination that was lent has the caller's own address.
-                if done.result.is_ok()
-                    && ptr::eq(done.dst.as_ptr(), req.dst.cast())
-                    && finished.raw.is_empty()
-                {
-                    finished.ready.push(Req { status: 0, dst_len: done.dst.len() as u32, ..*req });
-                    // It owns nothing.
-                    mem::forget(done);
-                } else {
-                    finished.raw.push((*req, done));
-                }
-            });
-            if count > 0 {
-                return Some(codec.clone());
-            }
-        }
-        None
-    }
-}
-
-impl Queues {
-    /// Keeps `req` in a new place.
-    #[cold]
-    fn grow(&mut self, depth: usize, req: &Req) -> Result<usize> {
-        if self.requests.len() == depth {
-            return Err(Code::EBUSY);
-        }
-        self.requests.push(*req);
-        Ok(self.requests.len() - 1)
-    }
-
-    #[cold]
-    fn open(&mut self, session: &Session) -> Result<usize> {
-        let channel = session.codec.channel(session.library.depth)?;
-        self.channels.push((session.codec_number, session.codec.clone(), channel));
-        Ok(self.channels.len() - 1)
-    }
+    /// Room for requests on their way to their callbacks.
+    static FINISHED: Cell<Vec<Entry>> = const { Cell::new(Vec::new()) };
 }
 
 #[unsafe(no_mangle)]
@@ -105,23 +28,7 @@ extern "C" fn wd_private_wd_do_comp_async(handle: usize, req: Option<&Req>) -> c
         let (library, lane) = (&*session.library, session.pick(ASYNC)?);
         // SAFETY: it has been checked, and the caller keeps its memory until the callback.
         let request = unsafe { buffers::request(library, &session.codec, req) }?;
-        let queues = &mut *library.lanes[lane].0.lock();
-        let channel = match queues.channels.iter().position(|entry| entry.0 == session.codec_number)
-        {
-            Some(channel) => channel,
-            None => queues.open(&session)?,
-        };
-        let place = match queues.free.pop() {
-            Some(place) => {
-                queues.requests[place] = *req;
-                place
-            }
-            None => queues.grow(library.depth, req)?,
-        };
-        if queues.channels[channel].2.submit(request.tag(place as u64)).is_err() {
-            queues.free.push(place);
-            return Err(Code::EBUSY);
-        }
+        library.lanes[lane].submit(&session, req, request)?;
         library.note_submission();
         Ok(())
     })
@@ -143,42 +50,40 @@ pub(crate) fn poll_context(index: u32, expected: u32) -> (u32, Result) {
     let (_polling, was_polling) = (library.polling.read_recursive(), IS_POLLING.replace(true));
     let is_wanted = || library.is_installed.load(Ordering::Relaxed);
     let mut finished = FINISHED.try_with(Cell::take).unwrap_or_default();
-    while count < expected
-        && let Some(codec) = lane.take(BATCH.min(expected - count), &mut finished)
-    {
-        let taken = finished.ready.len() + finished.raw.len();
-        count += taken;
-        library.note_completions(taken);
+    while count < expected {
+        lane.take(BATCH.min(expected - count), &mut finished);
+        if finished.is_empty() {
+            break;
+        }
+        count += finished.len();
+        library.note_completions(finished.len());
         // A callback, or another thread, may uninstall the library.
-        finished.ready.iter_mut().take_while(|_| is_wanted()).for_each(call_back);
-        finished.ready.clear();
-        finished
-            .raw
-            .drain(..)
-            .take_while(|_| is_wanted())
-            .for_each(|(req, done)| call_back(&mut concluded(&library, &codec, req, done)));
+        finished.drain(..).take_while(|_| is_wanted()).for_each(|entry| call_back(&library, entry));
     }
     IS_POLLING.set(was_polling);
     let _ = FINISHED.try_with(|spare| spare.set(finished));
     (count as u32, if count == expected { Ok(()) } else { Err(Code::EAGAIN) })
 }
 
-fn concluded(library: &Library, codec: &Codec, mut req: Req, done: Completion) -> Req {
-    // SAFETY: the buffers were made for this request, whose caller is still waiting for it.
-    if let Err(Code(code)) = unsafe {
-        block::conclude(library, codec, &mut req, (done.src, done.dst), done.result.err())
-    } {
-        (req.status, req.src_len, req.dst_len) = (code as u32, 0, 0);
-    }
-    req
+/// Whether the context has requests whose callbacks have not begun.
+pub(crate) fn has_requests(index: u32) -> bool {
+    library::current()
+        .is_ok_and(|library| library.lanes.get(index as usize).is_some_and(|lane| !lane.is_empty()))
 }
 
 #[inline]
-fn call_back(req: &mut Req) {
+fn call_back(library: &Library, Entry { mut req, stage }: Entry) {
+    if let Stage::Finished(buffers, failure) = stage {
+        let failure = failure.as_deref().map(|(error, codec)| (error.clone(), codec));
+        // SAFETY: the buffers were made for this request, whose caller is still waiting for it.
+        if let Err(Code(code)) = unsafe { block::conclude(library, &mut req, buffers, failure) } {
+            (req.status, req.src_len, req.dst_len) = (code as u32, 0, 0);
+        }
+    }
     if let Some(callback) = req.cb {
         let parameter = req.cb_param;
         // SAFETY: it is the program's own callback and parameter.
-        unsafe { callback(req, parameter) };
+        unsafe { callback(&mut req, parameter) };
     }
 }
 

@@ -20,10 +20,10 @@ extern "C" fn wd_private_wd_do_comp_sync(handle: usize, req: Option<&mut Req>) -
         session.pick(SYNC)?;
         // SAFETY: it has been checked, and the caller waits.
         let mut request = unsafe { buffers::request(&session.library, &session.codec, req) }?;
-        let error = session.codec.run(&mut request).err();
+        let failure = session.codec.run(&mut request).err().map(|error| (error, &session.codec));
         let Request { src, dst, .. } = request;
         // SAFETY: as above.
-        unsafe { conclude(&session.library, &session.codec, req, (src, dst), error) }
+        unsafe { conclude(&session.library, req, (src, dst), failure) }
     })
 }
 
@@ -35,19 +35,18 @@ extern "C" fn wd_private_wd_do_comp_sync(handle: usize, req: Option<&mut Req>) -
 #[inline(always)]
 pub(super) unsafe fn conclude(
     library: &Library,
-    codec: &Codec,
     req: &mut Req,
     (src, mut dst): (Buffer, Buffer),
-    error: Option<Error>,
+    failure: Option<(Error, &Codec)>,
 ) -> Result {
     let is_lent = ptr::eq(dst.as_ptr(), req.dst.cast());
     if !is_lent && buffers::is_lent(library, req) {
         log::error!("a device has failed, and may still write the request's destination");
         return Err(Code::HW_EACCESS);
     }
-    let consumed = match error {
+    let consumed = match failure {
         None => Some(src.len()),
-        Some(error) => salvage(codec, req.op_type, &src, &mut dst, error)?,
+        Some((error, codec)) => salvage(codec, req.op_type, &src, &mut dst, error)?,
     };
     // SAFETY: our caller's promise.
     (req.status, req.src_len, req.dst_len) =

@@ -1,6 +1,6 @@
 //! A request's memory, flat or scattered, as buffers for the engine.
 
-use std::{ffi::c_void, iter, ptr};
+use std::{ffi::c_void, hint::black_box, iter, ptr};
 
 use parking_lot::Mutex;
 use wd_comp::{Buffer, Codec, Request};
@@ -14,6 +14,8 @@ use crate::boundary::{Code, Result};
 /// UADK's hardware lists hold no more. It also ends a list that is a circle.
 const MOST_SEGMENTS: usize = 255 * 256;
 const SPARE_BYTES: usize = 64 << 20;
+/// A caller may offer far more room than its output takes.
+const MOST_WRITTEN_AHEAD: usize = 8 << 20;
 
 /// Staging buffers to use again, and their total size.
 #[derive(Default)]
@@ -23,7 +25,12 @@ impl Spares {
     fn take(&self, len: usize) -> Buffer {
         let (spares, bytes) = &mut *self.0.lock();
         let spare = spares.pop().inspect(|spare| *bytes -= spare.capacity());
-        spare.filter(|spare| spare.capacity() >= len).unwrap_or_else(|| Buffer::with_capacity(len))
+        spare.filter(|spare| spare.capacity() >= len).unwrap_or_else(|| {
+            let mut buffer = Buffer::with_capacity(len);
+            // Written now, because a page fault on a device is slow.
+            black_box(&mut buffer.room_mut()[..len.min(MOST_WRITTEN_AHEAD)]).fill(0);
+            buffer
+        })
     }
 
     /// In the order in which `request` takes them again.
@@ -64,7 +71,7 @@ pub(super) fn is_lent(library: &Library, req: &Req) -> bool {
     // Work in place needs a copy of its input.
     let is_apart = dst.wrapping_sub(src) >= req.src_len as usize
         && src.wrapping_sub(dst) >= req.dst_len as usize;
-    library.lends_memory && req.data_fmt == FLAT && is_apart
+    library.lends_memory[usize::from(req.op_type != COMPRESS)] && req.data_fmt == FLAT && is_apart
 }
 
 /// # Safety

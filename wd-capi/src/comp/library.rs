@@ -13,13 +13,10 @@ use std::{
 
 use parking_lot::{Condvar, Mutex, RwLock};
 use wd_comp::{Codec, Engine, EngineBuilder, Format, Preference, drivers::Cpu};
-use wd_core::driver::DeviceClass;
+use wd_core::comp::{Compression, Setup, Task};
+use wd_sched::{SessionOptions, Wanted};
 
-use super::{
-    abi::Sched,
-    asynchronous::{self, Lane},
-    buffers::Spares,
-};
+use super::{abi::Sched, asynchronous, buffers::Spares, lane::Lane};
 use crate::{
     boundary::{Code, Result},
     settings,
@@ -48,8 +45,8 @@ pub(crate) struct Library {
     pub(super) lanes: Vec<Lane>,
     pub(super) sched: Sched,
     pub(super) depth: usize,
-    /// Whether a request may point at the caller's own memory.
-    pub(super) lends_memory: bool,
+    /// By direction, whether a request may point at the caller's own memory.
+    pub(super) lends_memory: [bool; 2],
     pub(super) has_hardware: bool,
     pub(super) spares: Spares,
     pub(super) is_installed: AtomicBool,
@@ -63,7 +60,7 @@ pub(crate) struct Library {
     process: u32,
 }
 
-type CodecKey = (Format, i32, Option<u8>);
+pub(crate) type CodecKey = (Format, i32, Option<u8>);
 
 pub(crate) fn install(plan: Plan) -> Result {
     let mut current = CURRENT.write();
@@ -107,23 +104,23 @@ impl Library {
             engine = engine.builtin_drivers(false).driver(Cpu);
         }
         let engine = engine.build()?;
-        let first = Codec::builder(Format::Zlib).engine(&engine).preference(preference).build();
-        first.map_err(|error| (Code::from(error), Code::ENODEV).1)?;
-        let stats = engine.stats();
-        let has_hardware = preference != Preference::CpuOnly
-            && stats.contexts.iter().any(|context| context.device.class != DeviceClass::Cpu);
-        if preference == Preference::PreferHardware && !has_hardware {
-            let causes: String =
-                stats.unusable.iter().map(|error| format!("; {}", error.cause())).collect();
-            log::warn!("no accelerator can be used, so compression falls back to the CPU{causes}");
+        let codec =
+            |preference| Codec::builder(Format::Zlib).engine(&engine).preference(preference);
+        codec(preference).build().map_err(|error| (Code::from(error), Code::ENODEV).1)?;
+        let hardware = codec(Preference::RequireHardware).build();
+        if let (Preference::PreferHardware, Err(error)) = (preference, &hardware) {
+            let cause = error.cause();
+            log::warn!("no accelerator can be used, so compression falls back to the CPU; {cause}");
         }
+        let has_hardware = preference != Preference::CpuOnly && hardware.is_ok();
         Ok(Self {
             lanes: modes.iter().map(|_| Lane::default()).collect(),
             modes,
             sched,
             depth: depth.filter(|depth| (1..=DEPTH).contains(depth)).unwrap_or(DEPTH),
-            // The CPU is never late.
-            lends_memory: is_zero_copy || !has_hardware,
+            // The CPU is never late. But it reads a source more than once to compress it, and
+            // callers such as QEMU pass memory that changes meanwhile.
+            lends_memory: [is_zero_copy, is_zero_copy || !has_hardware],
             has_hardware,
             spares: Spares::default(),
             is_installed: true.into(),
@@ -138,28 +135,42 @@ impl Library {
     }
 
     /// The accelerator has no levels, so where there is one, those above the default stay on it.
+    ///
+    /// The window binds raw deflate, whose reader has no header to tell it of a larger one. For zlib
+    /// and gzip it is only the accelerator's setting, and would slow the CPU.
     pub(crate) fn codec(
         &self,
         format: Format,
         level: i32,
         window_bits: Option<u8>,
-    ) -> Result<Codec> {
+    ) -> Result<(CodecKey, Codec)> {
         let highest =
             if self.has_hardware { format.default_level() } else { *format.levels().end() };
         let (key, mut codecs) = ((format, level.min(highest), window_bits), self.codecs.lock());
         if let Some(codec) = codecs.get(&key) {
-            return Ok(codec.clone());
+            return Ok((key, codec.clone()));
         }
-        if self.has_hardware && window_bits.is_some() {
-            log::warn!("the accelerator does not take raw deflate with a window below 32 KiB");
-        }
+        let window_bits = window_bits
+            .filter(|&bits| format == Format::Deflate || self.hardware_takes(format, bits));
         let builder =
             Codec::builder(format).level(key.1).engine(&self.engine).preference(self.preference);
         let codec = window_bits
             .into_iter()
             .fold(builder, |builder, bits| builder.window_bits(bits))
             .build()?;
-        Ok(codecs.entry(key).or_insert(codec).clone())
+        Ok((key, codecs.entry(key).or_insert(codec).clone()))
+    }
+
+    fn hardware_takes(&self, format: Format, window_bits: u8) -> bool {
+        let mut setup = Setup::new(format);
+        setup.window_bits = Some(window_bits);
+        // The engine has had its drivers since the first codec.
+        let no_drivers = |_: Wanted<'_>| Ok(Vec::new());
+        self.has_hardware
+            && self
+                .engine
+                .session::<Compression>(setup, SessionOptions::default(), no_drivers)
+                .is_ok_and(|session| session.hardware_contexts(Task::Compress, 4096) > 0)
     }
 
     #[inline(always)]

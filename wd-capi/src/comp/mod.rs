@@ -8,6 +8,7 @@ mod environment;
 pub(crate) mod init;
 mod init_layout;
 mod init_pollers;
+mod lane;
 pub(crate) mod library;
 pub(crate) mod session;
 pub(crate) mod stream;

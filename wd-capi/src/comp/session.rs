@@ -10,7 +10,7 @@ use wd_comp::{Codec, Format};
 
 use super::{
     abi::{ASYNC, COMPRESS, DECOMPRESS, Req, SCATTERED, SessionSetup},
-    library::{self, Library},
+    library::{self, CodecKey, Library},
     stream::Stream,
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     handle::Table,
 };
 
-static SESSIONS: Table<Session> = Table::new(1);
+pub(crate) static SESSIONS: Table<Session> = Table::new(1);
 
 /// By `win_sz`. 24 KiB is rounded down.
 const WINDOW_BITS: [Option<u8>; 5] = [Some(12), Some(13), Some(14), Some(14), None];
@@ -26,13 +26,14 @@ const WINDOW_BITS: [Option<u8>; 5] = [Some(12), Some(13), Some(14), Some(14), No
 pub(crate) struct Session {
     pub(crate) codec: Codec,
     pub(crate) stream: Mutex<Stream>,
-    /// Equal for sessions with equal codecs.
-    pub(super) codec_number: usize,
+    pub(crate) direction: u32,
+    pub(super) codec_key: CodecKey,
     /// The length of its format's header.
     header: u32,
     pub(super) library: Arc<Library>,
-    /// From the scheduler's `sched_init`, which allocates it with `malloc`.
-    key: usize,
+    /// From the scheduler's `sched_init`, which allocates it with `malloc`. A zlib-style stream
+    /// has none, so that it works with any scheduler and contexts that the program has set up.
+    key: Option<usize>,
 }
 
 impl Session {
@@ -53,10 +54,9 @@ impl Session {
                 (COMPRESS, level @ ..=15, Some(&bits)) => (level as i32, bits),
                 _ => return Err(Code::EINVAL),
             };
-        // UADK's zlib and gzip headers always declare 32 KiB, so only a reader of raw deflate can tell.
-        let window_bits = window_bits.filter(|_| format == Format::Deflate);
         let level = if level == 0 { format.default_level() } else { level };
-        let (codec, sched) = (library.codec(format, level, window_bits)?, library.sched);
+        let sched = library.sched;
+        let mut session = Self::unscheduled(library, format, setup.op_type, level, window_bits)?;
         // SAFETY: the program's scheduler takes the program's own parameter.
         let key = sched
             .sched_init
@@ -64,15 +64,32 @@ impl Session {
         if key > 1000_usize.wrapping_neg() {
             return Err(Code::EINVAL);
         }
+        session.key = Some(key);
+        Ok(session)
+    }
+
+    /// A session that the program's scheduler does not know, and that makes only sync requests.
+    pub(crate) fn unscheduled(
+        library: Arc<Library>,
+        format: Format,
+        direction: u32,
+        level: i32,
+        window_bits: Option<u8>,
+    ) -> Result<Self> {
+        let (codec_key, codec) = library.codec(format, level, window_bits)?;
+        let header = match format {
+            Format::Gzip => 10,
+            Format::Zlib => 2,
+            _ => 0,
+        };
         Ok(Self {
-            codec_number: (setup.alg_type as usize) << 16
-                | (codec.level() as usize) << 8
-                | usize::from(window_bits.unwrap_or(0)),
-            header: [0, 2, 10][setup.alg_type as usize],
             codec,
             stream: Mutex::default(),
+            direction,
+            codec_key,
+            header,
             library,
-            key,
+            key: None,
         })
     }
 
@@ -114,10 +131,10 @@ impl Session {
     #[inline]
     pub(crate) fn pick(&self, mode: u8) -> Result<usize> {
         let (sched, modes) = (&self.library.sched, &self.library.modes);
+        let Some(key) = self.key else { return (mode != ASYNC).then_some(0).ok_or(Code::EINVAL) };
         let pick = sched.pick_next_ctx.ok_or(Code::EINVAL)?;
         // SAFETY: the key is that scheduler's own.
-        let index =
-            unsafe { pick(sched.h_sched_ctx, self.key as *mut c_void, mode.into()) } as usize;
+        let index = unsafe { pick(sched.h_sched_ctx, key as *mut c_void, mode.into()) } as usize;
         (modes.get(index) == Some(&mode)).then_some(index).ok_or(Code::EINVAL)
     }
 }
@@ -125,7 +142,7 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         // SAFETY: UADK frees the key too, so every scheduler gives null or memory from `malloc`.
-        unsafe { libc::free(self.key as *mut c_void) };
+        unsafe { libc::free(self.key.unwrap_or(0) as *mut c_void) };
     }
 }
 

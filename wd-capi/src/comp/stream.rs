@@ -4,7 +4,7 @@ mod flow;
 
 use std::{ffi::c_int, slice};
 
-use wd_comp::{Codec, Error, ErrorKind};
+use wd_comp::{Codec, Error, ErrorKind, Flush};
 
 pub(crate) use self::flow::{State, Step, Stream};
 use super::{
@@ -21,7 +21,8 @@ extern "C" fn wd_private_wd_do_comp_strm(handle: usize, req: Option<&mut Req>) -
         let (session, req) = (Session::get(handle)?, req.ok_or(Code::EINVAL)?);
         let (src, dst) = admit(&session, req)?;
         let is_last = req.last == 1;
-        let outcome = session.stream.lock().step(&session.codec, req.op_type, src, dst, is_last);
+        let flush = if is_last { Flush::Finish } else { Flush::Sync };
+        let outcome = session.stream.lock().step(&session.codec, req.op_type, src, dst, flush);
         let step = match outcome {
             Ok(step) => step,
             Err(error) => {
@@ -55,6 +56,10 @@ extern "C" fn wd_private_wd_do_comp_sync2(handle: usize, req: Option<&mut Req>) 
             stream.take(req.op_type)
         };
         let had_begun = begun.is_some();
+        // The caller's memory may change meanwhile. A stream that has begun makes its own copy.
+        let is_copied = req.op_type == COMPRESS && !had_begun && !session.library.lends_memory[0];
+        let copy = is_copied.then(|| src.to_vec());
+        let src = copy.as_deref().unwrap_or(src);
         let result = run_to_end(&session.codec, begun, req.op_type, src, dst);
         if had_begun && result.is_err() {
             session.stream.lock().is_lost = true;
@@ -76,7 +81,8 @@ fn run_to_end(
 ) -> wd_comp::Result<usize> {
     let whole = if direction == COMPRESS { Codec::compress_into } else { Codec::decompress_into };
     let Some(mut stream) = begun else { return whole(codec, src, dst) };
-    let Step { consumed, produced, state } = stream.step(codec, direction, src, dst, true)?;
+    let Step { consumed, produced, state } =
+        stream.step(codec, direction, src, dst, Flush::Finish)?;
     match state {
         State::Ended if consumed == src.len() => Ok(produced),
         State::Ended if codec.format() == wd_comp::Format::Gzip => {

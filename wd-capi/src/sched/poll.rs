@@ -1,15 +1,28 @@
 //! `poll_policy`: collecting from a scheduler's async contexts.
 
-use std::ffi::c_int;
+use std::{
+    ffi::c_int,
+    thread,
+    time::{Duration, Instant},
+};
 
 use super::{Policy, SCHEDULERS};
 use crate::{
     boundary::{Code, Result, status},
-    comp::{abi::ASYNC, asynchronous::poll_context},
+    comp::{
+        abi::ASYNC,
+        asynchronous::{has_requests, poll_context},
+    },
 };
 
 /// The most that a call collects if its count has reached what it expects already.
 const MOST_UNASKED: u32 = 1024;
+/// DPDK forgets the requests that a poll does not return. So this is longer than it takes the engine
+/// to find that a device hangs, or to give up on a full one.
+const LONGEST_WAIT: Duration = Duration::from_secs(6);
+/// A waiting poll only yields for this long, and then naps between rounds.
+const EAGER_WAIT: Duration = Duration::from_micros(200);
+const NAP: Duration = Duration::from_micros(50);
 
 pub(super) type UserPoll = unsafe extern "C" fn(u32, u32, *mut u32) -> c_int;
 
@@ -43,14 +56,16 @@ impl Source {
         }
     }
 
-    /// Goes round until it has `wanted`, or a whole round brings nothing.
+    /// Goes round until it has `missing` more, or none is in flight, or it has waited too long. With
+    /// none missing, it takes what has finished.
     #[inline]
     fn collect(
         self,
         contexts: impl Iterator<Item = u32> + Clone,
-        wanted: u32,
+        missing: u32,
         found: &mut u32,
     ) -> Result {
+        let (wanted, mut started) = (if missing == 0 { MOST_UNASKED } else { missing }, None);
         loop {
             let before = *found;
             for index in contexts.clone() {
@@ -59,8 +74,15 @@ impl Source {
                     return Ok(());
                 }
             }
-            if *found == before {
+            if *found > before {
+                continue;
+            } else if missing == 0 || !contexts.clone().any(has_requests) {
                 return Ok(());
+            }
+            match started.get_or_insert_with(Instant::now).elapsed() {
+                waited if waited < EAGER_WAIT => thread::yield_now(),
+                waited if waited < LONGEST_WAIT => thread::sleep(NAP),
+                _ => return Ok(()),
             }
         }
     }
@@ -79,19 +101,16 @@ pub(super) unsafe extern "C" fn poll_policy(
             return Err(Code::EINVAL);
         }
         // SAFETY: it is not null.
-        let wanted = match expected.saturating_sub(unsafe { count.read() }) {
-            0 => MOST_UNASKED,
-            missing => missing,
-        };
+        let missing = expected.saturating_sub(unsafe { count.read() });
         let result = match scheduler.policy {
-            Policy::None => source.collect(0..1, wanted, &mut found),
-            Policy::Single => source.collect(1..2, wanted, &mut found),
+            Policy::None => source.collect(0..1, missing, &mut found),
+            Policy::Single => source.collect(1..2, missing, &mut found),
             Policy::RoundRobin | Policy::Device => {
                 let regions = scheduler.regions.lock().clone();
                 let polled = regions.iter().filter(|region| region.mode == ASYNC);
                 source.collect(
                     polled.flat_map(|region| region.begin..=region.end),
-                    wanted,
+                    missing,
                     &mut found,
                 )
             }

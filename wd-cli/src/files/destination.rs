@@ -6,13 +6,13 @@ use nix::{
     errno::Errno,
     fcntl::{OFlag, renameat},
     sys::{
-        stat::{FileStat, Mode, fchmod, futimens},
+        stat::{Mode, fchmod, futimens},
         time::TimeSpec,
     },
     unistd::fchown,
 };
 
-use super::{place::Place, signals::Deferral};
+use super::{acl, place::Place, signals::Deferral, source::Source};
 use crate::problem::Problem;
 
 const CREATE: OFlag = OFlag::O_WRONLY.union(OFlag::O_CREAT).union(OFlag::O_EXCL);
@@ -44,7 +44,12 @@ impl Destination {
     }
 
     /// Call it after the last write.
-    pub fn copy_attributes(&self, source: &FileStat, stored_time: Option<u32>) -> nix::Result<()> {
+    pub(super) fn copy_attributes(
+        &self,
+        source: &Source,
+        stored_time: Option<u32>,
+    ) -> nix::Result<()> {
+        let Source { stat: source, acl: list, .. } = source;
         let modified = stored_time
             .map_or(TimeSpec::new(source.st_mtime, source.st_mtime_nsec), |seconds| {
                 TimeSpec::new(seconds.into(), 0)
@@ -54,7 +59,14 @@ impl Destination {
         // The group comes before the mode, which would open the file to the wrong one, and the owner
         // last, since only an owner may set a mode. Few users may set either, so failure is normal.
         let has_group = fchown(&self.file, None, Some(source.st_gid.into())).is_ok();
-        let bits = if has_group { source.st_mode } else { for_another_group(source.st_mode) };
+        let bits = match list {
+            Some(list) if has_group && acl::write(&self.file, list) => source.st_mode,
+            None if acl::remove(&self.file) => match has_group {
+                true => source.st_mode,
+                false => for_another_group(source.st_mode),
+            },
+            _ => source.st_mode & libc::S_IRWXU,
+        };
         let mode = fchmod(&self.file, Mode::from_bits_truncate(bits & ACCESS_BITS));
         let _ = fchown(&self.file, Some(source.st_uid.into()), None);
         times.and(mode)

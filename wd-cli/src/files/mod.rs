@@ -1,5 +1,6 @@
 //! `wd compress` and `wd decompress`: where each input comes from, and where its output goes.
 
+pub mod acl;
 mod args;
 mod batch;
 mod coder;

@@ -23,6 +23,7 @@ pub struct Source {
     pub place: Place,
     /// As it was before the file was read.
     pub stat: FileStat,
+    pub acl: Option<Vec<u8>>,
 }
 
 impl Source {
@@ -61,7 +62,7 @@ impl Source {
 
     fn inspect(place: Place, file: File) -> Result<(Self, File)> {
         let stat = fstat(&file).or_cannot("inspect", &place.shown)?;
-        Ok((Self { place, stat }, file))
+        Ok((Self { place, stat, acl: super::acl::read(&file) }, file))
     }
 
     pub fn is_directory(&self) -> bool {

@@ -205,7 +205,7 @@ impl Job<'_> {
         let header = header.as_ref();
         // Some file systems store no mode, so this is only a warning.
         let attributes =
-            destination.copy_attributes(&source.stat, self.stored_time(header)).map_err(|error| {
+            destination.copy_attributes(&source, self.stored_time(header)).map_err(|error| {
                 Problem::warning(
                     &target.shown,
                     format_args!("cannot keep the mode and times: {error}"),

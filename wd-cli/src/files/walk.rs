@@ -42,7 +42,7 @@ impl Walk {
 
     /// Makes the directory's entries the next ones.
     pub fn enter(&mut self, directory: Source, folder: File) -> Result<()> {
-        let Source { place, stat } = directory;
+        let Source { place, stat, .. } = directory;
         let copy = folder.try_clone().or_cannot("list", &place.shown)?;
         let mut names = Vec::new();
         for entry in Dir::from_fd(copy.into()).or_cannot("list", &place.shown)? {

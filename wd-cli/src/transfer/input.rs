@@ -53,7 +53,7 @@ impl<'a> Input<'a> {
     }
 
     pub fn readers(&self) -> Readers {
-        Readers::of(self.stat.as_ref())
+        Readers::of(&self.file, self.stat.as_ref())
     }
 
     /// Gives `None` at the end, and no bytes if none came for a [`TICK`].

@@ -53,7 +53,7 @@ impl Output {
     pub fn limit_to(&mut self, readers: Readers) -> Result<()> {
         if let Some(Sink::Hidden { destination, permissions, .. }) = &mut self.sink {
             let group = destination.file.metadata().or_cannot("inspect", &self.name)?.gid();
-            permissions.set_mode(readers.limit(permissions.mode(), group));
+            permissions.set_mode(readers.limit(&destination.file, permissions.mode(), group));
         }
         Ok(())
     }

@@ -200,4 +200,27 @@ fn a_key_file_or_a_shared_attach_file_that_others_can_write_is_refused() {
         dir.wd("send in shm://absent --key-file key").exits(1, "run: chmod 600 key");
     }
     dir.sh("chmod 1777 .; chmod 666 in; $WD ctl list in").exits(1, "other users can write it");
+    dir.sh("chmod 755 .; $WD ctl list in").exits(1, "run: chmod go-w");
+}
+
+#[test]
+fn a_listener_does_not_start_with_keys_that_would_admit_the_wrong_callers() {
+    let dir = sandbox();
+    dir.sh(
+        "umask 077; sed 's/$/\\r/' key > same; timeout 60 $WD serve shm://unused --key-file key \
+            --control-key-file same",
+    )
+    .exits(1, "the control key must differ");
+}
+
+#[test]
+#[ignore = "needs libfabric"]
+fn a_listener_does_not_start_with_a_user_key_that_others_can_reach() {
+    for (damage, cause) in [("644 $state/key", "chmod 600"), ("775 $state", "give it mode 700")] {
+        let script = format!(
+            "umask 077; export HOME=$PWD; state=.local/state/wd; mkdir -p $state; cp key $state
+            chmod {damage}; timeout 60 $WD recv tcp://127.0.0.1:0 -o out"
+        );
+        sandbox().sh(&script).exits(1, cause);
+    }
 }

@@ -28,12 +28,16 @@ fn corpus() -> Vec<Vec<u8>> {
 impl Machine {
     /// `nodes` has each device's NUMA node.
     fn new(api: u32, depth: u32, nodes: &str) -> Self {
+        Self::with_queues(api, depth, nodes, 64)
+    }
+
+    fn with_queues(api: u32, depth: u32, nodes: &str, queues: u32) -> Self {
         let sandbox = Sandbox::new();
         let mut script = sandbox.command("sh", "");
         script.arg(path_in("WD_QM_FIXTURE_SCRIPT")).arg(sandbox.path("machine"));
         script.env("API", api.to_string()).env("DEPTH", depth.to_string()).env("DEVS", nodes);
-        run(&mut script, b"").succeeds();
-        Self { sandbox, options: Vec::new() }
+        run(script.env("QUEUES", queues.to_string()), b"").succeeds();
+        Self { sandbox, options: Vec::new() }.with("QM_MODEL_WHOLE_WORDS", 1)
     }
 
     /// Sets an option of the model, such as `QM_MODEL_RESET_AFTER`.
@@ -42,7 +46,7 @@ impl Machine {
         self
     }
 
-    /// Runs `wd`, and asserts that it opened a queue and broke no rule.
+    /// Runs `wd`, and asserts that it broke no rule.
     #[track_caller]
     fn wd(&self, args: &str, input: &[u8]) -> Finished {
         // The watchdog itself runs without the model.
@@ -110,9 +114,13 @@ fn the_corpus_round_trips_on_v3() {
 
 #[test]
 #[ignore = "needs the LD_PRELOAD model, the sample data and gzip"]
-fn a_stateless_inflate_may_end_with_the_other_status() {
-    for api in [2, 3] {
-        let machine = Machine::new(api, 16, "0").with("QM_MODEL_STATELESS_END", 1);
+fn a_stateless_inflate_may_end_with_the_other_status_or_without_the_last_block_bit() {
+    for (api, option) in [
+        (2, "QM_MODEL_STATELESS_END"),
+        (3, "QM_MODEL_STATELESS_END"),
+        (3, "QM_MODEL_NO_LAST_BLOCK"),
+    ] {
+        let machine = Machine::new(api, 16, "0").with(option, 1);
         machine.assert_round_trips();
         // Files are decoded as streams. The check also decodes in single descriptors.
         machine.wd("devices --check", b"").exits(0, "");
@@ -209,4 +217,31 @@ fn a_flipped_bit_or_a_false_lack_of_room_changes_nothing() {
             assert!(machine.gzip("-dc", &finished.exits(0, "")) == data[..len]);
         }
     }
+}
+
+#[test]
+#[ignore = "needs the LD_PRELOAD model, the sample data and gzip"]
+fn one_free_queue_is_enough() {
+    let machine = Machine::with_queues(3, 1024, "0", 1).with("QM_MODEL_SHARED", 1);
+    machine.assert_round_trips();
+    machine.wd("devices --check", b"").exits(0, "");
+}
+
+#[test]
+#[ignore = "needs the LD_PRELOAD model"]
+fn a_program_that_waits_for_input_leaves_the_only_queue_to_others() {
+    let machine = Machine::with_queues(3, 16, "0", 1);
+    let script = format!(
+        "on_model() {{ QM_MODEL_ROOT=$PWD/machine QM_MODEL_SHARED=1 LD_PRELOAD={} $WD \"$@\"; }}
+        seq 500000 > data; mkfifo zstd gzip
+        on_model compress --format zstd < zstd > /dev/null & exec 3> zstd
+        on_model compress --engine hardware < gzip > first.gz 3>&- & exec 4> gzip
+        cat data >&3; cat data >&4
+        on_model compress --engine hardware -k data
+        cat data >&4; exec 3>&- 4>&-; wait $!
+        $WD decompress -c data.gz | cmp - data; cat data data > twice
+        $WD decompress -c first.gz | cmp - twice",
+        path_in("WD_QM_MODEL").display()
+    );
+    machine.sandbox.sh(&format!("set -e; {script}")).succeeds();
 }

@@ -56,6 +56,11 @@ impl Chunked {
         })
     }
 
+    /// For another encoder to carry on with. No chunk may be under way.
+    pub(super) fn take_framing(&mut self) -> Framing {
+        std::mem::replace(&mut self.framing, Framing::Bare)
+    }
+
     /// Starts on `chunk`, writes what is ready, and returns an empty buffer like it.
     pub(super) fn push(&mut self, chunk: Buffer, sink: &mut Sink<impl Write>) -> Result<Buffer> {
         let len = chunk.capacity();

@@ -19,6 +19,9 @@ use crate::{
 const CHUNK: usize = 512 << 10;
 /// A stream with one encoder gains nothing from longer pieces.
 const STEP: usize = 64 << 10;
+/// A chunk shorter than this loses much by starting with no history. A serial stream that is flushed
+/// so soon goes on with one encoder.
+const SHORT: usize = 128 << 10;
 
 const FINISHED: Error = Error::new(ErrorKind::InvalidSetting, "the stream is finished");
 const SECOND_FRAME: Error = Error::new(
@@ -185,7 +188,18 @@ impl Packer {
 
     fn send(&mut self, flush: Flush, sink: &mut Sink<impl Write>) -> Result<()> {
         let (codec, len) = (&self.codec, self.piece.capacity());
+        let needs_history = flush == Flush::Sync
+            && (1..SHORT).contains(&self.piece.len())
+            && self.spread == Spread::Serial
+            && codec.format().is_deflate()
+            && !codec.streams.is_bgzf
+            && codec.session.streams_on_hardware(Task::SyncFlush);
         match &mut self.state {
+            State::Chunked(chunks) if needs_history => {
+                let stepped = Stepped::new(codec, chunks.take_framing(), self.spread)?;
+                self.state = State::Stepped(Box::new(stepped));
+                self.send(flush, sink)
+            }
             State::Chunked(chunks) => {
                 if !self.piece.is_empty() {
                     self.piece = chunks.push(mem::take(&mut self.piece), sink)?;
@@ -219,8 +233,7 @@ fn wrong_size(stated: u64, given: impl Display) -> Error {
     Error::with_message(ErrorKind::InvalidSetting, message)
 }
 
-/// Chunks need no state on a device, so the scheduler can run one again elsewhere. That is how a
-/// stream survives the loss of its device.
+/// Chunks need no state on a device, so each can run on any, and a device can help to check them.
 fn is_chunked(codec: &Codec, spread: Spread) -> bool {
     let preference = codec.session.options().preference;
     let wants_hardware =

@@ -9,6 +9,10 @@ use super::{Flush, framing::Framing, packer::Spread};
 use crate::{Codec, Error, ErrorKind, Format, Result, block::zeroed, io::Sink};
 
 const ROOM: usize = 256 << 10;
+/// The most input of one step on hardware. Its output surely fits the room.
+const HARDWARE_STEP: usize = 192 << 10;
+/// Where hardware is required, the same device may fail the same step again.
+const MOST_RESTARTS: u32 = 3;
 /// A zstd frame of unknown length waits for this much input, since it may end before. On several
 /// threads, libzstd waits as long.
 const HELD_BACK: usize = 4 << 20;
@@ -22,6 +26,8 @@ pub(super) struct Stepped {
     /// The input of a zstd frame that has not begun.
     held: Option<Vec<u8>>,
     is_behind_frame: bool,
+    /// Whether a new deflate encoder could carry on from the output so far.
+    is_flushed: bool,
 }
 
 impl Stepped {
@@ -31,7 +37,15 @@ impl Stepped {
             codec.session.step(&mut stream, Task::Spread, &[], &mut [])?;
         }
         let (codec, room) = (codec.clone(), zeroed(ROOM)?);
-        let mut this = Self { codec, stream, framing, room, held: None, is_behind_frame: false };
+        let mut this = Self {
+            codec,
+            stream,
+            framing,
+            room,
+            held: None,
+            is_behind_frame: false,
+            is_flushed: true,
+        };
         match (this.codec.format(), this.codec.streams.content_size) {
             (Format::Zstd, Some(len)) => this.pledge(len)?,
             (Format::Zstd, None) => this.held = Some(Vec::new()),
@@ -91,18 +105,49 @@ impl Stepped {
         flush: Flush,
         sink: &mut Sink<impl Write>,
     ) -> Result<()> {
+        self.framing.add_plain(input);
+        // Each step on hardware is flushed, so that another encoder can take over at any of them.
+        if self.codec.format().is_deflate()
+            && !self.stream.is_on_cpu()
+            && self.codec.session.streams_on_hardware(Task::SyncFlush)
+        {
+            let kept = if flush == Flush::None { 0 } else { HARDWARE_STEP };
+            while input.len() > kept {
+                let (now, later) = input.split_at(input.len().min(HARDWARE_STEP));
+                self.run(now, Flush::Sync, sink)?;
+                input = later;
+            }
+        }
+        self.run(input, flush, sink)?;
+        if flush == Flush::Finish { sink.put(&self.framing.trailer()) } else { Ok(()) }
+    }
+
+    fn run(&mut self, mut input: &[u8], flush: Flush, sink: &mut Sink<impl Write>) -> Result<()> {
         let task = match flush {
             Flush::None => Task::Encode,
             Flush::Sync => Task::SyncFlush,
             Flush::Full => Task::FullFlush,
             Flush::Finish => Task::Finish,
         };
-        self.framing.add_plain(input);
+        let (session, mut restarts) = (&self.codec.session, 0);
         while !input.is_empty() || flush != Flush::None {
-            let step = self.codec.session.step(&mut self.stream, task, input, &mut self.room)?;
+            let step = match session.step(&mut self.stream, task, input, &mut self.room) {
+                Err(cause)
+                    if self.is_flushed
+                        && self.stream.is_on_hardware()
+                        && self.codec.format().is_deflate()
+                        && restarts < MOST_RESTARTS =>
+                {
+                    restarts += 1;
+                    session.restart(&mut self.stream, &cause);
+                    continue;
+                }
+                step => step?,
+            };
             input = &input[step.consumed..];
             sink.put(&self.room[..step.produced])?;
             self.is_behind_frame &= step.produced == 0;
+            self.is_flushed = step.detail.ended;
             if step.detail.ended {
                 break;
             }
@@ -110,6 +155,6 @@ impl Stepped {
                 return Err(Error::new(ErrorKind::Unavailable, "the encoder made no progress"));
             }
         }
-        if flush == Flush::Finish { sink.put(&self.framing.trailer()) } else { Ok(()) }
+        Ok(())
     }
 }

@@ -52,7 +52,7 @@ fn round_trips(codec: &Codec) -> bool {
 fn a_late_device_does_not_touch_the_fallbacks_buffer() {
     let (sim, plain, mut packed) = (devices(1), mixed(1, 4096), [0; 8192]);
     let gzip = impatient(&sim, Format::Gzip);
-    sim.device(0).inject(Fault::LateWrite { delay: Duration::from_secs(3600) });
+    sim.device(0).inject_after(0, Fault::LateWrite { delay: Duration::from_secs(3600) });
     let len = gzip.compress_into(&plain, &mut packed).unwrap();
     sim.device(0).flush_late_writes();
     assert!(sim.device(0).counters().late_writes > 0);

@@ -50,6 +50,19 @@ fn blocks_go_to_and_from_the_cpu_codec() {
 }
 
 #[test]
+fn one_queue_serves_both_directions_in_turn() {
+    let sim = Sim::builder().device(Model::new().queues(1)).build().unwrap();
+    let engine =
+        Engine::builder().driver(Zip::on(sim.clone())).idle_timeout(std::time::Duration::MAX);
+    let gzip = Codec::builder(Format::Gzip).preference(Preference::RequireHardware);
+    let gzip = gzip.engine(&engine.build().unwrap()).build().unwrap();
+    assert_eq!(sim.device(0).counters().open_queues, 0);
+    for data in [mixed(1, 4096), mixed(2, MIB), mixed(3, MIB)] {
+        assert!(gzip.decompress(&gzip.compress(&data).unwrap()).unwrap() == data);
+    }
+}
+
+#[test]
 fn run_works_in_place_on_pool_buffers() {
     let (pool, data) = (BufferPool::builder(8192, 2).build().unwrap(), mixed(6, 4096));
     for (api, format) in CASES {

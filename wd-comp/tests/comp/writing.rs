@@ -308,6 +308,31 @@ fn a_stream_survives_the_loss_of_its_device_as_one_member() {
 }
 
 #[test]
+fn short_flushes_on_a_device_keep_their_history_and_survive_its_loss() {
+    let faults = [Fault::Reset, Fault::Remove, Fault::WrongLength, Fault::CorruptOutput];
+    for len in [4096, 4097] {
+        let (piece, long) = (noise(1, len), mixed(2, 600_001));
+        let plain = [piece.repeat(10), long.clone(), piece.clone()].concat();
+        let pack = |gzip: &Codec| {
+            let mut writer = gzip.writer(Vec::new()).unwrap();
+            (0..10).for_each(|_| writer.write_all(&piece).and_then(|()| writer.flush()).unwrap());
+            let flushed = writer.get_ref().len();
+            writer.write_all(&long).and_then(|()| writer.write_all(&piece)).unwrap();
+            assert!(decodable(Format::Gzip, &writer.finish().unwrap()) == plain);
+            flushed
+        };
+        let (sim, gzip) = on_model(Format::Gzip, 3, Preference::RequireHardware, false);
+        assert!(pack(&gzip) < len * 3 / 2);
+        assert_eq!(sim.violations(), [""; 0]);
+        for (fault, after) in faults.into_iter().flat_map(|it| [0, 4, 5, 11].map(|n| (it, n))) {
+            let (sim, gzip) = on_model(Format::Gzip, 3, Preference::PreferHardware, false);
+            sim.device(0).inject_after(after, fault);
+            assert!(pack(&gzip) < len * 5 / 2, "{fault:?} after {after}");
+        }
+    }
+}
+
+#[test]
 fn lists_of_buffers_work_like_one() {
     let plain = mixed(12, 10_000);
     for &format in Format::ALL {

@@ -122,7 +122,7 @@ pub(super) fn call(
     say(&mut *link, &[prologue, encode(&Hello { public_key, payload: payload.into() })].concat())?;
 
     match decode(&hear(&mut *link, &mut inbox, deadline)?)? {
-        (Answer::Refusal(failure), _) => return Err(failure.into_error("listener")),
+        (Answer::Refusal(failure), _) => return Err(failure.into_error("listener (unverified)")),
         (Answer::Acceptance { version: VERSION }, second) => {
             state.read_message(second, &mut [0; NOISE_MESSAGE]).map_err(|_| {
                 refused("the listener does not have the key, or its answer was altered")
@@ -232,7 +232,7 @@ impl Caller {
         let has_control = controller.as_ref().is_none_or(Option::is_some);
         let mut state = match controller.flatten() {
             Some(state) => state,
-            None => proves(credentials.key_for(&*self.link)?.as_ref())?
+            None => proves(credentials.key_for(&*self.link).map_err(own_key_unusable)?.as_ref())?
                 .ok_or(refused(why_keys_differ(has_key, credentials)))?,
         };
         let is_plaintext = credentials.wants_plaintext(&*self.link);
@@ -283,6 +283,12 @@ impl Caller {
     }
 }
 
+/// The cause names our files, so it is not for a stranger.
+fn own_key_unusable(cause: Error) -> Error {
+    log::error!("{cause}");
+    refused("the listener cannot read its user's key; its log says why")
+}
+
 fn why_keys_differ(caller_has_key: bool, listener: &Credentials) -> &'static str {
     match (caller_has_key, listener.key.is_some()) {
         (false, true) => "a shared key is needed (--key-file)",
@@ -292,7 +298,7 @@ fn why_keys_differ(caller_has_key: bool, listener: &Credentials) -> &'static str
         (true, _) => "the keys differ, or the handshake was altered",
         (false, false) => {
             "with no key, only the same user with the same home folder is admitted; give both ends \
-             a shared key (--key-file)"
+             a shared key (--key-file), unless the handshake was altered"
         }
     }
 }

@@ -78,7 +78,12 @@ impl Network {
         let is_open = has_key && (uri.scheme() != "shm" || settings.other_users);
         let audience = if is_open { Audience::Anyone } else { Audience::Local };
         let acceptor = self.transport(&uri).and_then(|transport| transport.listen(&uri, audience));
-        Ok(Listener::new(self.clone(), acceptor.map_err(|error| error.about(&uri))?))
+        let acceptor = acceptor.map_err(|error| error.about(&uri))?;
+        if !has_key && uri.scheme() != "shm" {
+            // Without it, nobody could be admitted.
+            super::user_key::load()?;
+        }
+        Ok(Listener::new(self.clone(), acceptor))
     }
 
     /// Connects to the listener at `uri`, which must be accepting.
@@ -222,6 +227,11 @@ impl NetworkBuilder {
             (
                 self.other_users && self.credentials.key.is_none(),
                 "admitting other users needs a key",
+            ),
+            (
+                (self.credentials.key.as_ref().zip(self.credentials.control_key.as_ref()))
+                    .is_some_and(|(key, control_key)| key.bytes() == control_key.bytes()),
+                "the control key must differ from the key, or every caller would have control",
             ),
         ];
         if let Some((_, cause)) = faults.into_iter().find(|&(is_at_fault, _)| is_at_fault) {

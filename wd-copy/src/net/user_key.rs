@@ -20,13 +20,26 @@ pub(super) fn load() -> Result<Key> {
     let home = env::home_dir().filter(|home| is_ours(home));
     let home = home.or_else(|| Some(User::from_uid(geteuid()).ok()??.dir).filter(|it| is_ours(it)));
     // Service accounts and containers may have no home that they can write.
-    let spare = PathBuf::from(format!("/tmp/wd-{}", geteuid()));
-    let in_home = home.and_then(|home| key_file_in(&home.join(".local/state/wd")).ok());
-    let file = in_home.map_or_else(|| key_file_in(&spare), Ok).map_err(|error| {
-        let action = format!("no key was given (--key-file), and none can be made in {spare:?}");
+    let cannot_write = |error: io::Error| {
+        use io::ErrorKind::{NotADirectory, PermissionDenied, ReadOnlyFilesystem};
+        matches!(error.kind(), NotADirectory | PermissionDenied | ReadOnlyFilesystem)
+    };
+    let in_home = home.map(|home| home.join(".local/state/wd"));
+    let in_home = in_home.filter(|folder| !make(folder).is_err_and(cannot_write));
+    // In a home, only its user can have made a link.
+    let folder = match in_home {
+        Some(folder) => fs::canonicalize(&folder).unwrap_or(folder),
+        None => PathBuf::from(format!("/tmp/wd-{}", geteuid())),
+    };
+    let file = key_file_in(&folder).map_err(|error| {
+        let action = format!("no key was given (--key-file), and none can be kept in {folder:?}");
         Error::from_io(ErrorKind::Io, action, error)
     })?;
     Key::from_file(file)
+}
+
+fn make(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 fn is_ours(path: &Path) -> bool {
@@ -34,10 +47,12 @@ fn is_ours(path: &Path) -> bool {
 }
 
 fn key_file_in(folder: &Path) -> io::Result<PathBuf> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    make(folder)?;
     let found = fs::symlink_metadata(folder)?;
-    if found.uid() != geteuid().as_raw() || found.mode() & 0o022 != 0 {
-        return Err(io::Error::other("another user can write that folder"));
+    if found.uid() != geteuid().as_raw() {
+        return Err(io::Error::other("it belongs to another user; set HOME to a folder of yours"));
+    } else if found.mode() & 0o022 != 0 {
+        return Err(io::Error::other("other users can write it; give it mode 700"));
     }
     let path = folder.join("key");
     if !path.try_exists()? {

@@ -115,7 +115,7 @@ fn a_call_survives_them_and_wrong_output() {
 fn a_late_write_never_reaches_a_slice() {
     let (sim, copier) = on_udma(Preference::RequireHardware, IMPATIENT);
     let (copier, mut dst) = (copier.build().unwrap(), vec![0; 64 * KIB]);
-    sim.device(0).inject(LATE_WRITE);
+    sim.device(0).inject_after(0, LATE_WRITE);
     copier.fill(&mut dst, 1).unwrap_err();
     sim.device(0).flush_late_writes();
     assert!(sim.device(0).counters().late_writes > 0 && is_all(&dst, 0));

@@ -9,6 +9,10 @@ use crate::{Operation, Outcome, Result};
 /// A device that works by itself.
 pub trait QueueDevice<O: Operation>: Capabilities<O> {
     /// Opens a queue for the tasks of `lane`, an index into [`Operation::LANES`].
+    ///
+    /// An engine opens a queue of [hardware](super::DeviceClass::Hardware) when work first needs it,
+    /// and drops it when it has been idle. After [`Error::no_free_queue`](crate::Error::no_free_queue)
+    /// it soon tries again.
     fn open(&self, lane: usize) -> Result<Box<dyn Queue<O>>>;
 }
 

@@ -107,6 +107,11 @@ impl Obstacle {
         self.kind
     }
 
+    /// Whether the device is sound, and only has no free queue now. A driver should still offer it.
+    pub fn is_busy(&self) -> bool {
+        self.kind == ObstacleKind::NoFreeQueue
+    }
+
     /// What is wrong.
     pub fn cause(&self) -> &str {
         &self.cause
@@ -194,6 +199,9 @@ impl std::error::Error for Obstacle {}
 
 impl From<Obstacle> for Error {
     fn from(obstacle: Obstacle) -> Self {
-        Self::with_message(ErrorKind::Unavailable, obstacle.to_string())
+        match obstacle.kind {
+            ObstacleKind::NoFreeQueue => Self::no_free_queue(obstacle.to_string()),
+            _ => Self::with_message(ErrorKind::Unavailable, obstacle.to_string()),
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::{
     path::{self, Path},
 };
 
-use nix::unistd::geteuid;
+use nix::unistd::{getegid, geteuid};
 
 /// As many as Linux follows.
 const MOST_LINKS: usize = 40;
@@ -14,7 +14,7 @@ const OTHERS_WRITE: u32 = 0o002;
 const GROUP_WRITES: u32 = 0o020;
 
 /// Fails if `path` passes through anything in a folder that others can write, such as `/tmp`, that
-/// belongs to neither this user, root nor that folder's owner.
+/// belongs to neither this user, root nor that folder's owner, or if others can write the file.
 pub(super) fn refuse(path: &Path) -> io::Result<()> {
     check(&path::absolute(path)?, &mut { MOST_LINKS })
 }
@@ -29,8 +29,13 @@ fn check(path: &Path, links_left: &mut usize) -> io::Result<()> {
                  folder that only its owner can write",
                 found.uid()
             )));
-        } else if is_shared && found.is_file() && found.mode() & OTHERS_WRITE != 0 {
-            return Err(io::Error::other("other users can write it; remove that right: chmod o-w"));
+        }
+        // Where each user has a group of their own, files are commonly open to it.
+        let writers =
+            OTHERS_WRITE | if found.gid() == getegid().as_raw() { 0 } else { GROUP_WRITES };
+        if found.is_file() && found.mode() & writers != 0 {
+            let message = format!("other users can write it; run: chmod go-w {entry:?}");
+            return Err(io::Error::other(message));
         }
         if found.is_symlink() {
             *links_left = links_left.checked_sub(1).ok_or(nix::errno::Errno::ELOOP)?;

@@ -1,11 +1,12 @@
 //! How many requests a context may hold before it turns each class away.
 
 use std::{
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
+use wd_core::Error;
 
 use crate::Priority;
 
@@ -15,6 +16,11 @@ const URGENCY: Duration = Duration::from_secs(1);
 const CLAIM: Duration = Duration::from_millis(100);
 /// How long a line of requests may go unserved before its first is overdue.
 const PATIENCE: Duration = Duration::from_millis(10);
+/// How long requests with nowhere else to go wait for a full device. It is longer than other
+/// programs keep an idle queue by default.
+const QUEUE_WAIT: Duration = Duration::from_secs(5);
+/// After that wait, requests fail at once for this long, so that a backlog does not wait one by one.
+const GIVING_UP: Duration = Duration::from_secs(1);
 
 /// The grounds on which a request asks for a place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,9 +65,11 @@ impl Wait {
 
 #[derive(Debug)]
 pub(crate) struct Gate {
-    /// By admission. All are 0 while the context is out of service.
+    /// By admission. All are 0 while the context has no queue.
     limits: [AtomicUsize; 4],
-    depth: usize,
+    depth: AtomicUsize,
+    /// Whether it is in service without a queue, and opens one for its next request.
+    is_on_standby: AtomicBool,
     /// How many requests the device works on at once.
     width: usize,
     state: Mutex<State>,
@@ -73,11 +81,16 @@ struct State {
     back_at: Option<Instant>,
     urgent_until: Option<Instant>,
     claimed_until: Option<Instant>,
+    /// Why the last attempt to open a queue failed, if it did.
+    open_failure: Option<Error>,
+    /// When the wait for a free queue ends, and when a request first found that it had.
+    queue_wait: Option<(Instant, Option<Instant>)>,
 }
 
 impl Gate {
     pub(super) fn new(depth: usize, width: usize) -> Self {
-        let gate = Self { limits: Default::default(), depth, width, state: Mutex::default() };
+        let (limits, is_on_standby, state) = Default::default();
+        let gate = Self { limits, depth: depth.into(), is_on_standby, width, state };
         gate.change(|_| {});
         gate
     }
@@ -87,13 +100,60 @@ impl Gate {
         self.limits[admission as usize].load(Relaxed)
     }
 
+    #[inline(always)]
+    pub(super) fn depth(&self) -> usize {
+        self.depth.load(Relaxed)
+    }
+
+    /// Call before [`open`](Self::open).
+    pub(crate) fn set_depth(&self, depth: usize) {
+        self.depth.store(depth, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn is_on_standby(&self) -> bool {
+        self.is_on_standby.load(Relaxed)
+    }
+
     pub(crate) fn open(&self) {
-        self.change(|state| state.is_down = false);
+        self.change(|state| {
+            (state.is_down, state.open_failure, state.queue_wait) = (false, None, None);
+        });
+        self.is_on_standby.store(false, Relaxed);
+    }
+
+    pub(crate) fn stand_by(&self) {
+        self.is_on_standby.store(true, Relaxed);
+        self.change(|state| (state.is_down, state.back_at) = (true, None));
     }
 
     /// `back_at` is the next attempt to reopen, if there will be one.
     pub(crate) fn close(&self, back_at: Option<Instant>) {
         self.change(|state| (state.is_down, state.back_at) = (true, back_at));
+        self.is_on_standby.store(false, Relaxed);
+    }
+
+    /// Returns whether the attempt before this one had not failed.
+    pub(crate) fn note_open_failure(&self, cause: Error) -> bool {
+        self.state.lock().open_failure.replace(cause).is_none()
+    }
+
+    pub(crate) fn open_failure(&self) -> Option<Error> {
+        self.state.lock().open_failure.clone()
+    }
+
+    /// Whether its device is full, and a request with nowhere else to go should still wait for it.
+    pub(crate) fn waits_for_queue(&self) -> bool {
+        let (state, now) = (&mut *self.state.lock(), Instant::now());
+        if !state.open_failure.as_ref().is_some_and(Error::is_busy) {
+            return false;
+        }
+        state.queue_wait.take_if(|(_, gave_up)| gave_up.is_some_and(|at| at + GIVING_UP <= now));
+        let (until, gave_up) = state.queue_wait.get_or_insert((now + QUEUE_WAIT, None));
+        if *until <= now {
+            gave_up.get_or_insert(now);
+        }
+        gave_up.is_none()
     }
 
     pub(crate) fn back_at(&self) -> Option<Instant> {
@@ -123,7 +183,7 @@ impl Gate {
     fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);
-        let open = if state.is_down { 0 } else { self.depth };
+        let open = if state.is_down { 0 } else { self.depth() };
         let shared = open.saturating_sub(state.claimed_until.is_some().into());
         let (normal, background) = match state.urgent_until {
             Some(_) => (2 * self.width, self.width),

@@ -29,18 +29,18 @@ pub enum Mode {
 pub(crate) struct Label {
     pub(crate) id: usize,
     pub(crate) device: DeviceInfo,
-    pub(crate) mode: Mode,
+    /// `None` for both.
+    pub(crate) mode: Option<Mode>,
     pub(crate) lane: &'static str,
 }
 
-/// One way into a device, opened for one mode and one type of work.
+/// One way into a device, for one type of work, and for one mode or both.
 #[derive(Debug)]
 pub struct Context {
     id: usize,
     device: DeviceInfo,
-    mode: Mode,
+    mode: Option<Mode>,
     lane: &'static str,
-    depth: usize,
     load: CachePadded<Load>,
     pub(crate) gate: Gate,
     pub(crate) pace: Arc<Pace>,
@@ -68,7 +68,7 @@ impl Context {
         let Label { id, device, mode, lane } = label;
         let (gate, counters, (load, pace)) =
             (Gate::new(depth, width), Counters::new(1), Default::default());
-        Self { id, device, mode, lane, depth, load, gate, pace, counters }
+        Self { id, device, mode, lane, load, gate, pace, counters }
     }
 
     /// Its number within the engine.
@@ -83,8 +83,8 @@ impl Context {
         &self.device
     }
 
-    /// Whether it serves sync calls or channels.
-    pub(crate) fn mode(&self) -> Mode {
+    /// The one mode that it serves, or `None` if it serves both.
+    pub(crate) fn mode(&self) -> Option<Mode> {
         self.mode
     }
 
@@ -93,10 +93,10 @@ impl Context {
         self.lane
     }
 
-    /// How many requests it holds at most.
+    /// How many requests it holds at most. It is 1024 until its first queue is opened.
     #[inline]
     pub fn depth(&self) -> usize {
-        self.depth
+        self.gate.depth()
     }
 
     /// The requests in its queue. Calls that run on the caller's thread are never queued.
@@ -114,18 +114,18 @@ impl Context {
     /// Whether it is in service.
     #[inline]
     pub fn is_up(&self) -> bool {
-        self.gate.limit(Admission::Overdue) > 0
+        self.gate.limit(Admission::Overdue) > 0 || self.gate.is_on_standby()
     }
 
     /// Whether it is in service and not full.
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.in_flight() < self.gate.limit(Admission::Overdue)
+        self.in_flight() < self.gate.limit(Admission::Overdue) || self.gate.is_on_standby()
     }
 
     #[inline(always)]
     pub(crate) fn is_queued(&self) -> bool {
-        self.depth != usize::MAX
+        self.depth() != usize::MAX
     }
 
     /// Takes up to `wanted` places in the queue, and returns how many it got.
@@ -148,7 +148,7 @@ impl Context {
                 Err(now) => held = now,
             }
         }
-        if held < self.depth {
+        if held < self.depth() {
             self.gate.relax();
         }
         0

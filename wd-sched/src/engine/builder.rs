@@ -25,7 +25,8 @@ pub enum WaitMode {
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub(crate) threads: usize,
-    pub(crate) contexts: usize,
+    /// `None` unless the user has asked for a number.
+    pub(crate) contexts: Option<usize>,
     pub(crate) quotas: Vec<Quota>,
     pub(crate) builtin_drivers: bool,
     pub(crate) plugins: Vec<PathBuf>,
@@ -33,6 +34,7 @@ pub(crate) struct Settings {
     /// Nodes, with their numbers of poller threads.
     pub(crate) pollers: Vec<(u32, usize)>,
     pub(crate) hang_timeout: Duration,
+    pub(crate) idle_timeout: Duration,
     pub(crate) quarantine_limit: u64,
     pub(crate) topology: Option<Arc<Topology>>,
 }
@@ -68,13 +70,14 @@ impl EngineBuilder {
     pub(super) fn new() -> Self {
         let settings = Settings {
             threads: 1,
-            contexts: 1,
+            contexts: None,
             quotas: Vec::new(),
             builtin_drivers: true,
             plugins: Vec::new(),
             spin: SPIN,
             pollers: Vec::new(),
             hang_timeout: Duration::from_secs(2),
+            idle_timeout: Duration::from_secs(2),
             quarantine_limit: 256 << 20,
             topology: None,
         };
@@ -100,11 +103,14 @@ impl EngineBuilder {
         self
     }
 
-    /// Contexts to open per device, mode and type of work, from 1 to 1024. The default is one.
-    /// This overrides `WD_COMP_CTX_NUM`.
+    /// Opens this many contexts, from 1 to 1024, per device, mode and type of work, ahead of use, and
+    /// keeps them. This overrides `WD_COMP_CTX_NUM`.
+    ///
+    /// By default, hardware has one context per type of work, for both modes, which holds a queue
+    /// only while it is [in use](Self::idle_timeout).
     pub fn contexts(mut self, contexts: usize) -> Self {
         self.settings.quotas.drain(..mem::take(&mut self.quotas_from_env));
-        self.settings.contexts = contexts;
+        self.settings.contexts = Some(contexts);
         self
     }
 
@@ -167,6 +173,13 @@ impl EngineBuilder {
         self
     }
 
+    /// How long a hardware queue may be idle before it is given back to its device. The default is 2
+    /// seconds, and [`Duration::MAX`] keeps it. Contexts that were asked for by number keep theirs.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.idle_timeout = timeout;
+        self
+    }
+
     /// How much memory one failed device may keep before it is never used again. The default is
     /// 256 MiB. The requests that it has at that moment come on top.
     pub fn quarantine_limit(mut self, bytes: u64) -> Self {
@@ -186,7 +199,7 @@ impl EngineBuilder {
         let per_cpu = || thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         settings.threads = threads.unwrap_or_else(per_cpu);
         check_count("threads", settings.threads, MAX_THREADS)?;
-        check_count("contexts", settings.contexts, MAX_CONTEXTS)?;
+        check_count("contexts", settings.contexts.unwrap_or(1), MAX_CONTEXTS)?;
         settings
             .quotas
             .iter()

@@ -166,12 +166,18 @@ impl Engine {
     pub fn stats(&self) -> Stats {
         let registry = self.live().0.registry.lock();
         let contexts = registry.contexts.iter().map(|context| ContextStats::of(context)).collect();
-        Stats { contexts, unusable: registry.problems.clone() }
+        let mut unusable = registry.problems.clone();
+        for cause in registry.contexts.iter().filter_map(|context| context.gate.open_failure()) {
+            if unusable.iter().all(|known| known.cause() != cause.cause()) {
+                unusable.push(cause);
+            }
+        }
+        Stats { contexts, unusable }
     }
 
     /// Binds `setup` to the contexts that can serve it. Algorithm crates call this.
     ///
-    /// The first session of an operation opens all its contexts, on the builder's drivers and on
+    /// The first session of an operation makes all its contexts, on the builder's drivers and on
     /// those from `builtin`.
     pub fn session<O: Operation>(
         &self,

@@ -55,6 +55,7 @@ impl Candidates {
     /// `contexts` has the CPU's last. Without a topology, all hardware is equally near.
     pub(crate) fn new(
         contexts: Vec<Arc<Context>>,
+        mode: Mode,
         check_costs: Vec<Option<CheckCost>>,
         topology: Option<&Topology>,
     ) -> Self {
@@ -79,7 +80,7 @@ impl Candidates {
             (0..=last).map(move |node| Some((topology, node)))
         });
         // A sync caller times the whole call, for this session's settings alone.
-        let pace = |context: &Arc<Context>| match context.mode() {
+        let pace = |context: &Arc<Context>| match mode {
             Mode::Sync => Arc::default(),
             Mode::Async => context.pace.clone(),
         };

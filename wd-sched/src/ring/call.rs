@@ -70,6 +70,14 @@ impl<O: Operation> Ring<O> {
         }
     }
 
+    /// Mails the verdicts of all that has finished, which frees its places.
+    pub(crate) fn reap_for_others(&self) {
+        let state = &mut *self.state.lock();
+        // The next seat has no job while the lock is free.
+        let mailbox = state.next_seat.mailbox.clone();
+        self.reap_locked(state, None, &mailbox, |(), _, _| {});
+    }
+
     /// Keeps the verdict of a call that panicked from reaching a later one.
     #[cold]
     pub(crate) fn forget_caller(&self) {

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod call;
+mod on_demand;
 mod panics;
 mod probe;
 mod recovery;
@@ -43,6 +44,7 @@ const BATCH: usize = 64;
 static SUBMIT: fault::Point = fault::Point::new("sched.submit", 1002);
 static REAP: fault::Point = fault::Point::new("sched.reap", 1003);
 const INJECTED: Error = broken("an injected fault");
+const NOT_OPEN: Error = broken("its queue was idle, and has been given back");
 
 pub(crate) struct Ring<O: Operation> {
     pub(crate) context: Arc<Context>,
@@ -50,6 +52,8 @@ pub(crate) struct Ring<O: Operation> {
     pub(crate) stock: Option<Arc<dyn Stock>>,
     /// For any other, the way to a new queue.
     source: Option<Source<O>>,
+    /// Each stream that has begun here holds a clone, since its state may belong to the queue.
+    pub(crate) streams: Arc<()>,
     state: Mutex<State<O>>,
 }
 
@@ -63,6 +67,8 @@ struct State<O: Operation> {
     prober: Prober,
     /// Since when it has had jobs and finished none.
     stalled_since: Option<Instant>,
+    /// Attempts in a row to open a queue that have found the device full.
+    busy_opens: u32,
     /// Failures since it last did its job.
     failures: u32,
     /// Where the next sync call's verdict goes.
@@ -77,36 +83,42 @@ pub(crate) struct Errand<O: Operation> {
 }
 
 impl<O: Operation> Ring<O> {
-    pub(crate) fn on_device(label: Label, source: Source<O>) -> Result<Self> {
-        let queue = source.open()?;
-        Ok(Self { source: Some(source), ..Self::new(label, queue, 1) })
+    /// With no `queue`, it opens one for its first request.
+    pub(crate) fn on_device(label: Label, source: Source<O>, queue: Option<OpenQueue<O>>) -> Self {
+        Self { source: Some(source), ..Self::new(label, queue, 1) }
     }
 
     pub(crate) fn on_workers(label: Label, adapter: Adapter<O>, threads: usize) -> Self {
         Self {
             stock: Some(adapter.stock()),
-            ..Self::new(label, OpenQueue::new(Box::new(adapter)), threads)
+            ..Self::new(label, Some(OpenQueue::new(Box::new(adapter))), threads)
         }
     }
 
-    fn new(label: Label, queue: OpenQueue<O>, width: usize) -> Self {
-        let depth = queue.depth().min(MAX_DEPTH);
+    fn new(label: Label, queue: Option<OpenQueue<O>>, width: usize) -> Self {
+        let depth = queue.as_ref().map(|queue| queue.depth().min(MAX_DEPTH));
+        let context = Arc::new(Context::queued(label, depth.unwrap_or(MAX_DEPTH), width));
+        if queue.is_none() {
+            context.gate.stand_by();
+        }
         let state = State {
-            queue: Ok(queue),
-            tickets: Tickets::new(depth),
+            queue: queue.ok_or(NOT_OPEN),
+            tickets: Tickets::new(depth.unwrap_or(0)),
             jobs: [MaybeUninit::uninit(); BATCH],
             done: std::array::from_fn(|_| Done::default()),
             sleepers: 0,
             prober: Prober::default(),
             stalled_since: None,
+            busy_opens: 0,
             failures: 0,
             next_seat: Seat::new(),
             spare_seats: Vec::new(),
         };
         Self {
-            context: Arc::new(Context::queued(label, depth, width)),
+            context,
             stock: None,
             source: None,
+            streams: Arc::default(),
             state: Mutex::new(state),
         }
     }

@@ -20,7 +20,7 @@ pub(super) fn contain<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// A driver's queue, whose drop never unwinds.
-pub(super) struct OpenQueue<O: Operation>(ManuallyDrop<Box<dyn Queue<O>>>);
+pub(crate) struct OpenQueue<O: Operation>(ManuallyDrop<Box<dyn Queue<O>>>);
 
 impl<O: Operation> OpenQueue<O> {
     pub(super) fn new(queue: Box<dyn Queue<O>>) -> Self {

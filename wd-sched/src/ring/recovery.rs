@@ -23,7 +23,7 @@ pub(crate) struct Source<O: Operation> {
 }
 
 impl<O: Operation> Source<O> {
-    pub(super) fn open(&self) -> Result<OpenQueue<O>> {
+    pub(crate) fn open(&self) -> Result<OpenQueue<O>> {
         let refuse = |cause| {
             Err(Error::with_message(
                 ErrorKind::Unavailable,
@@ -34,15 +34,19 @@ impl<O: Operation> Source<O> {
             return refuse("an injected fault");
         }
         let queue = OpenQueue::new(contain(|| self.device.open(self.lane))?);
-        if queue.depth() == 0 { refuse("its queue has a depth of 0") } else { Ok(queue) }
+        if queue.depth() == 0 {
+            return refuse("its queue has a depth of 0");
+        }
+        self.health.has_opened.store(true, Ordering::Relaxed);
+        Ok(queue)
     }
 }
 
 impl<O: Operation> Ring<O> {
     /// Why the ring is out of service, if it is.
     pub(crate) fn failure(&self) -> Option<Error> {
-        let closed = self.state.lock().queue.as_ref().err().cloned();
-        closed.or_else(|| Some(self.source.as_ref()?.health.resting()?.1))
+        let resting = self.source.as_ref().and_then(|source| source.health.resting());
+        resting.map(|(_, cause)| cause).or_else(|| self.state.lock().queue.as_ref().err().cloned())
     }
 
     /// Closes the queue as if it had broken, and returns the cause with the device's name.
@@ -102,7 +106,7 @@ impl<O: Operation> Ring<O> {
         }
     }
 
-    fn close(&self, state: &mut State<O>, cause: Error, has_hung: bool) {
+    pub(super) fn close(&self, state: &mut State<O>, cause: Error, has_hung: bool) {
         state.queue = Err(cause.clone());
         let Some(Source { health, .. }) = &self.source else {
             return self.context.gate.close(None);
@@ -120,8 +124,13 @@ impl<O: Operation> Ring<O> {
 
     /// Brings the context's service in line with its device's health, and reopens it when due.
     pub(crate) fn tend(&self) {
-        let Some(source) = &self.source else { return };
-        let (state, gate, health) = (&mut *self.state.lock(), &self.context.gate, &source.health);
+        if let Some(source) = &self.source {
+            self.tend_locked(&mut self.state.lock(), source);
+        }
+    }
+
+    pub(super) fn tend_locked(&self, state: &mut State<O>, source: &Source<O>) {
+        let (gate, health) = (&self.context.gate, &source.health);
         let own_pause = gate.back_at().filter(|&at| state.queue.is_err() && at > Instant::now());
         if health.is_retired() {
             gate.close(None);
@@ -130,18 +139,10 @@ impl<O: Operation> Ring<O> {
             health.alarm.set_for(until);
         } else if state.queue.is_ok() {
             gate.open();
-        } else {
-            match source.open() {
-                Ok(queue) if queue.depth() >= self.context.depth() => {
-                    log::info!("context {} is back in service", self.context.id());
-                    state.queue = Ok(queue);
-                    gate.open();
-                }
-                Ok(_) => {
-                    self.close(state, broken("the device came back with a shorter queue"), false)
-                }
-                Err(cause) => self.close(state, cause, false),
-            }
+        } else if self.context.mode().is_none() {
+            gate.stand_by();
+        } else if self.open_queue(state, source) {
+            log::info!("context {} is back in service", self.context.id());
         }
     }
 }

@@ -68,6 +68,10 @@ impl<O: Operation> Tickets<O> {
         Self { all: (0..depth).map(ticket).collect(), first_free: 0, held_bytes: 0 }
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.all.len()
+    }
+
     /// Fills the start of `jobs` from `next`, with a ticket for each. Returns their number and
     /// their input bytes. `owner` must live until each has its verdict.
     #[inline(always)]

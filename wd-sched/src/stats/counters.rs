@@ -58,7 +58,7 @@ impl Counters {
         Fallbacks(self.fallbacks.each_ref().map(|count| count.load(Relaxed)))
     }
 
-    pub(super) fn totals(&self) -> Totals {
+    pub(crate) fn totals(&self) -> Totals {
         let sum = |field: fn(&Shard) -> &AtomicU64| {
             self.shards.iter().map(|shard| field(shard).load(Relaxed)).sum()
         };

@@ -112,6 +112,8 @@ pub struct ContextStats {
     pub device: DeviceInfo,
     /// Whether it serves sync calls or channels.
     pub mode: Mode,
+    /// Whether it serves sync calls as well as channels. Its `mode` is then `Async`.
+    pub is_shared: bool,
     /// The type of work that it is opened for.
     pub operation: &'static str,
     /// Whether it is in service.
@@ -132,7 +134,7 @@ pub struct ContextStats {
 pub struct Stats {
     /// Every context, by id.
     pub contexts: Vec<ContextStats>,
-    /// Why each device or queue that was found but not opened could not be used.
+    /// Why each device or queue that was found could not be opened.
     pub unusable: Vec<Error>,
 }
 
@@ -153,6 +155,7 @@ impl Stats {
 impl ContextStats {
     fn mode_name(&self) -> &'static str {
         match self.mode {
+            _ if self.is_shared => "both",
             Mode::Sync => "sync",
             Mode::Async => "async",
         }
@@ -162,9 +165,10 @@ impl ContextStats {
         Self {
             id: context.id(),
             device: context.device().clone(),
-            mode: context.mode(),
+            mode: context.mode().unwrap_or(Mode::Async),
+            is_shared: context.mode().is_none(),
             operation: context.operation(),
-            is_up: context.is_up(),
+            is_up: context.is_up() && context.gate.open_failure().is_none(),
             depth: context.is_queued().then(|| context.depth()),
             in_flight: context.in_flight(),
             totals: context.counters.totals(),

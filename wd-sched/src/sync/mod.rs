@@ -256,7 +256,10 @@ impl<O: Operation> Shared<O> {
             match place(admission) {
                 Place::Port(port) => return Some(port),
                 Place::Nowhere => return None,
-                Place::Busy => thread::sleep(NAP),
+                Place::Busy => {
+                    self.pool.reap_shared_rings();
+                    thread::sleep(NAP);
+                }
             }
             if wait.is_overdue() {
                 admission = Admission::Overdue;

@@ -18,6 +18,8 @@ use crate::{Fallback, Preference, Session, mailbox::Verdict, session::Shared};
 pub struct Stream {
     state: Box<StreamState>,
     home: Option<Home>,
+    /// Keeps its home's queue open.
+    _queue: Option<Arc<()>>,
     failure: Option<Error>,
     /// Known once a step has succeeded.
     is_trusted: Option<bool>,
@@ -88,6 +90,7 @@ impl<O: Operation> Session<O> {
         let (port, outcome) = result.inspect_err(|error| stream.failure = Some(error.clone()))?;
         if stream.home.is_none() {
             stream.home = Some(home_at(port));
+            stream._queue = session.pool.ports[port].try_ring().map(|ring| ring.streams.clone());
             stream.is_trusted = Some(session.pool.ports[port].is_trusted);
             stream.check = session.is_due_for_check(port).then(StreamState::default);
         }

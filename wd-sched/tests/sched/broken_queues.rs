@@ -87,7 +87,7 @@ fn stalled(misdeed: Misdeed) -> Session<Invert> {
     hard.script().paused = true;
     hard.script().misdeed = Some(misdeed);
     let builder = Engine::builder().policy(Always(0)).hang_timeout(Duration::from_secs(3600));
-    session(builder.driver(hard.device()).driver(soft(invert)))
+    session(builder.contexts(1).driver(hard.device()).driver(soft(invert)))
 }
 
 #[test]

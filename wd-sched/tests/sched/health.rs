@@ -45,6 +45,7 @@ fn a_context_that_broke_is_counted_and_comes_back() {
 fn attempts_to_reopen_grow_further_apart() {
     let hard = Hard::new(8);
     let session = session(beside_cpu(&hard));
+    run_until_on_hardware(&session);
     hard.script().misdeed = Some(Misdeed::Vanishes);
     hard.script().opens = 0;
     let start = Instant::now();

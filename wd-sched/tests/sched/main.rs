@@ -5,6 +5,7 @@ mod channels;
 mod health;
 mod mishaps;
 mod policies;
+mod scarce_queues;
 mod terms;
 mod toy;
 mod verification;

@@ -100,6 +100,8 @@ pub struct Script {
     pub lets_go: bool,
     pub doorbells: usize,
     pub opens: usize,
+    /// How many more queues it can give.
+    pub free_queues: usize,
     pub node: Option<u32>,
     /// How long a doorbell takes.
     pub delay: Duration,
@@ -121,6 +123,7 @@ impl Hard {
             lets_go: true,
             doorbells: 0,
             opens: 0,
+            free_queues: 1000,
             node: None,
             delay: Duration::ZERO,
             kept: Vec::new(),
@@ -161,6 +164,8 @@ impl QueueDevice<Invert> for Hard {
         if self.script().misdeed == Some(Misdeed::Vanishes) {
             return Err(BROKEN);
         }
+        let free_queues = &mut self.script().free_queues;
+        *free_queues = free_queues.checked_sub(1).ok_or(Error::no_free_queue("the toy is full"))?;
         Ok(Box::new(HardQueue { device: self.clone(), jobs: VecDeque::new() }))
     }
 }
@@ -179,6 +184,9 @@ impl HardQueue {
 
 impl Drop for HardQueue {
     fn drop(&mut self) {
+        if let Ok(mut script) = self.device.0.lock() {
+            script.free_queues += 1;
+        }
         self.panic_if(Misdeed::DropPanics);
     }
 }

@@ -124,19 +124,19 @@ impl Direct {
     ) -> Result<Outcome<Compression>> {
         dst.iter_mut().for_each(|buffer| buffer.set_len(0));
         let queue = self.queue.as_mut().map_err(|cause| cause.clone())?;
-        let lists = queue.prepare_scattered(self.setup.format, self.task, src, dst)?;
+        let lists = queue.prepare_scattered(&self.setup, self.task, src, dst)?;
         let take = |buffers: &mut [Buffer]| buffers.iter_mut().map(mem::take).collect::<Vec<_>>();
         let lent: ManuallyDrop<(Lists, _, _)> = ManuallyDrop::new((lists, take(src), take(dst)));
         let ended = queue
             .start_scattered()
             .and_then(|()| wait(queue, self.timeout, |queue| queue.reap_scattered(&lent.0)));
-        let is_held = ended.is_err() && !queue.abandon_scattered();
         let (lists, lent_src, lent_dst) = ManuallyDrop::into_inner(lent);
         src.iter_mut()
             .zip(lent_src)
             .chain(dst.iter_mut().zip(lent_dst))
             .for_each(|(place, buffer)| *place = buffer);
-        if is_held {
+        if ended.is_err() {
+            queue.abandon_scattered();
             mem::forget(lists);
             src.iter_mut().chain(&mut *dst).for_each(Buffer::surrender);
         }

@@ -57,7 +57,8 @@ impl Work {
         words[1] = u64::from(tag) << 32;
         words[3] = PREFETCH;
         words[4] = u64::from_ne_bytes([self.fill.unwrap_or(0); 8]);
-        if let Some(table) = table {
+        // UADK never sends a table of one range.
+        if let Some(table) = table.filter(|_| self.len > MAX_RANGE) {
             let count = self.len.div_ceil(STRIDE).min(MOST_RANGES);
             *table = Table::EMPTY;
             for index in 0..count {
@@ -119,6 +120,12 @@ mod tests {
             let (mut table, mut at) = (Table::EMPTY, 0);
             while work.len > 0 {
                 let (words, _) = work.take(1, Some(&mut table));
+                if words[3] & HAS_TABLE == 0 {
+                    assert_eq!((words[13], words[11]), ((1 << 40) + at, (1 << 44) + at));
+                    at += words[2] >> 32;
+                    continue;
+                }
+                assert!(words[3] >> COUNT_SHIFT > 0);
                 for index in 0..=(words[3] >> COUNT_SHIFT) as usize {
                     let [dst, step] = table.destinations[index];
                     assert_eq!(

@@ -43,7 +43,9 @@ impl Udma {
     }
 
     fn adopt(&self, description: Description) -> Result<Device<Copying>> {
-        if let Some(obstacle) = uacce::diagnose(&*self.system, &description) {
+        if let Some(obstacle) =
+            uacce::diagnose(&*self.system, &description).filter(|it| !it.is_busy())
+        {
             return Err(obstacle.into());
         }
         listing::api_version(&description)?;

@@ -108,7 +108,7 @@ impl UdmaQueue {
 }
 
 // SAFETY: a job is reported only once its last descriptor has completed, and `quiesce` vouches
-// only for an idle, sound queue or a finished reset. Descriptors write only within destinations.
+// only for an idle, sound queue. Descriptors write only within destinations.
 unsafe impl Queue<Copying> for UdmaQueue {
     fn depth(&self) -> usize {
         self.pair.capacity()
@@ -130,7 +130,8 @@ unsafe impl Queue<Copying> for UdmaQueue {
     }
 
     fn quiesce(&mut self) -> bool {
-        let has_let_go = self.pair.stop() || (self.active.is_empty() && !self.is_broken);
+        self.pair.stop();
+        let has_let_go = self.active.is_empty() && !self.is_broken;
         let tables: Vec<_> = self.active.drain(..).filter_map(|(job, _)| job.table).collect();
         if !has_let_go {
             // The device may still read them, and would write wherever they then point.

@@ -1,6 +1,10 @@
 //! The layout of a ZIP descriptor. It has no direction: that belongs to the queue.
 
-use wd_core::{Error, ErrorKind, Result, comp::Format, uacce::Description};
+use wd_core::{
+    Error, ErrorKind, Result,
+    comp::{Format, Setup},
+    uacce::Description,
+};
 
 use crate::qm::{self, Completed, Descriptor};
 
@@ -11,7 +15,6 @@ const FINISH: u64 = 1 << 25;
 const STATEFUL: u64 = 1 << 26;
 const NEW_STREAM: u64 = 1 << 27;
 const SCATTERED: u64 = 1 << 8;
-const WINDOW_32K: u64 = 4 << 12;
 const LAST_BLOCK: u32 = 1 << 8;
 
 /// What differs between devices.
@@ -29,9 +32,19 @@ pub(crate) struct Dialect {
 pub(super) struct Order {
     /// Decides the checksum and the trailer. Headers are the driver's job.
     pub(super) format: Format,
+    pub(super) window: Window,
     pub(super) src: Span,
     pub(super) dst: Span,
     pub(super) shape: Shape,
+}
+
+/// How far back a compressor may look. The values are the device's codes.
+#[derive(Clone, Copy)]
+pub(super) enum Window {
+    Kib4 = 0,
+    Kib8 = 1,
+    Kib16 = 2,
+    Kib32 = 4,
 }
 
 #[derive(Clone, Copy)]
@@ -89,6 +102,33 @@ impl Span {
     }
 }
 
+impl Window {
+    /// `setup` must be one that the device accepts.
+    #[inline(always)]
+    pub(super) fn of(setup: &Setup) -> Self {
+        match setup.window_bits {
+            None | Some(15..) => Self::Kib32,
+            Some(14) => Self::Kib16,
+            Some(13) => Self::Kib8,
+            Some(_) => Self::Kib4,
+        }
+    }
+
+    pub(super) fn len(self) -> usize {
+        4096 << (self as u32).min(3)
+    }
+
+    #[inline(always)]
+    pub(super) fn zlib_header(self) -> [u8; 2] {
+        match self {
+            Self::Kib4 => [0x48, 0x89],
+            Self::Kib8 => [0x58, 0x85],
+            Self::Kib16 => [0x68, 0x81],
+            Self::Kib32 => [0x78, 0x9c],
+        }
+    }
+}
+
 impl Dialect {
     pub(crate) fn new(api_version: u32, device: &Description) -> Self {
         let is_type_3 = api_version >= 3;
@@ -106,6 +146,11 @@ impl Dialect {
         }
     }
 
+    /// The base-2 logarithm of the smallest window that it can be held to.
+    pub(crate) fn least_window_bits(self) -> u8 {
+        if self.is_type_3 { 12 } else { 15 }
+    }
+
     /// The format in which the device compresses for `format`. A piece of zlib has no header or
     /// trailer, so it passes for raw deflate.
     pub(crate) fn carrier(self, format: Format) -> Option<Format> {
@@ -118,7 +163,7 @@ impl Dialect {
 
     #[inline(always)]
     pub(super) fn encode(self, order: &Order, tag: u32) -> (Descriptor, Sent) {
-        let mut word_9 = WINDOW_32K
+        let mut word_9 = (order.window as u64) << 12
             | match order.format {
                 Format::Deflate => 1,
                 Format::Zlib => 2,
@@ -229,11 +274,11 @@ impl Reply {
         is_success(self.status)
     }
 
-    /// Whether a stateless inflate that succeeded got to the end of its member. Seeing the last
-    /// block is not enough: the room may have run out in it, or the trailer may be missing.
+    /// Whether a stateless inflate that succeeded got to the end of its member. The room may have run
+    /// out, or the trailer may be missing. Neither Linux nor UADK reads the last-block bit here.
     #[inline(always)]
     pub(super) fn has_whole_member(&self) -> bool {
-        self.saw_last_block() && !self.ran_out_of_room() && self.state.word_15 & 15 != 4
+        !self.ran_out_of_room() && self.state.word_15 & 15 != 4
     }
 
     #[inline(always)]
@@ -241,13 +286,8 @@ impl Reply {
         matches!(self.state.word_15 & 15, 1 | 2)
     }
 
-    #[inline(always)]
-    fn saw_last_block(&self) -> bool {
-        self.status & LAST_BLOCK != 0
-    }
-
     pub(super) fn ends_stream(&self) -> bool {
-        self.status as u8 == 0x13 && self.saw_last_block()
+        self.status as u8 == 0x13 && self.status & LAST_BLOCK != 0
     }
 
     /// The error for a status that is no success. The codes for bad input are not public, so any
@@ -272,8 +312,9 @@ mod tests {
             let state = State { word_15, ..State::default() };
             Reply { consumed: 9, produced: 9, status, state }.has_whole_member()
         };
-        let by_pause = [0, 1, 2, 3, 4].map(|pause| is_whole(LAST_BLOCK, 0x80 | pause));
-        assert_eq!(by_pause, [true, false, false, true, false]);
-        assert!(!is_whole(0, 0));
+        for status in [0, LAST_BLOCK] {
+            let by_pause = [0, 1, 2, 3, 4].map(|pause| is_whole(status, 0x80 | pause));
+            assert_eq!(by_pause, [true, false, false, true, false]);
+        }
     }
 }

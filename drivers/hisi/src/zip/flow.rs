@@ -1,20 +1,25 @@
 //! The memory and state of one stream on the device.
 
-use std::ops::Range;
+use std::{hint::black_box, ops::Range};
 
 use wd_core::{
     Buffer,
     comp::{Format, HeaderParser},
 };
 
-use super::descriptor::{Order, Shape, Span, State};
+use super::{
+    descriptor::{Order, Shape, Span, State, Window},
+    history::History,
+};
 
-/// A piece of a stream needs more room than this.
+/// A descriptor needs more room than this.
 pub(super) const TOO_LITTLE_ROOM: usize = 200;
 
 const CONTEXT_SIZE: usize = 64 << 10;
 /// The device's part of the context begins here.
 const DEVICE_PART: usize = 64;
+/// The held bits lie this far into the device's part, plus the length of its window.
+const HELD_BITS: usize = 0xc00;
 /// Output goes here when the caller has too little room.
 const SPILL: Range<usize> = CONTEXT_SIZE..CONTEXT_SIZE + 256;
 
@@ -23,6 +28,8 @@ pub(super) struct Flow {
     /// `None` until the first piece is back.
     pub(super) state: Option<State>,
     pub(super) inflation: Inflation,
+    /// Only the steps of a compression stream have one.
+    pub(super) history: Option<History>,
 }
 
 /// What only decoding needs.
@@ -46,14 +53,17 @@ impl Inflation {
 
 impl Flow {
     pub(super) fn new(format: Format) -> Self {
-        Self {
-            memory: Buffer::with_capacity(SPILL.end),
-            state: None,
-            inflation: Inflation::new(format),
-        }
+        let mut memory = Buffer::with_capacity(SPILL.end);
+        // Written now, because a page fault on the device is slow.
+        black_box(memory.room_mut()).fill(0);
+        Self { memory, state: None, inflation: Inflation::new(format), history: None }
     }
 
-    /// Makes it ready for a new stream.
+    pub(super) fn history(&mut self) -> &mut History {
+        self.history.get_or_insert_with(History::new)
+    }
+
+    /// Makes it ready for a new stream on the device.
     pub(super) fn reset(&mut self, format: Format) {
         self.memory.room_mut().fill(0);
         (self.state, self.inflation) = (None, Inflation::new(format));
@@ -68,7 +78,18 @@ impl Flow {
         }
         let dst = dst.unwrap_or(memory.part(SPILL.start, SPILL.len()));
         let shape = Shape::Piece { context: memory.address + DEVICE_PART, state: self.state };
-        Order { format, src, dst, shape }
+        Order { format, window: Window::Kib32, src, dst, shape }
+    }
+
+    pub(super) fn spill_area(&mut self) -> &[u8] {
+        &self.memory.room_mut()[SPILL]
+    }
+
+    /// The input that a decoder in `state` has taken and not decoded, lowest bit first.
+    pub(super) fn held_bits(&mut self, state: State) -> Option<u64> {
+        let window = usize::from((state.words_28_29 >> 32) as u16).next_multiple_of(16);
+        let context = &self.memory.room_mut()[DEVICE_PART..CONTEXT_SIZE];
+        context.get(HELD_BITS + window..)?.first_chunk().copied().map(u64::from_le_bytes)
     }
 
     /// Moves spilled output to `dst`, and returns its length.

@@ -8,20 +8,22 @@ use wd_core::{
 
 use super::{
     Next, Progress,
-    descriptor::{MAX_LEN, Order, Reply, Shape, Span, State},
+    descriptor::{MAX_LEN, Order, Reply, Shape, Span, State, Window},
     flow::{Flow, TOO_LITTLE_ROOM},
+    held_bits,
 };
 
 /// The one descriptor that may decode all of `call`, if it is worth trying, and the header's length.
 #[inline(always)]
 pub(super) fn whole(format: Format, call: &mut Call<'_, Compression>) -> Option<(Order, Progress)> {
     let read = HeaderParser::measure(format, call.src).ok()?;
-    if !(1..=MAX_LEN).contains(&(call.src.len() - read)) || call.dst.is_empty() {
+    if !(1..=MAX_LEN).contains(&(call.src.len() - read)) || call.dst.len() <= TOO_LITTLE_ROOM {
         return None;
     }
     let (src, dst) =
         (Span::of(call.src).part(read, MAX_LEN), Span::of(&raw mut *call.dst).part(0, MAX_LEN));
-    Some((Order { format, src, dst, shape: Shape::Whole }, Progress { read, written: 0 }))
+    let order = Order { format, window: Window::Kib32, src, dst, shape: Shape::Whole };
+    Some((order, Progress { read, written: 0 }))
 }
 
 /// Takes in the reply to the last piece, if there was one, and goes on. A stream's step stops where
@@ -84,21 +86,21 @@ fn take_in(format: Format, at: &mut Progress, flow: &mut Flow, reply: &Reply) ->
     flow.state = Some(reply.state);
     flow.inflation.has_ended = reply.ends_stream();
     flow.inflation.has_more =
-        reply.consumed + reply.produced > 0 && holds_output(format, reply.state);
+        reply.consumed + reply.produced > 0 && holds_output(format, reply.state, flow);
     Ok(())
 }
 
 /// Whether a request without input would bring more.
-fn holds_output(format: Format, state: State) -> bool {
-    /// The shortest final block, in bits.
-    const LAST_BLOCK_BITS: u32 = 10;
+fn holds_output(format: Format, state: State, flow: &mut Flow) -> bool {
     match state.word_15 & 15 {
         // The room ran out in the last block.
         1 => true,
         // The room ran out, perhaps in the middle of a match.
         2 => state.word_15 & 1 << 7 != 0 && state.words_28_29 & 0x7_ffff != 0,
         // Between blocks. With no trailer to push it through, a short last block waits inside.
-        3 => format == Format::Deflate && (state.word_15 >> 10) & 63 >= LAST_BLOCK_BITS,
+        3 if format == Format::Deflate => flow
+            .held_bits(state)
+            .is_some_and(|bits| held_bits::end_the_stream(bits, state.word_15 >> 10 & 63)),
         _ => false,
     }
 }

@@ -3,6 +3,8 @@
 mod deflate;
 mod descriptor;
 mod flow;
+mod held_bits;
+mod history;
 mod inflate;
 mod line;
 mod queue;

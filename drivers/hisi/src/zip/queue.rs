@@ -123,7 +123,12 @@ impl ZipQueue {
             None => Ok(&mut **active.flow.get_or_insert_with(|| self.spares.take(format))),
         };
         let next = flow.and_then(|flow| match call.task {
-            Task::Compress | Task::Chunk => {
+            Task::Compress
+            | Task::Chunk
+            | Task::Encode
+            | Task::SyncFlush
+            | Task::FullFlush
+            | Task::Finish => {
                 deflate::advance(self.dialect, &mut call, &mut active.at, flow, reply)
             }
             Task::Decompress | Task::Decode if self.dialect.offers(format) => {
@@ -155,7 +160,7 @@ impl ZipQueue {
             (false, _) => Some(reply),
             (true, Task::Compress) => {
                 let error = match reply.is_success() {
-                    true => Error::new(ErrorKind::Unavailable, "the device left input over"),
+                    true => deflate::INPUT_LEFT_OVER,
                     false => reply.error(ErrorKind::Unavailable),
                 };
                 return Some(Done::new(active.job.tag, Err(error)));
@@ -235,7 +240,7 @@ impl ZipQueue {
 }
 
 // SAFETY: a job is reported only once its last descriptor has completed, and `quiesce` vouches
-// only for an idle, sound queue or a finished reset. Descriptors write only within destinations.
+// only for an idle, sound queue. Descriptors write only within destinations.
 unsafe impl Queue<Compression> for ZipQueue {
     fn depth(&self) -> usize {
         self.pair.capacity()
@@ -280,7 +285,8 @@ unsafe impl Queue<Compression> for ZipQueue {
     }
 
     fn quiesce(&mut self) -> bool {
-        let has_let_go = self.pair.stop() || (self.active.is_empty() && !self.is_broken);
+        self.pair.stop();
+        let has_let_go = self.active.is_empty() && !self.is_broken;
         let flows: Vec<_> =
             iter::from_fn(|| self.active.pop_front()).filter_map(|job| job.flow).collect();
         if !has_let_go {

@@ -2,13 +2,14 @@
 
 use wd_core::{
     Buffer, Error, ErrorKind, Outcome, Result,
-    comp::{Compression, Format, HeaderParser, Task},
+    comp::{Compression, HeaderParser, Setup, Task},
 };
 
 use super::{
     Progress, ZipQueue,
     deflate::{self, MAX_INPUT},
-    descriptor::{MAX_LEN, Order, Sent, Shape, Span},
+    descriptor::{MAX_LEN, Order, Sent, Shape, Span, Window},
+    flow::TOO_LITTLE_ROOM,
 };
 
 const ENTRIES_PER_LIST: usize = 255;
@@ -18,7 +19,7 @@ const MAX_ENTRIES: usize = ENTRIES_PER_LIST * 256;
 #[repr(C, align(64))]
 struct List {
     next: u64,
-    /// Entries in the whole chain, entries here, and room here: 16 bits each.
+    /// Room in the whole chain, entries here, and room here: 16 bits each.
     counts: u64,
     padding: [u64; 6],
     /// An address, a spare word, a length and a spare word.
@@ -41,8 +42,9 @@ fn chain(spans: impl Iterator<Item = Span>) -> Result<(Vec<List>, Span)> {
     if spans.len() > MAX_ENTRIES {
         return Err(Error::new(ErrorKind::Limit, "a list holds at most 65280 buffers"));
     }
+    let room = spans.len().next_multiple_of(ENTRIES_PER_LIST);
     let list = |part: &[Span]| {
-        let counts = spans.len() | part.len() << 16 | ENTRIES_PER_LIST << 32;
+        let counts = room | part.len() << 16 | ENTRIES_PER_LIST << 32;
         let mut entries = [[0; 4]; ENTRIES_PER_LIST];
         for (entry, span) in entries.iter_mut().zip(part) {
             *entry = [(span.address as u64).to_le(), 0, (span.len as u64).to_le(), 0];
@@ -58,15 +60,15 @@ fn chain(spans: impl Iterator<Item = Span>) -> Result<(Vec<List>, Span)> {
 }
 
 /// Writes or reads the header, which may itself be scattered, and returns its length.
-fn skip_header(format: Format, task: Task, src: &[Buffer], dst: &mut [Buffer]) -> Result<Progress> {
+fn skip_header(setup: &Setup, task: Task, src: &[Buffer], dst: &mut [Buffer]) -> Result<Progress> {
     if task == Task::Compress {
         let mut header = [0; 10];
-        let written = deflate::write_header(format, &mut header)?;
+        let written = deflate::write_header(setup.format, Window::of(setup), &mut header)?;
         let room = dst.iter_mut().flat_map(|buffer| buffer.room_mut());
         room.zip(&header[..written]).for_each(|(place, &byte)| *place = byte);
         return Ok(Progress { read: 0, written });
     }
-    let mut parser = HeaderParser::new(format);
+    let mut parser = HeaderParser::new(setup.format);
     let read = src.iter().map(|buffer| parser.feed(buffer)).sum::<Result<usize>>()?;
     Ok(Progress { read, written: 0 })
 }
@@ -75,11 +77,12 @@ impl ZipQueue {
     /// Writes the descriptor, for [`Self::start_scattered`]. The queue must be idle.
     pub(crate) fn prepare_scattered(
         &mut self,
-        format: Format,
+        setup: &Setup,
         task: Task,
         src: &[Buffer],
         dst: &mut [Buffer],
     ) -> Result<Lists> {
+        let format = setup.format;
         if !self.dialect.offers(format) || !matches!(task, Task::Compress | Task::Decompress) {
             return Err(Error::new(ErrorKind::Unsupported, "the device cannot scatter this task"));
         }
@@ -88,7 +91,7 @@ impl ZipQueue {
             return Err(Error::new(ErrorKind::Limit, "a scattered request takes 1 byte to 7 MiB"));
         }
         self.pair.refresh()?;
-        let skipped = skip_header(format, task, src, dst)?;
+        let skipped = skip_header(setup, task, src, dst)?;
         let (src_chain, mut src) = chain(src.iter().map(|buffer| Span::of(&**buffer)))?;
         let (dst_chain, mut dst) =
             chain(dst.iter_mut().map(|buffer| Span::of(&raw mut *buffer.room_mut())))?;
@@ -96,11 +99,12 @@ impl ZipQueue {
         dst.len = dst.len.saturating_sub(skipped.written).min(MAX_LEN - skipped.written);
         match (src.len, dst.len) {
             (0, _) => return Err(Error::truncated()),
-            (_, 0) => return Err(Error::output_full()),
+            (_, ..=TOO_LITTLE_ROOM) => return Err(Error::output_full()),
             _ => {}
         }
         let shape = Shape::Scattered { src_skip: skipped.read, dst_skip: skipped.written };
-        let sent = self.push(&Order { format, src, dst, shape });
+        let window = if task == Task::Compress { Window::of(setup) } else { Window::Kib32 };
+        let sent = self.push(&Order { format, window, src, dst, shape });
         let has_most_room = skipped.written + dst.len == MAX_LEN;
         Ok(Lists { _chains: [src_chain, dst_chain], task, src_len, has_most_room, skipped, sent })
     }
@@ -124,7 +128,7 @@ impl ZipQueue {
         } else if is_inflate && !reply.has_whole_member() {
             Err(if reply.ran_out_of_room() { Error::output_full() } else { Error::truncated() })
         } else if !is_inflate && reply.consumed < lists.src_len {
-            Err(Error::new(ErrorKind::Unavailable, "the device left input over"))
+            Err(deflate::INPUT_LEFT_OVER)
         } else if lists.skipped.read + reply.consumed < lists.src_len {
             Err(Error::new(ErrorKind::TrailingData, "a scattered request holds one member only"))
         } else {
@@ -139,8 +143,8 @@ impl ZipQueue {
         })))
     }
 
-    /// Stops a queue that has a scattered request, and says whether the device has let go of it.
-    pub(crate) fn abandon_scattered(&mut self) -> bool {
-        self.pair.stop()
+    /// Stops a queue that has a scattered request. The device may still use the request's memory.
+    pub(crate) fn abandon_scattered(&mut self) {
+        self.pair.stop();
     }
 }

@@ -29,7 +29,12 @@ fn every_format_works_both_ways_on_every_interface() {
 
 #[test]
 fn an_ordinary_request_takes_one_stateless_descriptor() {
-    for model in [Model::new().api(2), Model::new(), Model::new().stateless_end_status(true)] {
+    for model in [
+        Model::new().api(2),
+        Model::new(),
+        Model::new().stateless_end_status(true),
+        Model::new().stateless_last_block(false),
+    ] {
         let (rig, plain) = (Rig::new(model), sample(4096));
         let packed = rig.pack(Format::Gzip, &plain, 5000).unwrap();
         rig.unpack(Format::Gzip, &packed, plain.len()).unwrap();

@@ -19,19 +19,19 @@ fn open_error(rig: &Rig) -> String {
 }
 
 #[test]
-fn a_fault_closes_the_queue_and_only_a_finished_reset_frees_its_buffers() {
+fn a_fault_closes_the_queue_and_frees_none_of_its_buffers() {
     let cases = [
-        (Fault::Reset, "reset", true),
-        (Fault::Isolate, "reset", true),
-        (Fault::Hang, "in time", false),
-        (Fault::WrongTag, "wrong tag", false),
-        (Fault::WrongIndex, "slot", false),
-        (Fault::WrongLength, "lengths", false),
-        (Fault::Remove, "removed", false),
+        (Fault::Reset, "reset"),
+        (Fault::Isolate, "reset"),
+        (Fault::Hang, "in time"),
+        (Fault::WrongTag, "wrong tag"),
+        (Fault::WrongIndex, "slot"),
+        (Fault::WrongLength, "lengths"),
+        (Fault::Remove, "removed"),
     ];
     let plain = sample(2000);
     for (api, task) in [(2, Task::Compress), (3, Task::Compress), (3, Task::Chunk)] {
-        for (fault, cause, is_returned) in cases {
+        for (fault, cause) in cases {
             let (rig, pool) = (Rig::api(api), BufferPool::builder(4096, 1).build().unwrap());
             let mut queue = rig.open(Format::Gzip, task);
             let mut request = Request::new(task, &plain[..], pool.take().unwrap());
@@ -47,7 +47,7 @@ fn a_fault_closes_the_queue_and_only_a_finished_reset_frees_its_buffers() {
                 assert!(*request.src == plain && request.dst.is_empty());
             }
             drop(request);
-            assert_eq!(pool.available() == 1, is_returned, "{fault:?}");
+            assert_eq!(pool.available(), 0, "{fault:?}");
             assert_eq!(rig.counters().open_queues, 0);
 
             rig.sim.device(0).heal();
@@ -66,13 +66,15 @@ fn a_reset_in_the_middle_of_a_job_fails_it() {
 
 #[test]
 fn a_late_write_touches_nothing_that_the_caller_has() {
-    for (task, is_scattered) in
-        [(Task::Compress, false), (Task::Chunk, false), (Task::Compress, true)]
+    let kinds = [(Task::Compress, false), (Task::Chunk, false), (Task::Compress, true)];
+    let faults = [LATE_WRITE, Fault::FailedDrain { delay: Duration::from_secs(3600) }];
+    for (fault, (task, is_scattered)) in
+        faults.into_iter().flat_map(|it| kinds.map(|kind| (it, kind)))
     {
         let (rig, pool) = (Rig::api(3), BufferPool::builder(4096, 2).build().unwrap());
         let mut queue = rig.open(Format::Gzip, task);
         queue.set_timeout(SHORT);
-        rig.sim.device(0).inject(LATE_WRITE);
+        rig.sim.device(0).inject_after(0, fault);
         let mut request = Request::new(task, sample(1000), pool.take().unwrap());
         let result = if is_scattered {
             let Request { src, dst, .. } = &mut request;
@@ -116,7 +118,7 @@ fn a_failed_open_names_its_cause() {
     assert!(open_error(&rig).contains("no free queue"));
     let mut queue = rig.open(Format::Gzip, Task::Compress);
     assert!(open_error(&rig).contains("no free queue"));
-    assert_holds(Format::Gzip, &run(&mut queue, Task::Compress, b"x", 99).unwrap(), b"x");
+    assert_holds(Format::Gzip, &run(&mut queue, Task::Compress, b"x", 999).unwrap(), b"x");
     drop(queue);
 
     rig.sim.device(0).inject(Fault::Isolate);

@@ -7,4 +7,5 @@ mod framing;
 mod queues;
 mod rig;
 mod scatter;
+mod streams;
 mod udma;

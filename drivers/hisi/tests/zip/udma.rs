@@ -147,21 +147,21 @@ fn an_error_status_fails_only_its_job() {
 }
 
 #[test]
-fn a_fault_breaks_the_queue_and_only_a_finished_reset_lets_go() {
+fn a_fault_breaks_the_queue_which_does_not_let_go() {
     let cases = [
-        (Fault::Reset, "reset", true),
-        (Fault::Isolate, "reset", true),
-        (Fault::WrongTag, "wrong tag", false),
-        (Fault::WrongIndex, "slot", false),
-        (Fault::WrongLength, "lengths", false),
-        (Fault::Remove, "removed", false),
+        (Fault::Reset, "reset"),
+        (Fault::Isolate, "reset"),
+        (Fault::WrongTag, "wrong tag"),
+        (Fault::WrongIndex, "slot"),
+        (Fault::WrongLength, "lengths"),
+        (Fault::Remove, "removed"),
     ];
-    for (fault, cause, has_let_go) in cases {
+    for (fault, cause) in cases {
         let ((rig, mut queue), jobs) = (started(Model::new()), || [job(Task::COPY, noise(9), 9)]);
         rig.sim.device(0).inject_after(0, fault);
         let error = run(&mut queue, &jobs()).unwrap_err();
         assert!(error.kind() == ErrorKind::Unavailable && error.cause().contains(cause), "{error}");
-        assert_eq!(queue.quiesce(), has_let_go, "{fault:?}");
+        assert!(!queue.quiesce(), "{fault:?}");
         drop(queue);
         rig.sim.device(0).heal();
         assert_eq!(run(&mut open(&rig).unwrap(), &jobs()).unwrap(), [Ok((9, 9))]);

@@ -119,6 +119,7 @@ impl Sqe<'_> {
         require!(pattern == pattern.rotate_left(8), "fill pattern is not one byte repeated");
         if self.has_table() {
             require!(count <= MAX_RANGES, "{count} ranges are over {MAX_RANGES}");
+            require!(count >= 2, "a table of one range");
             require!(self.source_or_table().is_multiple_of(TABLE_ALIGN), "misaligned range table");
             require!(self.destination() == 0 && w[word::LEN] == 0, "single range beside a table");
         } else {

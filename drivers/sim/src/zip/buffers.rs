@@ -28,16 +28,19 @@ fn walk(buffer: &Buffer) -> Result<Vec<Span>, String> {
     let (mut list, mut skip, mut left) =
         (buffer.address, buffer.skip as usize, buffer.len as usize);
     let mut spans = Vec::new();
-    for position in 0..MAX_LISTS {
-        if left == 0 || list == 0 {
+    let (mut stated_room, mut room) = (None, 0);
+    for _ in 0..MAX_LISTS {
+        if list == 0 {
             break;
         }
         let header = Span::new(list, HEADER_SIZE).filter(|_| list.is_multiple_of(64));
         let header = header.ok_or("SGL is misaligned or not mapped")?.read();
         let [in_chain, used, capacity] = [8, 10, 12].map(|at| field(&header, at, 2));
-        if used > capacity || capacity > MAX_ENTRIES || (position == 0 && used > in_chain) {
+        if used > capacity || capacity > MAX_ENTRIES {
             return Err("SGL has inconsistent counts".into());
         }
+        stated_room.get_or_insert(in_chain);
+        room += capacity;
         let entries = Span::new(list + HEADER_SIZE as u64, used as usize * ENTRY_SIZE);
         let entries = entries.ok_or("SGL's entries are not mapped")?.read();
         for (index, entry) in entries.chunks(ENTRY_SIZE).enumerate() {
@@ -54,6 +57,9 @@ fn walk(buffer: &Buffer) -> Result<Vec<Span>, String> {
             spans.push(span);
         }
         list = field(&header, 0, 8);
+    }
+    if stated_room.is_some_and(|stated| stated != room) {
+        return Err("SGL's chain count is not the sum of its capacities".into());
     }
     if left == 0 { Ok(spans) } else { Err(format!("SGL is {left} bytes short")) }
 }

@@ -1,10 +1,12 @@
 //! Deflate and inflate as the device does them: with trailers, but without headers.
 
+use std::mem;
+
 use zlib_rs::{
     Deflate, DeflateFlush, Inflate, InflateFlush, Status, adler32::adler32, crc32::crc32,
 };
 
-use super::sqe::{GZIP, Sqe, ZLIB, status, word};
+use super::sqe::{DEFLATE, GZIP, Sqe, ZLIB, status, word};
 
 /// The lowest level that stores noise. Level 1 would grow it by more than the 9/8 rule allows.
 const LEVEL: i32 = 2;
@@ -14,7 +16,12 @@ const WINDOW_BITS: [u8; 5] = [12, 13, 14, 14, 15];
 /// Why a stream's inflate paused: the low bits of its first state word.
 const PAUSE_OUTPUT_PENDING: u32 = 1;
 const PAUSE_OUTPUT_FULL: u32 = 2;
+const PAUSE_BETWEEN_BLOCKS: u32 = 3;
 const PAUSE_WANTS_TRAILER: u32 = 4;
+/// Where the same word has the number of bits that are held back.
+const HELD_BITS_SHIFT: u32 = 10;
+/// Raw deflate that stops this many bytes into a block, or fewer, is held back.
+const MOST_HELD: usize = 4;
 
 /// The running length and checksum of the plain data, as the descriptor carries them.
 #[derive(Clone, Copy)]
@@ -95,15 +102,46 @@ pub struct Inflater {
     stream: Inflate,
     body_ended: bool,
     trailer: Vec<u8>,
+    /// Input that is reported as consumed, and has not been decoded.
+    held: Vec<u8>,
+    /// Whether the last step ran out of room when it had taken all its input.
+    has_pending_output: bool,
 }
 
 impl Inflater {
     pub fn new() -> Self {
-        Self { stream: Inflate::new(false, 15), body_ended: false, trailer: Vec::new() }
+        Self {
+            stream: Inflate::new(false, 15),
+            body_ended: false,
+            trailer: Vec::new(),
+            held: Vec::new(),
+            has_pending_output: false,
+        }
     }
 
-    pub fn step(&mut self, sqe: Sqe<'_>, input: &[u8]) -> Step {
-        let Some((output, mut rest)) = self.inflate_body(input, sqe.room() as usize) else {
+    pub fn held(&self) -> &[u8] {
+        &self.held
+    }
+
+    pub fn window_len(&self) -> u32 {
+        self.stream.total_out().min(32 << 10) as u32
+    }
+
+    /// Whether UADK would now send a request without input.
+    pub fn wants_empty_request(&self) -> bool {
+        let mut trial = Inflate::new(false, 15);
+        trial.set_dictionary(&[0; 32 << 10]).expect("a new raw stream takes a dictionary");
+        self.has_pending_output
+            || trial.decompress(&self.held, &mut [0; 1024], InflateFlush::NoFlush)
+                == Ok(Status::StreamEnd)
+    }
+
+    pub fn step(&mut self, sqe: Sqe<'_>, new_input: &[u8]) -> Step {
+        let earlier = self.held.len();
+        let input = &[&mem::take(&mut self.held), new_input].concat();
+        let may_hold = sqe.is_stateful() && sqe.request_type() == DEFLATE && !new_input.is_empty();
+        let Some((output, mut rest)) = self.inflate_body(input, sqe.room() as usize, may_hold)
+        else {
             return Step::failed(status::CORRUPT, Totals::after(sqe, &[]));
         };
         let totals = Totals::after(sqe, &output);
@@ -120,24 +158,52 @@ impl Inflater {
             (if full && !self.body_ended { status::NO_ROOM } else { status::TRUNCATED }, 0)
         } else if self.body_ended {
             (status::OK, PAUSE_WANTS_TRAILER)
+        } else if !self.held.is_empty() {
+            (status::OK, PAUSE_BETWEEN_BLOCKS | (self.held.len() as u32 * 8) << HELD_BITS_SHIFT)
         } else if full {
             (status::OK, if rest.is_empty() { PAUSE_OUTPUT_PENDING } else { PAUSE_OUTPUT_FULL })
         } else {
             (status::OK, 0)
         };
-        Step { status, consumed: (input.len() - rest.len()) as u32, output, totals, pause }
+        self.has_pending_output = pause == PAUSE_OUTPUT_PENDING;
+        let consumed = (input.len() - rest.len()).saturating_sub(earlier) as u32;
+        Step { status, consumed, output, totals, pause }
     }
 
     /// The output and the input that is left, or `None` if the data is corrupt.
-    fn inflate_body<'a>(&mut self, input: &'a [u8], room: usize) -> Option<(Vec<u8>, &'a [u8])> {
-        if self.body_ended {
-            return Some((Vec::new(), input));
+    fn inflate_body<'a>(
+        &mut self,
+        input: &'a [u8],
+        room: usize,
+        may_hold: bool,
+    ) -> Option<(Vec<u8>, &'a [u8])> {
+        let (mut output, mut read, mut written) = (vec![0; room], 0, 0);
+        while !self.body_ended {
+            let before = (self.stream.total_in(), self.stream.total_out());
+            let status = self
+                .stream
+                .decompress(&input[read..], &mut output[written..], InflateFlush::Block)
+                .ok()?;
+            read += (self.stream.total_in() - before.0) as usize;
+            written += (self.stream.total_out() - before.1) as usize;
+            self.body_ended = status == Status::StreamEnd;
+            let (taken, rest) = input.split_at(read);
+            // With input and room left, zlib has stopped between two blocks. It does not say at
+            // which bit, but a sync marker ends on a byte boundary.
+            if may_hold
+                && status == Status::Ok
+                && written < room
+                && taken.ends_with(&[0, 0, 0xff, 0xff])
+                && (1..=MOST_HELD).contains(&rest.len())
+            {
+                (self.held, read) = (rest.into(), input.len());
+                break;
+            }
+            if status == Status::BufError {
+                break;
+            }
         }
-        let (read, written) = (self.stream.total_in(), self.stream.total_out());
-        let mut output = vec![0; room];
-        let status = self.stream.decompress(input, &mut output, InflateFlush::NoFlush).ok()?;
-        self.body_ended = status == Status::StreamEnd;
-        output.truncate((self.stream.total_out() - written) as usize);
-        Some((output, &input[(self.stream.total_in() - read) as usize..]))
+        output.truncate(written);
+        Some((output, &input[read..]))
     }
 }

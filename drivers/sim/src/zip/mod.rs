@@ -30,8 +30,11 @@ pub(crate) struct Zip {
 
 impl Zip {
     pub fn new(model: &Model, streams: Arc<Streams>) -> Self {
-        let stateless_end =
+        let mut stateless_end =
             if model.stateless_end_status { status::STREAM_END } else { status::LAST_BLOCK };
+        if !model.stateless_last_block {
+            stateless_end &= !status::LAST_BLOCK;
+        }
         Self { v2: model.api == 2, null: model.null, stateless_end, streams }
     }
 

@@ -6,7 +6,7 @@ use crate::{
 };
 
 pub const MAX_LEN: u32 = 8 << 20;
-const MIN_STREAM_ROOM: u32 = 200;
+const MIN_ROOM: u32 = 200;
 
 /// Queue types.
 pub const COMPRESS: u16 = 0;
@@ -140,6 +140,7 @@ impl Sqe<'_> {
         require!(!compresses || self.window_code() <= 4, "unknown window {}", self.window_code());
         require!(input <= MAX_LEN, "input length {input} is over 8 MiB");
         require!((1..=MAX_LEN).contains(&room), "output length {room} is 0 or over 8 MiB");
+        require!(room == 0 || room >= MIN_ROOM, "output of {room} bytes is under 200");
         require!(source.address != 0 && destination.address != 0, "null buffer address");
         require!(
             source.is_list || source.skip | destination.skip == 0,
@@ -151,11 +152,14 @@ impl Sqe<'_> {
             return valid;
         }
         require!(self.context() != 0, "stateful request without a context");
-        require!(room >= MIN_STREAM_ROOM, "stream output of {room} bytes is under 200");
         if compresses {
             let ample = room == MAX_LEN || u64::from(room) * 8 >= u64::from(input) * 9;
             require!(ample, "stream output {room} is below 9/8 of input {input}");
             require!(input != 0 || !self.is_last(), "empty final block left to the device");
+            require!(
+                input.is_multiple_of(4) || self.is_last(),
+                "a piece of {input} bytes is neither final nor a multiple of 4"
+            );
         }
         valid
     }

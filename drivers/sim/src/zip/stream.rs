@@ -20,6 +20,8 @@ use crate::{
 /// How much of the driver's context buffer the device may use.
 const CONTEXT_SIZE: usize = 0x9800 - 64;
 const HISTORY_SIZE: usize = 32 << 10;
+/// A decoder keeps the input that it holds back this far into the context, plus its window's length.
+const HELD_BITS: usize = 0xc00;
 /// Marks a context whose stream can go on.
 const LIVE: u32 = u32::from_le_bytes(*b"wdZS");
 
@@ -79,13 +81,14 @@ impl Streams {
         } else {
             Self::resume(sqe, context, kind, origin)?
         };
-        let step = if origin.queue_type == COMPRESS {
-            Self::deflate(sqe, input, context, &mut record)
+        let (step, window_len) = if origin.queue_type == COMPRESS {
+            (Self::deflate(sqe, input, context, &mut record), 0)
         } else {
-            self.inflate(sqe, input, &record, origin)?
+            self.inflate(sqe, input, context, &record, origin)?
         };
         // Bits that no driver reads change every time, which exposes a missed copy.
-        let state = [step.pause | serial << 20, !serial << 20, serial.wrapping_mul(13) << 20];
+        let state =
+            [step.pause | serial << 20, !serial << 20, window_len | serial.wrapping_mul(13) << 20];
         record.carried = [state[0], state[1], state[2], step.totals.len, step.totals.checksum];
         record.store(context);
         Some((step, state))
@@ -114,22 +117,31 @@ impl Streams {
         step
     }
 
+    /// Also gives the length of the window.
     fn inflate(
         &self,
         sqe: Sqe<'_>,
         input: &[u8],
+        context: Span,
         record: &Record,
         origin: &Origin<'_>,
-    ) -> Option<Step> {
+    ) -> Option<(Step, u32)> {
         let waiting = self.inflaters.lock().remove(&record.id).map(|(_, inflater)| inflater);
         let Some(mut inflater) = sqe.is_first().then(Inflater::new).or(waiting) else {
             origin.reporter.report(format_args!("stream continued after it ended or failed"));
             return None;
         };
-        let step = inflater.step(sqe, input);
+        if input.is_empty() && !inflater.wants_empty_request() {
+            origin.reporter.report(format_args!("empty request with nothing to flush"));
+            return None;
+        }
+        let (step, window_len) = (inflater.step(sqe, input), inflater.window_len());
+        context
+            .part(HELD_BITS + window_len.next_multiple_of(16) as usize, 8)
+            .write(inflater.held());
         if step.status == status::OK {
             self.inflaters.lock().insert(record.id, (sqe.context(), inflater));
         }
-        Some(step)
+        Some((step, window_len))
     }
 }

@@ -80,7 +80,8 @@ impl Lent {
     pub fn list(entries: &[(Lent, u32)], next: Option<Lent>) -> Self {
         let mut words = vec![0; 8];
         words[0] = next.map_or(0, |next| next.0);
-        words[1] = 255 | (entries.len() as u64) << 16 | 255 << 32;
+        // A chain has at most two lists here.
+        words[1] = 255 << u8::from(next.is_some()) | (entries.len() as u64) << 16 | 255 << 32;
         words.extend(entries.iter().flat_map(|&(memory, len)| [memory.0, 0, len.into(), 0]));
         Self::new(&words.into_iter().flat_map(u64::to_le_bytes).collect::<Vec<_>>())
     }

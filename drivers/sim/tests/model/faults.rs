@@ -129,7 +129,7 @@ fn corruption_waits_for_a_success_and_flips_one_byte() {
     let sim = machine(Model::new());
     let mut client = Client::open(&sim, COMPRESS);
     sim.device(0).inject(Fault::CorruptOutput);
-    assert_eq!(client.call(request(GZIP, &text(100), 5))[3], 0x0e);
+    assert_eq!(client.call(request(GZIP, &text(100_000), 200))[3], 0x0e);
     let (spoilt, sound) = (client.call(small()), client.call(small()));
     assert_eq!(spoilt[..4], sound[..4]);
     assert_eq!(output(&spoilt).iter().zip(output(&sound)).filter(|(a, b)| *a != b).count(), 1);

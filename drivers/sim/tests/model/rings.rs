@@ -84,9 +84,9 @@ fn stopping_drains_without_waiting_for_the_clock() {
 #[test]
 fn a_null_device_touches_no_payload() {
     let mut client = Client::open(&machine(Model::new().null(true)), COMPRESS);
-    for (room, produced) in [(300, 100), (40, 40)] {
-        client.submit(&[request(GZIP, &text(100), room)]);
+    for (room, produced) in [(900, 500), (240, 240)] {
+        client.submit(&[request(GZIP, &text(500), room)]);
         let result = client.try_reap().unwrap();
-        assert_eq!((result[0], output(&result)), (100, vec![0; produced]));
+        assert_eq!((result[0], output(&result)), (500, vec![0; produced]));
     }
 }

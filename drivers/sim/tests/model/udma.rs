@@ -121,7 +121,7 @@ fn assert_refused(model: Model, sqe: Sqe, words: &str) {
 #[test]
 fn a_broken_rule_is_named() {
     let (good, one, other) = (copy(b"abc"), Lent::zeroed(9), Lent::zeroed(9));
-    let table = listing(COPY, &[(one, 9)], &[(other, 9)]);
+    let table = listing(COPY, &[(one, 9); 2], &[(other, 9); 2]);
     let cases = [
         (with(good, 0, 0x1_0301), "neither copy nor fill"),
         (with(good, RESULT, 1), "not cleared"),
@@ -139,8 +139,9 @@ fn a_broken_rule_is_named() {
         (with(table, SOURCE, table[SOURCE] + 64), "misaligned"),
         (with(table, LEN, 9), "beside a table"),
         (at(table, SOURCE, Lent(128)), "table is not mapped"),
-        (listing(COPY, &[(one, 8)], &[(other, 9)]), "two lengths"),
-        (listing(FILL, &[(one, 9)], &[(other, 9)]), "source on a fill"),
+        (listing(COPY, &[(one, 9)], &[(other, 9)]), "one range"),
+        (listing(COPY, &[(one, 8); 2], &[(other, 9); 2]), "two lengths"),
+        (listing(FILL, &[(one, 9); 2], &[(other, 9); 2]), "source on a fill"),
     ];
     for (sqe, words) in cases {
         every_mode().into_iter().for_each(|model| assert_refused(model, sqe, words));

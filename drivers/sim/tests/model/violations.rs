@@ -43,13 +43,15 @@ fn bad_fields_are_refused_in_every_mode() {
         (with(with(small(), 18, 0), 19, 0), "null buffer"),
         (with(small(), 7, 3 << 28 | STATEFUL), "without a context"),
         (with(stream, 14, 899), "9/8"),
-        (piece(GZIP, None, b"x", 199), "under 200"),
+        (piece(GZIP, None, b"four", 199), "under 200"),
+        (request(GZIP, b"x", 199), "under 200"),
+        (piece(GZIP, None, b"three", 200), "multiple of 4"),
         (with(with(stream, 4, 0), 7, stream[7] | FINISH), "empty final"),
     ];
     for model in every_mode() {
         cases.iter().for_each(|&(sqe, words)| assert_refused(model.clone(), sqe, words));
     }
-    assert_refused(Model::new().api(2), with(request(DEFLATE, b"x", 99), 7, 0), "request type");
+    assert_refused(Model::new().api(2), with(request(DEFLATE, b"x", 200), 7, 0), "request type");
 }
 
 #[test]
@@ -77,9 +79,9 @@ fn a_stream_must_be_continued_faithfully() {
     ] {
         let sim = machine(Model::new());
         let mut client = Client::open(&sim, COMPRESS);
-        let first = piece(GZIP, None, b"one", 200);
+        let first = piece(GZIP, None, b"1234", 200);
         let first = client.call(with(first, 7, first[7] | flags));
-        let second = piece(GZIP, Some(&first), b"two", 200);
+        let second = piece(GZIP, Some(&first), b"5678", 200);
         client.call(with(second, word, second[word] ^ flip));
         assert_reported(&sim, words);
     }
@@ -89,6 +91,22 @@ fn a_stream_must_be_continued_faithfully() {
     let ended = client.call(piece(DEFLATE, None, &[3, 0], 200));
     client.call(piece(DEFLATE, Some(&ended), &[3, 0], 200));
     assert_reported(&sim, "after it ended");
+}
+
+#[test]
+fn an_empty_request_must_have_a_whole_final_block_to_flush() {
+    for (held, is_whole) in [(&[3, 0][..], true), (&[2, 0], false), (&[0x4b, 0x4c], false)] {
+        let sim = machine(Model::new());
+        let mut client = Client::open(&sim, DECOMPRESS);
+        let input = [&[0, 0, 0, 0xff, 0xff], held].concat();
+        let paused = client.call(piece(DEFLATE, None, &input, 200));
+        assert_eq!((paused[0], paused[3], paused[15] & 15, paused[15] >> 10 & 63), (7, 0, 3, 16));
+        let flushed = client.call(piece(DEFLATE, Some(&paused), &[], 200));
+        match is_whole {
+            true => assert_eq!((flushed[3], sim.violations()), (0x113, vec![])),
+            false => assert_reported(&sim, "nothing to flush"),
+        }
+    }
 }
 
 #[test]

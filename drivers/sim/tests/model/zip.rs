@@ -54,8 +54,8 @@ fn v2_takes_its_own_descriptor_type() {
 fn statuses_tell_the_outcomes_apart() {
     let sim = machine(Model::new().stateless_end_status(true));
     let mut compressor = Client::open(&sim, COMPRESS);
-    assert_eq!(compressor.call(request(GZIP, b"x", 100))[3], 0x0d);
-    assert_eq!(compressor.call(request(GZIP, &text(1000), 20))[3], 0x0e);
+    assert_eq!(compressor.call(request(GZIP, b"x", 200))[3], 0x0d);
+    assert_eq!(compressor.call(request(GZIP, &text(100_000), 200))[3], 0x0e);
 
     let mut decompressor = Client::open(&sim, DECOMPRESS);
     let mut status = |input: &[u8], room| decompressor.call(request(GZIP, input, room))[3];

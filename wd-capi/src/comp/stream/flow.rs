@@ -17,6 +17,10 @@ pub(crate) struct Stream {
     unpacking: Option<Box<Flow<MemberDecoder>>>,
     /// A stream that had begun was taken out, and failed.
     pub(super) is_lost: bool,
+    /// Whether the last step ended a stream.
+    pub(crate) has_ended: bool,
+    /// Whether the last step filled its room. zlib's callers then call again to see if there is more.
+    pub(crate) filled_output: bool,
 }
 
 pub(crate) struct Step {
@@ -40,14 +44,17 @@ impl Stream {
         direction: u32,
         src: &[u8],
         dst: &mut [u8],
-        is_last: bool,
+        flush: Flush,
     ) -> Result<Step> {
         self.check_not_lost()?;
-        if direction == COMPRESS {
-            Flow::step(&mut self.packing, codec, src, dst, is_last)
+        let step = if direction == COMPRESS {
+            Flow::step(&mut self.packing, codec, src, dst, flush)?
         } else {
-            Flow::step(&mut self.unpacking, codec, src, dst, is_last)
-        }
+            Flow::step(&mut self.unpacking, codec, src, dst, flush)?
+        };
+        self.has_ended = step.state == State::Ended;
+        self.filled_output = step.produced == dst.len();
+        Ok(step)
     }
 
     pub(super) fn check_not_lost(&self) -> Result<()> {
@@ -68,7 +75,7 @@ impl Stream {
 
 trait Coder: Sized {
     fn start(codec: &Codec) -> Result<Self>;
-    fn run(&mut self, src: &[u8], dst: &mut [u8], is_last: bool) -> Result<Step>;
+    fn run(&mut self, src: &[u8], dst: &mut [u8], flush: Flush) -> Result<Step>;
 }
 
 struct Flow<C> {
@@ -85,7 +92,7 @@ impl<C: Coder> Flow<C> {
         codec: &Codec,
         src: &[u8],
         dst: &mut [u8],
-        is_last: bool,
+        flush: Flush,
     ) -> Result<Step> {
         let flow = match slot {
             Some(flow) => flow,
@@ -99,7 +106,7 @@ impl<C: Coder> Flow<C> {
             (Some(_), Some(_)) => 1,
             _ => 0,
         };
-        let mut step = flow.coder.run(&src[repeated..], dst, is_last)?;
+        let mut step = flow.coder.run(&src[repeated..], dst, flush)?;
         step.consumed += repeated;
         if let Some(&byte) = src.last() {
             let holds_back = step.state == State::OutputWaits && step.consumed == src.len();
@@ -120,7 +127,7 @@ impl Coder for MemberDecoder {
         codec.member_decoder()
     }
 
-    fn run(&mut self, src: &[u8], dst: &mut [u8], _: bool) -> Result<Step> {
+    fn run(&mut self, src: &[u8], dst: &mut [u8], _: Flush) -> Result<Step> {
         let done = self.decode(src, dst)?;
         let state = match (done.ended, self.has_output()) {
             (true, _) => State::Ended,
@@ -136,15 +143,16 @@ struct Packer {
     output: Vec<u8>,
     /// How much of `output` the caller has.
     given: usize,
-    is_finished: bool,
+    /// What followed the latest input.
+    flushed: Flush,
 }
 
 impl Coder for Packer {
     fn start(codec: &Codec) -> Result<Self> {
-        Ok(Self { encoder: codec.encoder()?, output: Vec::new(), given: 0, is_finished: false })
+        Ok(Self { encoder: codec.encoder()?, output: Vec::new(), given: 0, flushed: Flush::Sync })
     }
 
-    fn run(&mut self, src: &[u8], dst: &mut [u8], is_last: bool) -> Result<Step> {
+    fn run(&mut self, src: &[u8], dst: &mut [u8], flush: Flush) -> Result<Step> {
         let (mut consumed, mut produced) = (0, 0);
         let state = loop {
             let len = (self.output.len() - self.given).min(dst.len() - produced);
@@ -153,21 +161,28 @@ impl Coder for Packer {
             let rest = &src[consumed..];
             if self.given < self.output.len() {
                 break State::OutputWaits;
-            } else if self.is_finished {
+            } else if self.flushed == Flush::Finish {
                 break State::Ended;
-            } else if rest.is_empty() && !is_last {
+            } else if rest.is_empty() && is_covered(flush, self.flushed) {
                 break State::WantsInput;
             }
             let piece = &rest[..rest.len().min(dst.len().clamp(SHORTEST_PIECE, LONGEST_PIECE))];
-            let finishes = is_last && piece.len() == rest.len();
-            let flush = if finishes { Flush::Finish } else { Flush::Sync };
+            let flush = match flush {
+                Flush::Full | Flush::Finish if piece.len() < rest.len() => Flush::Sync,
+                flush => flush,
+            };
             self.output.clear();
             self.given = 0;
             self.encoder
                 .push(piece, flush, &mut self.output)
                 .inspect_err(|_| self.output.clear())?;
-            (consumed, self.is_finished) = (consumed + piece.len(), finishes);
+            (consumed, self.flushed) = (consumed + piece.len(), flush);
         };
         Ok(Step { consumed, produced, state })
     }
+}
+
+/// Whether a flush straight after `done` would add nothing.
+fn is_covered(flush: Flush, done: Flush) -> bool {
+    flush == done || flush == Flush::None || (flush, done) == (Flush::Sync, Flush::Full)
 }

@@ -100,3 +100,37 @@ fn a_received_file_is_no_more_readable_than_its_source() {
         assert_eq!(mode(&dir, "out"), expected, "{source}");
     }
 }
+
+#[test]
+#[ignore = "needs a file system with access control lists"]
+fn access_control_lists_open_no_copy_to_more_users_than_its_source() {
+    use rustix::fs::{XattrFlags, getxattr, setxattr};
+    const ACCESS: &str = "system.posix_acl_access";
+    // The owner, user 54321, the group, the mask and the rest, each with its rights.
+    let entries = [(1_u16, 6_u16, !0_u32), (2, 4, 54321), (4, 0, !0), (16, 4, !0), (32, 0, !0)];
+    let mut list = 2_u32.to_le_bytes().to_vec();
+    for (tag, rights, id) in entries {
+        list.extend([&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat());
+    }
+    let (dir, uri) = (Sandbox::new(), shm());
+    dir.sh("mkdir open; echo secret | tee listed plain open/moved; chmod 640 plain open/moved")
+        .succeeds();
+    setxattr(dir.path("listed"), ACCESS, &list, XattrFlags::empty()).unwrap();
+    setxattr(dir.path("open"), "system.posix_acl_default", &list, XattrFlags::empty()).unwrap();
+    dir.sh(&format!(
+        "umask 022; for name in listed plain; do
+            $WD send $name {uri} --wait 60 & timeout 60 $WD recv {uri} -o open/$name; wait $!
+        done; $WD compress listed open/moved"
+    ))
+    .succeeds();
+    let list_of = |name| {
+        let mut room = [0; 100];
+        getxattr(dir.path(name), ACCESS, &mut room).ok().map(|len| room[..len].to_vec())
+    };
+    assert_eq!(list_of("listed.gz"), Some(list));
+    for (name, expected) in
+        [("open/listed", 0o600), ("open/plain", 0o640), ("open/moved.gz", 0o640)]
+    {
+        assert_eq!((list_of(name), mode(&dir, name)), (None, expected), "{name}");
+    }
+}

@@ -103,7 +103,7 @@ fn verification_catches_a_plugin_s_wrong_bytes() {
             "QUEUE" => Preference::PreferHardware,
             _ => Preference::Auto,
         });
-        let engine = Engine::builder().plugin(file).build().unwrap();
+        let engine = Engine::builder().contexts(1).plugin(file).build().unwrap();
         let codec = codec.engine(&engine).verify(Verify::Always).build().unwrap();
         round_trips(&codec);
         assert!(fallbacks(&codec, Fallback::WrongOutput) >= 2, "{shape}");
@@ -118,7 +118,7 @@ fn a_queue_plugin_s_tags_and_lengths_are_checked() {
         ("AFTER_JOB=result->produced = job->dst_len + 1", "impossible lengths"),
         ("OVERCOUNT", "more jobs than fit"),
     ] {
-        let engine = || Engine::builder().plugin(workshop.stored(&["QUEUE", defect]));
+        let engine = || Engine::builder().contexts(1).plugin(workshop.stored(&["QUEUE", defect]));
         let codec = deflate(engine(), Preference::PreferHardware).unwrap();
         round_trips(&codec);
         assert!(fallbacks(&codec, Fallback::Lost) >= 2, "{defect}");

@@ -1,0 +1,101 @@
+//! The requests of one async context, which go to their callbacks in the order of submission.
+
+use std::{collections::VecDeque, mem, ptr};
+
+use parking_lot::Mutex;
+use wd_comp::{Buffer, Channel, Codec, Completion, Error, Request};
+
+use super::{abi::Req, library::CodecKey, session::Session};
+use crate::boundary::{Code, Result};
+
+#[derive(Default)]
+pub(super) struct Lane(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// One for each codec that has been used here.
+    channels: Vec<(CodecKey, Codec, Channel)>,
+    /// A request's tag is its place here, plus the number that have left.
+    requests: VecDeque<Entry>,
+    delivered: u64,
+}
+
+pub(super) struct Entry {
+    /// A copy, since the caller may reuse its own at once.
+    pub(super) req: Req,
+    pub(super) stage: Stage,
+}
+
+pub(super) enum Stage {
+    Running,
+    /// It has succeeded, and its output is in place.
+    Ready,
+    /// It must be concluded, which is done with no lock held.
+    Finished((Buffer, Buffer), Option<Box<(Error, Codec)>>),
+}
+
+impl Lane {
+    pub(super) fn clear(&self) {
+        let _state = mem::take(&mut *self.0.lock());
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.lock().requests.is_empty()
+    }
+
+    #[inline(always)]
+    pub(super) fn submit(&self, session: &Session, req: &Req, request: Request) -> Result {
+        let state = &mut *self.0.lock();
+        if state.requests.len() == session.library.depth {
+            return Err(Code::EBUSY);
+        }
+        let channel = match state.channels.iter().position(|(key, ..)| *key == session.codec_key) {
+            Some(channel) => channel,
+            None => state.open(session)?,
+        };
+        let tag = state.delivered + state.requests.len() as u64;
+        state.channels[channel].2.submit(request.tag(tag)).map_err(|_| Code::EBUSY)?;
+        state.requests.push_back(Entry { req: *req, stage: Stage::Running });
+        Ok(())
+    }
+
+    /// Moves up to `most` requests to `finished`, but none that follows one that is still running.
+    #[inline]
+    pub(super) fn take(&self, most: usize, finished: &mut Vec<Entry>) {
+        let State { channels, requests, delivered } = &mut *self.0.lock();
+        let is_running = |entry: &Entry| matches!(entry.stage, Stage::Running);
+        if requests.iter().take(most).any(is_running) {
+            for (_, codec, channel) in channels {
+                channel.poll(usize::MAX, |done| {
+                    requests[(done.tag - *delivered) as usize].finish(done, codec);
+                });
+            }
+        }
+        let count = requests.iter().take(most).take_while(|entry| !is_running(entry)).count();
+        finished.extend(requests.drain(..count));
+        *delivered += count as u64;
+    }
+}
+
+impl State {
+    #[cold]
+    fn open(&mut self, session: &Session) -> Result<usize> {
+        let channel = session.codec.channel(session.library.depth)?;
+        self.channels.push((session.codec_key, session.codec.clone(), channel));
+        Ok(self.channels.len() - 1)
+    }
+}
+
+impl Entry {
+    #[inline]
+    fn finish(&mut self, done: Completion, codec: &Codec) {
+        // Only a destination that was lent has the caller's own address.
+        self.stage = if done.result.is_ok() && ptr::eq(done.dst.as_ptr(), self.req.dst.cast()) {
+            (self.req.status, self.req.dst_len) = (0, done.dst.len() as u32);
+            Stage::Ready
+        } else {
+            let failure = done.result.err().map(|error| Box::new((error, codec.clone())));
+            Stage::Finished((done.src, done.dst), failure)
+        };
+    }
+}

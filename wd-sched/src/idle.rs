@@ -1,0 +1,114 @@
+//! Giving idle queues back to their devices. It takes a thread, since an idle program calls nothing.
+
+use std::{
+    mem,
+    sync::Arc,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use parking_lot::{Condvar, Mutex};
+use wd_core::Operation;
+
+use crate::{fork::Birthplace, ring::Ring};
+
+/// How often each queue is looked at within one timeout.
+const LOOKS: u32 = 4;
+const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
+
+pub(crate) struct IdleTimer<O: Operation> {
+    shared: Arc<Shared<O>>,
+    birthplace: Birthplace,
+}
+
+struct Shared<O: Operation> {
+    timeout: Duration,
+    state: Mutex<State<O>>,
+    changed: Condvar,
+}
+
+struct State<O: Operation> {
+    rings: Vec<Watched<O>>,
+    thread: Option<JoinHandle<()>>,
+    is_closing: bool,
+}
+
+struct Watched<O: Operation> {
+    ring: Arc<Ring<O>>,
+    /// Its count of requests, and since when it has had that count.
+    requests: u64,
+    since: Instant,
+}
+
+impl<O: Operation> IdleTimer<O> {
+    pub(crate) fn new(timeout: Duration) -> Self {
+        let state = Mutex::new(State { rings: Vec::new(), thread: None, is_closing: false });
+        let shared = Arc::new(Shared { timeout, state, changed: Condvar::new() });
+        Self { shared, birthplace: Birthplace::here() }
+    }
+
+    /// Call when `ring` has opened its queue.
+    pub(crate) fn watch(&self, ring: &Arc<Ring<O>>) {
+        if self.shared.timeout == Duration::MAX {
+            return;
+        }
+        let state = &mut *self.shared.state.lock();
+        state.rings.retain(|watched| !Arc::ptr_eq(&watched.ring, ring));
+        let requests = ring.context.counters.totals().requests;
+        state.rings.push(Watched { ring: ring.clone(), requests, since: Instant::now() });
+        self.shared.changed.notify_one();
+        if state.thread.is_none() {
+            let shared = self.shared.clone();
+            let started = thread::Builder::new().name("wd-idle".into()).spawn(move || shared.run());
+            state.thread = started
+                .inspect_err(|error| log::warn!("idle queues will not be given back: {error}"))
+                .ok();
+        }
+    }
+}
+
+impl<O: Operation> Shared<O> {
+    fn run(&self) {
+        let mut state = self.state.lock();
+        while !state.is_closing {
+            state.rings.retain_mut(|watched| watched.may_keep_queue(self.timeout));
+            if state.rings.is_empty() {
+                self.changed.wait(&mut state);
+            } else {
+                self.changed.wait_for(&mut state, (self.timeout / LOOKS).max(SHORTEST_PERIOD));
+            }
+        }
+    }
+}
+
+impl<O: Operation> Watched<O> {
+    /// Releases the queue if it has been idle for `timeout`.
+    fn may_keep_queue(&mut self, timeout: Duration) -> bool {
+        let requests = self.ring.context.counters.totals().requests;
+        if mem::replace(&mut self.requests, requests) != requests {
+            self.since = Instant::now();
+        }
+        if self.since.elapsed() < timeout {
+            return true;
+        }
+        // The device may have finished requests that their channel has not polled.
+        self.ring.reap_for_others();
+        !self.ring.release_if_unused() && !self.ring.context.gate.is_on_standby()
+    }
+}
+
+impl<O: Operation> Drop for IdleTimer<O> {
+    fn drop(&mut self) {
+        if self.birthplace.is_an_ancestor() {
+            return mem::forget(self.shared.clone());
+        }
+        let mut state = self.shared.state.lock();
+        state.is_closing = true;
+        let thread = state.thread.take();
+        drop(state);
+        self.shared.changed.notify_one();
+        if thread.is_some_and(|thread| thread.join().is_err()) {
+            log::error!("the thread that gives back idle queues panicked");
+        }
+    }
+}
