@@ -1,5 +1,7 @@
 //! Engines, peers and nodes that are made, used and dropped, so that what they leak adds up.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use wd_comp::Verify;
 use wd_driver_sim::Fault;
 
@@ -14,7 +16,10 @@ pub fn play(worker: &mut Worker) -> Checked {
     match worker.rng.u8(..4) {
         0 => {
             let machine = Machine::new(1, PATIENCE, Verify::Never)?;
-            machine.sim.device(0).inject_after(worker.rng.u64(..16), Fault::Reset);
+            let descriptors = worker.rng.u64(..16);
+            if world.may_quarantine.load(Relaxed) {
+                machine.sim.device(0).inject_after(descriptors, Fault::Reset);
+            }
             let subject = Subject::on_hardware(&machine.engine, &mut worker.rng)?;
             worker.compress_in_any_way(&subject)?;
             world.retire(machine)

@@ -26,7 +26,7 @@ pub fn cpu_engine() -> EngineBuilder {
     Engine::builder().builtin_drivers(false).driver(Cpu).driver(CpuCopy).threads(3)
 }
 
-/// Opens the contexts now, while the devices are well.
+/// Finds the devices now, while they are well.
 pub fn opened(engine: EngineBuilder) -> Checked<Engine> {
     let engine = engine.build()?;
     Codec::builder(Format::Gzip).engine(&engine).build()?;
@@ -39,6 +39,8 @@ impl Machine {
         let model = |index| Model::new().node(index).udma(true).depth(8 << index);
         let sim = (0..devices).map(model).fold(Sim::builder(), |sim, it| sim.device(it)).build()?;
         let engine = cpu_engine().driver(Zip::on(sim.clone())).driver(Udma::on(sim.clone()));
+        // Queues come and go all the time.
+        let engine = engine.idle_timeout(Duration::from_millis(50));
         // No device is ever retired, so that the hardware paths run to the end.
         let engine = opened(engine.hang_timeout(hang_timeout).quarantine_limit(u64::MAX))?;
         Ok(Self { sim, engine, verify })

@@ -7,7 +7,7 @@ pub mod service;
 
 use std::{
     process,
-    sync::atomic::{AtomicU64, Ordering::SeqCst},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     time::Duration,
 };
 
@@ -48,6 +48,8 @@ pub struct World {
     /// Counts both the start and the end of each restart.
     restart_edges: AtomicU64,
     quarantined_by_dropped_engines: AtomicU64,
+    /// Whether the ration of quarantined memory allows another fault.
+    pub may_quarantine: AtomicBool,
 }
 
 pub fn new_shm_uri() -> String {
@@ -91,6 +93,7 @@ impl World {
             engine_server: Mutex::new(Some(server)),
             restart_edges: AtomicU64::new(0),
             quarantined_by_dropped_engines: AtomicU64::new(0),
+            may_quarantine: AtomicBool::new(true),
         })
     }
 

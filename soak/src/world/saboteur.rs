@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    sync::atomic::Ordering::Relaxed,
     thread,
     time::{Duration, Instant},
 };
@@ -43,6 +44,7 @@ impl<'a> Saboteur<'a> {
         let world = self.world;
         let machine = if self.rng.u8(..4) == 0 { &world.corrupting } else { &world.machine };
         let may_quarantine = world.quarantined() < quarantine_ration(self.start.elapsed());
+        world.may_quarantine.store(may_quarantine, Relaxed);
         match self.rng.u8(..40) {
             0..3 => {
                 world.restart_member(self.rng.u32(..MEMBERS) as usize)?;
@@ -86,9 +88,10 @@ impl<'a> Saboteur<'a> {
     fn harm(&mut self, machine: &Machine, may_quarantine: bool) {
         let device = machine.sim.device(self.rng.usize(..machine.sim.device_count()));
         let delay = Duration::from_millis(pick(&mut self.rng, &[50, 1000]));
-        let (name, fault) = match self.rng.u8(..if may_quarantine { 30 } else { 6 }) {
+        let (name, fault) = match self.rng.u8(..if may_quarantine { 30 } else { 2 }) {
             0..2 => ("busy open", Fault::BusyOpen { times: 3 }),
             2 => ("isolation", Fault::Isolate),
+            3 => ("failed drain", Fault::FailedDrain { delay }),
             6..8 => ("hang", Fault::Hang),
             8..10 => ("late write", Fault::LateWrite { delay }),
             10..13 => ("wrong tag", Fault::WrongTag),

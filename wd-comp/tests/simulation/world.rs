@@ -40,15 +40,16 @@ impl World {
             .driver(Zip::on(sim.clone()))
             .driver(Cpu)
             .threads(rng.usize(1..=3))
-            .contexts(rng.usize(1..=2))
+            .idle_timeout(Duration::from_millis(pick(rng, &[0, 5, 2000])))
             .pollers(0, rng.usize(1..=2))
             .wait_mode(pick(rng, &[WaitMode::Sleep, WaitMode::Sleep, brief_spin]))
             .hang_timeout(Duration::from_millis(rng.u64(5..25)))
-            .quarantine_limit(pick(rng, &[64 << 10, 16 << 20, 16 << 20]))
-            .build()
-            .unwrap();
-        // Opens the contexts while the devices are well.
-        Codec::builder(Format::Gzip).engine(&engine).build().unwrap();
+            .quarantine_limit(pick(rng, &[64 << 10, 16 << 20, 16 << 20]));
+        let engine = if rng.bool() { engine.contexts(rng.usize(1..=2)) } else { engine };
+        let engine = engine.build().unwrap();
+        // Finds the devices, and tries a queue, while they are well.
+        let gzip = Codec::builder(Format::Gzip).preference(Preference::RequireHardware);
+        gzip.engine(&engine).build().unwrap();
         (Self { sim, corrupts_output: rng.u8(..3) == 0, ledger: Arc::default() }, engine)
     }
 
@@ -87,6 +88,7 @@ impl World {
             0 => Fault::Reset,
             1 => Fault::Hang,
             2 | 3 => late,
+            16 => Fault::FailedDrain { delay: Duration::from_millis(30) },
             4 => Fault::WrongTag,
             5 => Fault::WrongIndex,
             6 => Fault::WrongLength,
