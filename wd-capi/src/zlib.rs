@@ -30,6 +30,7 @@ const Z_OK: c_int = 0;
 const Z_STREAM_END: c_int = 1;
 const Z_STREAM_ERROR: c_int = -2;
 const Z_BUF_ERROR: c_int = -5;
+const TASK_HW: c_int = 1;
 
 unsafe extern "C" {
     fn wd_private_wd_comp_init2_(
@@ -62,7 +63,7 @@ fn library() -> Option<Arc<Library>> {
     if INITIALISED_IN.load(Ordering::Acquire) != process::id() || library::current().is_err() {
         // SAFETY: the name is a C string, and the parameters are optional. If the library is in
         // place already, this changes nothing.
-        unsafe { wd_private_wd_comp_init2_(c"zlib".as_ptr(), 0, 0, ptr::null()) };
+        unsafe { wd_private_wd_comp_init2_(c"zlib".as_ptr(), 0, TASK_HW, ptr::null()) };
         INITIALISED_IN.store(process::id(), Ordering::Release);
     }
     library::current().ok()

@@ -1,4 +1,6 @@
 /* The calls of DPDK's compress driver, which takes its oldest operations for done after one poll. */
+#include <pthread.h>
+
 #include "judge.h"
 
 #include <uadk/wd_comp.h>
@@ -7,10 +9,12 @@
 enum { BURST = 32, BURSTS = 12, LONGEST = 16000, SLOT = ROOM / BURST };
 
 static struct operation {
-	unsigned len, produced, is_done;
+	unsigned len, produced;
+	_Atomic unsigned is_done;
 	unsigned char packed[SLOT], unpacked[SLOT];
 } operations[BURST];
-static unsigned callbacks;
+static _Atomic unsigned callbacks, has_stopped;
+static int polls_in_callback;
 
 static void *note(struct wd_comp_req *req, void *parameter)
 {
@@ -20,6 +24,8 @@ static void *note(struct wd_comp_req *req, void *parameter)
 	CHECK(operation == &operations[callbacks++ % BURST]);
 	operation->produced = req->dst_len;
 	operation->is_done = 1;
+	if (polls_in_callback)
+		CHECK(!wd_comp_poll(1, &(__u32){ 0 }));
 	return NULL;
 }
 
@@ -34,7 +40,14 @@ static handle_t open_session(int direction, int window)
 	return session;
 }
 
-/* Dequeues `step` operations at a time. */
+static void *keep_polling(void *unused)
+{
+	while (!has_stopped)
+		CHECK(!wd_comp_poll(3, &(__u32){ 0 }));
+	return unused;
+}
+
+/* Dequeues `step` operations at a time. With 0, other polls may take some. */
 static void run_burst(handle_t session, int direction, unsigned step)
 {
 	for (struct operation *it = operations; it < operations + BURST; it++) {
@@ -46,7 +59,9 @@ static void run_burst(handle_t session, int direction, unsigned step)
 		it->is_done = 0;
 		CHECK(!wd_do_comp_async(session, &req));
 	}
-	for (unsigned taken = step; taken <= BURST; taken += step) {
+	while (!step && !operations[BURST - 1].is_done)
+		CHECK(!wd_comp_poll(BURST, &(__u32){ 0 }));
+	for (unsigned taken = step; step && taken <= BURST; taken += step) {
 		__u32 count = 0;
 
 		CHECK(!wd_comp_poll(step, &count) && count == step && operations[taken - 1].is_done);
@@ -58,6 +73,7 @@ static void run_all(void)
 	struct wd_ctx_nums contexts[WD_DIR_MAX] = { { .async_ctx_num = 2 }, { .async_ctx_num = 2 } };
 	struct wd_ctx_params parameters = { .op_type_num = WD_DIR_MAX, .ctx_set_num = contexts };
 	__u32 count = 0;
+	pthread_t poller;
 
 	CHECK(!wd_comp_init2_("deflate", SCHED_POLICY_RR, TASK_MIX, &parameters));
 	handle_t packer = open_session(WD_DIR_COMPRESS, WD_COMP_WS_8K);
@@ -78,6 +94,15 @@ static void run_all(void)
 		for (struct operation *it = operations; it < operations + BURST; it++)
 			CHECK(it->produced == it->len && !memcmp(it->unpacked, plain, it->len));
 	}
+	/* The order also holds when a callback polls, and when two threads do. */
+	polls_in_callback = 1;
+	run_burst(packer, WD_DIR_COMPRESS, 0);
+	polls_in_callback = has_stopped = 0;
+	CHECK(!pthread_create(&poller, NULL, keep_polling, NULL));
+	for (unsigned burst = 0; burst < BURSTS; burst++)
+		run_burst(packer, WD_DIR_COMPRESS, 0);
+	has_stopped = 1;
+	CHECK(!pthread_join(poller, NULL));
 	/* With nothing in flight, there is nothing to wait for. */
 	for (int i = 0; i < 100; i++)
 		CHECK(!wd_comp_poll(1, &count) && count == 0);

@@ -46,6 +46,23 @@ static void migrate(int (*compress_page)(handle_t, struct wd_comp_req *), handle
 	}
 }
 
+/* With little room, the last byte that was taken is offered again, and may have changed by then. */
+static void stream_in_small_steps(handle_t sender)
+{
+	struct wd_comp_req req = { .op_type = WD_DIR_COMPRESS, .last = 1 };
+	unsigned consumed = 0, produced = 0;
+	uLongf len = PAGE;
+
+	do {
+		req.src = plain + consumed, req.src_len = PAGE - consumed;
+		req.dst = packed + produced, req.dst_len = 16;
+		CHECK(!wd_do_comp_strm(sender, &req));
+		consumed += req.src_len, produced += req.dst_len;
+		plain[PAGE - 1]++;
+	} while (req.status == WD_EAGAIN);
+	CHECK(req.status == 0 && uncompress(unpacked, &len, packed, produced) == Z_OK && len == PAGE);
+}
+
 int main(void)
 {
 	pthread_t guest;
@@ -62,6 +79,7 @@ int main(void)
 	migrate(wd_do_comp_strm, sender, receiver);
 	has_stopped = 1;
 	CHECK(!pthread_join(guest, NULL));
+	stream_in_small_steps(sender);
 	wd_comp_free_sess(sender);
 	wd_comp_free_sess(receiver);
 	wd_comp_uninit2();

@@ -68,8 +68,10 @@ impl DeviceHealth {
         }
     }
 
-    pub(crate) fn add_quarantined(&self, bytes: u64) {
-        self.quarantined.fetch_add(bytes, Ordering::Relaxed);
+    /// Returns whether these bytes have retired the device.
+    pub(crate) fn add_quarantined(&self, bytes: u64) -> bool {
+        let before = self.quarantined.fetch_add(bytes, Ordering::Relaxed);
+        before < self.quarantine_limit.max(1) && self.is_retired()
     }
 
     /// Whether it has kept so much memory that it is never used again.

@@ -93,7 +93,7 @@ impl<O: Operation> Watched<O> {
         }
         // The device may have finished requests that their channel has not polled.
         self.ring.reap_for_others();
-        !self.ring.release_if_unused() && !self.ring.context.gate.is_on_standby()
+        !self.ring.release_if_unused() && self.ring.has_on_demand_queue()
     }
 }
 

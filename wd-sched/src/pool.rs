@@ -198,7 +198,11 @@ impl<O: Operation> Pool<O> {
 
     /// Takes one place at `port` for a request of `bytes`, and opens its queue if it has none yet.
     pub(crate) fn admit(&self, port: usize, bytes: usize, admission: Admission) -> bool {
-        let Port { context, backend, .. } = &self.ports[port];
+        self.open_if_on_standby(&self.ports[port]);
+        self.ports[port].context.admit(bytes, admission)
+    }
+
+    fn open_if_on_standby(&self, Port { context, backend, .. }: &Port<O>) {
         if let Backend::Ring(ring) = backend
             && context.gate.is_on_standby()
             && ring.open_on_demand()
@@ -206,15 +210,21 @@ impl<O: Operation> Pool<O> {
         {
             self.idle_timer.watch(ring);
         }
-        context.admit(bytes, admission)
     }
 
-    /// Gives back a queue that we hold and do not use on `port`'s device, and lets `port` try again.
+    /// Moves a queue to `port` from another of our contexts on the same device, or prepares to.
     pub(crate) fn free_a_queue_for(&self, port: usize) {
         let port = &self.ports[port];
-        let siblings = self.ports.iter().filter(|other| other.device == port.device);
-        if siblings.filter_map(Port::try_ring).any(Ring::release_if_unused) {
+        let siblings = self
+            .ports
+            .iter()
+            .filter(|other| other.device == port.device && other.lane != port.lane);
+        if !port.ring().has_on_demand_queue()
+            && siblings.filter_map(Port::try_ring).any(Ring::hand_over)
+        {
             port.ring().end_pause();
+            // At once, or the other context's next request would take the queue back.
+            self.open_if_on_standby(port);
         }
     }
 

@@ -268,7 +268,7 @@ impl Band {
         Some(free.map_or_else(|| Place::at(pool, next, bytes, admission), Place::Port))
     }
 
-    /// Whether a device is only full, and is still worth waiting for. It gets our own unused queues.
+    /// Whether a device is only full, and is still worth waiting for. We share our own queues.
     fn waits_for_queue<O: Operation>(&self, pool: &Pool<O>) -> bool {
         let waiting =
             self.ports.iter().filter(|&&port| pool.ports[port].context.gate.waits_for_queue());

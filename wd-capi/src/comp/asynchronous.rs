@@ -16,8 +16,6 @@ const BATCH: usize = 64;
 
 thread_local! {
     static IS_POLLING: Cell<bool> = const { Cell::new(false) };
-    /// Room for requests on their way to their callbacks.
-    static FINISHED: Cell<Vec<Entry>> = const { Cell::new(Vec::new()) };
 }
 
 #[unsafe(no_mangle)]
@@ -41,27 +39,27 @@ pub(super) fn await_pollers(library: &Library) {
     }
 }
 
-/// Runs up to `expected` callbacks, with no lock held. Fewer is `EAGAIN`.
+/// Runs up to `expected` callbacks, unless another thread is running the context's. Fewer is `EAGAIN`.
 pub(crate) fn poll_context(index: u32, expected: u32) -> (u32, Result) {
     let library =
         library::current().ok().filter(|library| library.modes.get(index as usize) == Some(&ASYNC));
     let Some(library) = library.filter(|_| expected > 0) else { return (0, Err(Code::EINVAL)) };
     let (lane, expected, mut count) = (&library.lanes[index as usize], expected as usize, 0);
+    let Some(finished) = lane.delivery.try_lock() else { return (0, Err(Code::EAGAIN)) };
     let (_polling, was_polling) = (library.polling.read_recursive(), IS_POLLING.replace(true));
-    let is_wanted = || library.is_installed.load(Ordering::Relaxed);
-    let mut finished = FINISHED.try_with(Cell::take).unwrap_or_default();
-    while count < expected {
-        lane.take(BATCH.min(expected - count), &mut finished);
-        if finished.is_empty() {
-            break;
+    // A callback, or another thread, may uninstall the library.
+    while count < expected && library.is_installed.load(Ordering::Relaxed) {
+        let mut batch = finished.borrow_mut();
+        if batch.is_empty() {
+            lane.take(BATCH.min(expected - count), &mut batch);
+            library.note_completions(batch.len());
         }
-        count += finished.len();
-        library.note_completions(finished.len());
-        // A callback, or another thread, may uninstall the library.
-        finished.drain(..).take_while(|_| is_wanted()).for_each(|entry| call_back(&library, entry));
+        let Some(entry) = batch.pop_front() else { break };
+        drop(batch);
+        count += 1;
+        call_back(&library, entry);
     }
     IS_POLLING.set(was_polling);
-    let _ = FINISHED.try_with(|spare| spare.set(finished));
     (count as u32, if count == expected { Ok(()) } else { Err(Code::EAGAIN) })
 }
 

@@ -1,15 +1,20 @@
 //! The requests of one async context, which go to their callbacks in the order of submission.
 
-use std::{collections::VecDeque, mem, ptr};
+use std::{cell::RefCell, collections::VecDeque, mem, ptr};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, ReentrantMutex};
 use wd_comp::{Buffer, Channel, Codec, Completion, Error, Request};
 
 use super::{abi::Req, library::CodecKey, session::Session};
 use crate::boundary::{Code, Result};
 
 #[derive(Default)]
-pub(super) struct Lane(Mutex<State>);
+pub(super) struct Lane {
+    state: Mutex<State>,
+    /// Requests on their way to their callbacks. One thread delivers at a time, and a callback that
+    /// polls goes on with the same list, so that the order holds.
+    pub(super) delivery: ReentrantMutex<RefCell<VecDeque<Entry>>>,
+}
 
 #[derive(Default)]
 struct State {
@@ -36,16 +41,16 @@ pub(super) enum Stage {
 
 impl Lane {
     pub(super) fn clear(&self) {
-        let _state = mem::take(&mut *self.0.lock());
+        let _state = mem::take(&mut *self.state.lock());
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.lock().requests.is_empty()
+        self.state.lock().requests.is_empty()
     }
 
     #[inline(always)]
     pub(super) fn submit(&self, session: &Session, req: &Req, request: Request) -> Result {
-        let state = &mut *self.0.lock();
+        let state = &mut *self.state.lock();
         if state.requests.len() == session.library.depth {
             return Err(Code::EBUSY);
         }
@@ -61,8 +66,8 @@ impl Lane {
 
     /// Moves up to `most` requests to `finished`, but none that follows one that is still running.
     #[inline]
-    pub(super) fn take(&self, most: usize, finished: &mut Vec<Entry>) {
-        let State { channels, requests, delivered } = &mut *self.0.lock();
+    pub(super) fn take(&self, most: usize, finished: &mut VecDeque<Entry>) {
+        let State { channels, requests, delivered } = &mut *self.state.lock();
         let is_running = |entry: &Entry| matches!(entry.stage, Stage::Running);
         if requests.iter().take(most).any(is_running) {
             for (_, codec, channel) in channels {

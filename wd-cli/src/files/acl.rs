@@ -10,11 +10,17 @@ use rustix::{
 
 const NAME: &str = "system.posix_acl_access";
 
-/// The file's list, if it has one. One that cannot be read, or has over 127 entries, comes back empty.
+/// The file's list, if it has one. One that cannot be read comes back empty.
 pub fn read(file: impl AsFd) -> Option<Vec<u8>> {
-    let mut room = [0; 1024];
-    match fgetxattr(file, NAME, &mut room) {
-        Ok(len) => Some(room[..len].into()),
+    // With no room, the call gives the length.
+    let list = fgetxattr(&file, NAME, &mut [0; 0]).and_then(|len| {
+        let mut list = vec![0; len];
+        let len = fgetxattr(&file, NAME, &mut list)?;
+        list.truncate(len);
+        Ok(list)
+    });
+    match list {
+        Ok(list) => Some(list),
         Err(Errno::NODATA | Errno::NOTSUP) => None,
         Err(_) => Some(Vec::new()),
     }

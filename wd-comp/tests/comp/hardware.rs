@@ -50,6 +50,29 @@ fn blocks_go_to_and_from_the_cpu_codec() {
 }
 
 #[test]
+fn a_busy_direction_hands_the_only_queue_over() {
+    let model = Model::new().queues(1).service(std::time::Duration::from_micros(200), 1 << 30);
+    let sim = Sim::builder().device(model).build().unwrap();
+    let engine = Engine::builder().driver(Zip::on(sim.clone())).build().unwrap();
+    let gzip = Codec::builder(Format::Gzip).preference(Preference::RequireHardware);
+    let gzip = gzip.verify(wd_comp::Verify::Never).engine(&engine).build().unwrap();
+    let (data, mut channel) = (mixed(1, 4096), gzip.channel(8).unwrap());
+    let packed = cpu(Format::Gzip).compress(&data).unwrap();
+    let request = || Request::compress(data.clone(), Buffer::with_capacity(8192));
+    while channel.submit(request()).is_ok() {}
+    std::thread::scope(|scope| {
+        let reader = scope
+            .spawn(|| (0..10).for_each(|_| assert!(gzip.decompress(&packed).unwrap() == data)));
+        // The channel is never empty.
+        while !reader.is_finished() {
+            channel.wait(1, |done| assert!(done.result.is_ok(), "{done:?}"));
+            channel.submit(request()).unwrap();
+        }
+    });
+    assert_eq!(sim.violations(), [""; 0]);
+}
+
+#[test]
 fn one_queue_serves_both_directions_in_turn() {
     let sim = Sim::builder().device(Model::new().queues(1)).build().unwrap();
     let engine =

@@ -69,6 +69,9 @@ struct State<O: Operation> {
     stalled_since: Option<Instant>,
     /// Attempts in a row to open a queue that have found the device full.
     busy_opens: u32,
+    opened_at: Instant,
+    /// Until when it takes no requests, so that another context can have its queue.
+    drains_until: Option<Instant>,
     /// Failures since it last did its job.
     failures: u32,
     /// Where the next sync call's verdict goes.
@@ -110,6 +113,8 @@ impl<O: Operation> Ring<O> {
             prober: Prober::default(),
             stalled_since: None,
             busy_opens: 0,
+            opened_at: Instant::now(),
+            drains_until: None,
             failures: 0,
             next_seat: Seat::new(),
             spare_seats: Vec::new(),

@@ -12,6 +12,10 @@ use super::{MAX_DEPTH, NOT_OPEN, Ring, Source, State, Tickets, broken};
 const FIRST_BUSY_PAUSE: Duration = Duration::from_millis(10);
 /// The pause doubles this often, to 320 ms. A full device refuses quickly.
 const MOST_DOUBLINGS: u32 = 5;
+/// A context in use keeps its queue for this long before another of the same engine may take it.
+const TIME_SLICE: Duration = Duration::from_millis(20);
+/// A context that drains for another takes requests again if the other stops asking for this long.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
 impl<O: Operation> Ring<O> {
     /// Opens the queue of a context on standby. Returns whether this call has opened it.
@@ -22,7 +26,7 @@ impl<O: Operation> Ring<O> {
         else {
             return false;
         };
-        if source.health.is_retired() || source.health.resting().is_some() {
+        if state.queue.is_ok() || source.health.is_retired() || source.health.resting().is_some() {
             self.tend_locked(state, source);
             return false;
         }
@@ -55,7 +59,7 @@ impl<O: Operation> Ring<O> {
             state.tickets = Tickets::new(queue.depth().min(MAX_DEPTH));
             gate.set_depth(state.tickets.len());
         }
-        (state.queue, state.busy_opens) = (Ok(queue), 0);
+        (state.queue, state.busy_opens, state.opened_at) = (Ok(queue), 0, Instant::now());
         gate.open();
         true
     }
@@ -77,9 +81,16 @@ impl<O: Operation> Ring<O> {
 
     /// Lets a context that found its device full try again with its next request.
     pub(crate) fn end_pause(&self) {
-        if self.state.lock().busy_opens > 0 {
+        // Held throughout, since another thread may be about to open the queue.
+        let state = self.state.lock();
+        if state.busy_opens > 0 {
             self.context.gate.stand_by();
         }
+    }
+
+    /// Whether it holds a queue that it opened on demand.
+    pub(crate) fn has_on_demand_queue(&self) -> bool {
+        self.context.mode().is_none() && self.state.lock().queue.is_ok()
     }
 
     /// Gives the queue back if it was opened on demand and nothing uses it. Returns whether it did.
@@ -87,16 +98,44 @@ impl<O: Operation> Ring<O> {
     /// A caller that reserves a place at this very moment loses its job, which then runs again.
     pub(crate) fn release_if_unused(&self) -> bool {
         let state = &mut *self.state.lock();
-        let is_unused = self.context.mode().is_none()
-            && state.queue.is_ok()
-            && self.context.is_up()
-            && self.context.in_flight() == 0
-            && state.sleepers == 0
-            && Arc::strong_count(&self.streams) == 1;
-        if is_unused {
-            self.context.gate.stand_by();
-            state.queue = Err(NOT_OPEN);
+        let source = self.source.as_ref().filter(|_| {
+            self.may_release(state) && self.context.in_flight() == 0 && state.sleepers == 0
+        });
+        let Some(source) = source else { return false };
+        (state.queue, state.drains_until) = (Err(NOT_OPEN), None);
+        self.context.gate.stand_by();
+        self.tend_locked(state, source);
+        true
+    }
+
+    /// Gives the queue back for another context to open, and returns whether it did. If it is in use
+    /// and has had its time slice, it takes no new requests, so that a later call succeeds.
+    pub(crate) fn hand_over(&self) -> bool {
+        if !self.has_on_demand_queue() {
+            return false;
         }
-        is_unused
+        self.reap_for_others();
+        if self.release_if_unused() {
+            return true;
+        }
+        let state = &mut *self.state.lock();
+        if let Some(source) = &self.source
+            && self.may_release(state)
+            && state.opened_at.elapsed() >= TIME_SLICE
+        {
+            self.context.gate.note_open_failure(Error::no_free_queue(format!(
+                "{}: no queue is free",
+                self.context.device().name
+            )));
+            state.drains_until = Some(Instant::now() + DRAIN_TIMEOUT);
+            self.tend_locked(state, source);
+        }
+        false
+    }
+
+    fn may_release(&self, state: &State<O>) -> bool {
+        self.context.mode().is_none()
+            && state.queue.is_ok()
+            && Arc::strong_count(&self.streams) == 1
     }
 }

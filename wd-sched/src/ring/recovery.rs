@@ -101,7 +101,13 @@ impl<O: Operation> Ring<O> {
     #[cold]
     pub(crate) fn add_quarantined(&self, bytes: u64) {
         if let Some(source) = &self.source {
-            source.health.add_quarantined(bytes);
+            if source.health.add_quarantined(bytes) {
+                log::error!(
+                    "{} will not be used again: the memory that its failed queues may still write \
+                     has reached the quarantine limit",
+                    self.context.device().name
+                );
+            }
             self.context.counters.quarantined_bytes.fetch_add(bytes, Ordering::Relaxed);
         }
     }
@@ -131,7 +137,8 @@ impl<O: Operation> Ring<O> {
 
     pub(super) fn tend_locked(&self, state: &mut State<O>, source: &Source<O>) {
         let (gate, health) = (&self.context.gate, &source.health);
-        let own_pause = gate.back_at().filter(|&at| state.queue.is_err() && at > Instant::now());
+        let own_pause = if state.queue.is_ok() { state.drains_until } else { gate.back_at() };
+        let own_pause = own_pause.filter(|&at| at > Instant::now());
         if health.is_retired() {
             gate.close(None);
         } else if let Some(until) = own_pause.max(health.resting().map(|(until, _)| until)) {

@@ -1,5 +1,7 @@
 //! Streams between buffers of any size.
 
+use std::ptr;
+
 use wd_comp::{Codec, Encoder, Error, ErrorKind, Flush, MemberDecoder, Result};
 
 use crate::comp::abi::COMPRESS;
@@ -82,8 +84,9 @@ struct Flow<C> {
     coder: C,
     /// UADK's own loops stop once their input is consumed. So while output waits, the last byte
     /// that was taken is not yet reported, and the caller offers it again. A caller that drains
-    /// with no input instead is told of it with the last of the output.
-    unreported: Option<u8>,
+    /// with no input instead is told of it with the last of the output. With its address, since the
+    /// source may change meanwhile.
+    unreported: Option<(u8, usize)>,
 }
 
 impl<C: Coder> Flow<C> {
@@ -99,7 +102,9 @@ impl<C: Coder> Flow<C> {
             None => slot.insert(Box::new(Self { coder: C::start(codec)?, unreported: None })),
         };
         let repeated = match (flow.unreported, src.first()) {
-            (Some(taken), Some(&offered)) if taken != offered => {
+            (Some((taken, address)), Some(&offered))
+                if taken != offered && address != src.as_ptr().addr() =>
+            {
                 let cause = "the input must go on from where the last call stopped consuming";
                 return Err(Error::new(ErrorKind::InvalidSetting, cause));
             }
@@ -108,9 +113,9 @@ impl<C: Coder> Flow<C> {
         };
         let mut step = flow.coder.run(&src[repeated..], dst, flush)?;
         step.consumed += repeated;
-        if let Some(&byte) = src.last() {
+        if let Some(byte) = src.last() {
             let holds_back = step.state == State::OutputWaits && step.consumed == src.len();
-            flow.unreported = holds_back.then_some(byte);
+            flow.unreported = holds_back.then_some((*byte, ptr::from_ref(byte).addr()));
             step.consumed -= usize::from(holds_back);
         } else if step.state != State::OutputWaits {
             step.consumed += usize::from(flow.unreported.take().is_some());

@@ -106,8 +106,10 @@ fn a_received_file_is_no_more_readable_than_its_source() {
 fn access_control_lists_open_no_copy_to_more_users_than_its_source() {
     use rustix::fs::{XattrFlags, getxattr, setxattr};
     const ACCESS: &str = "system.posix_acl_access";
-    // The owner, user 54321, the group, the mask and the rest, each with its rights.
-    let entries = [(1_u16, 6_u16, !0_u32), (2, 4, 54321), (4, 0, !0), (16, 4, !0), (32, 0, !0)];
+    // The owner, 200 other users, the group, the mask and the rest, each with its rights.
+    let users = (54321..54521).map(|user| (2, 4, user));
+    let entries = [(1_u16, 6_u16, !0_u32)].into_iter().chain(users);
+    let entries = entries.chain([(4, 0, !0), (16, 4, !0), (32, 0, !0)]);
     let mut list = 2_u32.to_le_bytes().to_vec();
     for (tag, rights, id) in entries {
         list.extend([&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat());
@@ -124,7 +126,7 @@ fn access_control_lists_open_no_copy_to_more_users_than_its_source() {
     ))
     .succeeds();
     let list_of = |name| {
-        let mut room = [0; 100];
+        let mut room = [0; 2000];
         getxattr(dir.path(name), ACCESS, &mut room).ok().map(|len| room[..len].to_vec())
     };
     assert_eq!(list_of("listed.gz"), Some(list));
