@@ -2,11 +2,8 @@
 
 use std::{
     ffi::{c_char, c_int, c_void},
-    process, ptr,
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
+    ptr,
+    sync::Arc,
 };
 
 use wd_comp::{Flush, Format};
@@ -59,12 +56,10 @@ struct ZStream {
 
 /// The program's library, or else one with the defaults.
 fn library() -> Option<Arc<Library>> {
-    static INITIALISED_IN: AtomicU32 = AtomicU32::new(0);
-    if INITIALISED_IN.load(Ordering::Acquire) != process::id() || library::current().is_err() {
+    if !library::current().is_ok_and(|library| !library.fork.is_forked_child()) {
         // SAFETY: the name is a C string, and the parameters are optional. If the library is in
         // place already, this changes nothing.
         unsafe { wd_private_wd_comp_init2_(c"zlib".as_ptr(), 0, TASK_HW, ptr::null()) };
-        INITIALISED_IN.store(process::id(), Ordering::Release);
     }
     library::current().ok()
 }

@@ -26,8 +26,6 @@ mod heap;
 mod level_flags;
 mod manual;
 mod network;
-#[cfg(not(target_feature = "crt-static"))]
-mod pow;
 mod problem;
 mod serve;
 mod stdio;

@@ -2,18 +2,12 @@
 
 use std::sync::Arc;
 
-use wd_core::{
-    comp::{Compression, Dictionary, Setup},
-    driver::Driver,
-};
-use wd_sched::{Session, SessionOptions, Wanted};
+use wd_core::comp::{Compression, Dictionary, Setup};
+use wd_sched::{Session, SessionBuilder};
 
 use crate::{
-    Channel, Engine, Error, ErrorKind, Format, GzipHeader, Pending, Preference, Priority, Request,
-    Result, Terms, Verify,
+    Channel, Engine, Error, ErrorKind, Format, GzipHeader, Pending, Request, Result, Terms,
 };
-
-type Drivers = Vec<Arc<dyn Driver<Compression>>>;
 
 pub(crate) const LEAST_MEMORY: usize = 4 << 20;
 
@@ -52,9 +46,8 @@ impl StreamSettings {
 #[must_use]
 pub struct CodecBuilder {
     setup: Setup,
-    options: SessionOptions,
+    session: SessionBuilder,
     streams: StreamSettings,
-    engine: Option<Engine>,
 }
 
 impl Codec {
@@ -74,12 +67,7 @@ impl Codec {
             allows_trailing_data: false,
             allows_missing_bgzf_end: false,
         };
-        CodecBuilder {
-            setup: Setup::new(format),
-            options: SessionOptions::default(),
-            streams,
-            engine: None,
-        }
+        CodecBuilder { setup: Setup::new(format), session: SessionBuilder::default(), streams }
     }
 
     /// The format.
@@ -231,34 +219,11 @@ impl CodecBuilder {
         self
     }
 
-    /// The engine, in place of the process's default one.
-    pub fn engine(mut self, engine: &Engine) -> Self {
-        self.engine = Some(engine.clone());
-        self
-    }
-
-    /// Which kind of engine may run its requests. By default any may.
-    pub fn preference(mut self, preference: Preference) -> Self {
-        self.options.preference = preference;
-        self
-    }
-
-    /// The class of its requests, unless one names another.
-    pub fn priority(mut self, priority: Priority) -> Self {
-        self.options.priority = priority;
-        self
-    }
-
-    /// How much of what accelerators, plugins and servers produce is checked. By default all is,
-    /// unless `WD_VERIFY` is `never`.
-    pub fn verify(mut self, verify: Verify) -> Self {
-        self.options.verify = verify;
-        self
-    }
+    wd_sched::session_settings!();
 
     /// Checks the settings and makes the codec.
     pub fn build(self) -> Result<Codec> {
-        let Self { mut setup, options, streams, engine } = self;
+        let Self { mut setup, session, streams } = self;
         setup.validate()?;
         if streams.is_bgzf && setup.format != Format::Gzip {
             return Err(Error::new(ErrorKind::InvalidSetting, "BGZF is a kind of gzip"));
@@ -269,32 +234,8 @@ impl CodecBuilder {
                 "memory_limit must be at least 4 MiB",
             ));
         }
-        let engine = engine.map_or_else(Engine::shared, Ok)?;
-        (setup.stream_threads, setup.stream_memory) = (engine.threads(), streams.memory_limit);
-        Ok(Codec { session: engine.session(setup, options, builtin_drivers)?, streams })
+        (setup.stream_threads, setup.stream_memory) =
+            (session.engine()?.threads(), streams.memory_limit);
+        Ok(Codec { session: session.build(setup, wd_drivers::compression)?, streams })
     }
-}
-
-fn builtin_drivers(wanted: Wanted<'_>) -> Result<Drivers> {
-    Ok(wanted.arrange(plugins(wanted)?, own_drivers()))
-}
-
-#[cfg(feature = "plugin")]
-fn plugins(wanted: Wanted<'_>) -> Result<Drivers> {
-    let plugins = wd_driver_plugin::Plugin::load_all(wanted.plugins)?;
-    Ok(plugins.iter().map(|plugin| Arc::new(plugin.compression()) as _).collect())
-}
-
-#[cfg(not(feature = "plugin"))]
-fn plugins(wanted: Wanted<'_>) -> Result<Drivers> {
-    wanted.refuse_plugins("wd-comp").map(|()| Vec::new())
-}
-
-fn own_drivers() -> Drivers {
-    vec![
-        #[cfg(feature = "hisi")]
-        Arc::new(wd_driver_hisi::Zip::new()),
-        #[cfg(feature = "cpu")]
-        Arc::new(wd_driver_cpu::Cpu),
-    ]
 }

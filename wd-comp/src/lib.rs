@@ -56,23 +56,12 @@ pub use wd_sched::{
 /// The built-in drivers, for [`EngineBuilder::driver`].
 pub mod drivers {
     #[cfg(feature = "cpu")]
-    pub use wd_driver_cpu::Cpu;
+    pub use wd_drivers::Cpu;
     #[cfg(feature = "hisi")]
-    pub use wd_driver_hisi::Zip;
+    pub use wd_drivers::Zip;
 }
 
-/// A request to compress or decompress a buffer. Start from [`Request::compress`] or
-/// [`Request::decompress`].
-pub type Request = wd_core::Request<Compression>;
-/// A bounded set of compression requests in flight.
-pub type Channel = wd_sched::Channel<Compression>;
-/// The half of a [`Channel`] that submits.
-pub type Submitter = wd_sched::Submitter<Compression>;
-/// The half of a [`Channel`] that polls.
-pub type Poller = wd_sched::Poller<Compression>;
-/// A future of a compression request's completion.
-pub type Pending = wd_sched::Pending<Compression>;
-/// The byte counts of a compression request that succeeded.
-pub type Outcome = wd_core::Outcome<Compression>;
-/// A finished compression request.
-pub type Completion = wd_sched::Completion<Compression>;
+wd_sched::operation_types!(
+    Compression,
+    "A request to compress or decompress a buffer. Start from [`Request::compress`] or [`Request::decompress`]."
+);

@@ -60,17 +60,7 @@ pub use wd_sched::{
     Custody, Engine, EngineBuilder, Full, Handle, Preference, Priority, Terms, Verify,
 };
 
-/// A copy or fill that owns its buffers: `Request::new(Task::COPY, src, dst)`.
-pub type Request = wd_core::Request<Copying>;
-/// A bounded set of copies and fills in flight.
-pub type Channel = wd_sched::Channel<Copying>;
-/// The half of a [`Channel`] that submits.
-pub type Submitter = wd_sched::Submitter<Copying>;
-/// The half of a [`Channel`] that polls.
-pub type Poller = wd_sched::Poller<Copying>;
-/// A future of a copy's or fill's completion.
-pub type Pending = wd_sched::Pending<Copying>;
-/// The byte counts of a copy or fill that succeeded.
-pub type Outcome = wd_core::Outcome<Copying>;
-/// A finished copy or fill.
-pub type Completion = wd_sched::Completion<Copying>;
+wd_sched::operation_types!(
+    Copying,
+    "A copy or fill that owns its buffers: `Request::new(Task::COPY, src, dst)`."
+);

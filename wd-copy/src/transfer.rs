@@ -65,10 +65,15 @@ impl Transfer {
     }
 
     /// Fails it on both sides, unless it is complete; one that has not been matched is only withdrawn.
-    /// It finishes once the peer has confirmed that, or has been given up for dead.
-    pub fn cancel(&self) {
-        self.peer
-            .fail(self.progress.id, Error::new(ErrorKind::Cancelled, "the transfer was cancelled"));
+    /// It finishes once the peer has confirmed that, or has been given up for dead. Returns false if
+    /// it has finished already.
+    pub fn cancel(&self) -> bool {
+        let is_running = !self.progress.has_ended();
+        if is_running {
+            let error = Error::new(ErrorKind::Cancelled, "the transfer was cancelled");
+            self.peer.fail(self.progress.id, error);
+        }
+        is_running
     }
 
     /// How many bytes have reached the receiver.
@@ -87,9 +92,7 @@ impl Future for Transfer {
 
 impl Drop for Transfer {
     fn drop(&mut self) {
-        if !self.progress.has_ended() {
-            self.cancel();
-        }
+        self.cancel();
         self.progress.abandon();
     }
 }

@@ -125,9 +125,23 @@ pub struct Error {
     detail: Option<Arc<Detail>>,
 }
 
+/// What stands between a subject and the rest of the cause.
+const SEPARATOR: &str = ": ";
+
+#[derive(Default)]
 struct Detail {
     message: String,
+    /// The length of the subject with which the message starts, if it has one.
+    subject_len: Option<usize>,
+    is_from_peer: bool,
     source: Option<io::Error>,
+}
+
+impl Detail {
+    fn about(subject: String, reason: &str) -> Self {
+        let subject_len = Some(subject.len());
+        Self { message: subject + SEPARATOR + reason, subject_len, ..Self::default() }
+    }
 }
 
 impl Error {
@@ -138,20 +152,21 @@ impl Error {
 
     /// An error whose cause is put into words at run time.
     pub fn with_message(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let detail = Detail { message: message.into(), source: None };
+        let detail = Detail { message: message.into(), ..Detail::default() };
         Self { kind, cause: "", detail: Some(Arc::new(detail)) }
     }
 
     /// An error of the operating system, met while doing `action`.
     pub fn from_io(kind: ErrorKind, action: impl fmt::Display, source: io::Error) -> Self {
-        let detail = Detail { message: format!("{action}: {source}"), source: Some(source) };
+        let message = format!("{action}: {source}");
+        let detail = Detail { message, source: Some(source), ..Detail::default() };
         Self { kind, cause: "", detail: Some(Arc::new(detail)) }
     }
 
     /// The error of a device whose queues are all taken. It is [`Unavailable`](ErrorKind::Unavailable).
     pub fn no_free_queue(message: impl Into<String>) -> Self {
         let source = Some(io::ErrorKind::ResourceBusy.into());
-        let detail = Detail { message: message.into(), source };
+        let detail = Detail { message: message.into(), source, ..Detail::default() };
         Self { kind: ErrorKind::Unavailable, cause: "", detail: Some(Arc::new(detail)) }
     }
 
@@ -165,7 +180,13 @@ impl Error {
     pub fn from_peer(code: u8, who: &str, cause: &str) -> Self {
         let cause = cause.chars().take(500).map(|c| if c.is_control() { ' ' } else { c });
         let kind = ErrorKind::from_code(code).unwrap_or(ErrorKind::Unavailable);
-        Self::with_message(kind, format!("at the {who}: {}", String::from_iter(cause)))
+        let detail = Detail::about(format!("at the {who}"), &String::from_iter(cause));
+        Self { kind, cause: "", detail: Some(Arc::new(Detail { is_from_peer: true, ..detail })) }
+    }
+
+    /// Whether it comes straight [from a peer](Self::from_peer).
+    pub fn is_from_peer(&self) -> bool {
+        self.detail.as_ref().is_some_and(|detail| detail.is_from_peer)
     }
 
     /// The same cause in another class.
@@ -174,16 +195,31 @@ impl Error {
         Self { kind, ..self }
     }
 
-    /// Puts `subject` before the cause, unless that names it already.
+    /// Puts `subject` before the cause, unless the message would then name it twice.
     #[must_use]
     pub fn about(self, subject: impl fmt::Display) -> Self {
         let subject = subject.to_string();
-        if self.cause().contains(&subject) {
-            return self;
-        }
+        if self.cause().contains(&subject) { self } else { self.with_subject(subject) }
+    }
+
+    /// Puts `subject`, such as a device's name, before the cause. [`subject`](Self::subject) gives it back.
+    #[must_use]
+    pub fn with_subject(self, subject: impl fmt::Display) -> Self {
+        let subject = subject.to_string();
         let source = self.io_error().map(|source| source.kind().into());
-        let detail = Detail { message: format!("{subject}: {}", self.cause()), source };
+        let detail = Detail { source, ..Detail::about(subject, self.cause()) };
         Self { detail: Some(Arc::new(detail)), ..self }
+    }
+
+    /// What it is about, if that [was given](Self::with_subject).
+    pub fn subject(&self) -> Option<&str> {
+        let detail = self.detail.as_ref()?;
+        Some(&detail.message[..detail.subject_len?])
+    }
+
+    /// The cause without its [subject](Self::subject).
+    pub fn reason(&self) -> &str {
+        &self.cause()[self.subject().map_or(0, |subject| subject.len() + SEPARATOR.len())..]
     }
 
     /// The error for output that does not fit.

@@ -9,7 +9,8 @@
 //! | [`comp`], [`copy`] | the two [`Operation`]s that drivers can offer |
 //! | [`uacce`] | finding and mapping Linux's accelerator queues |
 //! | [`link`] | the traits of a transport between processes |
-//! | [`fault`] | places that tests can make fail |
+//! | [`wait`] | spinning, sleeping and waking, as all of wd does them |
+//! | [`fault`] | places that tests can make fail; the feature `fault-file` reads their rules from YAML |
 //! | `logger` | a backend for `log`, with the feature of that name |
 //!
 //! ```
@@ -21,12 +22,17 @@
 //! assert_eq!(request.src.len(), 4096);
 //! ```
 
+// A buffer keeps two flags beside its capacity, and the scheduler's tokens take 64 bits.
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("wd needs a 64-bit target");
+
 mod buffer;
 pub mod comp;
 pub mod copy;
 pub mod driver;
 mod error;
 pub mod fault;
+mod fork;
 pub mod link;
 #[cfg(feature = "logger")]
 pub mod logger;
@@ -36,10 +42,12 @@ mod request;
 mod topology;
 pub mod uacce;
 mod verify;
+pub mod wait;
 
 pub use buffer::{Buffer, BufferPool, BufferPoolBuilder, spare_memory};
 pub use error::{Error, ErrorKind, Result};
-pub use operation::{Operation, Outcome};
+pub use fork::ForkCheck;
+pub use operation::{OPERATIONS, Operation, OperationNames, Outcome};
 pub use privilege::trusted_var;
 pub use request::Request;
 pub use topology::{Node, Topology};

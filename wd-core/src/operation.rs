@@ -35,6 +35,18 @@ pub trait Operation: Debug + Sized + Send + Sync + 'static {
         None
     }
 
+    /// The size of a request in bytes, by which devices' loads and rates are measured.
+    #[inline(always)]
+    fn size(_task: Self::Task, src_len: usize, _dst_len: usize) -> usize {
+        src_len
+    }
+
+    /// The most bytes that a device may have to process for a request. It gets time for these before
+    /// it counts as hung.
+    fn largest_size(_task: Self::Task, src_len: usize, dst_len: usize) -> usize {
+        src_len.max(dst_len)
+    }
+
     /// The room in which `task` never gives [`OutputFull`](crate::ErrorKind::OutputFull), if that is
     /// known beforehand. A device that says otherwise has failed.
     fn bound(_setup: &Self::Setup, _task: Self::Task, _src_len: usize) -> Option<usize> {
@@ -103,3 +115,25 @@ impl<O: Operation> Clone for Outcome<O> {
 }
 
 impl<O: Operation> Copy for Outcome<O> {}
+
+/// The names by which settings refer to an operation.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct OperationNames {
+    /// Its [`Operation::LANES`].
+    pub lanes: &'static [&'static str],
+    /// What its environment variables start with, if UADK gives it any.
+    pub variable_prefix: Option<&'static str>,
+    /// What those variables call each lane.
+    pub lanes_in_variables: &'static [&'static str],
+}
+
+/// The operations that this crate defines.
+pub const OPERATIONS: &[OperationNames] = &[
+    crate::comp::NAMES,
+    OperationNames {
+        lanes: crate::copy::Copying::LANES,
+        variable_prefix: None,
+        lanes_in_variables: &[],
+    },
+];

@@ -6,10 +6,14 @@ use wd_core::{Error, ErrorKind, Result};
 
 /// The stack that reading one value may take: some thousands of levels.
 const MOST_STACK: usize = 256 << 10;
+/// On a thread with less stack than that, this much is left for the levels between two checks.
+const SPARE_STACK: usize = 64 << 10;
+/// The stack is checked once in so many tags and lengths, so that short messages pay nothing.
+const CHECK_PERIOD: usize = 16;
 
 #[inline]
 pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
-    let input = Shallow { bytes: Slice::new(body), base: stack_position() };
+    let input = Shallow { bytes: Slice::new(body), bytes_read: 0, floor: None };
     let mut deserializer = postcard::Deserializer::from_flavor(input);
     match (T::deserialize(&mut deserializer), deserializer.finalize()) {
         (Ok(value), Ok([])) => Ok(value),
@@ -20,33 +24,20 @@ pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     }
 }
 
-/// A local's address serves only as a last resort: AddressSanitizer moves locals off the stack.
-#[inline(always)]
-#[allow(unsafe_code)]
-fn stack_position() -> usize {
-    let position;
-    // SAFETY: the instruction only copies the stack pointer to a register.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::asm!("mov {}, rsp", out(reg) position, options(nomem, nostack, preserves_flags));
-    }
-    // SAFETY: as above.
-    #[cfg(target_arch = "aarch64")]
-    unsafe {
-        std::arch::asm!("mov {}, sp", out(reg) position, options(nomem, nostack, preserves_flags));
-    }
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    {
-        let marker = 0_u8;
-        position = std::ptr::from_ref(&marker).addr();
-    }
-    position
-}
-
 /// Every level of a recursive type reads a tag or a length, so the depth is checked there.
 struct Shallow<'a> {
     bytes: Slice<'a>,
-    base: usize,
+    bytes_read: usize,
+    /// The least stack that must be left. It is set at the first check.
+    floor: Option<usize>,
+}
+
+impl Shallow<'_> {
+    fn is_too_deep(&mut self) -> bool {
+        let Some(left) = stacker::remaining_stack() else { return false };
+        let floor = || left.saturating_sub(MOST_STACK).max(SPARE_STACK.min(left / 2));
+        left < *self.floor.get_or_insert_with(floor)
+    }
 }
 
 impl<'a> Flavor<'a> for Shallow<'a> {
@@ -55,7 +46,8 @@ impl<'a> Flavor<'a> for Shallow<'a> {
 
     #[inline]
     fn pop(&mut self) -> postcard::Result<u8> {
-        if self.base.abs_diff(stack_position()) > MOST_STACK {
+        self.bytes_read += 1;
+        if self.bytes_read.is_multiple_of(CHECK_PERIOD) && self.is_too_deep() {
             return Err(postcard::Error::SerdeDeCustom);
         }
         self.bytes.pop()

@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 use wd_copy::Network;
-use wd_core::{Result, link::Uri};
+use wd_core::{ForkCheck, Result, link::Uri};
 
 use crate::{
     Context, Message, NodeBuilder, Procedure, Reply,
@@ -32,7 +32,7 @@ pub(crate) struct Owner {
     common: Arc<Common>,
     contexts: Vec<Arc<context::Shared>>,
     accepting: Mutex<Option<Accepting>>,
-    process: u32,
+    fork: ForkCheck,
 }
 
 /// What a node's contexts share.
@@ -67,7 +67,7 @@ impl Node {
         let accepting =
             listener.map(|listener| Accepting::start(listener, common.clone(), contexts.clone()));
         let accepting = Mutex::new(accepting.transpose()?);
-        Ok(Self(Arc::new(Owner { common, contexts, accepting, process: std::process::id() })))
+        Ok(Self(Arc::new(Owner { common, contexts, accepting, fork: ForkCheck::new() })))
     }
 
     /// The address at which it listens, with the real port if it was asked for port 0.
@@ -133,7 +133,7 @@ impl Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        if self.process == std::process::id() {
+        if !self.fork.is_forked_child() {
             self.shut_down();
         } else {
             std::mem::forget((self.contexts.clone(), self.accepting.get_mut().take()));

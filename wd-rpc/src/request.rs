@@ -16,7 +16,7 @@ use crate::{
     frame::{self, Body},
 };
 
-const COLLECTED: Error =
+pub(crate) const COLLECTED: Error =
     Error::new(ErrorKind::InvalidSetting, "the call has been collected already");
 
 /// A call that is ready to be made, in one of five ways.

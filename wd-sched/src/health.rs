@@ -1,4 +1,4 @@
-//! When a context that broke may be tried again.
+//! A device's health: when its broken queues may be reopened, and when it is given up.
 
 use std::{
     sync::{
@@ -18,18 +18,18 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// Tells a pool's users that some of its contexts need attention.
 #[derive(Default)]
-pub(crate) struct Alarm {
+pub(crate) struct MaintenanceTimer {
     is_set: AtomicBool,
     due: Mutex<Option<Instant>>,
 }
 
-impl Alarm {
+impl MaintenanceTimer {
     #[inline(always)]
     pub(crate) fn is_set(&self) -> bool {
         self.is_set.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn set_for(&self, when: Instant) {
+    fn set_for(&self, when: Instant) {
         let mut due = self.due.lock();
         *due = Some(due.map_or(when, |due| due.min(when)));
         self.is_set.store(true, Ordering::Relaxed);
@@ -44,28 +44,35 @@ impl Alarm {
     }
 }
 
-/// What all contexts of one device share.
+/// What all queues of one device share, whichever operation they serve.
 pub(crate) struct DeviceHealth {
-    pub(crate) alarm: Arc<Alarm>,
+    /// One for each pool that has a queue on the device.
+    timers: Mutex<Vec<Arc<MaintenanceTimer>>>,
     pub(crate) hang_timeout: Duration,
     quarantine_limit: u64,
     quarantined: AtomicU64,
-    /// Whether a queue has ever been opened.
-    pub(crate) has_opened: AtomicBool,
     /// After a hang, none of its contexts gets work until then.
     rest: Mutex<Option<(Instant, Error)>>,
 }
 
 impl DeviceHealth {
-    pub(crate) fn new(alarm: Arc<Alarm>, hang_timeout: Duration, quarantine_limit: u64) -> Self {
+    pub(crate) fn new(hang_timeout: Duration, quarantine_limit: u64) -> Self {
         Self {
-            alarm,
+            timers: Mutex::default(),
             hang_timeout,
             quarantine_limit,
             quarantined: AtomicU64::new(0),
-            has_opened: AtomicBool::new(false),
             rest: Mutex::default(),
         }
+    }
+
+    pub(crate) fn add_timer(&self, timer: Arc<MaintenanceTimer>) {
+        self.timers.lock().push(timer);
+    }
+
+    /// Has all of its queues maintained by the first request that comes after `when`.
+    pub(crate) fn maintain_at(&self, when: Instant) {
+        self.timers.lock().iter().for_each(|timer| timer.set_for(when));
     }
 
     /// Returns whether these bytes have retired the device.

@@ -8,17 +8,17 @@ use std::{
 };
 
 use parking_lot::{Condvar, Mutex};
-use wd_core::Operation;
+use wd_core::{ForkCheck, Operation};
 
-use crate::{fork::Birthplace, ring::Ring};
+use crate::queue::WorkQueue;
 
 /// How often each queue is looked at within one timeout.
-const LOOKS: u32 = 4;
+const CHECKS: u32 = 4;
 const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
 
 pub(crate) struct IdleTimer<O: Operation> {
     shared: Arc<Shared<O>>,
-    birthplace: Birthplace,
+    fork: ForkCheck,
 }
 
 struct Shared<O: Operation> {
@@ -28,13 +28,13 @@ struct Shared<O: Operation> {
 }
 
 struct State<O: Operation> {
-    rings: Vec<Watched<O>>,
+    queues: Vec<Watched<O>>,
     thread: Option<JoinHandle<()>>,
     is_closing: bool,
 }
 
 struct Watched<O: Operation> {
-    ring: Arc<Ring<O>>,
+    queue: Arc<WorkQueue<O>>,
     /// Its count of requests, and since when it has had that count.
     requests: u64,
     since: Instant,
@@ -42,20 +42,20 @@ struct Watched<O: Operation> {
 
 impl<O: Operation> IdleTimer<O> {
     pub(crate) fn new(timeout: Duration) -> Self {
-        let state = Mutex::new(State { rings: Vec::new(), thread: None, is_closing: false });
+        let state = Mutex::new(State { queues: Vec::new(), thread: None, is_closing: false });
         let shared = Arc::new(Shared { timeout, state, changed: Condvar::new() });
-        Self { shared, birthplace: Birthplace::here() }
+        Self { shared, fork: ForkCheck::new() }
     }
 
-    /// Call when `ring` has opened its queue.
-    pub(crate) fn watch(&self, ring: &Arc<Ring<O>>) {
+    /// Call when `queue` has opened its queue.
+    pub(crate) fn watch(&self, queue: &Arc<WorkQueue<O>>) {
         if self.shared.timeout == Duration::MAX {
             return;
         }
         let state = &mut *self.shared.state.lock();
-        state.rings.retain(|watched| !Arc::ptr_eq(&watched.ring, ring));
-        let requests = ring.context.counters.totals().requests;
-        state.rings.push(Watched { ring: ring.clone(), requests, since: Instant::now() });
+        state.queues.retain(|watched| !Arc::ptr_eq(&watched.queue, queue));
+        let requests = queue.context.counters.totals().requests;
+        state.queues.push(Watched { queue: queue.clone(), requests, since: Instant::now() });
         self.shared.changed.notify_one();
         if state.thread.is_none() {
             let shared = self.shared.clone();
@@ -71,11 +71,11 @@ impl<O: Operation> Shared<O> {
     fn run(&self) {
         let mut state = self.state.lock();
         while !state.is_closing {
-            state.rings.retain_mut(|watched| watched.may_keep_queue(self.timeout));
-            if state.rings.is_empty() {
+            state.queues.retain_mut(|watched| watched.may_keep_queue(self.timeout));
+            if state.queues.is_empty() {
                 self.changed.wait(&mut state);
             } else {
-                self.changed.wait_for(&mut state, (self.timeout / LOOKS).max(SHORTEST_PERIOD));
+                self.changed.wait_for(&mut state, (self.timeout / CHECKS).max(SHORTEST_PERIOD));
             }
         }
     }
@@ -84,7 +84,7 @@ impl<O: Operation> Shared<O> {
 impl<O: Operation> Watched<O> {
     /// Releases the queue if it has been idle for `timeout`.
     fn may_keep_queue(&mut self, timeout: Duration) -> bool {
-        let requests = self.ring.context.counters.totals().requests;
+        let requests = self.queue.context.counters.totals().requests;
         if mem::replace(&mut self.requests, requests) != requests {
             self.since = Instant::now();
         }
@@ -92,14 +92,14 @@ impl<O: Operation> Watched<O> {
             return true;
         }
         // The device may have finished requests that their channel has not polled.
-        self.ring.reap_for_others();
-        !self.ring.release_if_unused() && self.ring.has_on_demand_queue()
+        self.queue.reap();
+        !self.queue.release_if_unused() && self.queue.has_on_demand_queue()
     }
 }
 
 impl<O: Operation> Drop for IdleTimer<O> {
     fn drop(&mut self) {
-        if self.birthplace.is_an_ancestor() {
+        if self.fork.is_forked_child() {
             return mem::forget(self.shared.clone());
         }
         let mut state = self.shared.state.lock();

@@ -41,38 +41,35 @@
 //! # Ok::<(), wd_core::Error>(())
 //! ```
 
+mod algorithm;
 mod channel;
 mod compute;
 mod context;
 mod engine;
-mod fork;
-mod future;
 mod health;
 mod idle;
 mod mailbox;
-#[cfg(all(test, feature = "loom"))]
+#[cfg(all(test, wd_loom))]
 mod model;
 mod options;
+mod placement;
 pub mod policy;
 mod pollers;
 mod pool;
-#[cfg_attr(all(test, feature = "loom"), path = "model/primitives.rs")]
-mod primitives;
+mod queue;
 mod retry;
-mod ring;
 mod route;
 mod session;
 mod stats;
 mod sync;
 mod this_thread;
 mod verify;
-mod wake;
 
-pub use channel::{Channel, Completion, Custody, Full, Handle, Poller, Submitter, Terms};
+pub use algorithm::SessionBuilder;
+pub use channel::{Channel, Completion, Custody, Full, Handle, Pending, Poller, Submitter, Terms};
 pub use compute::Team;
 pub use context::{Context, Mode};
-pub use engine::{BuiltinDrivers, Engine, EngineBuilder, WaitMode, Wanted};
-pub use future::Pending;
+pub use engine::{BuiltinDrivers, Engine, EngineBuilder, WaitMode};
 pub use options::{Preference, Priority, SessionOptions};
 pub use policy::Policy;
 pub use session::Session;

@@ -1,63 +1,87 @@
-//! Where results wait that another thread reaped on their owner's behalf.
+//! Where finished jobs wait for their owner. Any thread may reap a queue, so every job ends here.
 
-use std::{collections::VecDeque, sync::atomic::Ordering};
+use std::{mem, sync::atomic::Ordering};
 
-use wd_core::{Error, Operation, Outcome, Result};
-
-use crate::{
-    primitives::{AtomicBool, Mutex},
-    wake::Bell,
+use wd_core::{
+    Buffer, Error, Operation, Outcome, Result,
+    wait::{
+        Notifier,
+        sync::{AtomicBool, Mutex},
+    },
 };
 
-/// How a request left a ring, or the check that follows.
-pub(crate) enum Verdict<O: Operation> {
+/// How a job has left a queue, or the check that follows.
+pub(crate) enum JobStatus<O: Operation> {
     /// The device is done with it.
     Finished(Result<Outcome<O>>),
     /// Its result has passed the check.
     Verified(Outcome<O>),
     /// Its result has failed the check.
     Rejected,
-    /// The ring broke. If `held`, the device may still use the request's memory.
+    /// The queue broke. If `held`, the device may still use the job's memory.
     Lost { cause: Error, held: bool },
+}
+
+pub(crate) struct Report<O: Operation> {
+    /// The number by which the owner knows the job.
+    pub(crate) token: u64,
+    pub(crate) status: JobStatus<O>,
+    /// The source and destination, if a worker has had them for a check.
+    pub(crate) buffers: Option<(Buffer, Buffer)>,
 }
 
 /// The return address of a channel or a sync call.
 pub(crate) struct Mailbox<O: Operation> {
-    letters: Mutex<VecDeque<(usize, Verdict<O>)>>,
-    has_letters: AtomicBool,
-    pub(crate) bell: Bell,
+    reports: Mutex<Vec<Report<O>>>,
+    has_reports: AtomicBool,
+    pub(crate) notifier: Notifier,
+}
+
+impl<O: Operation> Report<O> {
+    #[inline]
+    pub(crate) fn new(token: u64, status: JobStatus<O>) -> Self {
+        Self { token, status, buffers: None }
+    }
 }
 
 impl<O: Operation> Mailbox<O> {
-    pub(crate) fn new(slots: usize) -> Self {
+    pub(crate) fn new(capacity: usize) -> Self {
         Self {
-            letters: Mutex::new(VecDeque::with_capacity(slots)),
-            has_letters: AtomicBool::new(false),
-            bell: Bell::default(),
+            reports: Mutex::new(Vec::with_capacity(capacity)),
+            has_reports: AtomicBool::new(false),
+            notifier: Notifier::default(),
         }
     }
 
-    pub(crate) fn post(&self, token: usize, verdict: Verdict<O>) {
-        let mut letters = self.letters.lock();
-        letters.push_back((token, verdict));
-        self.has_letters.store(true, Ordering::Relaxed);
-        drop(letters);
-        self.bell.ring();
-    }
-
-    #[inline(always)]
-    pub(crate) fn has_letters(&self) -> bool {
-        self.has_letters.load(Ordering::Relaxed)
-    }
-
-    /// The oldest verdict, with its token.
+    /// Lets `add` append reports, and then wakes the owner.
     #[inline]
-    pub(crate) fn take(&self) -> Option<(usize, Verdict<O>)> {
-        if !self.has_letters() {
+    pub(crate) fn post<T>(&self, add: impl FnOnce(&mut Vec<Report<O>>) -> T) -> T {
+        let mut reports = self.reports.lock();
+        let result = add(&mut reports);
+        self.has_reports.store(true, Ordering::Relaxed);
+        drop(reports);
+        self.notifier.notify();
+        result
+    }
+
+    /// Exchanges its reports for the empty vector `into`, so that neither side allocates.
+    #[inline]
+    pub(crate) fn take_all(&self, into: &mut Vec<Report<O>>) {
+        if self.has_reports.load(Ordering::Relaxed) {
+            let mut reports = self.reports.lock();
+            self.has_reports.store(false, Ordering::Relaxed);
+            mem::swap(&mut *reports, into);
+        }
+    }
+
+    /// For an owner that has one job at a time.
+    #[inline]
+    pub(crate) fn take_one(&self) -> Option<JobStatus<O>> {
+        if !self.has_reports.load(Ordering::Relaxed) {
             return None;
         }
-        let mut letters = self.letters.lock();
-        self.has_letters.store(letters.len() > 1, Ordering::Relaxed);
-        letters.pop_front()
+        let mut reports = self.reports.lock();
+        self.has_reports.store(false, Ordering::Relaxed);
+        reports.pop().map(|report| report.status)
     }
 }

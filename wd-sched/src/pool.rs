@@ -1,71 +1,63 @@
-//! The contexts of one operation.
+//! An engine's devices and queues for one operation.
 
-use std::{mem, sync::Arc};
+use std::{
+    mem,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use wd_core::{
-    Error, ErrorKind, Operation, Result,
-    driver::{Compute, Device, DeviceClass, Driver},
+    Error, ErrorKind, ForkCheck, Operation, Result,
+    driver::{Compute, Device, DeviceClass, DeviceInfo, Driver},
 };
 
 use crate::{
-    Context, Mode,
-    channel::SlotCheck,
-    compute::{Adapter, Checks},
-    context::{Admission, Label},
+    Mode,
+    channel::ResultCheck,
+    compute::Checks,
+    context::Admission,
     engine::{self, Settings},
-    fork::Birthplace,
-    health::{Alarm, DeviceHealth},
+    health::{DeviceHealth, MaintenanceTimer},
     idle::IdleTimer,
-    ring::{Ring, Source},
-    sync::Staging,
+    queue::WorkQueue,
 };
 
-/// A context with the means to run requests on it.
-pub(crate) struct Port<O: Operation> {
-    pub(crate) context: Arc<Context>,
-    pub(crate) backend: Backend<O>,
-    /// An index into [`Pool::devices`].
-    pub(crate) device: usize,
-    pub(crate) lane: usize,
-    pub(crate) staging: Staging,
+/// A device, as one operation sees it.
+pub(crate) struct PoolDevice<O: Operation> {
+    pub(crate) driver: Device<O>,
+    /// Its index in [`Pool::devices`].
+    pub(crate) index: usize,
     /// Whether its results need no check.
     pub(crate) is_trusted: bool,
+    pub(crate) health: Arc<DeviceHealth>,
+    /// Whether a queue has ever been opened on it for this operation.
+    pub(crate) has_opened: Arc<AtomicBool>,
 }
 
-pub(crate) enum Backend<O: Operation> {
-    /// Runs on the caller's thread.
-    Inline(Arc<dyn Compute<O>>),
-    Ring(Arc<Ring<O>>),
-}
-
-impl<O: Operation> Port<O> {
-    #[inline(always)]
-    pub(crate) fn try_ring(&self) -> Option<&Ring<O>> {
-        match &self.backend {
-            Backend::Ring(ring) => Some(ring),
-            Backend::Inline(_) => None,
+impl<O: Operation> Clone for PoolDevice<O> {
+    fn clone(&self) -> Self {
+        let Self { driver, health, has_opened, .. } = self;
+        Self {
+            driver: driver.clone(),
+            health: health.clone(),
+            has_opened: has_opened.clone(),
+            ..*self
         }
-    }
-
-    #[inline(always)]
-    pub(crate) fn ring(&self) -> &Ring<O> {
-        self.try_ring().expect("only sync calls run inline")
     }
 }
 
 pub(crate) struct Pool<O: Operation> {
     pub(crate) devices: Vec<Device<O>>,
-    /// Grouped by node, then device.
-    pub(crate) ports: Vec<Port<O>>,
+    /// Grouped by node, then device. The rest of the scheduler names a queue by its index here.
+    pub(crate) queues: Vec<Arc<WorkQueue<O>>>,
     /// Why each device or queue that is missing could not be used.
     pub(crate) problems: Vec<Error>,
     /// The drivers that found nothing at all.
-    pub(crate) idle_drivers: Vec<Arc<dyn Driver<O>>>,
+    pub(crate) empty_drivers: Vec<Arc<dyn Driver<O>>>,
     reference: Option<Arc<dyn Compute<O>>>,
-    pub(crate) checks: Arc<Checks<SlotCheck<O>>>,
-    alarm: Arc<Alarm>,
+    pub(crate) checks: Arc<Checks<ResultCheck<O>>>,
+    timer: Arc<MaintenanceTimer>,
     idle_timer: IdleTimer<O>,
-    birthplace: Birthplace,
+    fork: ForkCheck,
 }
 
 impl<O: Operation> Pool<O> {
@@ -76,24 +68,24 @@ impl<O: Operation> Pool<O> {
         reference: Option<Arc<dyn Compute<O>>>,
         first_id: usize,
     ) -> Self {
-        let (devices, ports, problems, idle_drivers, alarm) = Default::default();
+        let (devices, queues, problems, empty_drivers, timer) = Default::default();
         let mut pool = Self {
             devices,
-            ports,
+            queues,
             problems,
-            idle_drivers,
+            empty_drivers,
             reference,
             checks: Arc::new(Checks::new(engine.settings.threads)),
-            alarm,
+            timer,
             idle_timer: IdleTimer::new(engine.settings.idle_timeout),
-            birthplace: engine.birthplace,
+            fork: engine.fork,
         };
         // Each with whether it is trusted.
         let mut devices = Vec::new();
         for driver in drivers {
             let (found, reference) = (driver.probe(), driver.reference());
             if found.is_empty() {
-                pool.idle_drivers.push(driver);
+                pool.empty_drivers.push(driver);
             }
             for device in found {
                 match device {
@@ -133,13 +125,12 @@ impl<O: Operation> Pool<O> {
         first_id: usize,
     ) -> Result<()> {
         let (info, settings) = (self.devices[device].capabilities().info(), &engine.settings);
-        // A server has other clients, whose work we cannot see.
-        let patience = if info.class == DeviceClass::Remote { 5 } else { 1 };
-        let health = Arc::new(DeviceHealth::new(
-            self.alarm.clone(),
-            settings.hang_timeout.saturating_mul(patience),
-            settings.quarantine_limit,
-        ));
+        let earlier = self.devices[..device].iter().map(|other| other.capabilities().info());
+        let namesakes = earlier.filter(|other| is_same_device(other, &info)).count();
+        let (driver, health) = (self.devices[device].clone(), engine.health_of(&info, namesakes));
+        health.add_timer(self.timer.clone());
+        let shared =
+            PoolDevice { driver, index: device, is_trusted, health, has_opened: Arc::default() };
         let is_on_demand = info.class == DeviceClass::Hardware
             && matches!(self.devices[device], Device::Queue(_))
             && settings.contexts.is_none()
@@ -158,81 +149,58 @@ impl<O: Operation> Pool<O> {
         }
         wanted.sort_by_key(|&(round, ..)| round);
         for (round, mode, lane) in wanted {
-            let label = Label {
-                id: first_id + self.ports.len(),
-                device: info.clone(),
-                mode,
-                lane: O::LANES[lane],
-            };
-            let ring = |ring: Ring<O>| (ring.context.clone(), Backend::Ring(Arc::new(ring)));
-            let (context, backend) = match (&self.devices[device], mode) {
-                (Device::Compute(compute), Some(Mode::Sync)) => {
-                    (Arc::new(Context::inline(label)), Backend::Inline(compute.clone()))
+            let id = first_id + self.queues.len();
+            let queue = WorkQueue::new(engine, id, shared.clone(), (mode, lane));
+            if queue.is_on_device() && !is_on_demand {
+                match queue.open_ahead() {
+                    // Each kind keeps one context, which tries the device again later.
+                    Err(cause) if cause.is_busy() && round == 0 => {}
+                    opened => opened?,
                 }
-                (Device::Compute(compute), _) => ring(Ring::on_workers(
-                    label,
-                    Adapter::new(compute.clone(), &engine.workers),
-                    settings.threads,
-                )),
-                (Device::Queue(queues), _) => {
-                    let source = Source { device: queues.clone(), lane, health: health.clone() };
-                    let queue = match (!is_on_demand).then(|| source.open()).transpose() {
-                        // Each kind keeps one context, which tries the device again later.
-                        Err(cause) if cause.is_busy() && round == 0 => None,
-                        queue => queue?,
-                    };
-                    ring(Ring::on_device(label, source, queue))
-                }
-            };
-            self.ports.push(Port {
-                context,
-                backend,
-                device,
-                lane,
-                staging: Staging::default(),
-                is_trusted,
-            });
+            }
+            self.queues.push(queue);
         }
         Ok(())
     }
 
-    /// Takes one place at `port` for a request of `bytes`, and opens its queue if it has none yet.
-    pub(crate) fn admit(&self, port: usize, bytes: usize, admission: Admission) -> bool {
-        self.open_if_on_standby(&self.ports[port]);
-        self.ports[port].context.admit(bytes, admission)
+    /// Takes one place in `queue` for a request of `bytes`. If that is on standby, it is opened: in
+    /// the background unless `may_wait`.
+    pub(crate) fn admit(
+        &self,
+        queue: usize,
+        bytes: usize,
+        admission: Admission,
+        may_wait: bool,
+    ) -> bool {
+        self.open_if_on_standby(&self.queues[queue], may_wait);
+        self.queues[queue].context.admit(bytes, admission)
     }
 
-    fn open_if_on_standby(&self, Port { context, backend, .. }: &Port<O>) {
-        if let Backend::Ring(ring) = backend
-            && context.gate.is_on_standby()
-            && ring.open_on_demand()
-            && context.mode().is_none()
-        {
-            self.idle_timer.watch(ring);
+    fn open_if_on_standby(&self, queue: &Arc<WorkQueue<O>>, may_wait: bool) {
+        if queue.context.is_on_standby() && queue.open_on_demand(may_wait) && queue.is_on_demand() {
+            self.idle_timer.watch(queue);
         }
     }
 
-    /// Moves a queue to `port` from another of our contexts on the same device, or prepares to.
-    pub(crate) fn free_a_queue_for(&self, port: usize) {
-        let port = &self.ports[port];
-        let siblings = self
-            .ports
-            .iter()
-            .filter(|other| other.device == port.device && other.lane != port.lane);
-        if !port.ring().has_on_demand_queue()
-            && siblings.filter_map(Port::try_ring).any(Ring::hand_over)
+    /// Moves a device queue to `queue` from our context for another lane, or prepares to.
+    pub(crate) fn hand_over_to(&self, queue: usize, may_wait: bool) {
+        let queue = &self.queues[queue];
+        let is_sibling = |other: &&Arc<WorkQueue<O>>| {
+            other.device.index == queue.device.index && other.lane != queue.lane
+        };
+        if !queue.has_on_demand_queue()
+            && self.queues.iter().filter(is_sibling).any(|other| other.hand_over())
         {
-            port.ring().end_pause();
+            queue.end_pause();
             // At once, or the other context's next request would take the queue back.
-            self.open_if_on_standby(port);
+            self.open_if_on_standby(queue, may_wait);
         }
     }
 
-    /// Reaps the rings that sync calls share with channels, whose owners may not be polling.
-    pub(crate) fn reap_shared_rings(&self) {
-        let is_shared =
-            |port: &&Port<O>| port.context.mode().is_none() && port.context.in_flight() > 0;
-        self.ports.iter().filter(is_shared).for_each(|port| port.ring().reap_for_others());
+    /// Reaps the queues that sync calls share with channels, whose owners may not be polling.
+    pub(crate) fn reap_shared_queues(&self) {
+        let shared = self.queues.iter().filter(|queue| queue.is_on_demand());
+        shared.filter(|queue| queue.context.in_flight() > 0).for_each(|queue| queue.reap());
     }
 
     /// The node under which quotas count a device, if they apply to it.
@@ -277,16 +245,16 @@ impl<O: Operation> Pool<O> {
 
     /// Reopens the contexts whose pause is over. It costs one load while all is well.
     #[inline(always)]
-    pub(crate) fn tend(&self) {
-        if self.alarm.is_set() {
-            self.tend_if_due();
+    pub(crate) fn maintain(&self) {
+        if self.timer.is_set() {
+            self.maintain_if_due();
         }
     }
 
     #[cold]
-    fn tend_if_due(&self) {
-        if self.alarm.take_if_due() {
-            self.ports.iter().filter_map(Port::try_ring).for_each(Ring::tend);
+    fn maintain_if_due(&self) {
+        if self.timer.take_if_due() {
+            self.queues.iter().for_each(|queue| queue.maintain());
         }
     }
 
@@ -299,9 +267,11 @@ impl<O: Operation> Pool<O> {
 /// Whether two drivers have found one device. The user's drivers come first, and keep it.
 fn is_same_hardware<O: Operation>(old: &Device<O>, new: &Device<O>) -> bool {
     let (old, new) = (old.capabilities().info(), new.capabilities().info());
-    (old.class, new.class) == (DeviceClass::Hardware, DeviceClass::Hardware)
-        && (&old.name, old.is_simulated) == (&new.name, new.is_simulated)
-        && old.driver != new.driver
+    old.class == DeviceClass::Hardware && is_same_device(&old, &new) && old.driver != new.driver
+}
+
+pub(crate) fn is_same_device(one: &DeviceInfo, other: &DeviceInfo) -> bool {
+    (one.class, &one.name, one.is_simulated) == (other.class, &other.name, other.is_simulated)
 }
 
 /// For an operation that names no reference: the CPU device that has the last word serves as one.
@@ -321,8 +291,9 @@ fn trust_last_resort<O: Operation>(
 
 impl<O: Operation> Drop for Pool<O> {
     fn drop(&mut self) {
-        if self.birthplace.is_an_ancestor() {
-            mem::forget(mem::take(&mut self.ports));
+        if self.fork.is_forked_child() {
+            mem::forget(mem::take(&mut self.queues));
         }
+        self.queues.iter().for_each(|queue| queue.join_thread());
     }
 }

@@ -1,8 +1,8 @@
-//! What follows from a verdict: the request is done, or it runs again.
+//! Deciding whether a request is done or runs again. Sync calls and channels both come through here.
 
 use wd_core::{Error, ErrorKind, Operation, Outcome, Result, driver::Call};
 
-use crate::{Fallback, mailbox::Verdict, route::Band, session};
+use crate::{Fallback, Mode, mailbox::JobStatus, session};
 
 /// A request that keeps breaking queues may be the cause, so it is given up.
 const MOST_ATTEMPTS: u8 = 4;
@@ -12,70 +12,71 @@ const ROOM_WAS_ENOUGH: Error = Error::new(
     "the device claimed too little room, although it had enough",
 );
 
-pub(crate) enum Sequel<O: Operation> {
-    Done(Result<Outcome<O>>),
-    /// It goes to the band's fallback if there is one.
-    Again,
-}
-
 /// One run of a request.
-pub(crate) struct Attempt<'a> {
-    pub(crate) band: &'a Band,
-    pub(crate) port: usize,
+#[derive(Clone, Copy)]
+pub(crate) struct Attempt {
+    pub(crate) mode: Mode,
+    pub(crate) queue: usize,
     /// How many runs went before.
     pub(crate) number: u8,
 }
 
 impl<O: Operation> session::Shared<O> {
-    /// `call` is the request as it was run. A success that was due for a check has had it.
-    pub(crate) fn judge(
+    /// The request's result, or `None` if it is to run again. `call` is the request as it was run. A
+    /// success that was due for a check has had it.
+    #[inline(always)]
+    pub(crate) fn final_result(
         &self,
-        attempt: Attempt<'_>,
+        attempt: Attempt,
         call: Call<'_, O>,
-        verdict: Verdict<O>,
-    ) -> Sequel<O> {
-        let port = &self.pool.ports[attempt.port];
-        let has_fallback =
-            attempt.band.fallback.is_some_and(|other| self.pool.ports[other].device != port.device);
-        let (cause, error) = match verdict {
-            Verdict::Finished(Ok(outcome)) | Verdict::Verified(outcome) => {
-                return Sequel::Done(Ok(outcome));
+        status: JobStatus<O>,
+    ) -> Option<Result<Outcome<O>>> {
+        match status {
+            JobStatus::Finished(Ok(outcome)) | JobStatus::Verified(outcome) => Some(Ok(outcome)),
+            JobStatus::Finished(Err(error)) => self.final_error(attempt, call, error).map(Err),
+            JobStatus::Rejected => {
+                self.give_up(attempt, Fallback::WrongOutput, self.reject(attempt.queue)).map(Err)
             }
-            Verdict::Rejected => (Fallback::WrongOutput, self.reject(attempt.port)),
-            Verdict::Finished(Err(error)) if error.kind() == ErrorKind::OutputFull => {
-                match O::bound(call.setup, call.task, call.src.len()) {
-                    Some(bound) if call.dst.len() >= bound && !port.is_trusted => {
-                        (Fallback::Declined, ROOM_WAS_ENOUGH)
-                    }
-                    // Only doing the work can show whether the claim is true.
-                    None if has_fallback && self.is_checked(attempt.port) => {
-                        (Fallback::Declined, error)
-                    }
-                    _ => return Sequel::Done(Err(error)),
-                }
-            }
-            // Devices may be wrong about the data, and seldom say what is wrong with it.
-            Verdict::Finished(Err(error)) if has_fallback && !is_final(&error) => {
-                (Fallback::Declined, error)
-            }
-            // A server may only be busy.
-            Verdict::Finished(Err(error))
-                if error.kind() == ErrorKind::Unavailable
-                    && attempt.band.beyond_server(&self.pool, attempt.port).next().is_some() =>
-            {
-                (Fallback::Declined, error)
-            }
-            Verdict::Finished(result) => return Sequel::Done(result),
-            Verdict::Lost { cause, .. } => (Fallback::Lost, cause),
-        };
-        if attempt.number + 1 >= MOST_ATTEMPTS {
-            return Sequel::Done(Err(error));
+            JobStatus::Lost { cause, .. } => self.give_up(attempt, Fallback::Lost, cause).map(Err),
         }
-        port.context.counters.add_fallback(cause);
-        Sequel::Again
     }
-}
 
-fn is_final(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::TimedOut)
+    /// Decides whether to believe a device's error.
+    #[cold]
+    fn final_error(&self, attempt: Attempt, call: Call<'_, O>, error: Error) -> Option<Error> {
+        let route = self.routes(attempt.mode, call.task).for_length(call.src.len());
+        let queue = &self.pool.queues[attempt.queue];
+        let has_fallback = route
+            .fallback
+            .is_some_and(|it| self.pool.queues[it].device.index != queue.device.index);
+        let error = match error.kind() {
+            ErrorKind::OutputFull => match O::bound(call.setup, call.task, call.src.len()) {
+                Some(bound) if call.dst.len() >= bound && !queue.device.is_trusted => {
+                    ROOM_WAS_ENOUGH
+                }
+                // Only doing the work can show whether the claim is true.
+                None if has_fallback && self.is_checked(attempt.queue) => error,
+                _ => return Some(error),
+            },
+            ErrorKind::Cancelled | ErrorKind::TimedOut => return Some(error),
+            // Devices may be wrong about the data, and seldom say what is wrong with it.
+            _ if has_fallback => error,
+            // A server may only be busy.
+            ErrorKind::Unavailable if self.after_server(route, attempt.queue).next().is_some() => {
+                error
+            }
+            _ => return Some(error),
+        };
+        self.give_up(attempt, Fallback::Declined, error)
+    }
+
+    /// Returns `error` if this was the last attempt, and otherwise counts a fallback.
+    #[cold]
+    fn give_up(&self, attempt: Attempt, cause: Fallback, error: Error) -> Option<Error> {
+        if attempt.number + 1 >= MOST_ATTEMPTS {
+            return Some(error);
+        }
+        self.pool.queues[attempt.queue].context.counters.add_fallback(cause);
+        None
+    }
 }

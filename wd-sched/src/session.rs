@@ -6,38 +6,39 @@ use std::{
     sync::{Arc, OnceLock, atomic::AtomicU64},
 };
 
-use wd_core::{Error, ErrorKind, Operation, Request, Result};
+use wd_core::{Error, ErrorKind, ForkCheck, Operation, Request, Result};
 
 use crate::{
-    BuiltinDrivers, Channel, Engine, Mode, Pending, Preference, SessionOptions, Terms, Verify,
-    fork::Birthplace, future::Hub, pool::Pool, route::Route, sync::Shortcut,
+    BuiltinDrivers, Channel, Engine, Mode, Pending, Preference, SessionOptions, Submitter, Terms,
+    Verify, pool::Pool, route::RouteTable, sync::InlineRoute,
 };
 
 /// What an algorithm crate runs its requests through. Clones are cheap, and any number of threads
 /// may share one.
 pub struct Session<O: Operation> {
     pub(crate) shared: Arc<Shared<O>>,
-    /// Apart from the rest, because the hub's channel holds the rest.
-    hub: Arc<OnceLock<Hub<O>>>,
+    /// The channel behind its futures. It is outside `shared`, because it holds that.
+    futures: Arc<OnceLock<Submitter<O>>>,
 }
 
 pub(crate) struct Shared<O: Operation> {
     /// Apart from the rest, so that it can outlive the session if a device never lets go.
     pub(crate) setup: Arc<O::Setup>,
     pub(crate) options: SessionOptions,
+    pub(crate) id: u64,
     /// These three are by kind of task.
-    pub(crate) shortcuts: Vec<Shortcut<O>>,
-    pub(crate) sync_routes: Vec<Route>,
-    pub(crate) async_routes: Vec<Route>,
+    pub(crate) inline_routes: Vec<Option<InlineRoute<O>>>,
+    pub(crate) sync_routes: Vec<RouteTable>,
+    pub(crate) async_routes: Vec<RouteTable>,
     /// These two count, so that one in so many can be picked.
     pub(crate) untrusted_results: AtomicU64,
     pub(crate) hardware_checks: AtomicU64,
     pub(crate) pool: Arc<Pool<O>>,
     pub(crate) engine: Engine,
-    pub(crate) birthplace: Birthplace,
+    pub(crate) fork: ForkCheck,
     builtin: BuiltinDrivers<O>,
     /// What stands in for it in a forked child.
-    heir: OnceLock<Result<Session<O>>>,
+    after_fork: OnceLock<Result<Session<O>>>,
 }
 
 impl<O: Operation> Session<O> {
@@ -49,30 +50,31 @@ impl<O: Operation> Session<O> {
         builtin: BuiltinDrivers<O>,
     ) -> Result<Self> {
         Verify::from_env()?;
-        let routes = |mode| -> Vec<Route> {
-            let route = |&task| Route::new(&engine.0, &pool, (&*setup, task), mode, options);
+        let routes = |mode| -> Vec<RouteTable> {
+            let route = |&task| RouteTable::new(&engine.0, &pool, (&*setup, task), mode, options);
             O::KINDS.iter().map(route).collect()
         };
         let (sync_routes, async_routes) = (routes(Mode::Sync), routes(Mode::Async));
-        let mut ports: Vec<_> =
-            sync_routes.iter().chain(&async_routes).flat_map(Route::ports).collect();
-        // Inline ports come first, so that a session which has the CPU opens no queue here.
-        ports.sort_by_key(|&port| (pool.ports[port].try_ring().is_some(), port));
-        ports.dedup_by_key(|port| pool.ports[*port].device);
+        let mut queues: Vec<_> =
+            sync_routes.iter().chain(&async_routes).flat_map(RouteTable::queues).collect();
+        // Compute devices come first, so that a session which has the CPU opens no queue here.
+        queues.sort_by_key(|&queue| (pool.queues[queue].is_on_device(), queue));
+        queues.dedup_by_key(|queue| pool.queues[*queue].device.index);
         let refusals: Option<Vec<_>> =
-            ports.into_iter().map(|port| pool.ports[port].try_ring()?.refusal()).collect();
+            queues.into_iter().map(|queue| pool.queues[queue].refusal()).collect();
         if let Some(refusals) = refusals {
             return Err(nothing_serves(&pool, options.preference, refusals));
         }
         let shared = Shared {
-            shortcuts: sync_routes
+            inline_routes: sync_routes
                 .iter()
-                .map(|route| Shortcut::on(route, &pool, options.verify))
+                .map(|table| InlineRoute::of(table, &pool, options.verify))
                 .collect(),
             untrusted_results: AtomicU64::new(0),
             hardware_checks: AtomicU64::new(0),
-            birthplace: engine.0.birthplace,
-            heir: OnceLock::new(),
+            fork: engine.0.fork,
+            after_fork: OnceLock::new(),
+            id: unique_id(),
             setup,
             options,
             sync_routes,
@@ -81,20 +83,21 @@ impl<O: Operation> Session<O> {
             engine,
             builtin,
         };
-        Ok(Self { shared: Arc::new(shared), hub: Arc::default() })
+        Ok(Self { shared: Arc::new(shared), futures: Arc::default() })
     }
 
     /// This session, or in a forked child one like it.
     #[inline(always)]
     pub(crate) fn live(&self) -> Result<&Self> {
-        if self.shared.birthplace.is_an_ancestor() { self.heir() } else { Ok(self) }
+        if self.shared.fork.is_forked_child() { self.after_fork() } else { Ok(self) }
     }
 
     #[cold]
-    fn heir(&self) -> Result<&Self> {
-        let Shared { engine, setup, options, builtin, heir, .. } = &*self.shared;
-        let heir = heir.get_or_init(|| engine.session(setup.clone(), *options, *builtin));
-        heir.as_ref().map_err(Error::clone)?.live()
+    fn after_fork(&self) -> Result<&Self> {
+        let Shared { engine, setup, options, builtin, after_fork, .. } = &*self.shared;
+        let after_fork =
+            after_fork.get_or_init(|| engine.session(setup.clone(), *options, *builtin));
+        after_fork.as_ref().map_err(Error::clone)?.live()
     }
 
     /// The settings.
@@ -115,7 +118,7 @@ impl<O: Operation> Session<O> {
 
     /// How many contexts outside the CPU can take asynchronous requests like this one.
     pub fn hardware_contexts(&self, task: O::Task, len: usize) -> usize {
-        self.shared.async_routes[O::kind(task)].band(len).candidates.cpu().start
+        self.shared.async_routes[O::kind(task)].for_length(len).candidates.cpu().start
     }
 
     /// The input lengths at which asynchronous requests of this kind can run. Of several ranges, it is
@@ -133,15 +136,34 @@ impl<O: Operation> Session<O> {
     ///
     /// A session has at most 65536 futures unfinished; one more completes with [`ErrorKind::Limit`].
     pub fn submit(&self, request: Request<O>, terms: Terms) -> Pending<O> {
-        let hub = self.live().and_then(|live| match live.hub.get() {
-            Some(hub) => Ok(hub),
-            None => Hub::open(live.shared.clone()).map(|hub| live.hub.get_or_init(|| hub)),
+        let futures = self.live().and_then(|live| match live.futures.get() {
+            Some(futures) => Ok(futures),
+            // Only the completions of dropped futures reach the callback.
+            None => Channel::growing(live.shared.clone())
+                .poll_in_background(drop)
+                .map(|futures| live.futures.get_or_init(|| futures)),
         });
-        match hub {
-            Ok(hub) => hub.submit(request, terms),
+        match futures {
+            Ok(futures) => futures.submit_future(request, terms),
             Err(error) => Pending::failed(request, error),
         }
     }
+}
+
+impl<O: Operation> Shared<O> {
+    #[inline(always)]
+    pub(crate) fn routes(&self, mode: Mode, task: O::Task) -> &RouteTable {
+        match mode {
+            Mode::Sync => &self.sync_routes[O::kind(task)],
+            Mode::Async => &self.async_routes[O::kind(task)],
+        }
+    }
+}
+
+/// A number that no other session or channel of this process has.
+pub(crate) fn unique_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed)
 }
 
 fn nothing_serves<O: Operation>(
@@ -150,8 +172,8 @@ fn nothing_serves<O: Operation>(
     mut causes: Vec<Error>,
 ) -> Error {
     causes.extend(pool.problems.iter().cloned());
-    if !pool.ports.iter().any(|port| preference.allows(port.context.device().class)) {
-        causes.extend(pool.idle_drivers.iter().filter_map(|driver| driver.explain_absence()));
+    if !pool.queues.iter().any(|queue| preference.allows(queue.context.device().class)) {
+        causes.extend(pool.empty_drivers.iter().filter_map(|driver| driver.explain_absence()));
     }
     let causes: Vec<_> = causes.iter().map(Error::cause).collect();
     match (&causes[..], preference) {
@@ -165,7 +187,7 @@ fn nothing_serves<O: Operation>(
 
 impl<O: Operation> Clone for Session<O> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), hub: self.hub.clone() }
+        Self { shared: self.shared.clone(), futures: self.futures.clone() }
     }
 }
 

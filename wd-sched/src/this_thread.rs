@@ -1,9 +1,6 @@
 //! Per-thread numbers that let sync calls avoid shared counters.
 
-use std::{
-    cell::Cell,
-    hash::{BuildHasher, RandomState},
-};
+use std::cell::Cell;
 
 thread_local! {
     static SEED: Cell<usize> = const { Cell::new(0) };
@@ -21,7 +18,7 @@ pub(crate) fn seed() -> usize {
 
 #[cold]
 fn draw_seed() -> usize {
-    let seed = (RandomState::new().hash_one(0) as u32).max(1) as usize;
+    let seed = fastrand::u32(1..) as usize;
     SEED.set(seed);
     seed
 }

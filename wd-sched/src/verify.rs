@@ -14,7 +14,7 @@ use wd_core::{
     fault,
 };
 
-use crate::{Verify, mailbox::Verdict, route::Band, session::Shared, sync::Operands};
+use crate::{Verify, mailbox::JobStatus, route::Route, session::Shared, sync::Operands};
 
 /// One check in this many, starting with the first, gets no help from the device. That finds a
 /// device which writes something that only it can read.
@@ -23,49 +23,49 @@ const UNAIDED_CHECKS: u64 = 32;
 static VERIFY: fault::Point = fault::Point::new("sched.verify", 1004);
 
 impl<O: Operation> Shared<O> {
-    /// Whether any of `port`'s results are checked.
+    /// Whether any of `queue`'s results are checked.
     #[inline(always)]
-    pub(crate) fn is_checked(&self, port: usize) -> bool {
-        self.options.verify != Verify::Never && !self.pool.ports[port].is_trusted
+    pub(crate) fn is_checked(&self, queue: usize) -> bool {
+        self.options.verify != Verify::Never && !self.pool.queues[queue].device.is_trusted
     }
 
-    /// Counts a result or a stream from `port`, and returns whether it is to be checked.
-    pub(crate) fn is_due_for_check(&self, port: usize) -> bool {
-        self.is_checked(port)
+    /// Counts a result or a stream from `queue`, and returns whether it is to be checked.
+    pub(crate) fn is_due_for_check(&self, queue: usize) -> bool {
+        self.is_checked(queue)
             && self.options.verify.includes(self.untrusted_results.fetch_add(1, Ordering::Relaxed))
     }
 
-    /// Checks what `port` left in `call`'s destination, and tells the policies how long that took.
+    /// Checks what `queue` left in `call`'s destination, and tells the policies how long that took.
     pub(crate) fn check(
         self: &Arc<Self>,
-        band: &Band,
-        port: usize,
+        route: &Route,
+        queue: usize,
         call: Call<'_, O>,
         outcome: Outcome<O>,
-    ) -> Verdict<O> {
-        let (started, bytes) = (Instant::now(), call.src.len());
+    ) -> JobStatus<O> {
+        let (started, bytes) = (Instant::now(), O::size(call.task, call.src.len(), call.dst.len()));
         // Unwinding from here would lose the request.
-        let is_right = catch_unwind(AssertUnwindSafe(|| self.is_right(port, call, &outcome)));
-        if let Some(pace) = band.check_pace(port) {
+        let is_right = catch_unwind(AssertUnwindSafe(|| self.is_right(queue, call, &outcome)));
+        if let Some(rate) = route.check_rate(queue) {
             let period =
                 if let Verify::OneIn(period) = self.options.verify { period.get() } else { 1 };
-            pace.record(bytes, bytes as u64, started.elapsed() / period, true);
+            rate.record(bytes, bytes as u64, started.elapsed() / period, true);
         }
         match is_right {
-            Ok(true) if VERIFY.fires().is_none() => Verdict::Verified(outcome),
-            _ => Verdict::Rejected,
+            Ok(true) if VERIFY.fires().is_none() => JobStatus::Verified(outcome),
+            _ => JobStatus::Rejected,
         }
     }
 
-    fn is_right(self: &Arc<Self>, port: usize, call: Call<'_, O>, outcome: &Outcome<O>) -> bool {
-        let (port, len) = (&self.pool.ports[port], call.src.len());
-        let device = UncheckedDevice { session: self.clone(), device: port.device };
+    fn is_right(self: &Arc<Self>, queue: usize, call: Call<'_, O>, outcome: &Outcome<O>) -> bool {
+        let (queue, len) = (&self.pool.queues[queue], call.src.len());
+        let device = UncheckedDevice { session: self.clone(), device: queue.device.index };
         let reference = self.pool.reference().filter(|reference| {
             reference.accepts(call.setup, call.task).is_some_and(|lengths| lengths.contains(&len))
         });
         let Some(reference) = reference else { return O::verify(call, outcome, &device) };
         // A server would cost two more transfers, and a compute device the CPU's time all the same.
-        let may_help = port.context.device().class == DeviceClass::Hardware
+        let may_help = queue.context.device().class == DeviceClass::Hardware
             && call.stream.is_none()
             && !self.hardware_checks.fetch_add(1, Ordering::Relaxed).is_multiple_of(UNAIDED_CHECKS);
         (may_help
@@ -77,16 +77,17 @@ impl<O: Operation> Shared<O> {
             || O::verify(call, outcome, reference)
     }
 
-    /// Takes `port`'s queue out of service for a wrong result, and returns the request's error.
-    pub(crate) fn reject(&self, port: usize) -> Error {
+    /// Takes `queue`'s queue out of service for a wrong result, and returns the request's error.
+    pub(crate) fn reject(&self, queue: usize) -> Error {
         let cause = match self.pool.reference() {
             Some(_) => "verification rejected its output",
             None => "it could not confirm its own output, and there is no CPU driver to check it",
         };
-        let (port, error) = (&self.pool.ports[port], Error::new(ErrorKind::Unavailable, cause));
-        match port.try_ring().filter(|ring| ring.stock.is_none()) {
-            Some(ring) => ring.take_out(error),
-            None => error.about(&port.context.device().name),
+        let (queue, error) = (&self.pool.queues[queue], Error::new(ErrorKind::Unavailable, cause));
+        if queue.is_on_device() {
+            queue.take_out_of_service(error)
+        } else {
+            error.about(&queue.context.device().name)
         }
     }
 }
@@ -113,24 +114,24 @@ impl<O: Operation> Compute<O> for UncheckedDevice<O> {
         const NO_CONTEXT: Error =
             Error::new(ErrorKind::Unavailable, "the device has no context for this check");
         let (session, Call { task, src, dst, mut stream, .. }) = (&*self.session, call);
-        let band = session.sync_routes[O::kind(task)].band(src.len());
-        let is_own = |&&port: &&usize| session.pool.ports[port].device == self.device;
-        let ports = band.ports().iter().chain(&band.fallback).filter(is_own);
+        let route = session.sync_routes[O::kind(task)].for_length(src.len());
+        let is_own = |&&queue: &&usize| session.pool.queues[queue].device.index == self.device;
+        let queues = route.queues().iter().chain(&route.fallback).filter(is_own);
         // A stream must come back to the context that has its state.
-        let load = |&&port: &&usize| match stream {
+        let load = |&&queue: &&usize| match stream {
             Some(_) => 0,
-            None => session.pool.ports[port].context.in_flight(),
+            None => session.pool.queues[queue].context.in_flight(),
         };
-        let &port = ports.min_by_key(load).ok_or(NO_CONTEXT)?;
+        let &queue = queues.min_by_key(load).ok_or(NO_CONTEXT)?;
         // A device that hangs keeps the state, so that must be on the heap.
         let mut state = stream.as_deref_mut().map(|state| Box::new(mem::take(state)));
         let operands = &mut Operands::Borrowed { src, dst, stream: state.as_mut() };
-        let verdict = session.attempt_at(port, task, operands).map(|(_, verdict)| verdict);
+        let status = session.attempt_at(queue, task, operands);
         if let Some((stream, state)) = stream.zip(state) {
             *stream = *state;
         }
-        match verdict {
-            Some(Verdict::Finished(result)) => result,
+        match status {
+            Some(JobStatus::Finished(result)) => result,
             _ => Err(NO_CONTEXT),
         }
     }

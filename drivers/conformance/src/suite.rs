@@ -50,8 +50,8 @@ impl Suite {
         Self { timeout: timeout.min(Duration::from_secs(86_400)) }
     }
 
-    /// Checks the plugin in `file`. It is loaded only in child processes, which are this program
-    /// started again and taken over before `main`. So any thread of any executable may call this.
+    /// Checks the plugin in `file`. It is loaded only in child processes, which are forked copies
+    /// of this one. Any thread may call this. A child that ends runs the program's `atexit` handlers.
     ///
     /// # Errors
     /// No child process could be started. Whatever is wrong with the plugin is in the report.

@@ -3,7 +3,7 @@
 use wd_core::{
     Error, ErrorKind, Result,
     driver::{DeviceClass, DeviceInfo},
-    uacce::{Description, Kernel, System},
+    uacce::{Description, Kernel, System, driver_of},
 };
 
 pub(crate) const KERNEL_DRIVER: &str = "hisi_zip";
@@ -12,7 +12,7 @@ pub(crate) fn devices(system: &dyn System) -> Vec<Result<Description>> {
     let mut found = system.devices();
     found.retain(|device| match device {
         Ok(description) => description.driver() == KERNEL_DRIVER,
-        Err(unreadable) => unreadable.cause().contains(KERNEL_DRIVER),
+        Err(unreadable) => unreadable.subject().map(driver_of) == Some(KERNEL_DRIVER),
     });
     found
 }
@@ -34,7 +34,7 @@ pub(crate) fn api_version(device: &Description) -> Result<u32> {
 }
 
 pub(crate) fn refusal(device: &Description, cause: &str) -> Error {
-    Error::with_message(ErrorKind::Unavailable, format!("{}: {cause}", device.name))
+    Error::with_message(ErrorKind::Unavailable, cause).with_subject(&device.name)
 }
 
 pub(crate) fn info(driver: &'static str, system: &dyn System, device: &Description) -> DeviceInfo {

@@ -25,12 +25,14 @@ const GET_QUEUE_INFO: u32 = 0xc010_480b;
 /// The depth on kernels that cannot be asked.
 const ASSUMED_DEPTH: usize = 1024;
 /// More would only make [`QueuePair::follow_with_kernel_cursor`] frequent.
-pub(crate) const MOST_OUTSTANDING: usize = 512;
+const MOST_OUTSTANDING: usize = 512;
 
 const COMPLETION_BELL: u64 = 1 << 12;
 const WANT_INTERRUPT: u64 = 1 << 48;
 
-pub(crate) const CANNOT_SET_TYPE: &str = "cannot set the queue's type";
+pub(crate) const UDMA_QUEUE_TYPE: u16 = 2;
+const NO_UDMA_QUEUES: &str = "the kernel rejects queue type 2, which UDMA needs, as Linux 6.12 \
+    does; boot a kernel whose hisi_zip driver takes that type, or copy on the CPU";
 pub(crate) const RESET: Error = broken("the device was reset");
 pub(crate) const WRONG_TAG: Error = broken("the device answered with a wrong tag");
 pub(crate) const WRONG_LENGTH: Error = broken("the device reported impossible lengths");
@@ -70,7 +72,12 @@ impl QueuePair {
         let mut queue = MappedQueue::open(system, device)?;
         let (mut context, mut info) = ((u32::from(queue_type) << 16).to_le_bytes(), [0; 16]);
         // SAFETY: the argument is a 16-bit id to fill in and a 16-bit type.
-        unsafe { queue.ioctl(SET_QUEUE_CONTEXT, &mut context) }.map_err(failed(CANNOT_SET_TYPE))?;
+        unsafe { queue.ioctl(SET_QUEUE_CONTEXT, &mut context) }.map_err(|error| {
+            if queue_type == UDMA_QUEUE_TYPE && error.kind() == std::io::ErrorKind::InvalidInput {
+                return crate::listing::refusal(device, NO_UDMA_QUEUES);
+            }
+            failed("cannot set the queue's type")(error)
+        })?;
         let half =
             |bytes: &[u8], at: usize| usize::from(u16::from_le_bytes([bytes[at], bytes[at + 1]]));
         // SAFETY: the argument has the 16 bytes that the kernel fills in.

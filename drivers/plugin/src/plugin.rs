@@ -109,9 +109,9 @@ impl Devices {
     ) -> Vec<Result<Device<O>>> {
         let system = &self.0.system;
         let mut found = system.devices();
-        found.retain(|device| match device {
-            Ok(device) => device.name == claim || device.driver() == claim,
-            Err(unreadable) => unreadable.cause().contains(claim),
+        found.retain(|device| {
+            let name = device.as_ref().map_or_else(Error::subject, |device| Some(&device.name));
+            name.is_some_and(|name| name == claim || wd_core::uacce::driver_of(name) == claim)
         });
         if found.is_empty() {
             let message =

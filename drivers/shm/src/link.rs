@@ -7,7 +7,6 @@
 use std::{
     mem,
     os::fd::{AsFd, BorrowedFd},
-    process,
     sync::{
         Arc,
         atomic::{
@@ -20,7 +19,7 @@ use std::{
 
 use nix::{errno::Errno, time::ClockId, unistd::geteuid};
 use wd_core::{
-    Error, ErrorKind, Result,
+    Error, ErrorKind, ForkCheck, Result,
     link::{Access, Event, Fetch, Link, MAX_MESSAGE, Memory, Place},
 };
 
@@ -52,7 +51,7 @@ pub struct ShmLink {
     shared: Shared,
     peer: String,
     /// The process that made it. A forked child has only a copy.
-    owner: u32,
+    fork: ForkCheck,
     writer: Writer,
     reader: Reader,
     offers: Offers,
@@ -74,7 +73,7 @@ impl ShmLink {
             socket,
             shared,
             peer,
-            owner: process::id(),
+            fork: ForkCheck::new(),
             writer: Writer::new(),
             reader: Reader::new(),
             offers: Offers::default(),
@@ -300,7 +299,7 @@ unsafe impl Link for ShmLink {
         self.broken.get_or_insert(Error::new(ErrorKind::Unavailable, "the link is closed"));
         self.fetches = Fetches::default();
         // A forked child must leave its parent's link alone, so it can prove nothing.
-        let is_owner = process::id() == self.owner;
+        let is_owner = !self.fork.is_forked_child();
         if is_owner {
             self.shared.ours().word(Word::Closed).store(1, Release);
             // The flag is visible before whatever our caller writes next.

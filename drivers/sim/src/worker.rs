@@ -1,7 +1,7 @@
 //! The thread on which a device that is not null does its work.
 
 use std::{
-    io, mem, process,
+    io, mem,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -12,6 +12,7 @@ use std::{
 
 use nix::sys::signal::SigSet;
 use parking_lot::Mutex;
+use wd_core::ForkCheck;
 
 use crate::device::Device;
 
@@ -29,7 +30,7 @@ impl Powered {
     /// The device's thread, started if this process has none yet.
     pub fn thread(&self) -> io::Result<Thread> {
         let mut worker = self.worker.lock();
-        if let Some(running) = worker.as_ref().filter(|worker| worker.process == process::id()) {
+        if let Some(running) = worker.as_ref().filter(|worker| !worker.fork.is_forked_child()) {
             return Ok(running.thread.clone());
         }
         Ok(worker.insert(Worker::spawn(self.device.clone())?).thread.clone())
@@ -41,7 +42,7 @@ struct Worker {
     handle: Option<JoinHandle<()>>,
     quit: Arc<AtomicBool>,
     /// A forked child inherits this record, but not the thread.
-    process: u32,
+    fork: ForkCheck,
 }
 
 impl Worker {
@@ -52,14 +53,14 @@ impl Worker {
             move || serve(&device, &quit)
         })?;
         let thread = handle.thread().clone();
-        Ok(Self { thread, handle: Some(handle), quit, process: process::id() })
+        Ok(Self { thread, handle: Some(handle), quit, fork: ForkCheck::new() })
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
         let Some(handle) = self.handle.take() else { return };
-        if self.process != process::id() {
+        if self.fork.is_forked_child() {
             return mem::forget(handle);
         }
         self.quit.store(true, Ordering::Release);
@@ -72,9 +73,8 @@ impl Drop for Worker {
 fn serve(device: &Device, quit: &AtomicBool) {
     // Hardware takes none of the program's signals. Blocking a valid set cannot fail.
     let _ = SigSet::all().thread_block();
-    let process = process::id();
     while !quit.load(Ordering::Acquire) {
-        let queues = device.queues().into_iter().filter(|queue| queue.opened_by == process);
+        let queues = device.queues().into_iter().filter(|queue| !queue.fork.is_forked_child());
         let next_request = queues.filter_map(|queue| queue.serve_one(device)).min();
         let next_write = device.late_writes.write_due(device.now());
         match next_request.into_iter().chain(next_write).min() {

@@ -49,8 +49,10 @@ fn plan(
 extern "C" fn wd_private_wd_comp_env_init(sched: Option<&Sched>) -> c_int {
     status(|| {
         init::start(|state| {
-            let (mut groups, threads) =
-                (init_layout::groups_in_env()?, wd_sched::environment::pollers()?);
+            let (mut groups, threads) = (
+                init_layout::groups_in_env()?,
+                wd_sched::environment::pollers(&wd_core::comp::NAMES)?,
+            );
             if groups.is_empty() {
                 for mode in [SYNC, ASYNC] {
                     groups.extend((0..KINDS).map(|kind| Group { node: 0, mode, kind, count: 1 }));

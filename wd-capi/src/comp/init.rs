@@ -2,10 +2,11 @@
 
 use std::{
     ffi::{CStr, c_char, c_int, c_ulong, c_void},
-    mem, process, ptr, slice,
+    mem, ptr, slice,
 };
 
 use parking_lot::Mutex;
+use wd_core::ForkCheck;
 
 use super::{
     abi::{ASYNC, SYNC, Sched},
@@ -29,7 +30,7 @@ pub(super) struct State {
     /// Only the calls that `wd_comp_get_env_param` reports on set this.
     pub(super) layout: Option<Layout>,
     pub(super) pollers: Option<Pollers>,
-    process: u32,
+    fork: ForkCheck,
 }
 
 /// A scheduler that the library made, and so releases.
@@ -97,10 +98,10 @@ pub(super) fn start(
 ) -> Result {
     start_logging();
     let mut current = STATE.lock();
-    if current.as_ref().is_some_and(|state| state.process == process::id()) {
+    if current.as_ref().is_some_and(|state| !state.fork.is_forked_child()) {
         return Err(Code::EEXIST);
     }
-    let mut state = State { process: process::id(), ..State::default() };
+    let mut state = State::default();
     let (plan, threads) = prepare(&mut state)?;
     let Sched { name, sched_init, pick_next_ctx, poll_policy, .. } = plan.sched;
     if name.is_null() || sched_init.is_none() || pick_next_ctx.is_none() || poll_policy.is_none() {
@@ -119,7 +120,7 @@ pub(super) fn start(
 pub(crate) fn stop() {
     // The lock is not held while the pollers end, since their callbacks may need it.
     let Some(mut state) = STATE.lock().take() else { return };
-    if state.process != process::id() {
+    if state.fork.is_forked_child() {
         mem::forget(state.pollers.take());
     }
     drop(state.pollers.take());

@@ -78,7 +78,7 @@ pub(super) fn scheduler(policy: Policy, source: Source) -> Result<OwnSched> {
 }
 
 pub(super) fn groups_in_env() -> Result<Vec<Group>> {
-    let entries = environment::contexts()?.into_iter();
+    let entries = environment::contexts(&wd_core::comp::NAMES)?.into_iter();
     let groups = entries.map(|Quota { node, mode, operation, count, .. }| Group {
         node,
         mode: if mode == Mode::Sync { SYNC } else { ASYNC },

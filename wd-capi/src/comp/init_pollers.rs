@@ -9,6 +9,7 @@ use std::{
     thread::{self, JoinHandle},
     time::Duration,
 };
+use wd_core::wait::{NAP, SPIN, Spinner};
 
 use super::{
     abi::ASYNC,
@@ -23,9 +24,6 @@ use crate::{
 
 /// What one context may deliver before the next has its turn.
 const BATCH: u32 = 64;
-/// After so many empty rounds, a poller naps between rounds.
-const EAGER_ROUNDS: u32 = 64;
-const NAP: Duration = Duration::from_micros(50);
 const IDLE: Duration = Duration::from_secs(3600);
 
 /// Dropping this ends the threads.
@@ -56,18 +54,15 @@ impl Pollers {
 }
 
 fn serve(library: &Library, must_end: &AtomicBool) {
-    let mut empty_rounds = 0;
+    let mut spinner = Spinner::yielding_after(Duration::ZERO);
     while !must_end.load(Ordering::Acquire) {
         if !library.wait_for_work(IDLE) {
             continue;
         }
         let contexts = (0..).zip(&library.modes).filter(|&(_, &mode)| mode == ASYNC);
         if guard(0, || contexts.map(|(index, _)| poll_context(index, BATCH).0).sum()) > 0 {
-            empty_rounds = 0;
-        } else if empty_rounds < EAGER_ROUNDS {
-            empty_rounds += 1;
-            thread::yield_now();
-        } else {
+            spinner.reset();
+        } else if !spinner.spin(SPIN) {
             thread::sleep(NAP);
         }
     }

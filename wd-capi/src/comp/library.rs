@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     ffi::c_int,
-    mem, process,
+    mem,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering},
@@ -13,8 +13,12 @@ use std::{
 
 use parking_lot::{Condvar, Mutex, RwLock};
 use wd_comp::{Codec, Engine, EngineBuilder, Format, Preference, drivers::Cpu};
-use wd_core::comp::{Compression, Setup, Task};
-use wd_sched::{SessionOptions, Wanted};
+use wd_core::{
+    ForkCheck,
+    comp::{Compression, Setup, Task},
+    driver::Wanted,
+};
+use wd_sched::SessionOptions;
 
 use super::{abi::Sched, asynchronous, buffers::Spares, lane::Lane};
 use crate::{
@@ -57,14 +61,14 @@ pub(crate) struct Library {
     engine: Engine,
     preference: Preference,
     codecs: Mutex<HashMap<CodecKey, Codec>>,
-    process: u32,
+    pub(crate) fork: ForkCheck,
 }
 
 pub(crate) type CodecKey = (Format, i32, Option<u8>);
 
 pub(crate) fn install(plan: Plan) -> Result {
     let mut current = CURRENT.write();
-    if current.as_ref().is_some_and(|library| library.process == process::id()) {
+    if current.as_ref().is_some_and(|library| !library.fork.is_forked_child()) {
         return Err(Code::EEXIST);
     }
     // A parent's belongs to the parent.
@@ -76,7 +80,7 @@ pub(crate) fn install(plan: Plan) -> Result {
 pub(crate) fn uninstall() -> bool {
     let Some(library) = CURRENT.write().take() else { return false };
     library.is_installed.store(false, Ordering::Relaxed);
-    if library.process == process::id() {
+    if !library.fork.is_forked_child() {
         library.lanes.iter().for_each(Lane::clear);
         asynchronous::await_pollers(&library);
     } else {
@@ -130,7 +134,7 @@ impl Library {
             engine,
             preference,
             codecs: Mutex::default(),
-            process: process::id(),
+            fork: ForkCheck::new(),
         })
     }
 

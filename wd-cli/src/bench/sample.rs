@@ -41,8 +41,7 @@ impl Sample {
         let words: Vec<_> = (0..VOCABULARY).map(|_| word()).collect();
         let mut bytes = Vec::new();
         while bytes.len() < SYNTHETIC_BYTES {
-            // As in prose, a word's frequency is about inverse to its rank. `powf` would make
-            // every start of `wd` load libm.
+            // As in prose, a word's frequency is about inverse to its rank.
             let commonest = VOCABULARY >> random.u32(..VOCABULARY.ilog2());
             bytes.extend_from_slice(&words[random.usize(..commonest)]);
             bytes.push(if random.u8(..12) == 0 { b'\n' } else { b' ' });

@@ -105,12 +105,10 @@ impl Device {
         }
     }
 
-    /// Discovery's errors read `NAME: cause`.
     fn unreadable(error: &Error) -> Self {
-        let (name, cause) = error.cause().split_once(": ").unwrap_or(("uacce", error.cause()));
         Self {
-            name: name.into(),
-            cause: Some(cause.into()),
+            name: error.subject().unwrap_or("uacce").into(),
+            cause: Some(error.reason().into()),
             remedy: Some("look at its entry in /sys/class/uacce, and read dmesg".into()),
             ..Self::default()
         }
@@ -128,7 +126,7 @@ fn try_out(system: &dyn System, device: &Description) -> Result<(), Advice> {
         return Err(obstacle.into());
     }
     wd_driver_hisi::Zip::check(device).map_err(|error| Advice {
-        cause: error.cause().trim_start_matches(&format!("{}: ", device.name)).into(),
+        cause: error.reason().into(),
         remedy: "none: wd cannot drive this kind of ZIP device".into(),
     })?;
     // Only opening shows what permissions, cgroups and security modules allow.

@@ -129,7 +129,8 @@ fn a_fabric_server_that_is_out_of_descriptors_says_so_to_both_sides() {
 
     let mut server = limited("60:60");
     let uri = server.address();
-    assert!(hold(&uri).unwrap_err().cause().contains("out of file descriptors"));
+    let error = hold(&uri).unwrap_err();
+    assert!(error.cause().contains("out of file descriptors"), "{error}");
     crate::running::wait_until("it served again", || {
         dir.wd(&format!("ctl list {uri} --key-file key")).0.status.success()
     });

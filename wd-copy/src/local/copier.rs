@@ -1,7 +1,7 @@
 //! A copier, its settings, and the requests that own their buffers.
 
 use wd_core::{Error, ErrorKind, Result, copy::Copying};
-use wd_sched::{Engine, Preference, Priority, Session, SessionOptions, Terms, Verify};
+use wd_sched::{Engine, Preference, Session, SessionBuilder, Terms};
 
 use crate::{Channel, Pending, Request};
 
@@ -22,12 +22,11 @@ pub struct Copier {
     pub(super) chunks_in_flight: usize,
 }
 
-/// Settings for a [`Copier`].
+/// Settings for a [`Copier`]. Calls on slices stay on the CPU unless hardware is required.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct CopierBuilder {
-    options: SessionOptions,
-    engine: Option<Engine>,
+    session: SessionBuilder,
     chunk_size: usize,
     chunks_in_flight: usize,
 }
@@ -40,8 +39,11 @@ impl Copier {
 
     /// Starts from the defaults.
     pub fn builder() -> CopierBuilder {
-        let options = SessionOptions::default();
-        CopierBuilder { options, engine: None, chunk_size: 2 << 20, chunks_in_flight: 8 }
+        CopierBuilder {
+            session: SessionBuilder::default(),
+            chunk_size: 2 << 20,
+            chunks_in_flight: 8,
+        }
     }
 
     /// The engine that runs its requests.
@@ -87,31 +89,7 @@ impl Copier {
 }
 
 impl CopierBuilder {
-    /// The engine, in place of the process's default one.
-    pub fn engine(mut self, engine: &Engine) -> Self {
-        self.engine = Some(engine.clone());
-        self
-    }
-
-    /// Which kind of engine may run its requests. By default any may. Calls on slices stay on the
-    /// CPU unless hardware is required.
-    pub fn preference(mut self, preference: Preference) -> Self {
-        self.options.preference = preference;
-        self
-    }
-
-    /// The class of its requests in queues, unless one names another.
-    pub fn priority(mut self, priority: Priority) -> Self {
-        self.options.priority = priority;
-        self
-    }
-
-    /// How much of what copy engines and plugins write is checked. By default all is, unless
-    /// `WD_VERIFY` is `never`.
-    pub fn verify(mut self, verify: Verify) -> Self {
-        self.options.verify = verify;
-        self
-    }
+    wd_sched::session_settings!();
 
     /// The bytes in each chunk of a [chunked copy](Copier::copy_chunked) but the last. The default
     /// is 2 MiB.
@@ -128,21 +106,19 @@ impl CopierBuilder {
 
     /// Checks the settings and makes the copier.
     pub fn build(self) -> Result<Copier> {
-        let Self { mut options, engine, chunk_size, chunks_in_flight } = self;
+        let Self { mut session, chunk_size, chunks_in_flight } = self;
         if chunk_size == 0 {
             return Err(Error::new(ErrorKind::InvalidSetting, "chunk_size must not be zero"));
         }
         if chunks_in_flight == 0 {
             return Err(Error::new(ErrorKind::InvalidSetting, "chunks_in_flight must not be zero"));
         }
-        let engine = engine.map_or_else(Engine::shared, Ok)?;
-        let owned = engine.session((), options, crate::drivers::copying)?;
-        if options.preference != Preference::RequireHardware {
-            options.preference = Preference::CpuOnly;
+        let owned = session.build((), wd_drivers::copying)?;
+        if session.options.preference != Preference::RequireHardware {
+            session.options.preference = Preference::CpuOnly;
         }
         // An engine may have been built without a CPU driver.
-        let borrowed =
-            engine.session((), options, crate::drivers::copying).unwrap_or(owned.clone());
+        let borrowed = session.build((), wd_drivers::copying).unwrap_or(owned.clone());
         Ok(Copier { owned, borrowed, chunk_size, chunks_in_flight })
     }
 }

@@ -5,17 +5,17 @@ use std::{
     fmt,
     os::fd::{AsRawFd, BorrowedFd},
     sync::Arc,
-    task::{Wake, Waker},
+    task::Waker,
     time::{Duration, Instant},
 };
 
-use nix::sys::eventfd::EventFd;
 use wd_core::{
     Result,
     link::{Acceptor, Uri},
+    wait::Signal,
 };
 
-use super::{Connection, Network, handshake::Caller, new_event, sleep};
+use super::{Connection, Network, handshake::Caller, sleep};
 use crate::Peer;
 
 /// One more caller pushes out the one that has been silent for longest.
@@ -28,16 +28,7 @@ pub struct Listener {
     network: Network,
     acceptor: Box<dyn Acceptor>,
     callers: VecDeque<Caller>,
-    interruption: Option<Arc<Interruption>>,
-}
-
-struct Interruption(EventFd);
-
-impl Wake for Interruption {
-    fn wake(self: Arc<Self>) {
-        // Fails only if the counter is full, and then the descriptor is readable anyway.
-        let _ = self.0.write(1);
-    }
+    interruption: Option<Arc<Signal>>,
 }
 
 impl Listener {
@@ -53,7 +44,7 @@ impl Listener {
     /// A waker with which another thread makes the present or next
     /// [`accept_connection`](Self::accept_connection) return `None`.
     pub fn interrupter(&mut self) -> Result<Waker> {
-        let new = Arc::new(Interruption(new_event()?));
+        let new = Arc::new(Signal::open()?);
         Ok(self.interruption.get_or_insert(new).clone().into())
     }
 
@@ -105,8 +96,7 @@ impl Listener {
                 self.callers.push_back(Caller::new(link));
                 worked = true;
             }
-            let is_interrupted =
-                self.interruption.as_ref().is_some_and(|event| event.0.read().is_ok());
+            let is_interrupted = self.interruption.as_ref().is_some_and(|signal| signal.take());
             if is_interrupted || deadline.is_some_and(|deadline| now >= deadline) {
                 return Ok(None);
             }
@@ -121,7 +111,7 @@ impl Listener {
             deadline.into_iter().chain(self.callers.iter().map(|caller| caller.deadline)).min();
         let raw = |fd: Option<BorrowedFd<'_>>| fd.map(|fd| fd.as_raw_fd());
         let callers = self.callers.iter_mut().map(|caller| raw(caller.link.arm()));
-        let interruption = self.interruption.iter().map(|event| Some(event.0.as_raw_fd()));
+        let interruption = self.interruption.iter().map(|signal| raw(signal.arm()));
         sleep(callers.chain([raw(self.acceptor.arm())]).chain(interruption), until);
     }
 }

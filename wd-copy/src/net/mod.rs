@@ -14,4 +14,4 @@ pub use connection::Connection;
 pub use key::Key;
 pub use listener::Listener;
 pub use network::{Network, NetworkBuilder};
-pub(crate) use sleep::{new_event, sleep};
+pub(crate) use sleep::sleep;

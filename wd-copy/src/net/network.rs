@@ -9,6 +9,7 @@ use std::{
 use wd_core::{
     Error, ErrorKind, Result,
     link::{Audience, Transport, Uri},
+    wait::ThreadPool,
 };
 use wd_sched::Engine;
 
@@ -18,7 +19,7 @@ use super::{
 };
 use crate::{
     Peer,
-    peer::{Codecs, Workers},
+    peer::Codecs,
     wire::{LARGEST_CHUNK, SMALLEST_CHUNK},
 };
 
@@ -33,7 +34,7 @@ pub struct Network(Arc<Shared>);
 struct Shared {
     settings: NetworkBuilder,
     codecs: Codecs,
-    workers: Option<Workers>,
+    workers: Option<ThreadPool>,
 }
 
 /// Settings for a [`Network`].
@@ -128,7 +129,7 @@ impl Network {
         &self.0.codecs
     }
 
-    pub(crate) fn workers(&self) -> Option<&Workers> {
+    pub(crate) fn workers(&self) -> Option<&ThreadPool> {
         self.0.workers.as_ref()
     }
 
@@ -243,7 +244,7 @@ impl NetworkBuilder {
             .push(Arc::new(wd_driver_shm::Shm::new().connect_to_other_users(self.other_users)));
         #[cfg(feature = "fabric")]
         self.transports.push(Arc::new(wd_driver_fabric::Fabric::new()));
-        let workers = (self.workers > 0).then(|| Workers::start(self.workers)).transpose()?;
+        let workers = (self.workers > 0).then(|| ThreadPool::new("wd-callback", self.workers));
         let codecs = Codecs::new(self.engine.take());
         Ok(Network(Arc::new(Shared { settings: self, codecs, workers })))
     }

@@ -11,19 +11,19 @@ use wd_core::{
     Buffer, Request, Result,
     comp::{Compression, Format, Setup},
 };
-use wd_sched::{Engine, Pending, Session, SessionOptions, Terms};
-
-use crate::drivers;
+use wd_sched::{Engine, Pending, Session, SessionBuilder, Terms};
 
 /// Sessions, each made on first use.
 pub(crate) struct Codecs {
-    engine: Option<Engine>,
+    builder: SessionBuilder,
     sessions: Mutex<HashMap<(Format, i32), Session<Compression>>>,
 }
 
 impl Codecs {
     pub(crate) fn new(engine: Option<Engine>) -> Self {
-        Self { engine, sessions: Mutex::default() }
+        let mut builder = SessionBuilder::default();
+        builder.engine = engine;
+        Self { builder, sessions: Mutex::default() }
     }
 
     pub(super) fn session(&self, format: Format, level: i32) -> Result<Session<Compression>> {
@@ -34,8 +34,7 @@ impl Codecs {
         let mut setup = Setup::new(format);
         setup.level = level;
         setup.validate()?;
-        let engine = self.engine.clone().map_or_else(Engine::shared, Ok)?;
-        let session = engine.session(setup, SessionOptions::default(), drivers::compression)?;
+        let session = self.builder.build(setup, wd_drivers::compression)?;
         Ok(sessions.entry((format, level)).or_insert(session).clone())
     }
 }

@@ -14,7 +14,6 @@ mod registry;
 mod staging;
 mod state;
 mod wiring;
-mod workers;
 
 use std::{
     fmt,
@@ -23,9 +22,9 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use wd_core::{Error, ErrorKind, Result};
+use wd_core::{Error, ErrorKind, ForkCheck, Result};
 
-pub(crate) use self::{codecs::Codecs, progress::Progress, workers::Workers};
+pub(crate) use self::{codecs::Codecs, progress::Progress};
 use self::{pump::Shared, state::State};
 use crate::{Connection, Destination, Feed, Network, Source, Transfer, source::Segment};
 
@@ -39,7 +38,7 @@ pub struct Peer(Arc<Handle>);
 struct Handle {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
-    process: u32,
+    fork: ForkCheck,
 }
 
 /// A source that the peer may pull from, until this is dropped. Pulls that have begun go on.
@@ -57,7 +56,7 @@ impl Peer {
         let thread = thread::Builder::new().name("wd-peer".into()).spawn(move || pumped.pump());
         let thread = thread
             .map_err(|error| Error::from_io(ErrorKind::Io, "cannot start a thread", error))?;
-        Ok(Self(Arc::new(Handle { shared, thread: Some(thread), process: std::process::id() })))
+        Ok(Self(Arc::new(Handle { shared, thread: Some(thread), fork: ForkCheck::new() })))
     }
 
     /// Sends to the peer's receive with the same `key`, which may be posted before or after. Those
@@ -195,7 +194,7 @@ impl Drop for Exposure {
 impl Handle {
     /// A forked child has only a copy, which it may drop.
     fn is_ours(&self) -> bool {
-        self.process == std::process::id()
+        !self.fork.is_forked_child()
     }
 }
 

@@ -104,7 +104,7 @@ impl Outgoing {
         let session =
             source.compression.map(|(format, level)| means.network.codecs().session(format, level));
         let packer =
-            |session| Packer { session, waker: means.bell.waker(id), pause: 0, resume_at: 0 };
+            |session| Packer { session, waker: means.wake_ups.waker(id), pause: 0, resume_at: 0 };
         let packer = session.transpose()?.map(packer);
         let format = source.compression.and_then(|(format, _)| wire::format_code(format));
         let chunk_size = means.network.chunk_size() as u32;

@@ -90,7 +90,11 @@ impl Progress {
         self.changed.notify_all();
         waker.into_iter().for_each(Waker::wake);
         if needs_worker && let Some(peer) = self.peer.upgrade() {
-            peer.network.workers().inspect(|workers| workers.queue(self.clone()));
+            let (this, workers) = (self.clone(), peer.network.workers());
+            if workers.is_some_and(|workers| workers.run(move || this.work()).is_err()) {
+                // No thread can start, and the transfer must still finish.
+                self.work();
+            }
         }
     }
 

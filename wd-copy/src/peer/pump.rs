@@ -2,26 +2,21 @@
 
 use std::{
     mem,
-    os::fd::{AsFd, AsRawFd},
+    os::fd::AsRawFd,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     task::{Wake, Waker},
-    thread,
     time::{Duration, Instant},
 };
 
-use nix::sys::eventfd::EventFd;
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use wd_core::{Error, ErrorKind, Result};
-
-use super::{State, progress::Landed};
-use crate::{
-    Connection, Network,
-    net::{new_event, sleep},
+use wd_core::{
+    Error, ErrorKind, Result,
+    wait::{SPIN, Signal, Spinner},
 };
 
-/// About the cost of being woken.
-const SPIN: Duration = Duration::from_micros(50);
+use super::{State, progress::Landed};
+use crate::{Connection, Network, net::sleep};
 
 pub(super) struct Shared {
     pub(super) network: Network,
@@ -30,53 +25,47 @@ pub(super) struct Shared {
     /// Chunks that callbacks have finished with during the thread's step. `None` between steps.
     handed_back: Mutex<Option<Vec<(u64, Landed)>>>,
     ended: Condvar,
-    bell: Arc<Bell>,
+    wake_ups: Arc<WakeUps>,
 }
 
 /// Wakes the thread, for work that the link knows nothing of.
-pub(super) struct Bell {
-    event: EventFd,
+pub(super) struct WakeUps {
+    signal: Signal,
     /// The transfers whose compression has finished.
-    rung_for: Mutex<Vec<u64>>,
+    transfers: Mutex<Vec<u64>>,
 }
 
-struct Ringer(Arc<Bell>, u64);
+struct TransferWaker(Arc<WakeUps>, u64);
 
-impl Bell {
+impl WakeUps {
     pub(super) fn waker(self: &Arc<Self>, id: u64) -> Waker {
-        Arc::new(Ringer(self.clone(), id)).into()
+        Arc::new(TransferWaker(self.clone(), id)).into()
     }
 
     pub(super) fn take_ids(&self) -> Vec<u64> {
-        mem::take(&mut self.rung_for.lock())
-    }
-
-    fn ring(&self) {
-        // Fails only if the counter is full, and then the descriptor is readable anyway.
-        let _ = self.event.write(1);
+        mem::take(&mut self.transfers.lock())
     }
 }
 
-impl Wake for Ringer {
+impl Wake for TransferWaker {
     fn wake(self: Arc<Self>) {
-        self.0.rung_for.lock().push(self.1);
-        self.0.ring();
+        self.0.transfers.lock().push(self.1);
+        self.0.signal.set();
     }
 }
 
 impl Shared {
     pub(super) fn new(network: Network, connection: Connection) -> Result<Arc<Self>> {
-        let event = new_event()?;
-        let (bell, name) =
-            (Arc::new(Bell { event, rung_for: Mutex::default() }), connection.peer());
-        let state = Mutex::new(State::new(network.clone(), connection, bell.clone()));
+        let wake_ups = Arc::new(WakeUps { signal: Signal::open()?, transfers: Mutex::default() });
+        let name = connection.peer();
+        let state = Mutex::new(State::new(network.clone(), connection, wake_ups.clone()));
         Ok(Arc::new(Self {
             network,
             name,
             state,
             handed_back: Mutex::default(),
             ended: Condvar::new(),
-            bell,
+            wake_ups,
         }))
     }
 
@@ -85,11 +74,8 @@ impl Shared {
         let mut state = self.state.lock();
         let value = change(&mut state);
         state.flush();
-        let was_asleep = mem::take(&mut state.is_asleep);
         self.release(state);
-        if was_asleep {
-            self.bell.ring();
-        }
+        self.wake_ups.signal.set();
         value
     }
 
@@ -151,32 +137,30 @@ impl Shared {
     }
 
     fn pump_until_the_end(&self) {
-        let mut spin_until = Instant::now();
+        // It yields at once, because the thread that waits for a transfer may need this core.
+        let mut spinner = Spinner::yielding_after(Duration::ZERO);
         loop {
             let mut state = self.state.lock();
             let now = Instant::now();
-            state.is_asleep = false;
+            self.wake_ups.signal.take();
             *self.handed_back.lock() = Some(Vec::new());
             let worked = state.step(now) | self.end_step(&mut state);
             let was_moving = state.has_transfers();
             if state.failure().is_some() {
                 return self.release(state);
             }
-            if worked || now < spin_until {
+            if worked || spinner.note_idle(now) < SPIN {
                 self.release(state);
                 if !worked {
-                    thread::yield_now();
+                    spinner.pause();
                 } else if was_moving {
-                    spin_until = Instant::now() + SPIN;
+                    spinner.reset();
                 }
                 continue;
             }
             let (link, until) = (state.arm(), state.next_alarm());
-            state.is_asleep = true;
             self.release(state);
-            sleep([link, Some(self.bell.event.as_fd().as_raw_fd())], Some(until));
-            // Fails only if it was not rung.
-            let _ = self.bell.event.read();
+            sleep([link, self.wake_ups.signal.arm().map(|fd| fd.as_raw_fd())], Some(until));
         }
     }
 }

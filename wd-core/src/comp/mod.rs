@@ -14,7 +14,7 @@ pub use setup::{Dictionary, Setup};
 pub use zstd_header::ZstdHeader;
 
 use crate::{
-    Buffer, Operation, Outcome, Request,
+    Buffer, Operation, OperationNames, Outcome, Request,
     driver::{Call, Compute},
 };
 
@@ -22,8 +22,17 @@ use crate::{
 #[derive(Clone, Copy, Debug)]
 pub struct Compression;
 
-/// What one request asks for. Programs use `Compress` and `Decompress`; `wd-comp` makes streams of
-/// the others. A driver refuses those that it does not know.
+/// The names by which settings refer to compression.
+pub const NAMES: OperationNames = OperationNames {
+    lanes: Compression::LANES,
+    variable_prefix: Some("WD_COMP"),
+    lanes_in_variables: &["comp", "decomp"],
+};
+
+/// What one request asks for.
+///
+/// The hidden variants are the steps of which `wd-comp` makes streams, and may change in any release.
+/// A driver refuses those that it does not know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Task {
@@ -37,29 +46,39 @@ pub enum Task {
     Chunk,
     /// One step of decoding a stream. It stops at the end of a member or frame and reports
     /// [`Detail::ended`]; the next step begins a new one.
+    #[doc(hidden)]
     Decode,
     /// One step of encoding a stream. The encoder may hold output back. In a stream, deflate data
     /// has no header and no trailer.
+    #[doc(hidden)]
     Encode,
     /// Like `Encode`, with all output given. Repeat it until it reports [`Detail::ended`].
+    #[doc(hidden)]
     SyncFlush,
     /// Like `SyncFlush`, and nothing later refers to anything earlier.
+    #[doc(hidden)]
     FullFlush,
     /// Like `SyncFlush`, with the stream's end.
+    #[doc(hidden)]
     Finish,
     /// A first step, with no input, that lets the encoder use [`Setup::stream_threads`].
+    #[doc(hidden)]
     Spread,
     /// Decode whole gzip members or zstd frames from the start of the input, and stop with no error
     /// before the first that is damaged, cut short or too large.
+    #[doc(hidden)]
     DecodeMembers,
     /// Decode whole, non-final deflate blocks that refer to nothing before them, followed by a
     /// [`Seal`]. It reports [`Detail::checksum`]. Of any other input it consumes nothing.
+    #[doc(hidden)]
     DecodeChunk,
     /// Like `Decode`, for deflate data with no header and no trailer. It reports each step's
     /// [`Detail::checksum`], and [`Detail::at_marker`].
+    #[doc(hidden)]
     Inflate,
     /// A step before the first input of a zstd frame. Its input is the length that the frame will
     /// have, as 8 little-endian bytes. The encoder states it, and sizes its state to it.
+    #[doc(hidden)]
     Pledge,
 }
 
@@ -136,6 +155,11 @@ impl Operation for Compression {
                 | Task::DecodeChunk
                 | Task::Inflate
         )
+    }
+
+    fn largest_size(_: Task, src_len: usize, dst_len: usize) -> usize {
+        // Deflate expands about a thousandfold at most. Room far beyond that is not work.
+        src_len.max(dst_len.min(src_len.saturating_mul(1024)))
     }
 
     fn bound(setup: &Setup, task: Task, src_len: usize) -> Option<usize> {

@@ -1,7 +1,5 @@
 //! Proof that a piece of deflate data ends exactly between two blocks.
 
-use std::hash::{BuildHasher, RandomState};
-
 const NONCE_LEN: usize = 16;
 /// A final stored block of [`NONCE_LEN`] bytes.
 const BLOCK_HEADER: [u8; 5] = [1, NONCE_LEN as u8, 0, !(NONCE_LEN as u8), 0xff];
@@ -19,12 +17,10 @@ impl Seal {
 
     /// A seal that the author of the data cannot know.
     pub fn random() -> Self {
-        let (keys, mut bytes) = (RandomState::new(), [0; Self::LEN]);
+        let mut bytes = [0; Self::LEN];
         let (header, nonce) = bytes.split_at_mut(BLOCK_HEADER.len());
         header.copy_from_slice(&BLOCK_HEADER);
-        for (index, word) in nonce.chunks_mut(8).enumerate() {
-            word.copy_from_slice(&keys.hash_one(index).to_le_bytes());
-        }
+        getrandom::fill(nonce).expect("Linux always has random bytes");
         Self(bytes)
     }
 

@@ -67,6 +67,15 @@ impl Operation for Copying {
         Some(if task.fill.is_some() { dst_len } else { src_len })
     }
 
+    #[inline(always)]
+    fn size(task: Task, src_len: usize, dst_len: usize) -> usize {
+        if task.fill.is_some() { dst_len } else { src_len }
+    }
+
+    fn largest_size(task: Task, src_len: usize, dst_len: usize) -> usize {
+        Self::size(task, src_len, dst_len)
+    }
+
     fn bound((): &(), _: Task, src_len: usize) -> Option<usize> {
         Some(src_len)
     }

@@ -87,3 +87,20 @@ impl<O: Operation> fmt::Debug for Device<O> {
         self.capabilities().info().fmt(f)
     }
 }
+
+/// Which drivers an engine asks an algorithm crate for.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Wanted<'a> {
+    /// The files and folders of plugins. Their drivers go first.
+    pub plugins: &'a [std::path::PathBuf],
+    /// Whether wd's own drivers are wanted.
+    pub builtin: bool,
+}
+
+impl<'a> Wanted<'a> {
+    /// Those of `plugins`, and wd's own if `builtin`.
+    pub fn new(plugins: &'a [std::path::PathBuf], builtin: bool) -> Self {
+        Self { plugins, builtin }
+    }
+}

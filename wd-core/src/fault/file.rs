@@ -1,19 +1,55 @@
 //! CaRT's fault file.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{fs::File, io::Read, path::Path, sync::OnceLock};
 
 use super::{
-    Rule, Selector, number,
+    Rule, Selector, number, registry,
     yaml::{Flaw, Key, Parsed, Reader},
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, trusted_var};
 
+const VARIABLE: &str = "D_FI_CONFIG";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const UNKNOWN_TOP_KEY: &str = "unknown; the keys here are seed and fault_config";
 const UNKNOWN_ENTRY_KEY: &str = "unknown; the keys here are id, name, probability_x, \
     probability_y, interval, max_faults, err_code and argument";
 
-pub(super) fn read(path: &Path) -> Result<Vec<(Selector, Rule)>> {
+/// Sets the rules in a YAML file of at most 1 MiB. It leaves the switch alone.
+///
+/// # Errors
+/// The file is unreadable or malformed. No rule is set then.
+pub fn load(path: impl AsRef<Path>) -> Result<()> {
+    let path = path.as_ref();
+    let rules = read(path)?;
+    if rules.is_empty() {
+        log::warn!(target: "fi", "{path:?} has no rules, so it injects no fault");
+    }
+    registry::set_all(rules);
+    Ok(())
+}
+
+/// Loads the file that `D_FI_CONFIG` names, and turns the switch on.
+///
+/// It does nothing if the variable is unset or empty, or if the program has more rights than its
+/// caller (set-uid, set-gid, file capabilities). Later calls only repeat the first one's result.
+///
+/// # Errors
+/// The file is unreadable or malformed.
+pub fn init_from_env() -> Result<()> {
+    static RESULT: OnceLock<Result<()>> = OnceLock::new();
+    RESULT.get_or_init(load_from_env).clone()
+}
+
+fn load_from_env() -> Result<()> {
+    let Some(path) = trusted_var(VARIABLE) else { return Ok(()) };
+    load(path).map_err(|error| {
+        Error::with_message(error.kind(), format!("{VARIABLE}: {}", error.cause()))
+    })?;
+    registry::enable();
+    Ok(())
+}
+
+fn read(path: &Path) -> Result<Vec<(Selector, Rule)>> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))

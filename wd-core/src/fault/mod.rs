@@ -22,54 +22,18 @@
 //! assert_eq!(fault::counts("store.save").firings, 1);
 //! ```
 
+#[cfg(feature = "fault-file")]
 mod file;
+#[cfg(feature = "fault-file")]
 mod number;
 mod point;
 mod registry;
 mod rule;
+#[cfg(feature = "fault-file")]
 mod yaml;
 
-use std::{path::Path, sync::OnceLock};
-
+#[cfg(feature = "fault-file")]
+pub use file::{init_from_env, load};
 pub use point::{Firing, Point, Selector};
 pub use registry::{clear, clear_all, counts, disable, enable, is_enabled, set};
 pub use rule::{Counts, Rule};
-
-use crate::{Error, Result, trusted_var};
-
-const VARIABLE: &str = "D_FI_CONFIG";
-
-/// Sets the rules in a YAML file of at most 1 MiB. It leaves the switch alone.
-///
-/// # Errors
-/// The file is unreadable or malformed. No rule is set then.
-pub fn load(path: impl AsRef<Path>) -> Result<()> {
-    let path = path.as_ref();
-    let rules = file::read(path)?;
-    if rules.is_empty() {
-        log::warn!(target: "fi", "{path:?} has no rules, so it injects no fault");
-    }
-    registry::set_all(rules);
-    Ok(())
-}
-
-/// Loads the file that `D_FI_CONFIG` names, and turns the switch on.
-///
-/// It does nothing if the variable is unset or empty, or if the program has more rights than its
-/// caller (set-uid, set-gid, file capabilities). Later calls only repeat the first one's result.
-///
-/// # Errors
-/// The file is unreadable or malformed.
-pub fn init_from_env() -> Result<()> {
-    static RESULT: OnceLock<Result<()>> = OnceLock::new();
-    RESULT.get_or_init(load_from_env).clone()
-}
-
-fn load_from_env() -> Result<()> {
-    let Some(path) = trusted_var(VARIABLE) else { return Ok(()) };
-    load(path).map_err(|error| {
-        Error::with_message(error.kind(), format!("{VARIABLE}: {}", error.cause()))
-    })?;
-    enable();
-    Ok(())
-}

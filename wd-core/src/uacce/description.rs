@@ -31,7 +31,7 @@ pub struct Description {
 impl Description {
     /// The kernel driver: the name without its number.
     pub fn driver(&self) -> &str {
-        self.name.rsplit_once('-').map_or(&self.name, |(driver, _)| driver)
+        driver_of(&self.name)
     }
 
     /// The number in [`api`](Self::api): 2 for `hisi_qm_v2`, and for `hisi_qm_v2_noiommu`.
@@ -51,4 +51,9 @@ impl Description {
     pub fn offers(&self, algorithm: &str) -> bool {
         self.algorithms.iter().any(|offered| offered == algorithm)
     }
+}
+
+/// The kernel driver of the device with this name: `hisi_zip` for `hisi_zip-0`.
+pub fn driver_of(device: &str) -> &str {
+    device.rsplit_once('-').map_or(device, |(driver, _)| driver)
 }

@@ -17,7 +17,8 @@ const MAX_ATTRIBUTE: u64 = 64 << 10;
 /// Every entry of the directory `class`, by driver and then by number.
 pub(super) fn devices(class: &Path) -> Vec<Result<Description>> {
     let unlisted = |error| {
-        Err(Error::from_io(ErrorKind::Unavailable, format!("uacce: cannot list {class:?}"), error))
+        Err(Error::from_io(ErrorKind::Unavailable, format!("cannot list {class:?}"), error)
+            .with_subject("uacce"))
     };
     let entries = match fs::read_dir(class) {
         Ok(entries) => entries,
@@ -38,7 +39,13 @@ pub(super) fn devices(class: &Path) -> Vec<Result<Description>> {
         }
     }
     found.sort_by(|(a, _), (b, _)| natural_key(a).cmp(&natural_key(b)));
-    found.iter().map(|(name, dir)| Device { name, dir }.describe()).chain(failure).collect()
+    found
+        .iter()
+        .map(|(name, dir)| {
+            Device { name, dir }.describe().map_err(|error| error.with_subject(name.escape_debug()))
+        })
+        .chain(failure)
+        .collect()
 }
 
 fn natural_key(name: &str) -> (&str, usize, &str) {
@@ -64,7 +71,7 @@ struct Device<'a> {
 
 impl Device<'_> {
     fn describe(&self) -> Result<Description> {
-        let missing = |attribute| self.malformed(attribute, "is missing");
+        let missing = |attribute| malformed(attribute, "is missing");
         let api = self.text("api")?.ok_or_else(|| missing("api"))?;
         let flags = self.number("flags")?.ok_or_else(|| missing("flags"))?;
         let algorithms = self.text("algorithms")?.ok_or_else(|| missing("algorithms"))?;
@@ -92,10 +99,11 @@ impl Device<'_> {
             Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENODEV)) => {
                 Ok(None)
             }
-            Err(error) => {
-                let action = format!("{}: cannot read {attribute}", self.name.escape_debug());
-                Err(Error::from_io(ErrorKind::Unavailable, action, error))
-            }
+            Err(error) => Err(Error::from_io(
+                ErrorKind::Unavailable,
+                format!("cannot read {attribute}"),
+                error,
+            )),
         }
     }
 
@@ -103,14 +111,13 @@ impl Device<'_> {
         let Some(text) = self.text(attribute)? else { return Ok(None) };
         text.parse().map(Some).map_err(|_| {
             let start: String = text.chars().take(32).collect();
-            self.malformed(attribute, &format!("is {start:?}, not a number in range"))
+            malformed(attribute, &format!("is {start:?}, not a number in range"))
         })
     }
+}
 
-    fn malformed(&self, attribute: &str, fault: &str) -> Error {
-        let message = format!("{}: attribute {attribute} {fault}", self.name.escape_debug());
-        Error::with_message(ErrorKind::Unavailable, message)
-    }
+fn malformed(attribute: &str, fault: &str) -> Error {
+    Error::with_message(ErrorKind::Unavailable, format!("attribute {attribute} {fault}"))
 }
 
 fn lines(text: &str) -> impl Iterator<Item = &str> {

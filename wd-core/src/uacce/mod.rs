@@ -12,7 +12,7 @@ mod removal;
 pub(crate) mod root;
 mod system;
 
-pub use description::Description;
+pub use description::{Description, driver_of};
 pub use kernel::Kernel;
 pub use obstacle::{Obstacle, ObstacleKind, diagnose};
 pub use queue::MappedQueue;

@@ -4,7 +4,6 @@
 use std::{
     fmt, io,
     os::fd::{AsFd, BorrowedFd},
-    process,
 };
 
 use super::{Description, Mapping, Obstacle, QueueFile, Region, System, diagnose};
@@ -19,7 +18,7 @@ pub struct MappedQueue {
     dus: Box<dyn Mapping>,
     file: Box<dyn QueueFile>,
     /// The process that started it. A forked child must not stop its parent's queue.
-    started_by: Option<u32>,
+    started_by: Option<crate::ForkCheck>,
 }
 
 impl MappedQueue {
@@ -54,14 +53,14 @@ impl MappedQueue {
     pub fn start(&mut self) -> io::Result<()> {
         // SAFETY: the command takes no argument.
         unsafe { self.file.ioctl(START_QUEUE, &mut [])? };
-        self.started_by = Some(process::id());
+        self.started_by = Some(crate::ForkCheck::new());
         Ok(())
     }
 
     /// Asks the kernel to drain and stop the queue. Success does not prove that the device has let
     /// go of any memory: the kernel only logs a drain that failed.
     pub fn stop(&mut self) -> io::Result<()> {
-        if self.started_by.take() != Some(process::id()) {
+        if self.started_by.take().is_none_or(crate::ForkCheck::is_forked_child) {
             return Ok(());
         }
         // SAFETY: the command takes no argument.

@@ -7,15 +7,17 @@
 
 use std::{
     ffi::{c_int, c_void},
-    iter, mem, process,
+    iter, mem,
     ptr::{self, NonNull},
     sync::{
         Once, OnceLock,
-        atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, Ordering::SeqCst, compiler_fence},
+        atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::SeqCst, compiler_fence},
     },
 };
 
 use nix::errno::Errno;
+
+use crate::ForkCheck;
 
 static SLOTS: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
 static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
@@ -28,7 +30,8 @@ struct Slot {
     version: AtomicUsize,
     start: AtomicPtr<u8>,
     len: AtomicUsize,
-    process: AtomicU32,
+    /// The `ForkCheck` of the process that made the mapping. A child inherits no uacce mapping.
+    fork: AtomicUsize,
     lost: AtomicBool,
 }
 
@@ -54,13 +57,18 @@ impl Slot {
         }
     }
 
+    #[inline]
+    fn is_inherited(&self) -> bool {
+        ForkCheck(self.fork.load(SeqCst)).is_forked_child()
+    }
+
     /// Replaces the slot's mapping if `address` lies in it.
     fn rescue(&self, address: usize) -> bool {
         let version = self.version.load(SeqCst);
         let (start, len) = (self.start.load(SeqCst), self.len.load(SeqCst));
         let hit = version % 2 == 1
             && address.wrapping_sub(start.addr()) < len
-            && self.process.load(SeqCst) == process::id()
+            && !self.is_inherited()
             && self.version.load(SeqCst) == version;
         if !hit {
             return false;
@@ -87,7 +95,7 @@ impl Watch {
         let slot = Slot::take();
         slot.start.store(memory.as_ptr().cast(), SeqCst);
         slot.len.store(memory.len(), SeqCst);
-        slot.process.store(process::id(), SeqCst);
+        slot.fork.store(ForkCheck::new().0, SeqCst);
         slot.lost.store(false, SeqCst);
         slot.version.fetch_add(1, SeqCst);
         Self(slot)
@@ -98,11 +106,11 @@ impl Watch {
     pub(super) fn is_lost(&self) -> bool {
         // An earlier access on this thread may have run the handler.
         compiler_fence(SeqCst);
-        self.0.lost.load(SeqCst)
+        self.0.lost.load(SeqCst) || self.0.is_inherited()
     }
 
     pub(super) fn is_of_this_process(&self) -> bool {
-        self.0.process.load(SeqCst) == process::id()
+        !self.0.is_inherited()
     }
 }
 
@@ -114,7 +122,7 @@ impl Drop for Watch {
 }
 
 fn install() {
-    // SAFETY: zeros are a valid sigaction, and both handlers are async-signal-safe. sigaction fails
+    // SAFETY: zeros are a valid sigaction, and the handler is async-signal-safe. sigaction fails
     // only for a bad signal or pointer.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
@@ -124,13 +132,7 @@ fn install() {
         action.sa_sigaction = on_sigbus as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
         libc::sigaction(libc::SIGBUS, &action, ptr::null_mut());
-        libc::pthread_atfork(None, None, Some(lose_all));
     }
-}
-
-/// A forked child inherits no uacce mapping.
-extern "C" fn lose_all() {
-    slots().for_each(|slot| slot.lost.store(true, SeqCst));
 }
 
 extern "C" fn on_sigbus(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {

@@ -2,7 +2,7 @@
 //! failure, so that no caller waits for a dead server.
 
 use std::{
-    mem, process,
+    mem,
     sync::{
         Arc, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -12,7 +12,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use wd_core::{Error, ErrorKind, Result};
+use wd_core::{Error, ErrorKind, ForkCheck, Result};
 use wd_rpc::{Context, Endpoint, Network, Node, Peer};
 
 use crate::protocol::{OFFER, Offer};
@@ -28,7 +28,7 @@ pub(super) struct Link {
     pub(super) endpoint: Endpoint,
     state: Mutex<State>,
     keys: AtomicU64,
-    process: u32,
+    fork: ForkCheck,
 }
 
 struct State {
@@ -45,12 +45,12 @@ impl Link {
         let (offer, peer) = greet(&context, endpoint, network.peer_timeout())?;
         context.run_in_background()?;
         let state = Mutex::new(State { peer: Ok(peer), is_probing: false });
-        let (endpoint, process) = (endpoint.clone(), process::id());
-        Ok((Arc::new(Self { context, endpoint, state, keys: 0.into(), process }), offer))
+        let (endpoint, fork) = (endpoint.clone(), ForkCheck::new());
+        Ok((Arc::new(Self { context, endpoint, state, keys: 0.into(), fork }), offer))
     }
 
     pub(super) fn is_inherited(&self) -> bool {
-        self.process != process::id()
+        self.fork.is_forked_child()
     }
 
     pub(super) fn new_key(&self) -> u64 {

@@ -2,20 +2,17 @@
 #![allow(unsafe_code)]
 
 use std::{
-    os::fd::{AsFd, BorrowedFd},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
-    },
-    task::{self, Poll, Wake, Waker},
+    os::fd::BorrowedFd,
+    sync::Arc,
+    task::{self, Poll, Waker},
 };
 
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use nix::sys::eventfd::{EfdFlags, EventFd};
 use wd_core::{
     Error, ErrorKind, Result,
     comp::Compression,
     driver::{Done, Job, Queue},
+    wait::Signal,
 };
 
 use super::{
@@ -31,30 +28,14 @@ pub(super) struct RemoteQueue {
     flights: FuturesUnordered<BoxFuture<'static, (Job<Compression>, Result<Landing>)>>,
     /// It is reported once no flight is left, since a draining server still answers those.
     failure: Option<Error>,
-    bell: Arc<Bell>,
-}
-
-/// Rung when there may be something to reap.
-struct Bell {
-    descriptor: EventFd,
-    has_rung: AtomicBool,
-}
-
-impl Wake for Bell {
-    fn wake(self: Arc<Self>) {
-        if !self.has_rung.swap(true, SeqCst) {
-            // Fails only if the counter is full, and then the descriptor is readable anyway.
-            let _ = self.descriptor.write(1);
-        }
-    }
+    /// Set when there may be something to reap.
+    has_news: Arc<Signal>,
 }
 
 impl RemoteQueue {
     pub(super) fn new(link: Arc<Link>, max_output: usize) -> Result<Self> {
-        let descriptor = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
-            .map_err(|error| Error::from_io(ErrorKind::Io, "cannot make a queue", error.into()))?;
-        let bell = Arc::new(Bell { descriptor, has_rung: false.into() });
-        Ok(Self { link, max_output, flights: FuturesUnordered::new(), failure: None, bell })
+        let has_news = Arc::new(Signal::open()?);
+        Ok(Self { link, max_output, flights: FuturesUnordered::new(), failure: None, has_news })
     }
 }
 
@@ -77,15 +58,15 @@ unsafe impl Queue<Compression> for RemoteQueue {
             })),
         }
         // A flight wakes nobody until it has been polled.
-        self.bell.clone().wake();
+        self.has_news.set();
         Ok(())
     }
 
     fn reap(&mut self, done: &mut [Done<Compression>]) -> Result<usize> {
-        if !self.bell.has_rung.swap(false, SeqCst) {
+        if !self.has_news.take() {
             return Ok(0);
         }
-        let (waker, mut count) = (Waker::from(self.bell.clone()), 0);
+        let (waker, mut count) = (Waker::from(self.has_news.clone()), 0);
         while count < done.len()
             && let Poll::Ready(Some((job, landing))) =
                 self.flights.poll_next_unpin(&mut task::Context::from_waker(&waker))
@@ -114,12 +95,7 @@ unsafe impl Queue<Compression> for RemoteQueue {
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
-        let Bell { descriptor, has_rung } = &*self.bell;
-        let _ = descriptor.read();
-        if has_rung.load(SeqCst) {
-            let _ = descriptor.write(1);
-        }
-        Some(descriptor.as_fd())
+        self.has_news.arm()
     }
 
     fn quiesce(&mut self) -> bool {

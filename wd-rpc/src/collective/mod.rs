@@ -14,7 +14,6 @@ mod simulation;
 mod tally;
 mod tree;
 mod wire;
-mod workers;
 
 use std::{
     collections::HashMap,
@@ -25,7 +24,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use wd_core::{Error, ErrorKind, Result};
+use wd_core::{Error, ErrorKind, Result, wait::ThreadPool};
 
 pub use self::{
     caller::CollectiveRequest,
@@ -36,13 +35,13 @@ pub use self::{
 use self::{
     memory::Memory,
     wire::{Order, Report},
-    workers::Workers,
 };
 use crate::{Group, Opcode, Procedure};
 
 const LONGEST_PAYLOAD: usize = 256 << 20;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 const TOO_LONG: Error = Error::new(ErrorKind::Limit, "a collective's payload is at most 256 MiB");
+const THREADS_PER_POOL: usize = 256;
 const BUSY: Error = Error::new(ErrorKind::Limit, "256 collective calls are under way already");
 
 /// A [`Procedure`] for many members at once, with the way to combine their outputs. All sides use the
@@ -86,15 +85,23 @@ impl<I, O> fmt::Debug for Collective<I, O> {
 
 /// What a node keeps for collective calls. Each kind of job has threads of its own, since each waits
 /// for the next.
-#[derive(Default)]
 pub(crate) struct Collectives {
     joined: Mutex<HashMap<String, Group>>,
     memory: Mutex<Memory>,
     payload_bytes: AtomicUsize,
-    callers: Workers,
-    relays: Workers,
-    handlers: Workers,
-    connectors: Workers,
+    callers: ThreadPool,
+    relays: ThreadPool,
+    handlers: ThreadPool,
+    connectors: ThreadPool,
+}
+
+impl Default for Collectives {
+    fn default() -> Self {
+        let (joined, memory, payload_bytes) = Default::default();
+        let [callers, relays, handlers, connectors] =
+            [(); 4].map(|()| ThreadPool::new("wd-corpc", THREADS_PER_POOL));
+        Self { joined, memory, payload_bytes, callers, relays, handlers, connectors }
+    }
 }
 
 fn catching<T>(what: &str, run: impl FnOnce() -> T) -> Result<T> {

@@ -4,16 +4,13 @@ use std::{
     collections::BTreeMap,
     fmt,
     pin::Pin,
-    sync::{
-        Arc,
-        mpsc::{self, Receiver, RecvTimeoutError, Sender},
-    },
-    task::{self, Poll, Waker},
+    sync::mpsc::Sender,
+    task::{self, Poll, ready},
     time::Duration,
 };
 
-use parking_lot::Mutex;
-use wd_core::{Error, ErrorKind, Result};
+use futures_channel::oneshot;
+use wd_core::{Error, ErrorKind, Result, wait::block_on};
 
 use super::{round::Event, wire::Report};
 use crate::{Endpoint, Rank};
@@ -46,8 +43,7 @@ impl<O> Outcome<O> {
                 answered.push(*rank);
                 continue;
             };
-            let cause = failure.cause.strip_prefix("at the server: ").unwrap_or(&failure.cause);
-            failed.insert(*rank, Error::from_peer(failure.code, "member", cause));
+            failed.insert(*rank, Error::from_peer(failure.code, "member", &failure.cause));
         }
         answered.sort_unstable();
         Self { aggregate: report.aggregate, answered, failed }
@@ -56,25 +52,24 @@ impl<O> Outcome<O> {
 
 type Callback<O> = Box<dyn FnOnce(Result<Outcome<O>>) + Send>;
 
-/// A collective call under way. It is also a future, which any executor can poll. Dropping it gives the
-/// call up; handlers may still run.
-#[must_use = "dropping a call gives it up"]
+/// A collective call under way. It is also a future, which any executor can poll. Dropping it cancels
+/// the call.
+#[must_use = "dropping a call cancels it"]
 pub struct CollectiveCall<O> {
-    result: Receiver<Result<Outcome<O>>>,
-    waker: Arc<Mutex<Option<Waker>>>,
-    events: Option<Sender<Event<O>>>,
+    /// Or why there will be no outcome.
+    running: Result<Running<O>>,
+}
+
+struct Running<O> {
+    outcome: oneshot::Receiver<Result<Outcome<O>>>,
+    events: Sender<Event<O>>,
 }
 
 impl<O: Send + 'static> CollectiveCall<O> {
     pub(super) fn new(launch: impl FnOnce(Callback<O>) -> Result<Sender<Event<O>>>) -> Self {
-        let ((sender, result), waker) = (mpsc::channel(), Arc::new(Mutex::new(None::<Waker>)));
-        let (refusal, sleeper) = (sender.clone(), waker.clone());
-        let events = launch(Box::new(move |outcome| {
-            drop((sender.send(outcome), sender));
-            let sleeper = sleeper.lock().take();
-            sleeper.into_iter().for_each(Waker::wake);
-        }));
-        Self { result, waker, events: events.map_err(|error| refusal.send(Err(error))).ok() }
+        let (sender, outcome) = oneshot::channel();
+        let events = launch(Box::new(move |outcome| drop(sender.send(outcome))));
+        Self { running: events.map(|events| Running { outcome, events }) }
     }
 
     /// Waits until the call is over.
@@ -84,12 +79,16 @@ impl<O: Send + 'static> CollectiveCall<O> {
 
     /// Waits for at most `timeout`. With `None` the call goes on.
     pub fn wait_timeout(&mut self, timeout: Duration) -> Option<Result<Outcome<O>>> {
-        let collected =
-            Error::new(ErrorKind::InvalidSetting, "the call has been collected already");
-        match self.result.recv_timeout(timeout) {
-            Err(RecvTimeoutError::Timeout) => None,
-            result => Some(result.unwrap_or(Err(collected))),
-        }
+        block_on(self, timeout)
+    }
+}
+
+impl<O> CollectiveCall<O> {
+    /// Fails it as [`Cancelled`](ErrorKind::Cancelled), unless its last answer comes first. Returns
+    /// false if it is over already. Handlers may still run.
+    pub fn cancel(&self) -> bool {
+        let event = Event::Broken(Error::new(ErrorKind::Cancelled, "the call was cancelled"));
+        self.running.as_ref().is_ok_and(|running| running.events.send(event).is_ok())
     }
 }
 
@@ -97,16 +96,19 @@ impl<O: Send + 'static> Future for CollectiveCall<O> {
     type Output = Result<Outcome<O>>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Self::Output> {
-        *self.waker.lock() = Some(context.waker().clone());
-        self.wait_timeout(Duration::ZERO).map_or(Poll::Pending, Poll::Ready)
+        let result = match &mut self.running {
+            Ok(running) => ready!(Pin::new(&mut running.outcome).poll(context))
+                .unwrap_or(Err(Error::new(ErrorKind::Panicked, "the call's thread panicked"))),
+            Err(error) => Err(error.clone()),
+        };
+        self.running = Err(crate::request::COLLECTED);
+        Poll::Ready(result)
     }
 }
 
 impl<O> Drop for CollectiveCall<O> {
     fn drop(&mut self) {
-        if let Some(events) = &self.events {
-            let _ = events.send(Event::Broken(Error::new(ErrorKind::Cancelled, "it was dropped")));
-        }
+        self.cancel();
     }
 }
 

@@ -58,7 +58,9 @@ pub(super) struct Failure {
 
 impl From<&Error> for Failure {
     fn from(error: &Error) -> Self {
-        let cause = error.cause().chars().take(300).collect();
+        // The caller says which member it came from.
+        let cause = if error.is_from_peer() { error.reason() } else { error.cause() };
+        let cause = cause.chars().take(300).collect();
         Self { code: error.kind().code(), cause, is_dead: false }
     }
 }

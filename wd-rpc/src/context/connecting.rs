@@ -35,7 +35,7 @@ impl Shared {
         let deadline = Instant::now() + self.common.network.peer_timeout();
         self.drive(Some(deadline), false, |state, _| (!state.awaits_welcome(route)).then_some(()));
         // The user's own event loop may have missed what this thread has seen.
-        self.with(|state| state.wants_bell = true);
+        self.with(|state| state.wants_wake_up = true);
     }
 
     fn connect(&self, endpoint: &Endpoint) -> Result<Connection> {

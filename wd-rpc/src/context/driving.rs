@@ -1,22 +1,21 @@
 //! The lock around a context's state, and the loop in which any thread can drive it.
 
 use std::{
-    hint, mem,
+    mem,
     os::fd::{AsFd, BorrowedFd},
     ptr,
     sync::{Arc, OnceLock},
     task::Waker,
-    thread,
     time::{Duration, Instant},
 };
 
-use nix::sys::{
-    epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout},
-    eventfd::{EfdFlags, EventFd},
-};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use wd_copy::Connection;
-use wd_core::{Error, ErrorKind, Result};
+use wd_core::{
+    Error, ErrorKind, Result,
+    wait::{Notifier, Spinner},
+};
 
 use super::{
     calling::{Order, Waiter},
@@ -39,6 +38,9 @@ const POLITE_AFTER: Duration = Duration::from_micros(25);
 const EAGER_FOR: Duration = Duration::from_micros(3);
 /// After this long without a look, a connection may have been closed unnoticed.
 const STALE: Duration = Duration::from_millis(5);
+/// The notifier's key in epoll. The others are connections.
+const NOTIFIER_KEY: u64 = u64::MAX;
+
 pub(crate) struct Shared {
     pub(crate) common: Arc<Common>,
     pub(super) tag: u8,
@@ -46,7 +48,7 @@ pub(crate) struct Shared {
     /// For threads that wait while another sleeps in epoll.
     changed: Condvar,
     epoll: Arc<Epoll>,
-    pub(super) bell: EventFd,
+    pub(super) notifier: Notifier,
     background: OnceLock<Result<()>>,
 }
 
@@ -54,13 +56,14 @@ pub(super) type Locked<'a> = MutexGuard<'a, State>;
 
 impl Shared {
     pub(crate) fn new(common: Arc<Common>, tag: u8) -> Result<Arc<Self>> {
+        let notifier = Notifier::open()?;
         let open = || {
             let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
-            let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
-            epoll.add(&bell, EpollEvent::new(EpollFlags::EPOLLIN, u64::MAX))?;
-            nix::Result::Ok((Arc::new(epoll), bell))
+            let descriptor = notifier.arm().expect("it was opened with a descriptor");
+            epoll.add(descriptor, EpollEvent::new(EpollFlags::EPOLLIN, NOTIFIER_KEY))?;
+            nix::Result::Ok(Arc::new(epoll))
         };
-        let (epoll, bell) = open().map_err(|error| {
+        let epoll = open().map_err(|error| {
             Error::from_io(ErrorKind::Io, "cannot make a context", error.into())
         })?;
         let state = Mutex::new(State::new(common.clone(), epoll.clone()));
@@ -70,7 +73,7 @@ impl Shared {
             state,
             changed: Condvar::new(),
             epoll,
-            bell,
+            notifier,
             background: OnceLock::new(),
         }))
     }
@@ -86,16 +89,16 @@ impl Shared {
     /// Flushes unless somebody soon will, and tells those who sleep.
     #[inline]
     fn release(self: &Arc<Self>, mut state: Locked<'_>, may_wait: bool) {
-        if state.wants_bell || !(may_wait || ptr::eq(WILL_FLUSH.get(), &**self)) {
+        if state.wants_wake_up || !(may_wait || ptr::eq(WILL_FLUSH.get(), &**self)) {
             state.lines.flush();
         }
         self.start_connecting(&mut state);
-        let (must_ring, wakers) = (mem::take(&mut state.wants_bell), mem::take(&mut state.wakers));
+        let (must_notify, wakers) =
+            (mem::take(&mut state.wants_wake_up), mem::take(&mut state.wakers));
         drop(state);
         self.changed.notify_all();
-        if must_ring {
-            // Fails only if the counter is full, and then the descriptor is readable anyway.
-            let _ = self.bell.write(1);
+        if must_notify {
+            self.notifier.notify();
         }
         wakers.into_iter().for_each(Waker::wake);
     }
@@ -168,12 +171,12 @@ impl Shared {
 
     pub(super) fn arm(self: &Arc<Self>) -> Option<BorrowedFd<'_>> {
         let mut state = self.state.lock();
-        let _ = self.bell.read();
+        self.notifier.arm();
         let has_work = state.look(Instant::now()) || state.due(true) > 0;
         let is_armed = !has_work && state.lines.cool(Instant::now());
         let wakers = mem::take(&mut state.wakers);
         self.start_connecting(&mut state);
-        state.wants_bell = is_armed;
+        state.wants_wake_up = is_armed;
         drop(state);
         wakers.into_iter().for_each(Waker::wake);
         is_armed.then(|| self.epoll.0.as_fd())
@@ -191,8 +194,8 @@ impl Shared {
         is_poller: bool,
         mut goal: impl FnMut(&mut State, usize) -> Option<T>,
     ) -> Option<T> {
-        let (mut state, mut ran, mut idle_since, mut has_looked) =
-            (self.state.lock(), 0, None, false);
+        let (mut state, mut ran, mut has_looked) = (self.state.lock(), 0, false);
+        let mut spinner = Spinner::yielding_after(POLITE_AFTER);
         let eager = EAGER_FOR.min(self.common.settings.spin);
         loop {
             ran += self.run_due(&mut state, is_poller);
@@ -213,24 +216,21 @@ impl Shared {
                     Some(deadline) => _ = self.changed.wait_until(&mut state, deadline),
                     None => self.changed.wait(&mut state),
                 }
-            } else if state.look(now)
-                || (idle_since.is_some_and(|since| now - since < eager) && state.stare(now))
-            {
+            } else if state.look(now) || (spinner.note_idle(now) < eager && state.stare(now)) {
                 self.start_connecting(&mut state);
-                idle_since = None;
+                spinner.reset();
             } else {
-                self.idle(&mut state, now - *idle_since.get_or_insert(now), deadline);
+                self.idle(&mut state, &mut spinner, deadline);
             }
         }
     }
 
-    fn idle(&self, state: &mut Locked<'_>, idle_for: Duration, deadline: Option<Instant>) {
+    fn idle(&self, state: &mut Locked<'_>, spinner: &mut Spinner, deadline: Option<Instant>) {
         let now = state.last_look;
-        let is_spinning = idle_for < self.common.settings.spin
+        let is_spinning = spinner.note_idle(now) < self.common.settings.spin
             || deadline.is_some_and(|deadline| now >= deadline);
         if is_spinning || !state.lines.cool(now) {
-            let pause = if idle_for < POLITE_AFTER { hint::spin_loop } else { thread::yield_now };
-            return MutexGuard::unlocked(state, pause);
+            return MutexGuard::unlocked(state, || spinner.pause());
         }
         let timeout = deadline.into_iter().chain(state.next_alarm()).min().map_or(
             EpollTimeout::NONE,
@@ -239,14 +239,15 @@ impl Shared {
                     .unwrap_or(EpollTimeout::MAX)
             },
         );
-        (state.has_sleeper, state.wants_bell) = (true, true);
+        (state.has_sleeper, state.wants_wake_up) = (true, true);
+        self.notifier.arm();
         let mut events = [EpollEvent::empty(); EVENTS];
         let count =
             MutexGuard::unlocked(state, || self.epoll.wait(&mut events, timeout).unwrap_or(0));
-        (state.has_sleeper, state.wants_bell) = (false, false);
+        (state.has_sleeper, state.wants_wake_up) = (false, false);
         for event in &events[..count] {
             match event.data() {
-                u64::MAX => _ = self.bell.read(),
+                NOTIFIER_KEY => {}
                 key => state.lines.heat(key as usize),
             }
         }

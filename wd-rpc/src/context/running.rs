@@ -59,9 +59,9 @@ impl Shared {
             }
         }
         state.lines.flush();
-        if ran > 0 && state.wants_bell {
+        if ran > 0 && state.wants_wake_up {
             // The sleeper may wait for what these have done.
-            let _ = self.bell.write(1);
+            self.notifier.notify();
         }
         ran
     }

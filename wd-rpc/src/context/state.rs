@@ -56,7 +56,7 @@ pub(crate) struct State {
     /// A thread is asleep in epoll. No other looks at the connections meanwhile.
     pub(super) has_sleeper: bool,
     /// The sleeper, or the user's own event loop, must be told of a change.
-    pub(super) wants_bell: bool,
+    pub(super) wants_wake_up: bool,
     pub(super) is_closed: bool,
     frames: Vec<Frame>,
 }
@@ -83,7 +83,7 @@ impl State {
             last_look: Instant::now(),
             last_cooling: Instant::now(),
             has_sleeper: false,
-            wants_bell: false,
+            wants_wake_up: false,
             is_closed: false,
             frames: Vec::new(),
         }

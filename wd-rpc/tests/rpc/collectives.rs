@@ -150,6 +150,16 @@ fn a_relay_that_dies_midway_makes_nobody_run_twice() {
 }
 
 #[test]
+fn a_call_can_be_cancelled_until_it_is_over() {
+    let team = Team::new(2, &[0], Arc::new(own_rank));
+    let mut call = team.request().start();
+    assert!(call.wait_timeout(SOON).is_none() && call.cancel());
+    fails(call.wait_timeout(LONG).unwrap(), ErrorKind::Cancelled, "cancelled");
+    assert!(!call.cancel());
+    fails(call.wait(), ErrorKind::InvalidSetting, "collected");
+}
+
+#[test]
 fn hung_relays_cut_off_nobody_and_are_no_relays_next_time() {
     let team = Team::new(8, &[0, 2], Arc::new(own_rank));
     let outcome = team.request().timeout(Duration::from_millis(1500)).call();

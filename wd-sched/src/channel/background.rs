@@ -10,16 +10,13 @@ use std::{
 };
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use wd_core::{Error, ErrorKind, Operation, Result};
+use wd_core::{Error, ErrorKind, Operation, Result, wait::PollSet};
 
-use super::{
-    CLOSED, Channel, Completion, Poller, Shared, Submitter, delivery::ROUND, table::Table,
-    waiting::Watch,
-};
-use crate::{
-    pollers::{Tended, Tending},
-    wake::Watchlist,
-};
+use super::{Channel, Completion, Poller, Shared, Submitter, table::Table, waiting::Watch};
+use crate::pollers::{Activity, BackgroundChannel};
+
+/// The completions that one channel may deliver before the next has its turn.
+const ROUND: usize = 64;
 
 impl<O: Operation> Channel<O> {
     /// Leaves the polling to one of the engine's poller threads, which runs `callback` for each
@@ -31,8 +28,8 @@ impl<O: Operation> Channel<O> {
         callback: impl FnMut(Completion<O>) + Send + 'static,
     ) -> Result<Submitter<O>> {
         let (submitter, poller) = self.split();
-        let tended = Delivering { poller, watch: Watch::default(), callback };
-        submitter.0.session.engine.0.tend_in_background(Box::new(tended))?;
+        let channel = WithCallback { poller, watch: Watch::default(), callback };
+        submitter.0.session.engine.0.poll_in_background(Box::new(channel))?;
         Ok(submitter)
     }
 
@@ -48,40 +45,41 @@ impl<O: Operation> Poller<O> {
     ///
     /// The first call starts a poller thread, which watches the devices and the deadlines.
     pub fn descriptor(&mut self) -> Result<BorrowedFd<'_>> {
-        let beacon = match &mut self.waiter.beacon {
-            Some(beacon) => beacon,
+        let ready_fd = match &mut self.waiter.ready_fd {
+            Some(ready_fd) => ready_fd,
             none => {
                 let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
                     .map_err(|errno| {
                         Error::from_io(ErrorKind::Limit, "cannot make a descriptor", errno.into())
                     })?;
-                let beacon =
-                    Arc::new(Beacon { event, is_lit: false.into(), is_wanted: true.into() });
-                let tended = Signalling {
+                let ready_fd =
+                    Arc::new(ReadyFd { event, is_readable: false.into(), is_wanted: true.into() });
+                let channel = WithDescriptor {
                     channel: self.shared.clone(),
                     watch: Watch::default(),
-                    beacon: beacon.clone(),
+                    ready_fd: ready_fd.clone(),
                 };
-                self.shared.session.engine.0.tend_in_background(Box::new(tended))?;
-                none.insert(beacon)
+                self.shared.session.engine.0.poll_in_background(Box::new(channel))?;
+                none.insert(ready_fd)
             }
         };
-        Ok(beacon.event.as_fd())
+        Ok(ready_fd.event.as_fd())
     }
 }
 
-pub(super) struct Beacon {
+pub(super) struct ReadyFd {
     event: EventFd,
     /// Changed only with the table locked.
-    is_lit: AtomicBool,
+    is_readable: AtomicBool,
     is_wanted: AtomicBool,
 }
 
-impl Beacon {
+impl ReadyFd {
     /// Makes the descriptor agree with the table. Returns whether that lit it.
     pub(super) fn update<O: Operation>(&self, table: &Table<O>) -> bool {
         // Neither call can fail: the counter only goes between 0 and 1.
-        match (self.is_lit.swap(table.has_ready(), Ordering::Relaxed), table.has_ready()) {
+        match (self.is_readable.swap(table.finished() > 0, Ordering::Relaxed), table.finished() > 0)
+        {
             (false, true) => self.event.write(1).is_ok(),
             (true, false) => self.event.read().is_err(),
             _ => false,
@@ -100,38 +98,37 @@ impl Beacon {
 impl<O: Operation> Shared<O> {
     /// Whether a poller thread may let go. Dropping the channel any sooner would make that thread
     /// wait for a device, and its other channels with it.
-    fn is_spent(&self, table: &Table<O>) -> bool {
-        !self.has_submitters() && table.busy_ports.is_empty()
+    fn can_be_dropped(&self, table: &Table<O>) -> bool {
+        !self.has_submitters() && table.busy_queues.is_empty()
     }
 }
 
-struct Delivering<O: Operation, F> {
+struct WithCallback<O: Operation, F> {
     poller: Poller<O>,
     watch: Watch,
     callback: F,
 }
 
-impl<O: Operation, F: FnMut(Completion<O>) + Send> Tended for Delivering<O, F> {
-    fn tend(&mut self) -> Tending {
+impl<O: Operation, F: FnMut(Completion<O>) + Send> BackgroundChannel for WithCallback<O, F> {
+    fn poll_once(&mut self) -> Activity {
         // The panic has been reported, and the other completions need not wait.
         let callback = |done| _ = catch_unwind(AssertUnwindSafe(|| (self.callback)(done)));
         let polled = self.poller.poll(ROUND, callback);
         let (channel, table) = (&self.poller.shared, self.poller.shared.table.lock());
-        match (polled, table.in_flight(channel.delivered())) {
-            (0, 0) if channel.is_spent(&table) => Tending::Finished,
-            (0, 0) => Tending::Idle,
-            (0, _) => Tending::Waiting,
-            _ => Tending::Worked,
+        match (polled, table.in_flight()) {
+            (0, 0) if channel.can_be_dropped(&table) => Activity::Finished,
+            (0, 0) => Activity::Idle,
+            (0, _) => Activity::Waiting,
+            _ => Activity::Worked,
         }
     }
 
-    fn watch(&mut self, watchlist: &mut Watchlist) {
+    fn watch(&mut self, poll_set: &mut PollSet) {
         let channel = &*self.poller.shared;
         let is_over = |table: &Table<O>| {
-            table.has_ready()
-                || (table.in_flight(channel.delivered()) == 0 && channel.is_spent(table))
+            table.finished() > 0 || (table.in_flight() == 0 && channel.can_be_dropped(table))
         };
-        self.watch.begin(channel, watchlist, is_over);
+        self.watch.begin(channel, poll_set, is_over);
     }
 
     fn unwatch(&mut self) {
@@ -139,33 +136,33 @@ impl<O: Operation, F: FnMut(Completion<O>) + Send> Tended for Delivering<O, F> {
     }
 }
 
-struct Signalling<O: Operation> {
+struct WithDescriptor<O: Operation> {
     channel: Arc<Shared<O>>,
     watch: Watch,
-    beacon: Arc<Beacon>,
+    ready_fd: Arc<ReadyFd>,
 }
 
-impl<O: Operation> Tended for Signalling<O> {
-    fn tend(&mut self) -> Tending {
+impl<O: Operation> BackgroundChannel for WithDescriptor<O> {
+    fn poll_once(&mut self) -> Activity {
         let mut table = self.channel.table.lock();
-        if !self.beacon.is_wanted.load(Ordering::Relaxed) && !self.channel.has_submitters() {
-            table.fail_waiting(&CLOSED);
-            if self.channel.is_spent(&table) {
-                return Tending::Finished;
+        if !self.ready_fd.is_wanted.load(Ordering::Relaxed) && !self.channel.has_submitters() {
+            table.close();
+            if self.channel.can_be_dropped(&table) {
+                return Activity::Finished;
             }
         }
         table.advance();
-        match (self.beacon.update(&table), table.busy_ports.is_empty()) {
-            (true, _) => Tending::Worked,
-            (false, true) => Tending::Idle,
-            (false, false) => Tending::Waiting,
+        match (self.ready_fd.update(&table), table.busy_queues.is_empty()) {
+            (true, _) => Activity::Worked,
+            (false, true) => Activity::Idle,
+            (false, false) => Activity::Waiting,
         }
     }
 
-    fn watch(&mut self, watchlist: &mut Watchlist) {
-        self.watch.begin(&self.channel, watchlist, |table| {
-            self.beacon.update(table);
-            !self.beacon.is_wanted.load(Ordering::Relaxed) && self.channel.is_spent(table)
+    fn watch(&mut self, poll_set: &mut PollSet) {
+        self.watch.begin(&self.channel, poll_set, |table| {
+            self.ready_fd.update(table);
+            !self.ready_fd.is_wanted.load(Ordering::Relaxed) && self.channel.can_be_dropped(table)
         });
     }
 

@@ -1,12 +1,9 @@
 //! Asynchronous requests: submit, then poll.
 
-mod agenda;
 mod background;
 mod check;
 mod completion;
-mod delivery;
-mod list;
-mod slot;
+mod future;
 mod table;
 mod terms;
 mod waiting;
@@ -17,30 +14,28 @@ use std::{
     time::{Duration, Instant},
 };
 
-use background::Beacon;
-pub(crate) use check::SlotCheck;
+use background::ReadyFd;
+pub(crate) use check::ResultCheck;
 pub use completion::{Completion, Custody, Full};
-use table::Table;
+pub use future::Pending;
+use table::{Delivery, Receiver, Table};
 pub use terms::{Handle, Terms};
 use waiting::Waiter;
-use wd_core::{Error, ErrorKind, Operation, Request, Result};
-
-use crate::{
-    engine::check_count,
-    mailbox::Mailbox,
-    primitives::{AtomicU64, AtomicUsize, Mutex},
-    session,
+use wd_core::{
+    Error, ErrorKind, Operation, Request, Result,
+    wait::sync::{AtomicUsize, Mutex},
 };
+
+use crate::{engine::check_count, mailbox::Mailbox, session};
 
 const MAX_DEPTH: usize = 1 << 16;
 
-const CLOSED: Error = Error::new(ErrorKind::Cancelled, "the channel is closed");
 pub(crate) const INHERITED: Error =
     Error::new(ErrorKind::Unavailable, "the channel belongs to the parent process; open another");
 
 /// A bounded set of requests in flight. Completions come in any order.
 ///
-/// Dropping it discards its completions, and waits until no device has its buffers. If it has a
+/// Dropping it cancels its requests, and waits until no device has its buffers. If it has a
 /// [descriptor](Self::descriptor), the poller thread does that waiting.
 #[derive(Debug)]
 pub struct Channel<O: Operation> {
@@ -60,8 +55,6 @@ pub struct Poller<O: Operation> {
 struct Shared<O: Operation> {
     table: Mutex<Table<O>>,
     mailbox: Arc<Mailbox<O>>,
-    /// Requests ever handed to a callback.
-    delivered: AtomicU64,
     submitters: AtomicUsize,
     session: Arc<session::Shared<O>>,
 }
@@ -79,10 +72,9 @@ impl<O: Operation> Channel<O> {
 
     fn with_slots(session: Arc<session::Shared<O>>, depth: usize, prepared: usize) -> Self {
         let mailbox = Arc::new(Mailbox::new(prepared));
-        let waiter = Waiter::new(session.pool.ports.len());
+        let waiter = Waiter::new(session.pool.queues.len());
         let table = Mutex::new(Table::new(session.clone(), mailbox.clone(), depth, prepared));
-        let (delivered, submitters) = (AtomicU64::new(0), AtomicUsize::new(1));
-        let shared = Arc::new(Shared { table, mailbox, delivered, submitters, session });
+        let shared = Arc::new(Shared { table, mailbox, submitters: AtomicUsize::new(1), session });
         Self { submitter: Submitter(shared.clone()), poller: Poller { shared, waiter } }
     }
 
@@ -149,24 +141,38 @@ impl<O: Operation> Submitter<O> {
     /// completion.
     #[inline]
     pub fn submit(&self, request: Request<O>) -> Result<(), Full<O>> {
-        self.change(
-            #[inline(always)]
-            |table, delivered| table.accept(request, delivered),
-        )
-        .map_err(Full)
+        self.submit_with(request, Terms::new()).map(drop)
     }
 
     /// Like [`submit`](Self::submit), with a priority, a deadline or a request to follow. The
     /// handle can [`cancel`](Self::cancel) it, or make another follow it.
     pub fn submit_with(&self, request: Request<O>, terms: Terms) -> Result<Handle, Full<O>> {
-        self.change(|table, delivered| table.accept_with(request, terms, delivered)).map_err(Full)
+        self.submit_for(Receiver::Callback, request, terms)
+    }
+
+    fn submit_for(
+        &self,
+        receiver: Receiver,
+        request: Request<O>,
+        terms: Terms,
+    ) -> Result<Handle, Full<O>> {
+        self.change(true, |table| match table.room() {
+            0 => Err(Full(request)),
+            _ => Ok(table.accept(request, terms, receiver)),
+        })
     }
 
     /// Starts as many of `requests` as there is room for, from the front, with one doorbell per
     /// context. Returns their number; the rest stay in the vector.
     #[inline]
     pub fn submit_batch(&self, requests: &mut Vec<Request<O>>) -> usize {
-        self.change(|table, delivered| table.accept_batch(requests, delivered))
+        self.change(true, |table| {
+            let count = requests.len().min(table.room());
+            for request in requests.drain(..count) {
+                table.accept(request, Terms::new(), Receiver::Callback);
+            }
+            count
+        })
     }
 
     /// Makes a request complete now, with [`ErrorKind::Cancelled`]. Returns false if it is too late.
@@ -174,27 +180,27 @@ impl<O: Operation> Submitter<O> {
     /// If the request has not begun, its buffers come back. If it has, they are
     /// [withheld](Custody::Withheld), and freed once the device is done with them.
     pub fn cancel(&self, request: Handle) -> bool {
-        !self.0.session.birthplace.is_an_ancestor()
-            && self.change(|table, _| {
+        !self.0.session.fork.is_forked_child()
+            && self.change(false, |table| {
                 table.advance();
-                table.abort(request, Error::new(ErrorKind::Cancelled, "the request was cancelled"))
+                table.cancel(request)
             })
     }
 
     /// Changes the table, starts what can start, and tells a sleeping poller.
     #[inline(always)]
-    fn change<T>(&self, change: impl FnOnce(&mut Table<O>, u64) -> T) -> T {
+    fn change<T>(&self, may_wait: bool, change: impl FnOnce(&mut Table<O>) -> T) -> T {
         let mut table = self.0.table.lock();
-        let result = change(&mut table, self.0.delivered());
-        table.dispatch();
+        let result = change(&mut table);
+        table.dispatch(may_wait);
         drop(table);
-        self.0.mailbox.bell.ring();
+        self.0.mailbox.notifier.notify();
         result
     }
 }
 
 impl<O: Operation> Poller<O> {
-    /// Calls `callback` for up to `budget` finished requests, and returns their number. It never
+    /// StepQueue `callback` for up to `budget` finished requests, and returns their number. It never
     /// waits.
     ///
     /// The callback runs on this thread, with no lock held and the request's slot already free. If
@@ -225,7 +231,7 @@ impl<O: Operation> Poller<O> {
 
     /// Requests accepted and not yet handed to a callback.
     pub fn in_flight(&self) -> usize {
-        self.shared.table.lock().in_flight(self.shared.delivered())
+        self.shared.table.lock().in_flight()
     }
 
     #[inline(always)]
@@ -235,8 +241,8 @@ impl<O: Operation> Poller<O> {
         impl<O: Operation> Drop for Refresh<'_, O> {
             #[inline(always)]
             fn drop(&mut self) {
-                if let Some(beacon) = &self.0.waiter.beacon {
-                    self.0.shared.refresh(beacon);
+                if let Some(ready_fd) = &self.0.waiter.ready_fd {
+                    self.0.shared.refresh(ready_fd);
                 }
             }
         }
@@ -250,10 +256,20 @@ fn after(timeout: Duration) -> Instant {
 }
 
 impl<O: Operation> Shared<O> {
-    /// Read it with the table locked.
-    #[inline]
-    fn delivered(&self) -> u64 {
-        self.delivered.load(Ordering::Relaxed)
+    /// Delivers up to `budget` of the requests that have finished by now, and returns their number.
+    #[inline(always)]
+    fn deliver(&self, budget: usize, mut callback: impl FnMut(Completion<O>)) -> usize {
+        let count = self.table.lock().finished().min(budget);
+        for _ in 0..count {
+            // The lock is released before the callback or the waker runs.
+            let delivery = self.table.lock().take_finished();
+            match delivery {
+                Some(Delivery::Call(completion)) => callback(completion),
+                Some(Delivery::Wake(Some(waker))) => waker.wake(),
+                Some(Delivery::Wake(None)) | None => {}
+            }
+        }
+        count
     }
 
     fn has_submitters(&self) -> bool {
@@ -261,26 +277,24 @@ impl<O: Operation> Shared<O> {
     }
 
     #[cold]
-    fn refresh(&self, beacon: &Beacon) {
-        if !self.session.birthplace.is_an_ancestor() {
-            beacon.update(&self.table.lock());
-            // Polling may have started requests on rings that the poller thread is not watching.
-            self.mailbox.bell.ring();
+    fn refresh(&self, ready_fd: &ReadyFd) {
+        if !self.session.fork.is_forked_child() {
+            ready_fd.update(&self.table.lock());
+            // Polling may have started requests on queues that the poller thread is not watching.
+            self.mailbox.notifier.notify();
         }
     }
 }
 
 impl<O: Operation> Drop for Shared<O> {
     fn drop(&mut self) {
-        let mut waiter = Waiter::new(0);
-        while !self.session.birthplace.is_an_ancestor() {
-            self.table.get_mut().fail_waiting(&CLOSED);
-            self.deliver(usize::MAX, drop);
-            let (delivered, table) = (self.delivered(), self.table.get_mut());
-            if table.in_flight(delivered) == 0 && table.busy_ports.is_empty() {
-                return;
-            }
-            waiter.wait(self, None, |table| !table.busy_ports.is_empty());
+        if self.session.fork.is_forked_child() {
+            return;
+        }
+        self.table.get_mut().close();
+        self.deliver(usize::MAX, drop);
+        if !self.table.get_mut().busy_queues.is_empty() {
+            Waiter::new(0).wait(self, None, |table| !table.busy_queues.is_empty());
         }
     }
 }
@@ -295,16 +309,16 @@ impl<O: Operation> Clone for Submitter<O> {
 impl<O: Operation> Drop for Submitter<O> {
     fn drop(&mut self) {
         if self.0.submitters.fetch_sub(1, Ordering::Release) == 1 {
-            self.0.mailbox.bell.ring();
+            self.0.mailbox.notifier.notify();
         }
     }
 }
 
 impl<O: Operation> Drop for Poller<O> {
     fn drop(&mut self) {
-        if let Some(beacon) = &self.waiter.beacon {
-            beacon.retire();
-            self.shared.mailbox.bell.ring();
+        if let Some(ready_fd) = &self.waiter.ready_fd {
+            ready_fd.retire();
+            self.shared.mailbox.notifier.notify();
         }
     }
 }

@@ -16,8 +16,9 @@ pub struct Terms {
 /// Names a request on the channel that accepted it. It stays safe to use after the request is done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Handle {
+    pub(super) channel: u64,
     pub(super) serial: u64,
-    pub(super) index: u32,
+    pub(super) key: usize,
 }
 
 impl Terms {
@@ -47,7 +48,8 @@ impl Terms {
     }
 
     /// It starts only once `earlier`, a request of the same channel, has completed, with success or
-    /// not.
+    /// not. With a handle of another channel, it completes with
+    /// [`InvalidSetting`](wd_core::ErrorKind::InvalidSetting).
     pub fn after(mut self, earlier: Handle) -> Self {
         self.after = Some(earlier);
         self

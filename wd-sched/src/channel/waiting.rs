@@ -1,35 +1,35 @@
 //! How a poller passes the time: it helps, then spins, then sleeps.
 
-use std::{os::fd::AsRawFd, sync::Arc, time::Instant};
+use std::{sync::Arc, time::Instant};
 
-use wd_core::Operation;
-
-use super::{Shared, background::Beacon, table::Table};
-use crate::{
-    compute::Stock,
-    wake::{LONGEST_SLEEP, NAP, Watchlist},
+use wd_core::{
+    Operation,
+    wait::{LONGEST_SLEEP, NAP, PollSet, Spinner},
 };
+
+use super::{Shared, background::ReadyFd, table::Table};
+use crate::compute::JobSource;
 
 /// Room for one waiter's lists, made ahead so that waiting allocates nothing.
 pub(super) struct Waiter {
     watch: Watch,
-    watchlist: Watchlist,
+    poll_set: PollSet,
     /// The channel's descriptor, if it has one.
-    pub(super) beacon: Option<Arc<Beacon>>,
+    pub(super) ready_fd: Option<Arc<ReadyFd>>,
 }
 
-/// The rings of a channel that have been asked for a wake-up.
+/// The queues of a channel that have been asked for a wake-up.
 #[derive(Default)]
 pub(super) struct Watch {
-    ports: Vec<usize>,
+    queues: Vec<usize>,
 }
 
 impl Waiter {
-    pub(super) fn new(ports: usize) -> Self {
+    pub(super) fn new(queues: usize) -> Self {
         Self {
-            watch: Watch { ports: Vec::with_capacity(ports) },
-            watchlist: Watchlist::with_capacity(ports + 1),
-            beacon: None,
+            watch: Watch { queues: Vec::with_capacity(queues) },
+            poll_set: PollSet::with_capacity(queues + 1),
+            ready_fd: None,
         }
     }
 
@@ -42,89 +42,87 @@ impl Waiter {
         more_may_come: impl Fn(&Table<O>) -> bool,
     ) {
         let is_over = |table: &Table<O>| {
-            table.has_ready()
-                || (table.in_flight(channel.delivered()) == 0 && !more_may_come(table))
+            table.finished() > 0 || (table.in_flight() == 0 && !more_may_come(table))
         };
-        let mut idle_since = None;
-        while !channel.session.birthplace.is_an_ancestor() {
+        let mut spinner = Spinner::new();
+        while !channel.session.fork.is_forked_child() {
             let mut table = channel.table.lock();
             table.advance();
             if is_over(&table) {
                 return;
             }
-            self.watch.ports.clone_from(&table.busy_ports);
+            self.watch.queues.clone_from(&table.busy_queues);
             drop(table);
-            let now = Instant::now();
-            if deadline.is_some_and(|deadline| now >= deadline) {
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return;
             }
             // A job may take any time, so a wait with any deadline to keep runs none.
             if deadline.is_none() && self.help(channel) {
-                idle_since = None;
-            } else if now - *idle_since.get_or_insert(now) < channel.session.engine.0.settings.spin
-            {
-                std::hint::spin_loop();
-            } else {
-                self.watchlist.clear();
-                deadline.inspect(|&deadline| self.watchlist.wake_by(deadline));
+                spinner.reset();
+            } else if !spinner.spin(channel.session.engine.0.settings.spin) {
+                self.poll_set.clear();
+                deadline.inspect(|&deadline| self.poll_set.wake_by(deadline));
                 self.sleep(channel, is_over);
             }
         }
     }
 
     fn sleep<O: Operation>(&mut self, channel: &Shared<O>, is_over: impl Fn(&Table<O>) -> bool) {
-        if let Some(beacon) = &self.beacon {
-            // The poller thread listens to the bell, and a second listener would take its wake-ups.
-            channel.refresh(beacon);
-            self.watchlist.add(Some(beacon.as_raw_fd()));
+        if let Some(ready_fd) = &self.ready_fd {
+            // The poller thread listens to the notifier, and a second listener would take its wake-ups.
+            channel.refresh(ready_fd);
+            self.poll_set.add(Some(ready_fd.as_raw_fd()));
             // The descriptor does not tell when the last submitter goes.
-            self.watchlist.wake_by(Instant::now() + LONGEST_SLEEP);
-            return self.watchlist.sleep();
+            self.poll_set.wake_by(Instant::now() + LONGEST_SLEEP);
+            return self.poll_set.sleep();
         }
-        self.watch.begin(channel, &mut self.watchlist, is_over);
-        self.watchlist.sleep();
+        self.watch.begin(channel, &mut self.poll_set, is_over);
+        self.poll_set.sleep();
         self.watch.end(channel);
     }
 
     fn help<O: Operation>(&self, channel: &Shared<O>) -> bool {
         let session = &*channel.session;
-        let rings = self.watch.ports.iter().map(|&port| session.pool.ports[port].ring());
-        let checks: &dyn Stock = &*session.pool.checks;
-        let stocks = [checks].into_iter().chain(rings.filter_map(|ring| ring.stock.as_deref()));
-        let mut stocks = stocks.filter(|stock| stock.has_work());
-        stocks.any(|stock| channel.table.lock().may_help() && session.engine.0.workers.help(stock))
+        let queues = self.watch.queues.iter().map(|&queue| &session.pool.queues[queue]);
+        let checks: &dyn JobSource = &*session.pool.checks;
+        let sources =
+            [checks].into_iter().chain(queues.filter_map(|queue| queue.worker_jobs.as_deref()));
+        let mut sources = sources.filter(|source| source.has_work());
+        sources.any(|source| {
+            channel.table.lock().next_deadline().is_none() && session.engine.0.workers.help(source)
+        })
     }
 }
 
 impl Watch {
-    /// Makes `watchlist` wake its sleeper when the channel needs attention, and at once if `is_over`
+    /// Makes `poll_set` wake its sleeper when the channel needs attention, and at once if `is_over`
     /// holds after one more look.
     pub(super) fn begin<O: Operation>(
         &mut self,
         channel: &Shared<O>,
-        watchlist: &mut Watchlist,
+        poll_set: &mut PollSet,
         is_over: impl FnOnce(&Table<O>) -> bool,
     ) {
-        watchlist.add(channel.mailbox.bell.arm().map(|fd| fd.as_raw_fd()));
+        poll_set.add(channel.mailbox.notifier.arm());
         let mut table = channel.table.lock();
-        self.ports.clone_from(&table.busy_ports);
-        self.ports
+        self.queues.clone_from(&table.busy_queues);
+        self.queues
             .iter()
-            .for_each(|&port| watchlist.add(channel.session.pool.ports[port].ring().watch()));
+            .for_each(|&queue| poll_set.add(channel.session.pool.queues[queue].watch()));
         table.advance();
-        if is_over(&table) || table.busy_ports != self.ports {
-            watchlist.wake_by(Instant::now());
+        if is_over(&table) || table.busy_queues != self.queues {
+            poll_set.wake_by(Instant::now());
         } else if table.is_waiting_for_others() {
             // Nobody will say when their requests have made room.
-            watchlist.wake_by(Instant::now() + NAP);
-        } else if !self.ports.is_empty() {
-            watchlist.wake_by(Instant::now() + LONGEST_SLEEP);
+            poll_set.wake_by(Instant::now() + NAP);
+        } else if !self.queues.is_empty() {
+            poll_set.wake_by(Instant::now() + LONGEST_SLEEP);
         }
-        table.next_deadline().inspect(|&deadline| watchlist.wake_by(deadline));
+        table.next_deadline().inspect(|&deadline| poll_set.wake_by(deadline));
     }
 
     pub(super) fn end<O: Operation>(&mut self, channel: &Shared<O>) {
-        self.ports.iter().for_each(|&port| channel.session.pool.ports[port].ring().unwatch());
-        channel.mailbox.bell.disarm();
+        self.queues.iter().for_each(|&queue| channel.session.pool.queues[queue].unwatch());
+        channel.mailbox.notifier.disarm();
     }
 }

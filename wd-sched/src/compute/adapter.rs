@@ -3,7 +3,6 @@
 
 use std::{
     os::fd::BorrowedFd,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, atomic::Ordering::Relaxed},
     thread,
 };
@@ -12,47 +11,48 @@ use crossbeam_queue::ArrayQueue;
 use wd_core::{
     Error, ErrorKind, Operation, Outcome, Result,
     driver::{Compute, Done, Job, Queue},
+    wait::{NAP, Notifier},
 };
 
-use super::{Stock, Workers, workers::Crew};
-use crate::wake::{Bell, NAP};
-
-const DEPTH: usize = 256;
+use super::{JobSource, WorkerPool, workers::PoolState};
 
 pub(crate) struct Adapter<O: Operation> {
-    shelves: Arc<Shelves<O>>,
-    crew: Arc<Crew>,
+    queues: Arc<JobQueues<O>>,
+    pool: Arc<PoolState>,
     outstanding: usize,
 }
 
 /// The part that workers and helpers see.
-struct Shelves<O: Operation> {
+struct JobQueues<O: Operation> {
     compute: Arc<dyn Compute<O>>,
     waiting: ArrayQueue<Job<O>>,
     finished: ArrayQueue<Done<O>>,
-    bell: Bell,
+    notifier: Notifier,
 }
 
 impl<O: Operation> Adapter<O> {
-    pub(crate) fn new(compute: Arc<dyn Compute<O>>, workers: &Workers) -> Self {
-        let (waiting, finished) = (ArrayQueue::new(DEPTH), ArrayQueue::new(DEPTH));
-        let shelves = Arc::new(Shelves { compute, waiting, finished, bell: Bell::default() });
-        Self { crew: workers.serve(shelves.clone()), shelves, outstanding: 0 }
+    pub(crate) const DEPTH: usize = 256;
+
+    pub(crate) fn new(compute: Arc<dyn Compute<O>>, workers: &WorkerPool) -> Self {
+        let (waiting, finished) = (ArrayQueue::new(Self::DEPTH), ArrayQueue::new(Self::DEPTH));
+        let queues =
+            Arc::new(JobQueues { compute, waiting, finished, notifier: Notifier::default() });
+        Self { pool: workers.serve(queues.clone()), queues, outstanding: 0 }
     }
 
     fn retire(&mut self, jobs: usize) {
         if jobs > 0 {
             self.outstanding -= jobs;
-            self.crew.outstanding.fetch_sub(jobs, Relaxed);
+            self.pool.outstanding.fetch_sub(jobs, Relaxed);
         }
     }
 
-    pub(crate) fn stock(&self) -> Arc<dyn Stock> {
-        self.shelves.clone()
+    pub(crate) fn jobs(&self) -> Arc<dyn JobSource> {
+        self.queues.clone()
     }
 }
 
-impl<O: Operation> Stock for Shelves<O> {
+impl<O: Operation> JobSource for JobQueues<O> {
     fn has_work(&self) -> bool {
         !self.waiting.is_empty()
     }
@@ -64,16 +64,15 @@ impl<O: Operation> Stock for Shelves<O> {
         let possible =
             |outcome: &Outcome<O>| outcome.is_possible(job.task, job.src.len(), job.dst.len());
         // One bad job fails alone; it must not take the queue out of service.
-        let result = match catch_unwind(AssertUnwindSafe(|| self.compute.run(call))) {
-            Ok(Ok(outcome)) if !possible(&outcome) => {
+        let result = match crate::queue::catch_panic(|| self.compute.run(call)) {
+            Ok(outcome) if !possible(&outcome) => {
                 Err(Error::new(ErrorKind::Unavailable, "the driver reported impossible lengths"))
             }
-            Ok(result) => result,
-            Err(_) => Err(Error::new(ErrorKind::Unavailable, "the driver panicked")),
+            result => result,
         };
         let pushed = self.finished.push(Done::new(job.tag, result));
         assert!(pushed.is_ok(), "no more jobs finish than were outstanding");
-        self.bell.ring();
+        self.notifier.notify();
         true
     }
 }
@@ -82,22 +81,22 @@ impl<O: Operation> Stock for Shelves<O> {
 // `quiesce` waits for every job that has begun.
 unsafe impl<O: Operation> Queue<O> for Adapter<O> {
     fn depth(&self) -> usize {
-        DEPTH
+        Self::DEPTH
     }
 
     unsafe fn submit(&mut self, jobs: &[Job<O>]) -> Result<()> {
         for job in jobs {
-            let pushed = self.shelves.waiting.push(*job);
+            let pushed = self.queues.waiting.push(*job);
             assert!(pushed.is_ok(), "no more jobs are submitted than the queue holds");
         }
         self.outstanding += jobs.len();
-        // Workers that are busy with another queue's jobs must not count as free for these.
-        self.crew.announce(self.crew.outstanding.fetch_add(jobs.len(), Relaxed) + jobs.len());
+        // WorkerPool that are busy with another queue's jobs must not count as free for these.
+        self.pool.wake_workers(self.pool.outstanding.fetch_add(jobs.len(), Relaxed) + jobs.len());
         Ok(())
     }
 
     fn reap(&mut self, done: &mut [Done<O>]) -> Result<usize> {
-        let finished = std::iter::from_fn(|| self.shelves.finished.pop());
+        let finished = std::iter::from_fn(|| self.queues.finished.pop());
         let count = done.iter_mut().zip(finished).map(|(place, job)| *place = job).count();
         self.retire(count);
         Ok(count)
@@ -105,7 +104,7 @@ unsafe impl<O: Operation> Queue<O> for Adapter<O> {
 
     fn withdraw(&mut self, tag: u64) -> bool {
         // Only we push, so one lap leaves the others in order, less what workers took meanwhile.
-        let (waiting, mut is_found) = (&self.shelves.waiting, false);
+        let (waiting, mut is_found) = (&self.queues.waiting, false);
         for job in std::iter::from_fn(|| waiting.pop()).take(waiting.len()) {
             if job.tag == tag {
                 is_found = true;
@@ -114,17 +113,17 @@ unsafe impl<O: Operation> Queue<O> for Adapter<O> {
             }
         }
         self.retire(is_found.into());
-        self.crew.announce(self.crew.outstanding.load(Relaxed));
+        self.pool.wake_workers(self.pool.outstanding.load(Relaxed));
         is_found
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
-        self.shelves.bell.arm()
+        self.queues.notifier.arm()
     }
 
     fn quiesce(&mut self) -> bool {
         while self.outstanding > 0 {
-            if self.shelves.waiting.pop().is_some() || self.shelves.finished.pop().is_some() {
+            if self.queues.waiting.pop().is_some() || self.queues.finished.pop().is_some() {
                 self.retire(1);
             } else {
                 thread::sleep(NAP);

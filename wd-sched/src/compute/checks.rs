@@ -7,11 +7,11 @@ use std::{
         atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
+use wd_core::wait::sync::Mutex;
 
-use super::{Stock, Workers, workers::Crew};
-use crate::primitives::Mutex;
+use super::{JobSource, WorkerPool, workers::PoolState};
 
-/// The check of one result, which sends its verdict to the request's owner.
+/// The check of one result, which sends its status to the request's owner.
 pub(crate) trait Check: Send + 'static {
     /// The length of the request's input.
     fn bytes(&self) -> usize;
@@ -25,13 +25,13 @@ pub(crate) struct Checks<C> {
     backlog: Arc<AtomicU64>,
     threads: usize,
     /// Set at the first check. It is weak because the workers hold this queue.
-    crew: OnceLock<Weak<Crew>>,
+    pool: OnceLock<Weak<PoolState>>,
 }
 
 impl<C: Check> Checks<C> {
     pub(crate) fn new(threads: usize) -> Self {
-        let (waiting, len, backlog, crew) = Default::default();
-        Self { waiting, len, backlog, threads, crew }
+        let (waiting, len, backlog, pool) = Default::default();
+        Self { waiting, len, backlog, threads, pool }
     }
 
     /// The input bytes that wait or are being checked, for each worker.
@@ -39,16 +39,16 @@ impl<C: Check> Checks<C> {
         self.backlog.clone()
     }
 
-    pub(crate) fn push(self: &Arc<Self>, check: C, workers: &Workers) {
-        let crew = self.crew.get_or_init(|| Arc::downgrade(&workers.serve(self.clone())));
-        let crew = crew.upgrade().expect("the workers are alive, since we were given them");
-        let jobs = crew.outstanding.fetch_add(1, Relaxed) + 1;
+    pub(crate) fn push(self: &Arc<Self>, check: C, workers: &WorkerPool) {
+        let pool = self.pool.get_or_init(|| Arc::downgrade(&workers.serve(self.clone())));
+        let pool = pool.upgrade().expect("the workers are alive, since we were given them");
+        let jobs = pool.outstanding.fetch_add(1, Relaxed) + 1;
         self.backlog.fetch_add(self.share(&check), Relaxed);
         let mut waiting = self.waiting.lock();
         waiting.push_back(check);
         self.len.store(waiting.len(), Relaxed);
         drop(waiting);
-        crew.announce(jobs);
+        pool.wake_workers(jobs);
     }
 
     fn share(&self, check: &C) -> u64 {
@@ -56,7 +56,7 @@ impl<C: Check> Checks<C> {
     }
 }
 
-impl<C: Check> Stock for Checks<C> {
+impl<C: Check> JobSource for Checks<C> {
     fn has_work(&self) -> bool {
         self.len.load(Relaxed) > 0
     }
@@ -72,8 +72,8 @@ impl<C: Check> Stock for Checks<C> {
         let share = self.share(&check);
         check.run();
         self.backlog.fetch_sub(share, Relaxed);
-        if let Some(crew) = self.crew.get().and_then(Weak::upgrade) {
-            crew.outstanding.fetch_sub(1, Relaxed);
+        if let Some(pool) = self.pool.get().and_then(Weak::upgrade) {
+            pool.outstanding.fetch_sub(1, Relaxed);
         }
         true
     }

@@ -3,12 +3,12 @@
 
 mod adapter;
 mod checks;
-mod placement;
+mod numa;
 mod team;
 mod workers;
 
 pub(crate) use adapter::Adapter;
 pub(crate) use checks::{Check, Checks};
-pub(crate) use placement::Teams;
+pub(crate) use numa::Teams;
 pub use team::Team;
-pub(crate) use workers::{Stock, Workers};
+pub(crate) use workers::{JobSource, WorkerPool};

@@ -10,34 +10,34 @@ use std::{
 use crossbeam_queue::SegQueue;
 use parking_lot::RwLock;
 
-use super::{Stock, Workers, workers::Crew};
+use super::{JobSource, WorkerPool, workers::PoolState};
 
 type Step<'a> = &'a (dyn Fn() -> bool + Sync);
 
-/// A caller's step, until the caller takes it back. Workers hold the read lock while they run it.
-type Errand = Arc<RwLock<Option<Step<'static>>>>;
+/// A caller's step, until the caller takes it back. WorkerPool hold the read lock while they run it.
+type SharedStep = Arc<RwLock<Option<Step<'static>>>>;
 
-/// Where callers ask one crew for help.
-pub(super) struct Desk {
-    calls: Arc<Calls>,
-    crew: Arc<Crew>,
+/// Where callers ask one pool for help.
+pub(super) struct TeamQueue {
+    calls: Arc<StepQueue>,
+    pool: Arc<PoolState>,
 }
 
 /// One entry for each worker that is wanted.
 #[derive(Default)]
-struct Calls(SegQueue<Errand>);
+struct StepQueue(SegQueue<SharedStep>);
 
-/// Workers that a caller may set to its step. See [`Engine::with_team`](crate::Engine::with_team).
+/// WorkerPool that a caller may set to its step. See [`Engine::with_team`](crate::Engine::with_team).
 pub struct Team<'a> {
-    desk: &'a Desk,
-    errand: Errand,
+    queue: &'a TeamQueue,
+    shared_step: SharedStep,
     size: usize,
 }
 
-impl Desk {
-    pub(super) fn new(workers: &Workers) -> Self {
-        let calls = Arc::<Calls>::default();
-        Self { crew: workers.serve(calls.clone()), calls }
+impl TeamQueue {
+    pub(super) fn new(workers: &WorkerPool) -> Self {
+        let calls = Arc::<StepQueue>::default();
+        Self { pool: workers.serve(calls.clone()), calls }
     }
 
     pub(super) fn lend<T>(
@@ -46,12 +46,12 @@ impl Desk {
         step: Step<'_>,
         lead: impl FnOnce(&Team<'_>) -> T,
     ) -> T {
-        // SAFETY: the step is used only under the errand's read lock, and the team's `drop` removes
+        // SAFETY: the step is used only under the shared_step's read lock, and the team's `drop` removes
         // it under the write lock. `lead` only borrows the team, so that happens before we return
         // or unwind.
         let step = unsafe { mem::transmute::<Step<'_>, Step<'static>>(step) };
-        self.crew.outstanding.fetch_add(size, Relaxed);
-        lead(&Team { desk: self, errand: Arc::new(RwLock::new(Some(step))), size })
+        self.pool.outstanding.fetch_add(size, Relaxed);
+        lead(&Team { queue: self, shared_step: Arc::new(RwLock::new(Some(step))), size })
     }
 }
 
@@ -63,18 +63,18 @@ impl Team<'_> {
 
     /// Sets `workers` more of them to repeat the step, each until it gets `false`.
     pub fn call(&self, workers: usize) {
-        let Desk { calls, crew } = self.desk;
+        let TeamQueue { calls, pool } = self.queue;
         if workers > 0 {
-            (0..workers.min(self.size)).for_each(|_| calls.0.push(self.errand.clone()));
-            crew.announce(crew.outstanding.load(Relaxed));
+            (0..workers.min(self.size)).for_each(|_| calls.0.push(self.shared_step.clone()));
+            pool.wake_workers(pool.outstanding.load(Relaxed));
         }
     }
 }
 
 impl Drop for Team<'_> {
     fn drop(&mut self) {
-        *self.errand.write() = None;
-        self.desk.crew.outstanding.fetch_sub(self.size, Relaxed);
+        *self.shared_step.write() = None;
+        self.queue.pool.outstanding.fetch_sub(self.size, Relaxed);
     }
 }
 
@@ -84,23 +84,23 @@ impl fmt::Debug for Team<'_> {
     }
 }
 
-impl Stock for Calls {
+impl JobSource for StepQueue {
     fn has_work(&self) -> bool {
         !self.0.is_empty()
     }
 
     fn run_one(&self) -> bool {
-        let Some(errand) = self.0.pop() else { return false };
+        let Some(shared_step) = self.0.pop() else { return false };
         let run = |step: Step<'_>| catch_unwind(AssertUnwindSafe(step)).unwrap_or(false);
         // One step at a time, so that callers take turns with each other and with other queues.
-        if errand.try_read().is_some_and(|step| step.is_some_and(run)) {
-            self.0.push(errand);
+        if shared_step.try_read().is_some_and(|step| step.is_some_and(run)) {
+            self.0.push(shared_step);
         }
         true
     }
 
     /// Each caller does its own work, and may hold a lock now that its step takes.
-    fn do_without_workers(&self) {
+    fn run_without_workers(&self) {
         while self.0.pop().is_some() {}
     }
 }

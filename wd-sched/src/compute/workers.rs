@@ -12,15 +12,15 @@ use std::{
 
 use arc_swap::ArcSwap;
 use crossbeam_utils::{CachePadded, atomic::AtomicCell};
-use wd_core::{Topology, spare_memory};
-
-use crate::{
-    fork::Birthplace,
-    primitives::{
-        AtomicBool, AtomicUsize, Mutex, fence,
-        thread::{self, JoinHandle, Thread},
+use wd_core::{
+    ForkCheck, Topology, spare_memory,
+    wait::{
+        SPIN, Spinner,
+        sync::{
+            AtomicBool, AtomicUsize, Mutex, fence,
+            thread::{self, JoinHandle, Thread},
+        },
     },
-    wake::SPIN,
 };
 
 /// Jobs that a worker takes from one queue before it turns to the next.
@@ -31,27 +31,27 @@ const STANDBY: Duration = Duration::from_millis(4);
 const RETRY: Duration = Duration::from_millis(100);
 /// Under a limit on memory, less than this is better spent on the work than on a thread.
 const FIRST_WORKER_MEMORY: usize = 32 << 20;
-/// glibc reserves 64 MiB of address space for each thread that allocates. Workers get half of what
+/// glibc reserves 64 MiB of address space for each thread that allocates. WorkerPool get half of what
 /// is left.
 const WORKER_MEMORY: usize = 128 << 20;
 
 /// Jobs that any thread may run.
-pub(crate) trait Stock: Send + Sync {
+pub(crate) trait JobSource: Send + Sync {
     fn has_work(&self) -> bool;
     /// Returns whether there was a job.
     fn run_one(&self) -> bool;
     /// Sees to the waiting jobs when no worker will come.
-    fn do_without_workers(&self) {
+    fn run_without_workers(&self) {
         while self.run_one() {}
     }
 }
 
 /// Owns the threads; dropping it ends them.
-pub(crate) struct Workers(Arc<Crew>, Birthplace);
+pub(crate) struct WorkerPool(Arc<PoolState>, ForkCheck);
 
-pub(crate) struct Crew {
-    stocks: ArcSwap<Vec<Arc<dyn Stock>>>,
-    seats: Box<[Seat]>,
+pub(crate) struct PoolState {
+    sources: ArcSwap<Vec<Arc<dyn JobSource>>>,
+    workers: Box<[Worker]>,
     handles: Mutex<Vec<JoinHandle<()>>>,
     last_failure: AtomicCell<Option<Instant>>,
     help: CachePadded<Help>,
@@ -63,7 +63,7 @@ pub(crate) struct Crew {
 }
 
 #[derive(Default)]
-struct Seat {
+struct Worker {
     /// Running, spinning or standing by: it will look for work without being told.
     awake: AtomicBool,
     thread: OnceLock<Thread>,
@@ -75,16 +75,16 @@ struct Help {
     lately: AtomicBool,
 }
 
-impl Workers {
+impl WorkerPool {
     pub(crate) fn new(threads: usize) -> Self {
         Self::placed(threads, None)
     }
 
     pub(super) fn placed(threads: usize, place: Option<(Arc<Topology>, u32)>) -> Self {
         Self(
-            Arc::new(Crew {
-                stocks: ArcSwap::default(),
-                seats: (0..threads).map(|_| Seat::default()).collect(),
+            Arc::new(PoolState {
+                sources: ArcSwap::default(),
+                workers: (0..threads).map(|_| Worker::default()).collect(),
                 handles: Mutex::default(),
                 last_failure: AtomicCell::default(),
                 help: CachePadded::default(),
@@ -92,19 +92,19 @@ impl Workers {
                 place,
                 outstanding: AtomicUsize::new(0),
             }),
-            Birthplace::here(),
+            ForkCheck::new(),
         )
     }
 
-    pub(crate) fn serve(&self, stock: Arc<dyn Stock>) -> Arc<Crew> {
+    pub(crate) fn serve(&self, source: Arc<dyn JobSource>) -> Arc<PoolState> {
         self.0
-            .stocks
-            .rcu(|stocks| stocks.iter().cloned().chain([stock.clone()]).collect::<Vec<_>>());
+            .sources
+            .rcu(|sources| sources.iter().cloned().chain([source.clone()]).collect::<Vec<_>>());
         self.0.clone()
     }
 
-    /// Runs one job of `stock` on this thread, if there is one.
-    pub(crate) fn help(&self, stock: &dyn Stock) -> bool {
+    /// If `source` has a job, does some work on this thread. Returns whether it did.
+    pub(crate) fn help(&self, source: &dyn JobSource) -> bool {
         struct Helping<'a>(&'a Help);
         impl Drop for Helping<'_> {
             fn drop(&mut self) {
@@ -112,18 +112,22 @@ impl Workers {
                 self.0.now.fetch_sub(1, Ordering::Relaxed);
             }
         }
-        if !stock.has_work() {
+        if !source.has_work() {
             return false;
         }
         self.0.help.now.fetch_add(1, Ordering::Relaxed);
         let _helping = Helping(&self.0.help);
-        stock.run_one()
+        if self.0.workers.len() > 1 {
+            return source.run_one();
+        }
+        // The only worker stands by for us, so we must also run what it would have run.
+        self.0.sources.load().iter().filter(|source| source.run_one()).count() > 0
     }
 }
 
-impl Drop for Workers {
+impl Drop for WorkerPool {
     fn drop(&mut self) {
-        if self.1.is_an_ancestor() {
+        if self.1.is_forked_child() {
             return std::mem::forget(self.0.clone());
         }
         self.0.closing.store(true, Ordering::SeqCst);
@@ -137,14 +141,14 @@ impl Drop for Workers {
     }
 }
 
-impl Crew {
-    /// Sees to it that one worker is awake for each of `jobs`, as far as there are seats.
-    pub(crate) fn announce(self: &Arc<Self>, jobs: usize) {
+impl PoolState {
+    /// Sees to it that one worker is awake for each of `jobs`, as far as there are workers.
+    pub(crate) fn wake_workers(self: &Arc<Self>, jobs: usize) {
         // Pairs with the fence in `sleep`: we see the worker asleep, or it sees the jobs.
         fence(Ordering::SeqCst);
-        for (index, seat) in self.seats.iter().enumerate().take(jobs) {
-            if !seat.awake.load(Ordering::Relaxed) && !seat.awake.swap(true, Ordering::AcqRel) {
-                match seat.thread.get() {
+        for (index, worker) in self.workers.iter().enumerate().take(jobs) {
+            if !worker.awake.load(Ordering::Relaxed) && !worker.awake.swap(true, Ordering::AcqRel) {
+                match worker.thread.get() {
                     Some(thread) => thread.unpark(),
                     None if self.start(index) => {}
                     None => return,
@@ -161,11 +165,11 @@ impl Crew {
             log::debug!("cannot start worker {index}: {error}");
             self.last_failure.store(Some(Instant::now()));
         }
-        self.seats[index].awake.store(false, Ordering::Release);
+        self.workers[index].awake.store(false, Ordering::Release);
         if index == 0 {
-            // As in `sleep`: whoever saw the seat taken has left its jobs for us to find.
+            // As in `sleep`: whoever saw the worker taken has left its jobs for us to find.
             fence(Ordering::SeqCst);
-            self.stocks.load().iter().for_each(|stock| stock.do_without_workers());
+            self.sources.load().iter().for_each(|source| source.run_without_workers());
         }
         false
     }
@@ -175,34 +179,32 @@ impl Crew {
         if spare_memory().is_some_and(|spare| spare < needed) {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
-        let crew = self.clone();
+        let pool = self.clone();
         let builder = thread::Builder::new().name(format!("wd-worker-{index}"));
-        let handle = builder.spawn(move || crew.work(index))?;
+        let handle = builder.spawn(move || pool.work(index))?;
         self.handles.lock().push(handle);
         Ok(())
     }
 
     fn work(&self, index: usize) {
-        let seat = &self.seats[index];
-        seat.thread.get_or_init(thread::current);
+        let worker = &self.workers[index];
+        worker.thread.get_or_init(thread::current);
         if let Some((topology, node)) = &self.place
             && let Err(error) = topology.pin_thread_to(*node)
         {
             log::warn!("{error}");
         }
-        let is_last = index + 1 == self.seats.len();
-        let mut idle_since = None;
+        let is_last = index + 1 == self.workers.len();
+        let mut spinner = Spinner::new();
         while !self.closing.load(Ordering::Relaxed) {
             if is_last && self.is_helped() {
                 self.help.lately.store(false, Ordering::Relaxed);
                 thread::park_timeout(STANDBY);
             } else if self.run_round(is_last) {
-                idle_since = None;
-            } else if idle_since.get_or_insert_with(Instant::now).elapsed() < SPIN {
-                std::hint::spin_loop();
-            } else {
-                self.sleep(seat);
-                idle_since = None;
+                spinner.reset();
+            } else if !spinner.spin(SPIN) {
+                self.sleep(worker);
+                spinner.reset();
             }
         }
     }
@@ -213,9 +215,9 @@ impl Crew {
 
     fn run_round(&self, yields_to_helpers: bool) -> bool {
         let mut worked = false;
-        for stock in self.stocks.load().iter() {
+        for source in self.sources.load().iter() {
             for _ in 0..BATCH {
-                if (yields_to_helpers && self.is_helped()) || !stock.run_one() {
+                if (yields_to_helpers && self.is_helped()) || !source.run_one() {
                     break;
                 }
                 worked = true;
@@ -224,13 +226,13 @@ impl Crew {
         worked
     }
 
-    fn sleep(&self, seat: &Seat) {
-        seat.awake.store(false, Ordering::Release);
+    fn sleep(&self, worker: &Worker) {
+        worker.awake.store(false, Ordering::Release);
         fence(Ordering::SeqCst);
-        if self.stocks.load().iter().any(|stock| stock.has_work()) {
-            seat.awake.store(true, Ordering::Relaxed);
+        if self.sources.load().iter().any(|source| source.has_work()) {
+            worker.awake.store(true, Ordering::Relaxed);
         }
-        while !seat.awake.load(Ordering::Acquire) && !self.closing.load(Ordering::SeqCst) {
+        while !worker.awake.load(Ordering::Acquire) && !self.closing.load(Ordering::SeqCst) {
             thread::park();
         }
     }

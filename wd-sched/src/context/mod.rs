@@ -1,17 +1,18 @@
 //! A context as policies and statistics see it.
 
-mod gate;
-mod pace;
+mod admission;
+mod rate;
 
 use std::sync::{
     Arc,
-    atomic::{AtomicI64, AtomicUsize, Ordering},
+    atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering},
 };
 
+use admission::Service;
+pub(crate) use admission::{Admission, StarvationTimer};
 use crossbeam_utils::CachePadded;
-use gate::Gate;
-pub(crate) use gate::{Admission, Wait};
-pub(crate) use pace::Pace;
+use parking_lot::Mutex;
+pub(crate) use rate::Rate;
 use wd_core::driver::DeviceInfo;
 
 use crate::stats::Counters;
@@ -25,15 +26,6 @@ pub enum Mode {
     Async,
 }
 
-/// What tells one context from another.
-pub(crate) struct Label {
-    pub(crate) id: usize,
-    pub(crate) device: DeviceInfo,
-    /// `None` for both.
-    pub(crate) mode: Option<Mode>,
-    pub(crate) lane: &'static str,
-}
-
 /// One way into a device, for one type of work, and for one mode or both.
 #[derive(Debug)]
 pub struct Context {
@@ -42,33 +34,49 @@ pub struct Context {
     mode: Option<Mode>,
     lane: &'static str,
     load: CachePadded<Load>,
-    pub(crate) gate: Gate,
-    pub(crate) pace: Arc<Pace>,
+    /// How many requests it takes, by admission. All are 0 while it has no open queue.
+    limits: [AtomicUsize; 4],
+    depth: AtomicUsize,
+    /// How many requests the device works on at once.
+    width: usize,
+    is_on_standby: AtomicBool,
+    service: Mutex<Service>,
+    pub(crate) rate: Arc<Rate>,
     pub(crate) counters: Counters,
 }
 
 #[derive(Debug, Default)]
 struct Load {
     requests: AtomicUsize,
-    /// Negative for a moment if a batch is reaped before its bytes are added.
-    bytes: AtomicI64,
+    bytes: AtomicU64,
 }
 
 impl Context {
-    /// A context whose calls run on the caller's thread.
-    pub(crate) fn inline(label: Label) -> Self {
-        Self {
-            counters: Counters::new(Counters::SHARDS),
-            ..Self::queued(label, usize::MAX, usize::MAX / 2)
-        }
-    }
-
-    /// A context that holds `depth` requests, and works on `width` of them at once.
-    pub(crate) fn queued(label: Label, depth: usize, width: usize) -> Self {
-        let Label { id, device, mode, lane } = label;
-        let (gate, counters, (load, pace)) =
-            (Gate::new(depth, width), Counters::new(1), Default::default());
-        Self { id, device, mode, lane, load, gate, pace, counters }
+    /// A context that holds `depth` requests, and works on `width` of them at once. With no `depth`,
+    /// its calls run on their callers' threads. With no `mode`, it serves both.
+    pub(crate) fn new(
+        id: usize,
+        device: DeviceInfo,
+        (mode, lane): (Option<Mode>, &'static str),
+        (depth, width): (Option<usize>, usize),
+    ) -> Self {
+        let context = Self {
+            id,
+            device,
+            mode,
+            lane,
+            load: CachePadded::default(),
+            limits: Default::default(),
+            depth: depth.unwrap_or(usize::MAX).into(),
+            width,
+            is_on_standby: false.into(),
+            service: Mutex::default(),
+            rate: Arc::default(),
+            // A queue's lock orders its updates, while inline callers would contend for one counter.
+            counters: Counters::new(if depth.is_some() { 1 } else { Counters::SHARDS }),
+        };
+        context.set_up();
+        context
     }
 
     /// Its number within the engine.
@@ -96,83 +104,36 @@ impl Context {
     /// How many requests it holds at most. It is 1024 until its first queue is opened.
     #[inline]
     pub fn depth(&self) -> usize {
-        self.gate.depth()
+        self.depth.load(Ordering::Relaxed)
     }
 
-    /// The requests in its queue. Calls that run on the caller's thread are never queued.
+    /// The requests in its queue. StepQueue that run on the caller's thread are never queued.
     #[inline]
     pub fn in_flight(&self) -> usize {
         self.load.requests.load(Ordering::Relaxed)
     }
 
-    /// The input bytes of those requests.
+    /// The [sizes](wd_core::Operation::size) of those requests, added up.
     #[inline]
     pub fn queued_bytes(&self) -> u64 {
-        self.load.bytes.load(Ordering::Relaxed).max(0) as u64
+        self.load.bytes.load(Ordering::Relaxed)
     }
 
     /// Whether it is in service.
     #[inline]
     pub fn is_up(&self) -> bool {
-        self.gate.limit(Admission::Overdue) > 0 || self.gate.is_on_standby()
+        self.limit(Admission::Overdue) > 0 || self.is_on_standby()
     }
 
     /// Whether it is in service and not full.
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.in_flight() < self.gate.limit(Admission::Overdue) || self.gate.is_on_standby()
+        self.in_flight() < self.limit(Admission::Overdue) || self.is_on_standby()
     }
 
-    #[inline(always)]
-    pub(crate) fn is_queued(&self) -> bool {
-        self.depth() != usize::MAX
-    }
-
-    /// Takes up to `wanted` places in the queue, and returns how many it got.
-    #[inline(always)]
-    pub(crate) fn reserve(&self, wanted: usize, admission: Admission) -> usize {
-        if admission == Admission::High {
-            self.gate.note_urgent_work();
-        }
-        let (limit, requests) = (self.gate.limit(admission), &self.load.requests);
-        let mut held = self.in_flight();
-        while held < limit {
-            let granted = wanted.min(limit - held);
-            match requests.compare_exchange_weak(
-                held,
-                held + granted,
-                Ordering::Acquire,
-                Ordering::Relaxed,
-            ) {
-                Ok(_) => return granted,
-                Err(now) => held = now,
-            }
-        }
-        if held < self.depth() {
-            self.gate.relax();
-        }
-        0
-    }
-
-    /// Takes one place for a request of `bytes`, if it needs one and there is one.
-    #[inline(always)]
-    pub(crate) fn admit(&self, bytes: usize, admission: Admission) -> bool {
-        !self.is_queued() || self.reserve_one(bytes, admission)
-    }
-
-    #[inline(always)]
-    pub(crate) fn reserve_one(&self, bytes: usize, admission: Admission) -> bool {
-        let granted = self.reserve(1, admission) == 1;
-        if granted {
-            self.load.bytes.fetch_add(bytes as i64, Ordering::Relaxed);
-        }
-        granted
-    }
-
-    /// Gives places back, with a negative `requests`, and accounts for bytes.
-    #[inline(always)]
-    pub(crate) fn adjust_load(&self, requests: isize, bytes: i64) {
-        self.load.requests.fetch_add(requests as usize, Ordering::Release);
-        self.load.bytes.fetch_add(bytes, Ordering::Relaxed);
+    /// Whether its calls run on their callers' threads.
+    #[inline]
+    pub(crate) fn is_inline(&self) -> bool {
+        self.depth() == usize::MAX
     }
 }

@@ -1,11 +1,13 @@
 //! An engine's settings.
 
-use std::{any::Any, fmt, mem, path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{
+    any::Any, collections::BTreeSet, fmt, mem, path::PathBuf, sync::Arc, thread, time::Duration,
+};
 
-use wd_core::{Error, ErrorKind, Operation, Result, Topology, driver::Driver};
+use wd_core::{Error, ErrorKind, Operation, Result, Topology, driver::Driver, wait::SPIN};
 
 use super::Engine;
-use crate::{Mode, Policy, policy::Adaptive, wake::SPIN};
+use crate::{Mode, Policy, policy::Adaptive};
 
 pub(super) const MAX_THREADS: usize = 1024;
 pub(super) const MAX_CONTEXTS: usize = 1024;
@@ -28,6 +30,8 @@ pub(crate) struct Settings {
     /// `None` unless the user has asked for a number.
     pub(crate) contexts: Option<usize>,
     pub(crate) quotas: Vec<Quota>,
+    /// The types of work of wd's own operations, and of the drivers that were added.
+    pub(crate) lanes: Vec<&'static str>,
     pub(crate) builtin_drivers: bool,
     pub(crate) plugins: Vec<PathBuf>,
     pub(crate) spin: Duration,
@@ -72,6 +76,7 @@ impl EngineBuilder {
             threads: 1,
             contexts: None,
             quotas: Vec::new(),
+            lanes: wd_core::OPERATIONS.iter().flat_map(|names| names.lanes).copied().collect(),
             builtin_drivers: true,
             plugins: Vec::new(),
             spin: SPIN,
@@ -119,7 +124,7 @@ impl EngineBuilder {
     /// only the hardware contexts so named. A device on no known node counts as on node 0.
     ///
     /// The types of work are an algorithm's [`Operation::LANES`]: for compression, `compress` and
-    /// `decompress`. A name that no algorithm has opens nothing.
+    /// `decompress`. A name that none of wd's algorithms or this builder's drivers has fails the first session.
     pub fn contexts_on(mut self, node: u32, mode: Mode, operation: &str, count: usize) -> Self {
         self.settings.quotas.push(Quota { mode, operation: operation.into(), node, count });
         self
@@ -127,6 +132,7 @@ impl EngineBuilder {
 
     /// Adds a driver.
     pub fn driver<O: Operation>(mut self, driver: impl Driver<O>) -> Self {
+        self.settings.lanes.extend(O::LANES);
         self.drivers.push(Arc::new(Arc::new(driver) as Arc<dyn Driver<O>>));
         self
     }
@@ -212,6 +218,20 @@ impl EngineBuilder {
             return Err(Error::new(ErrorKind::InvalidSetting, "the hang timeout must not be zero"));
         }
         Ok(Engine::new(settings, Arc::new(policy), drivers))
+    }
+}
+
+impl Settings {
+    /// Fails if contexts were asked for a type of work that is neither known nor among `more`.
+    pub(crate) fn check_quotas(&self, more: &[&'static str]) -> Result<()> {
+        let known = BTreeSet::from_iter(self.lanes.iter().chain(more).copied());
+        let Some(quota) = self.quotas.iter().find(|it| !known.contains(&*it.operation)) else {
+            return Ok(());
+        };
+        let known = Vec::from_iter(known).join(", ");
+        let message =
+            format!("contexts_on: {:?} is no type of work; there are {known}", quota.operation);
+        Err(Error::with_message(ErrorKind::InvalidSetting, message))
     }
 }
 

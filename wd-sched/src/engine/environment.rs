@@ -7,7 +7,7 @@ use std::{
     os::unix::ffi::OsStrExt,
 };
 
-use wd_core::{Error, ErrorKind, Result, fault, trusted_var};
+use wd_core::{Error, ErrorKind, OPERATIONS, OperationNames, Result, fault, trusted_var};
 
 use super::{
     EngineBuilder, WaitMode,
@@ -17,15 +17,9 @@ use crate::Mode;
 
 /// Linux has no more.
 const NODES: RangeInclusive<usize> = 0..=1023;
-const KINDS: [(&str, Mode, &str); 4] = [
-    ("sync-comp", Mode::Sync, "compress"),
-    ("sync-decomp", Mode::Sync, "decompress"),
-    ("async-comp", Mode::Async, "compress"),
-    ("async-decomp", Mode::Async, "decompress"),
-];
 
-/// A node, a mode and an operation.
-type Place = (u32, Mode, &'static str);
+/// A node, a mode and a lane.
+type Kind = (u32, Mode, &'static str);
 /// A value, or what is wrong with its text.
 type Parsed<T> = std::result::Result<T, String>;
 
@@ -41,6 +35,8 @@ impl EngineBuilder {
     /// | `WD_PLUGIN_PATH` | `/opt/a.so:/opt/plugins`; set-uid programs ignore it | [`plugin`](Self::plugin) |
     /// | `D_FI_CONFIG` | `faults.yaml` | [`fault::init_from_env`] |
     ///
+    /// The first four are read for each of [`OPERATIONS`] that has a prefix, here `WD_COMP`.
+    ///
     /// # Errors
     /// A value is bad. The message names the variable and the piece.
     pub fn from_env() -> Result<Self> {
@@ -50,35 +46,39 @@ impl EngineBuilder {
     }
 
     fn from_lookup(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self> {
-        let read = |name| Variable::new(name, lookup(name));
         let mut builder = Self::new();
-        builder.settings.quotas = read_contexts(&lookup)?;
+        for names in OPERATIONS {
+            builder.settings.quotas.extend(read_contexts(names, &lookup)?);
+            if Variable::read(names, "EPOLL_EN", &lookup)?.is_on()? {
+                builder = builder.wait_mode(WaitMode::Sleep);
+            }
+            for (node, threads) in read_pollers(names, &lookup)? {
+                builder = builder.pollers(node, threads);
+            }
+        }
         builder.quotas_from_env = builder.settings.quotas.len();
-        if read("WD_COMP_EPOLL_EN")?.is_on()? {
-            builder = builder.wait_mode(WaitMode::Sleep);
-        }
-        for (node, threads) in read_pollers(&lookup)? {
-            builder = builder.pollers(node, threads);
-        }
         Ok(builder)
     }
 }
 
-/// The contexts that `WD_COMP_CTX_NUM` asks for, in its order.
-pub fn contexts() -> Result<Vec<Quota>> {
-    read_contexts(|name| env::var_os(name))
+/// The contexts that an operation's variable `CTX_NUM` asks for, in its order.
+pub fn contexts(names: &OperationNames) -> Result<Vec<Quota>> {
+    read_contexts(names, |name| env::var_os(name))
 }
 
-/// The nodes of `WD_COMP_ASYNC_POLL_NUM`, each with its number of pollers. There are none unless
-/// `WD_COMP_ASYNC_POLL_EN` is on.
-pub fn pollers() -> Result<Vec<(u32, usize)>> {
-    read_pollers(|name| env::var_os(name))
+/// The nodes of an operation's variable `ASYNC_POLL_NUM`, each with its number of pollers. There are
+/// none unless its `ASYNC_POLL_EN` is on.
+pub fn pollers(names: &OperationNames) -> Result<Vec<(u32, usize)>> {
+    read_pollers(names, |name| env::var_os(name))
 }
 
-fn read_contexts(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Vec<Quota>> {
-    let listed =
-        Variable::new("WD_COMP_CTX_NUM", lookup("WD_COMP_CTX_NUM"))?.list(count_in_place)?;
-    let quota = |((node, mode, operation), count): (Place, _)| Quota {
+fn read_contexts(
+    names: &OperationNames,
+    lookup: impl Fn(&str) -> Option<OsString>,
+) -> Result<Vec<Quota>> {
+    let variable = Variable::read(names, "CTX_NUM", lookup)?;
+    let listed = variable.list(|piece| count_of_kind(names, piece))?;
+    let quota = |((node, mode, operation), count): (Kind, _)| Quota {
         node,
         mode,
         operation: operation.into(),
@@ -87,10 +87,13 @@ fn read_contexts(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Vec<Quota>
     Ok(listed.into_iter().map(quota).collect())
 }
 
-fn read_pollers(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Vec<(u32, usize)>> {
-    let read = |name| Variable::new(name, lookup(name));
-    let listed = read("WD_COMP_ASYNC_POLL_NUM")?.list(|piece| count_on_node(piece, MAX_THREADS))?;
-    Ok(match read("WD_COMP_ASYNC_POLL_EN")?.is_on()? {
+fn read_pollers(
+    names: &OperationNames,
+    lookup: impl Fn(&str) -> Option<OsString>,
+) -> Result<Vec<(u32, usize)>> {
+    let read = |suffix| Variable::read(names, suffix, &lookup);
+    let listed = read("ASYNC_POLL_NUM")?.list(|piece| count_on_node(piece, MAX_THREADS))?;
+    Ok(match read("ASYNC_POLL_EN")?.is_on()? {
         false => Vec::new(),
         true if listed.is_empty() => vec![(0, 1)],
         true => listed,
@@ -106,14 +109,21 @@ fn paths(list: &OsStr) -> impl Iterator<Item = &OsStr> {
 }
 
 struct Variable {
-    name: &'static str,
+    name: String,
     /// Empty if it is unset.
     text: String,
 }
 
 impl Variable {
-    fn new(name: &'static str, value: Option<OsString>) -> Result<Self> {
-        let value = value.unwrap_or_default();
+    /// An operation without a prefix has no variables, so they count as unset.
+    fn read(
+        names: &OperationNames,
+        suffix: &str,
+        lookup: impl Fn(&str) -> Option<OsString>,
+    ) -> Result<Self> {
+        let name = names.variable_prefix.map(|prefix| format!("{prefix}_{suffix}"));
+        let value = name.as_deref().and_then(lookup).unwrap_or_default();
+        let name = name.unwrap_or_default();
         let variable = Self { name, text: value.to_string_lossy().into_owned() };
         if value.to_str().is_none() {
             let piece = variable.pieces().find(|piece| piece.contains(char::REPLACEMENT_CHARACTER));
@@ -157,14 +167,21 @@ impl Variable {
     }
 }
 
-fn count_in_place(piece: &str) -> Parsed<(Place, usize)> {
-    let (kind, rest) =
-        piece.split_once(':').ok_or("expected KIND:COUNT@NODE, such as sync-comp:2@0")?;
+fn count_of_kind(names: &OperationNames, piece: &str) -> Parsed<(Kind, usize)> {
+    let modes = [("sync", Mode::Sync), ("async", Mode::Async)];
+    let kinds = Vec::from_iter(modes.into_iter().flat_map(|(prefix, mode)| {
+        let lanes = names.lanes_in_variables.iter().zip(names.lanes);
+        lanes.map(move |(short, &lane)| (format!("{prefix}-{short}"), mode, lane))
+    }));
+    let spellings = Vec::from_iter(kinds.iter().map(|(name, ..)| name.as_str()));
+    let (kind, rest) = piece
+        .split_once(':')
+        .ok_or_else(|| format!("expected KIND:COUNT@NODE, such as {}:2@0", spellings[0]))?;
     let kind: String = kind.split_whitespace().collect();
-    let (_, mode, operation) = KINDS
-        .into_iter()
+    let &(_, mode, operation) = kinds
+        .iter()
         .find(|(name, ..)| name.eq_ignore_ascii_case(&kind))
-        .ok_or("the kind must be sync-comp, sync-decomp, async-comp or async-decomp")?;
+        .ok_or_else(|| format!("the kind must be one of {}", spellings.join(", ")))?;
     let (node, count) = count_on_node(rest, MAX_CONTEXTS)?;
     Ok(((node, mode, operation), count))
 }

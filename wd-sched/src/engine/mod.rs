@@ -6,7 +6,6 @@ pub(crate) mod environment;
 use std::{
     any::Any,
     fmt,
-    path::PathBuf,
     sync::{Arc, OnceLock},
 };
 
@@ -14,46 +13,23 @@ use arc_swap::ArcSwap;
 pub use builder::{EngineBuilder, WaitMode};
 pub(crate) use builder::{Settings, check_count};
 use parking_lot::Mutex;
-use wd_core::{Error, ErrorKind, Operation, Result, Topology, driver::Driver};
+use wd_core::{
+    Error, ForkCheck, Operation, Result, Topology,
+    driver::{DeviceClass, DeviceInfo, Driver, Wanted},
+};
 
 use crate::{
     Context, ContextStats, Policy, Session, SessionOptions, Stats, Team,
-    compute::{Teams, Workers},
-    fork::Birthplace,
+    compute::{Teams, WorkerPool},
+    health::DeviceHealth,
     pollers::Pollers,
-    pool::Pool,
+    pool::{Pool, is_same_device},
 };
 
 /// Lists the drivers that an algorithm crate adds to an engine.
 pub type BuiltinDrivers<O> = fn(Wanted<'_>) -> Result<Drivers<O>>;
 
 type Drivers<O> = Vec<Arc<dyn Driver<O>>>;
-
-/// Which drivers an engine's builder asks of an algorithm crate.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Wanted<'a> {
-    /// The files and folders of [`EngineBuilder::plugin`]. Their drivers go first.
-    pub plugins: &'a [PathBuf],
-    /// Whether the crate's own drivers are wanted.
-    pub builtin: bool,
-}
-
-impl Wanted<'_> {
-    /// The plugins' drivers, and then the crate's `own` if they are wanted.
-    pub fn arrange<T>(&self, mut plugins: Vec<T>, own: Vec<T>) -> Vec<T> {
-        plugins.extend(own.into_iter().filter(|_| self.builtin));
-        plugins
-    }
-
-    /// For a crate that cannot load plugins: fails if one is named.
-    pub fn refuse_plugins(&self, crate_name: &str) -> Result<()> {
-        let Some(path) = self.plugins.first() else { return Ok(()) };
-        let message =
-            format!("plugin {path:?}: {crate_name} was built without its `plugin` feature");
-        Err(Error::with_message(ErrorKind::Unsupported, message))
-    }
-}
 
 /// Pools of contexts, a policy and threads. Clones share them.
 ///
@@ -65,10 +41,10 @@ pub struct Engine(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) policy: ArcSwap<Box<dyn Policy>>,
-    pub(crate) workers: Workers,
+    pub(crate) workers: WorkerPool,
     teams: Teams,
     pub(crate) pollers: Pollers,
-    pub(crate) birthplace: Birthplace,
+    pub(crate) fork: ForkCheck,
     /// Each is an `Arc<dyn Driver<O>>`.
     drivers: Vec<Arc<dyn Any + Send + Sync>>,
     /// Each is a `Drivers<O>` that an algorithm crate added. A forked child keeps them, since it may
@@ -76,8 +52,9 @@ pub(crate) struct Shared {
     added: ArcSwap<Vec<Arc<dyn Any + Send + Sync>>>,
     topology: OnceLock<Arc<Topology>>,
     registry: Mutex<Registry>,
+    health: Mutex<Vec<(DeviceInfo, Arc<DeviceHealth>)>>,
     /// What stands in for it in a forked child.
-    heir: OnceLock<Engine>,
+    after_fork: OnceLock<Engine>,
 }
 
 #[derive(Default)]
@@ -101,15 +78,16 @@ impl Engine {
     ) -> Self {
         Self(Arc::new(Shared {
             policy: ArcSwap::new(policy),
-            workers: Workers::new(settings.threads),
+            workers: WorkerPool::new(settings.threads),
             teams: Teams::default(),
             pollers: Pollers::new(&settings.pollers),
-            birthplace: Birthplace::here(),
+            fork: ForkCheck::new(),
             drivers,
             added: ArcSwap::default(),
             topology: settings.topology.clone().map_or_else(OnceLock::new, OnceLock::from),
             registry: Mutex::default(),
-            heir: OnceLock::new(),
+            health: Mutex::default(),
+            after_fork: OnceLock::new(),
             settings,
         }))
     }
@@ -122,16 +100,16 @@ impl Engine {
 
     /// This engine, or in a forked child one like it.
     fn live(&self) -> &Self {
-        let Shared { settings, policy, drivers, added, heir, birthplace, .. } = &*self.0;
-        if !birthplace.is_an_ancestor() {
+        let Shared { settings, policy, drivers, added, after_fork, fork, .. } = &*self.0;
+        if !fork.is_forked_child() {
             return self;
         }
-        let heir = heir.get_or_init(|| {
-            let heir = Self::new(settings.clone(), policy.load_full(), drivers.clone());
-            heir.0.added.store(added.load_full());
-            heir
+        let after_fork = after_fork.get_or_init(|| {
+            let after_fork = Self::new(settings.clone(), policy.load_full(), drivers.clone());
+            after_fork.0.added.store(added.load_full());
+            after_fork
         });
-        heir.live()
+        after_fork.live()
     }
 
     /// How many threads work on CPU requests at most, a waiting caller that helps included.
@@ -167,7 +145,7 @@ impl Engine {
         let registry = self.live().0.registry.lock();
         let contexts = registry.contexts.iter().map(|context| ContextStats::of(context)).collect();
         let mut unusable = registry.problems.clone();
-        for cause in registry.contexts.iter().filter_map(|context| context.gate.open_failure()) {
+        for cause in registry.contexts.iter().filter_map(|context| context.open_failure()) {
             if unusable.iter().all(|known| known.cause() != cause.cause()) {
                 unusable.push(cause);
             }
@@ -197,10 +175,12 @@ impl Shared {
         {
             return Ok(pool.clone());
         }
+        let lanes = registry.contexts.iter().map(|context| context.operation());
+        self.settings.check_quotas(&Vec::from_iter(lanes.chain(O::LANES.iter().copied())))?;
         // Results are checked against the crate's CPU driver even if that is to take no requests.
         let left_out = match self.settings.builtin_drivers {
             true => Vec::new(),
-            false => builtin(Wanted { plugins: &[], builtin: true })?,
+            false => builtin(Wanted::new(&[], true))?,
         };
         let reference = left_out.iter().find_map(|driver| driver.reference());
         let builtin = self.added_drivers(builtin)?;
@@ -211,7 +191,7 @@ impl Shared {
             reference,
             registry.contexts.len(),
         ));
-        registry.contexts.extend(pool.ports.iter().map(|port| port.context.clone()));
+        registry.contexts.extend(pool.queues.iter().map(|queue| queue.context.clone()));
         registry.problems.extend(pool.problems.iter().cloned());
         registry.pools.push(Box::new(pool.clone()));
         Ok(pool)
@@ -224,10 +204,27 @@ impl Shared {
             return Ok(drivers.clone());
         }
         let Settings { plugins, builtin_drivers, .. } = &self.settings;
-        let drivers = builtin(Wanted { plugins, builtin: *builtin_drivers })?;
+        let drivers = builtin(Wanted::new(plugins, *builtin_drivers))?;
         added.push(Arc::new(drivers.clone()));
         self.added.store(Arc::new(added));
         Ok(drivers)
+    }
+
+    /// The health of a device, which all operations on it share, even through different drivers.
+    ///
+    /// Models may share a name, so `namesakes` counts the devices of that name before this one.
+    pub(crate) fn health_of(&self, device: &DeviceInfo, namesakes: usize) -> Arc<DeviceHealth> {
+        let mut known = self.health.lock();
+        let mut same = known.iter().filter(|(other, _)| is_same_device(other, device));
+        if let Some((_, health)) = same.nth(namesakes) {
+            return health.clone();
+        }
+        // A server has other clients, whose work we cannot see.
+        let factor = if device.class == DeviceClass::Remote { 5 } else { 1 };
+        let hang_timeout = self.settings.hang_timeout.saturating_mul(factor);
+        let health = Arc::new(DeviceHealth::new(hang_timeout, self.settings.quarantine_limit));
+        known.push((device.clone(), health.clone()));
+        health
     }
 
     pub(crate) fn topology(&self) -> &Topology {

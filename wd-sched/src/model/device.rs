@@ -6,9 +6,8 @@ use std::{ops::RangeInclusive, os::fd::BorrowedFd, sync::Arc};
 use wd_core::{
     Error, ErrorKind, Operation, Outcome, Result,
     driver::{Capabilities, Device, DeviceClass, DeviceInfo, Done, Job, Queue, QueueDevice},
+    wait::{Notifier, sync::Mutex},
 };
-
-use crate::{primitives::Mutex, wake::Bell};
 
 #[derive(Debug)]
 pub(super) struct Echo;
@@ -40,9 +39,9 @@ pub(super) enum Condition {
     Broken,
 }
 
-/// Each model uses only one of its queues, so they share a bell.
+/// Each model uses only one of its queues, so they share a notifier.
 #[derive(Clone)]
-pub(super) struct Steered {
+pub(super) struct ModelDevice {
     class: DeviceClass,
     shared: Arc<Shared>,
 }
@@ -50,10 +49,10 @@ pub(super) struct Steered {
 struct Shared {
     condition: Mutex<Condition>,
     kept: Mutex<Vec<Job<Echo>>>,
-    interrupt: Bell,
+    interrupt: Notifier,
 }
 
-impl Steered {
+impl ModelDevice {
     pub(super) fn new(class: DeviceClass, condition: Condition) -> Self {
         let (kept, interrupt) = Default::default();
         Self {
@@ -68,7 +67,7 @@ impl Steered {
 
     pub(super) fn turn(&self, condition: Condition) {
         *self.shared.condition.lock() = condition;
-        self.shared.interrupt.ring();
+        self.shared.interrupt.notify();
     }
 
     pub(super) fn write_late(&self) {
@@ -79,7 +78,7 @@ impl Steered {
     }
 }
 
-impl Capabilities<Echo> for Steered {
+impl Capabilities<Echo> for ModelDevice {
     fn info(&self) -> DeviceInfo {
         DeviceInfo::new("steered", "steered", self.class)
     }
@@ -88,19 +87,19 @@ impl Capabilities<Echo> for Steered {
     }
 }
 
-impl QueueDevice<Echo> for Steered {
+impl QueueDevice<Echo> for ModelDevice {
     fn open(&self, _: usize) -> Result<Box<dyn Queue<Echo>>> {
-        Ok(Box::new(SteeredQueue { device: self.shared.clone(), jobs: Vec::new() }))
+        Ok(Box::new(ModelQueue { device: self.shared.clone(), jobs: Vec::new() }))
     }
 }
 
-struct SteeredQueue {
+struct ModelQueue {
     device: Arc<Shared>,
     jobs: Vec<Job<Echo>>,
 }
 
 // SAFETY: a job's memory is used only while it is in `jobs`, or after `quiesce` returned false.
-unsafe impl Queue<Echo> for SteeredQueue {
+unsafe impl Queue<Echo> for ModelQueue {
     fn depth(&self) -> usize {
         4
     }
@@ -108,7 +107,7 @@ unsafe impl Queue<Echo> for SteeredQueue {
     unsafe fn submit(&mut self, jobs: &[Job<Echo>]) -> Result<()> {
         self.jobs.extend(jobs);
         if *self.device.condition.lock() == Condition::Working {
-            self.device.interrupt.ring();
+            self.device.interrupt.notify();
         }
         Ok(())
     }

@@ -1,64 +1,55 @@
 //! The protocols that rest on fences.
 
-use std::{
-    os::fd::AsRawFd,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use wd_core::Outcome;
+use wd_core::{
+    Outcome,
+    wait::{
+        Notifier, PollSet,
+        sync::{AtomicUsize, thread},
+    },
+};
 
 use super::{check, device::Echo, spawn};
 use crate::{
-    compute::{Stock, Workers},
-    mailbox::{Mailbox, Verdict},
-    primitives::{AtomicUsize, thread},
-    wake::{Bell, Watchlist},
+    compute::{JobSource, WorkerPool},
+    mailbox::{JobStatus, Mailbox, Report},
 };
 
-fn sleep_until(bell: &Bell, mut is_over: impl FnMut() -> bool) {
+fn sleep_until(notifier: &Notifier, mut is_over: impl FnMut() -> bool) {
     while !is_over() {
-        let mut watchlist = Watchlist::with_capacity(1);
-        watchlist.add(bell.arm().map(|fd| fd.as_raw_fd()));
+        let mut poll_set = PollSet::with_capacity(1);
+        poll_set.add(notifier.arm());
         if is_over() {
-            return bell.disarm();
+            return notifier.disarm();
         }
-        watchlist.sleep();
-        bell.disarm();
+        poll_set.sleep();
+        notifier.disarm();
     }
 }
 
 #[test]
-fn a_bell_wakes_its_listener_for_each_change() {
-    check(4, || {
-        let shared = Arc::new((Bell::default(), AtomicUsize::new(0)));
-        let (bell, changes) = &*shared.clone();
-        let ringer = spawn(move || {
-            for change in 1..=2 {
-                shared.1.store(change, Relaxed);
-                shared.0.ring();
-            }
-        });
-        sleep_until(bell, || changes.load(Relaxed) == 2);
-        ringer.join().unwrap();
-    });
-}
-
-#[test]
-fn a_sleeper_gets_each_letter_once() {
+fn a_sleeper_gets_each_report_once() {
     check(2, || {
         let mailbox = Arc::new(Mailbox::<Echo>::new(2));
         let posters = [0, 1].map(|token| {
             let mailbox = mailbox.clone();
-            spawn(move || mailbox.post(token, Verdict::Finished(Ok(Outcome::new(0, 0)))))
+            spawn(move || {
+                mailbox.post(|reports| {
+                    reports.push(Report::new(token, JobStatus::Finished(Ok(Outcome::new(0, 0)))))
+                })
+            })
         });
         let mut tokens = Vec::new();
-        sleep_until(&mailbox.bell, || {
-            tokens.extend(std::iter::from_fn(|| mailbox.take()).map(|(token, _)| token));
+        sleep_until(&mailbox.notifier, || {
+            let mut reports = Vec::new();
+            mailbox.take_all(&mut reports);
+            tokens.extend(reports.iter().map(|report| report.token));
             tokens.len() >= 2
         });
         posters.into_iter().for_each(|poster| poster.join().unwrap());
         tokens.sort_unstable();
-        assert!(tokens == [0, 1] && mailbox.take().is_none());
+        assert!(tokens == [0, 1] && mailbox.take_one().is_none());
     });
 }
 
@@ -70,7 +61,7 @@ struct Jobs {
     owner: thread::Thread,
 }
 
-impl Stock for Jobs {
+impl JobSource for Jobs {
     fn has_work(&self) -> bool {
         self.taken.load(Relaxed) < self.offered.load(Relaxed)
     }
@@ -91,12 +82,12 @@ impl Stock for Jobs {
 fn run_on_workers(threads: usize, batches: &[usize]) {
     let (offered, taken, finished) = Default::default();
     let jobs = Arc::new(Jobs { offered, taken, finished, owner: thread::current() });
-    let workers = Workers::new(threads);
-    let (crew, mut total) = (workers.serve(jobs.clone()), 0);
+    let workers = WorkerPool::new(threads);
+    let (pool, mut total) = (workers.serve(jobs.clone()), 0);
     for &batch in batches {
         total += batch;
         jobs.offered.store(total, Relaxed);
-        crew.announce(batch);
+        pool.wake_workers(batch);
         while jobs.finished.load(Relaxed) < total {
             thread::park();
         }

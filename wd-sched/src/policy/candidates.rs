@@ -12,7 +12,7 @@ use std::{
 use wd_core::{Topology, driver::DeviceClass};
 
 use super::Placement;
-use crate::{Context, Mode, Priority, context::Pace};
+use crate::{Context, Mode, Priority, context::Rate};
 
 /// One request in this many tries a context whatever its record.
 const TRIAL_PERIOD: usize = 256;
@@ -21,7 +21,7 @@ const TRIAL_PERIOD: usize = 256;
 #[derive(Debug)]
 pub struct Candidates {
     contexts: Vec<Arc<Context>>,
-    paces: Vec<Arc<Pace>>,
+    rates: Vec<Arc<Rate>>,
     /// `None` where results are not checked.
     check_costs: Vec<Option<CheckCost>>,
     /// Where the CPU's begin.
@@ -31,13 +31,13 @@ pub struct Candidates {
     /// By node number. The last is for every node beyond.
     views: Vec<View>,
     /// The last winner of a search that samples, so that a good context is not lost sight of.
-    pub(super) favourite: AtomicUsize,
+    pub(super) last_winner: AtomicUsize,
 }
 
 /// What checking a context's result adds to a request's time.
 #[derive(Debug)]
 pub(crate) struct CheckCost {
-    pub(crate) pace: Pace,
+    pub(crate) rate: Rate,
     /// The input bytes that wait for their check, for each worker.
     pub(crate) backlog: Arc<AtomicU64>,
 }
@@ -80,9 +80,9 @@ impl Candidates {
             (0..=last).map(move |node| Some((topology, node)))
         });
         // A sync caller times the whole call, for this session's settings alone.
-        let pace = |context: &Arc<Context>| match mode {
+        let rate = |context: &Arc<Context>| match mode {
             Mode::Sync => Arc::default(),
-            Mode::Async => context.pace.clone(),
+            Mode::Async => context.rate.clone(),
         };
         let mut end = 0;
         let devices = contexts.chunk_by(|a, b| a.device() == b.device()).map(|group| {
@@ -90,11 +90,11 @@ impl Candidates {
             end - group.len()..end
         });
         Self {
-            paces: contexts.iter().map(pace).collect(),
+            rates: contexts.iter().map(rate).collect(),
             first_cpu: contexts.iter().take_while(|context| !is_cpu(context)).count(),
             devices: devices.collect(),
             views: nodes.chain([None]).map(view).collect(),
-            favourite: AtomicUsize::new(0),
+            last_winner: AtomicUsize::new(0),
             check_costs,
             contexts,
         }
@@ -139,11 +139,11 @@ impl Candidates {
         if !context.has_room() {
             return u64::MAX;
         }
-        let work = self.paces[index].forecast(context.queued_bytes(), request.bytes);
-        let Some(CheckCost { pace, backlog }) = &self.check_costs[index] else { return work };
+        let work = self.rates[index].forecast(context.queued_bytes(), request.bytes);
+        let Some(CheckCost { rate, backlog }) = &self.check_costs[index] else { return work };
         // A sync caller checks its result itself, and waits for no worker.
         let backlog = if request.mode == Mode::Async { backlog.load(Ordering::Relaxed) } else { 0 };
-        work + pace.forecast(backlog, request.bytes)
+        work + rate.forecast(backlog, request.bytes)
     }
 
     /// Now and then, an idle context that should have this request so that its rate stays known.
@@ -154,18 +154,18 @@ impl Candidates {
         }
         let index = request.turn / TRIAL_PERIOD % self.len();
         (self[index].is_up() && self[index].in_flight() == 0).then(|| {
-            self.paces[index].ask_for_sample();
+            self.rates[index].ask_for_sample();
             index
         })
     }
 
     #[inline]
-    pub(crate) fn pace(&self, index: usize) -> &Pace {
-        &self.paces[index]
+    pub(crate) fn rate(&self, index: usize) -> &Rate {
+        &self.rates[index]
     }
 
-    pub(crate) fn check_pace(&self, index: usize) -> Option<&Pace> {
-        Some(&self.check_costs[index].as_ref()?.pace)
+    pub(crate) fn check_rate(&self, index: usize) -> Option<&Rate> {
+        Some(&self.check_costs[index].as_ref()?.rate)
     }
 }
 

@@ -29,7 +29,7 @@ impl Policy for Throughput {
 #[derive(Debug, Default)]
 pub struct Adaptive {
     /// 0 when idle. Under load, the calm choices that it takes to be idle again.
-    tension: AtomicU32,
+    calm_choices_needed: AtomicU32,
 }
 
 impl Policy for Adaptive {
@@ -37,19 +37,19 @@ impl Policy for Adaptive {
         if let Some(trial) = candidates.trial(request) {
             return trial;
         }
-        let tension = self.tension.load(Relaxed);
-        let chosen = match tension {
+        let calm_choices_needed = self.calm_choices_needed.load(Relaxed);
+        let chosen = match calm_choices_needed {
             0 => Search::new(request, candidates).among_nearest().among_cpu().best,
             _ => earliest_anywhere(request, candidates),
         };
         let next = match candidates[chosen].in_flight() {
-            0 => tension.saturating_sub(1),
-            queued if queued >= LOADED || tension > 0 => CALM,
+            0 => calm_choices_needed.saturating_sub(1),
+            queued if queued >= LOADED || calm_choices_needed > 0 => CALM,
             _ => 0,
         };
         // Threads share this word, so it is written only when it changes.
-        if next != tension {
-            self.tension.store(next, Relaxed);
+        if next != calm_choices_needed {
+            self.calm_choices_needed.store(next, Relaxed);
         }
         chosen
     }
@@ -62,10 +62,10 @@ fn earliest_anywhere(request: &Placement, candidates: &Candidates) -> usize {
     if hardware <= SAMPLES {
         return search.among_cpu().best;
     }
-    let favourite = candidates.favourite.load(Relaxed);
-    search.consider(favourite);
-    if search.best != favourite {
-        candidates.favourite.store(search.best, Relaxed);
+    let last_winner = candidates.last_winner.load(Relaxed);
+    search.consider(last_winner);
+    if search.best != last_winner {
+        candidates.last_winner.store(search.best, Relaxed);
     }
     search.among_cpu().best
 }

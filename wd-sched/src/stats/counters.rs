@@ -44,7 +44,7 @@ impl Counters {
         &self.shards[this_thread::seed() & (self.shards.len() - 1)]
     }
 
-    /// For counts made under a ring's lock, where there is nothing to spread.
+    /// For counts made under a queue's lock, where there is nothing to spread.
     #[inline(always)]
     pub(crate) fn first_shard(&self) -> &Shard {
         &self.shards[0]

@@ -28,6 +28,14 @@ impl Operands<'_> {
     }
 
     #[inline(always)]
+    pub(super) fn size<O: Operation>(&self, task: O::Task) -> usize {
+        match self {
+            Self::Borrowed { src, dst, .. } => O::size(task, src.len(), dst.len()),
+            Self::Owned { src, dst } => O::size(task, src.len(), dst.capacity()),
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn call<'a, O: Operation>(
         &'a mut self,
         setup: &'a O::Setup,

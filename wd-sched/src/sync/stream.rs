@@ -8,7 +8,7 @@ use wd_core::{
 };
 
 use super::Operands;
-use crate::{Fallback, Preference, Session, mailbox::Verdict, session::Shared};
+use crate::{Fallback, Preference, Session, mailbox::JobStatus, session::Shared};
 
 /// A sequence of steps that share a driver's state, and therefore one context.
 ///
@@ -44,8 +44,8 @@ impl Stream {
 /// Where a stream's first step ran.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Home {
-    session: usize,
-    port: usize,
+    session: u64,
+    queue: usize,
     /// A queue that was reopened is another queue.
     resets: u64,
 }
@@ -64,40 +64,42 @@ impl<O: Operation> Session<O> {
         }
         let live = self.live()?;
         let session = &live.shared;
-        let home_at = |port: usize| Home {
-            session: Arc::as_ptr(session).addr(),
-            port,
+        let home_at = |queue: usize| Home {
+            session: session.id,
+            queue,
             resets: session
                 .pool
-                .ports
-                .get(port)
-                .map_or(0, |port| port.context.counters.resets.load(Ordering::Relaxed)),
+                .queues
+                .get(queue)
+                .map_or(0, |queue| queue.context.counters.resets.load(Ordering::Relaxed)),
         };
-        let band = session.sync_routes[O::kind(task)].band(src.len());
-        let on_cpu = band
+        let route = session.sync_routes[O::kind(task)].for_length(src.len());
+        let on_cpu = route
             .fallback
             .filter(|_| stream.avoids_hardware || session.options.preference == Preference::Auto);
         let operands = &mut Operands::Borrowed { src, dst, stream: Some(&mut stream.state) };
         let result = match stream.home.or(on_cpu.map(home_at)) {
-            None => session.call_anywhere(task, operands, None),
-            Some(home) if home == home_at(home.port) => session.step_at(home.port, task, operands),
+            None => session.run_to_end(task, operands, None),
+            Some(home) if home == home_at(home.queue) => {
+                session.step_at(home.queue, task, operands)
+            }
             Some(home) if home.session == home_at(0).session => Err(GONE),
             Some(_) => Err(Error::new(
                 ErrorKind::InvalidSetting,
                 "the stream belongs to another session or process",
             )),
         };
-        let (port, outcome) = result.inspect_err(|error| stream.failure = Some(error.clone()))?;
+        let (queue, outcome) = result.inspect_err(|error| stream.failure = Some(error.clone()))?;
         if stream.home.is_none() {
-            stream.home = Some(home_at(port));
-            stream._queue = session.pool.ports[port].try_ring().map(|ring| ring.streams.clone());
-            stream.is_trusted = Some(session.pool.ports[port].is_trusted);
-            stream.check = session.is_due_for_check(port).then(StreamState::default);
+            stream.home = Some(home_at(queue));
+            stream._queue = Some(session.pool.queues[queue].streams.clone());
+            stream.is_trusted = Some(session.pool.queues[queue].device.is_trusted);
+            stream.check = session.is_due_for_check(queue).then(StreamState::default);
         }
         if let Some(check) = &mut stream.check {
             let mut call = Call::new(&*session.setup, task, src, dst);
             call.stream = Some(check);
-            if let Verdict::Rejected = session.check(band, port, call, outcome) {
+            if let JobStatus::Rejected = session.check(route, queue, call, outcome) {
                 return Err(live.reject(stream));
             }
         }
@@ -107,28 +109,27 @@ impl<O: Operation> Session<O> {
     /// Fails a stream whose output was found wrong, and takes its queue out of service. Returns the
     /// stream's error.
     pub fn reject(&self, stream: &mut Stream) -> Error {
-        let error = self.port_of(stream).map_or(GONE, |port| self.shared.reject(port));
+        let error = self.queue_of(stream).map_or(GONE, |queue| self.shared.reject(queue));
         stream.was_rejected = true;
         stream.failure.insert(error).clone()
     }
 
-    fn port_of(&self, stream: &Stream) -> Option<usize> {
-        let session = Arc::as_ptr(&self.shared).addr();
-        stream.home.filter(|home| home.session == session).map(|home| home.port)
+    fn queue_of(&self, stream: &Stream) -> Option<usize> {
+        stream.home.filter(|home| home.session == self.shared.id).map(|home| home.queue)
     }
 
     /// Whether a new stream for `task` goes to hardware, as long as that is in service.
     pub fn streams_on_hardware(&self, task: O::Task) -> bool {
-        let band = self.shared.sync_routes[O::kind(task)].band(0);
-        band.candidates.cpu().start > 0
-            && (band.fallback.is_none() || self.shared.options.preference != Preference::Auto)
+        let route = self.shared.sync_routes[O::kind(task)].for_length(0);
+        route.candidates.cpu().start > 0
+            && (route.fallback.is_none() || self.shared.options.preference != Preference::Auto)
     }
 
     /// Replaces a stream that failed for `cause` with a new one, which starts on the CPU if the
     /// session may use it. The statistics count a fallback.
     pub fn restart(&self, stream: &mut Stream, cause: &Error) {
-        if let Some(port) = self.port_of(stream) {
-            self.shared.pool.ports[port].context.counters.add_fallback(match cause.kind() {
+        if let Some(queue) = self.queue_of(stream) {
+            self.shared.pool.queues[queue].context.counters.add_fallback(match cause.kind() {
                 _ if stream.was_rejected => Fallback::WrongOutput,
                 ErrorKind::Unavailable => Fallback::Lost,
                 _ => Fallback::Declined,
@@ -143,14 +144,14 @@ const GONE: Error = Error::new(ErrorKind::Unavailable, "the stream's device went
 impl<O: Operation> Shared<O> {
     fn step_at(
         &self,
-        port: usize,
+        queue: usize,
         task: O::Task,
         operands: &mut Operands<'_>,
     ) -> Result<(usize, Outcome<O>)> {
-        match self.attempt_at(port, task, operands).ok_or(GONE)?.1 {
-            Verdict::Finished(result) => Ok((port, result?)),
-            Verdict::Lost { cause, .. } => Err(cause),
-            Verdict::Verified(_) | Verdict::Rejected => unreachable!("the check comes later"),
+        match self.attempt_at(queue, task, operands).ok_or(GONE)? {
+            JobStatus::Finished(result) => Ok((queue, result?)),
+            JobStatus::Lost { cause, .. } => Err(cause),
+            JobStatus::Verified(_) | JobStatus::Rejected => unreachable!("the check comes later"),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod broken_queues;
 mod channels;
+mod fairness;
 mod health;
 mod mishaps;
 mod policies;

@@ -100,11 +100,15 @@ pub struct Script {
     pub lets_go: bool,
     pub doorbells: usize,
     pub opens: usize,
+    /// Whether it keeps its next job and never reports it.
+    pub loses_a_job: bool,
     /// How many more queues it can give.
     pub free_queues: usize,
     pub node: Option<u32>,
     /// How long a doorbell takes.
     pub delay: Duration,
+    /// While this is locked, opening a queue and quiescing one block.
+    pub brake: Arc<Mutex<()>>,
     /// Jobs of queues that did not let go.
     pub kept: Vec<Job<Invert>>,
 }
@@ -123,15 +127,22 @@ impl Hard {
             lets_go: true,
             doorbells: 0,
             opens: 0,
+            loses_a_job: false,
             free_queues: 1000,
             node: None,
             delay: Duration::ZERO,
+            brake: Arc::default(),
             kept: Vec::new(),
         })))
     }
 
     pub fn script(&self) -> MutexGuard<'_, Script> {
         self.0.lock().unwrap()
+    }
+
+    fn brake(&self) {
+        let brake = self.script().brake.clone();
+        drop(brake.lock());
     }
 
     pub fn device(&self) -> Device<Invert> {
@@ -160,6 +171,7 @@ impl Capabilities<Invert> for Hard {
 
 impl QueueDevice<Invert> for Hard {
     fn open(&self, _lane: usize) -> Result<Box<dyn Queue<Invert>>> {
+        self.brake();
         self.script().opens += 1;
         if self.script().misdeed == Some(Misdeed::Vanishes) {
             return Err(BROKEN);
@@ -203,7 +215,7 @@ unsafe impl Queue<Invert> for HardQueue {
         let mut script = self.device.script();
         script.doorbells += 1;
         thread::sleep(script.delay);
-        self.jobs.extend(jobs);
+        self.jobs.extend(&jobs[usize::from(std::mem::take(&mut script.loses_a_job))..]);
         assert!(self.jobs.len() <= script.depth, "the engine overran the queue");
         if script.misdeed == Some(Misdeed::SubmitFails) { Err(BROKEN) } else { Ok(()) }
     }
@@ -257,6 +269,7 @@ unsafe impl Queue<Invert> for HardQueue {
     }
 
     fn quiesce(&mut self) -> bool {
+        self.device.brake();
         let mut script = self.device.script();
         if !script.lets_go {
             script.kept.extend(self.jobs.drain(..));

@@ -1,77 +1,71 @@
 //! The process that holds the plugin.
 //!
-//! A forked copy of a threaded program may inherit held locks, and a test binary's `main` is not
-//! ours to change. So the program is started afresh, and a constructor takes it over.
+//! It is a forked copy of the caller, since a test binary's `main` is not ours to change.
 #![allow(unsafe_code)]
 
 use std::{
-    env,
-    ffi::OsStr,
     fs::File,
-    io::{self, BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader, PipeWriter, Write},
     os::{
-        fd::{AsFd, AsRawFd},
-        unix::{ffi::OsStrExt, net::UnixStream},
+        fd::{AsRawFd, FromRawFd},
+        unix::net::UnixStream,
     },
-    path::PathBuf,
+    panic::catch_unwind,
+    path::Path,
+    thread,
 };
 
 use wd_driver_plugin::Plugin;
 
-use super::{Answer, PLUGIN_VARIABLE, Question, unknown};
+use super::{Answer, Question, unknown};
 use crate::{Rule, case::broken, census::Census};
 
-#[used]
-// SAFETY: the section holds pointers to C functions, which may ignore their arguments.
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = take_over;
+/// The channel's descriptor in the child. All above it are closed.
+const CHANNEL: libc::c_int = 3;
 
-extern "C" fn take_over() {
-    // SAFETY: the name is a C string, and nothing changes the environment this early.
-    if unsafe { libc::getenv(PLUGIN_VARIABLE.as_ptr()) }.is_null() {
-        return;
-    }
-    // SAFETY: no arguments to get wrong. Whoever starts a set-uid program must not choose its code.
-    if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
-        return;
-    }
-    let code = serve().map_or_else(
-        |error| {
-            eprintln!("{PLUGIN_VARIABLE:?} is set, but no check is talking to us: {error}");
-            1
-        },
-        |()| 0,
-    );
-    // This runs the plugin's destructors.
-    std::process::exit(code);
-}
-
-/// Moves the parent's channel off the standard input, where the plugin might use it.
-fn detach() -> io::Result<(PathBuf, UnixStream)> {
-    let variable = OsStr::from_bytes(PLUGIN_VARIABLE.to_bytes());
-    let file = env::var_os(variable).unwrap_or_default().into();
-    let channel = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    channel.peer_addr()?;
+/// Starts a child that answers on `channel` and prints to `output`, and returns its process id.
+pub(super) fn start(
+    file: &Path,
+    channel: UnixStream,
+    output: PipeWriter,
+) -> io::Result<libc::pid_t> {
     let nothing = File::open("/dev/null")?;
-    // SAFETY: there is one thread so far, and the arguments are valid.
-    unsafe {
-        env::remove_var(variable);
-        libc::dup2(nothing.as_raw_fd(), libc::STDIN_FILENO);
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
-        // As in any Rust program that has reached `main`.
-        libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+    // SAFETY: the child never returns to the caller's code. The C library keeps its allocator and
+    // loader usable, and a child that meets a lock of Rust's is replaced: see `serve`.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => {
+            // The caller's logger has lost its descriptor.
+            log::set_max_level(log::LevelFilter::Off);
+            // SAFETY: this is the only thread, and it never drops the owners of the closed descriptors.
+            let channel = unsafe {
+                libc::dup2(nothing.as_raw_fd(), libc::STDIN_FILENO);
+                libc::dup2(output.as_raw_fd(), libc::STDOUT_FILENO);
+                libc::dup2(output.as_raw_fd(), libc::STDERR_FILENO);
+                libc::dup2(channel.as_raw_fd(), CHANNEL);
+                libc::syscall(libc::SYS_close_range, CHANNEL + 1, libc::c_uint::MAX, 0);
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+                UnixStream::from_raw_fd(CHANNEL)
+            };
+            let has_served = matches!(catch_unwind(|| serve(file, channel)), Ok(Ok(())));
+            // SAFETY: no other thread of ours runs. This runs the plugin's destructors.
+            unsafe { libc::exit((!has_served).into()) }
+        }
+        child => Ok(child),
     }
-    Ok((file, channel))
 }
 
-fn serve() -> io::Result<()> {
-    let (file, channel) = detach()?;
+fn serve(file: &Path, channel: UnixStream) -> io::Result<()> {
+    // Starting a thread takes a lock, which another thread may have held at the fork. The parent
+    // waits for this byte, so that such a hang is never blamed on the plugin.
+    let _ = thread::Builder::new().spawn(|| {})?.join();
+    (&channel).write_all(b"\n")?;
     let mut census = Census::default();
     for line in BufReader::new(&channel).lines() {
         let Question { rule, device, timeout } = serde_json::from_str(&line?)?;
         let mut devices = Vec::new();
         let checked = match rule {
-            Rule::Load => match Plugin::load(&file) {
+            Rule::Load => match Plugin::load(file) {
                 Ok(plugin) => {
                     census.add(&plugin.compression());
                     census.add(&plugin.copying());
@@ -80,7 +74,7 @@ fn serve() -> io::Result<()> {
                 }
                 Err(error) => broken(error.cause()),
             },
-            Rule::UnknownTasks => unknown::check(&file),
+            Rule::UnknownTasks => unknown::check(file),
             Rule::Exit => break,
             _ => match census.devices.get(device) {
                 Some((_, check)) => check(rule, timeout),

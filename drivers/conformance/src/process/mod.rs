@@ -17,9 +17,6 @@ use crate::{
 };
 use parent::Supervisor;
 
-/// Names the plugin, and marks a process as the child.
-const PLUGIN_VARIABLE: &std::ffi::CStr = c"WD_CONFORMANCE_CHILD";
-
 /// A line of JSON from the parent.
 #[derive(Serialize, Deserialize)]
 struct Question {

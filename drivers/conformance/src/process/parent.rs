@@ -1,18 +1,17 @@
 //! Starts children, and turns their deaths and silences into answers.
 
 use std::{
-    ffi::OsStr,
     io::{self, PipeReader, Read, Write},
     os::{
-        fd::{AsRawFd, OwnedFd},
-        unix::{ffi::OsStrExt, net::UnixStream},
+        fd::AsRawFd,
+        unix::{net::UnixStream, process::ExitStatusExt},
     },
     path::Path,
-    process::{self, Command},
+    process::ExitStatus,
     time::{Duration, Instant},
 };
 
-use super::{Answer, PLUGIN_VARIABLE, Question, wait_readable};
+use super::{Answer, Question, child, wait_readable};
 use crate::{
     Rule,
     case::{Checked, Stop, broken},
@@ -21,6 +20,9 @@ use crate::{
 /// How much of what a plugin prints is kept.
 const KEPT_OUTPUT: usize = 8192;
 const LONGEST_ANSWER: usize = 4 << 20;
+/// How long the first child may take to start. Each further one gets twice as long as the last.
+const FIRST_START_TIMEOUT: Duration = Duration::from_millis(500);
+const STARTS: u32 = 6;
 
 pub(super) struct Supervisor<'a> {
     file: &'a Path,
@@ -31,7 +33,9 @@ pub(super) struct Supervisor<'a> {
 
 /// Dropping it ends the process.
 struct Child {
-    process: process::Child,
+    pid: libc::pid_t,
+    /// Set once the process has been waited for, after which its id may be another's.
+    status: Option<ExitStatus>,
     /// `None` once the child has closed its end.
     channel: Option<UnixStream>,
     printed: Option<PipeReader>,
@@ -70,14 +74,31 @@ impl<'a> Supervisor<'a> {
 
 impl Child {
     fn start(file: &Path) -> io::Result<Self> {
-        let ((channel, theirs), (printed, printer)) = (UnixStream::pair()?, io::pipe()?);
-        let process = Command::new("/proc/self/exe")
-            .env(OsStr::from_bytes(PLUGIN_VARIABLE.to_bytes()), file)
-            .stdin(OwnedFd::from(theirs))
-            .stdout(printer.try_clone()?)
-            .stderr(printer)
-            .spawn()?;
-        Ok(Self { process, channel: Some(channel), printed: Some(printed) })
+        for attempt in 0..STARTS {
+            let ((mut channel, theirs), (printed, printer)) = (UnixStream::pair()?, io::pipe()?);
+            let pid = child::start(file, theirs, printer)?;
+            let mut child = Self { pid, status: None, channel: None, printed: Some(printed) };
+            channel.set_read_timeout(Some(FIRST_START_TIMEOUT * (1 << attempt)))?;
+            if channel.read_exact(&mut [0]).is_ok() {
+                child.channel = Some(channel);
+                return Ok(child);
+            }
+        }
+        Err(io::Error::other("it did not get ready"))
+    }
+
+    #[allow(unsafe_code)]
+    fn wait(&mut self, flags: libc::c_int) -> io::Result<Option<ExitStatus>> {
+        if self.status.is_none() {
+            let mut status = 0;
+            // SAFETY: `status` outlives the call.
+            match unsafe { libc::waitpid(self.pid, &mut status, flags) } {
+                -1 => return Err(io::Error::last_os_error()),
+                0 => {}
+                _ => self.status = Some(ExitStatus::from_raw(status)),
+            }
+        }
+        Ok(self.status)
     }
 
     fn ask(&mut self, question: &Question, output: &mut Vec<u8>) -> io::Result<Answer> {
@@ -87,7 +108,7 @@ impl Child {
         }
         let (start, mut line) = (Instant::now(), Vec::new());
         let checked = loop {
-            let ended = self.process.try_wait()?;
+            let ended = self.wait(libc::WNOHANG)?;
             let has_read = self.listen(&mut line, output);
             if line.ends_with(b"\n") || line.len() > LONGEST_ANSWER {
                 match serde_json::from_slice(&line) {
@@ -140,8 +161,12 @@ fn read_some(stream: &mut Option<impl Read>, bytes: &mut Vec<u8>) {
 }
 
 impl Drop for Child {
+    #[allow(unsafe_code)]
     fn drop(&mut self) {
-        // Either fails only if it has ended already.
-        let _ = (self.process.kill(), self.process.wait());
+        if let Ok(None) = self.wait(libc::WNOHANG) {
+            // SAFETY: the process has not been waited for, so the id is still our child's.
+            unsafe { libc::kill(self.pid, libc::SIGKILL) };
+            let _ = self.wait(0);
+        }
     }
 }

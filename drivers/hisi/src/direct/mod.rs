@@ -9,11 +9,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use wd_core::{
     Buffer, Error, ErrorKind, Operation, Outcome, Request, Result, Verify,
     comp::{Compression, Setup, Task},
     driver::{Call, Capabilities, Done, Job, Queue},
+    wait::{LONGEST_SLEEP, PollSet, SPIN, Spinner},
 };
 
 use self::reference::Reference;
@@ -21,10 +21,6 @@ use crate::{
     ZipDevice,
     zip::{Lists, ZipQueue},
 };
-
-const SPIN: Duration = Duration::from_micros(60);
-/// The descriptor is only a hint, so no sleep is longer than this.
-const LONGEST_SLEEP_MS: u8 = 20;
 
 const WRONG_OUTPUT: Error = Error::new(ErrorKind::Unavailable, "verification rejected its output");
 const ROOM_WAS_ENOUGH: Error = Error::new(
@@ -192,27 +188,24 @@ fn wait<T>(
     timeout: Duration,
     mut look: impl FnMut(&mut ZipQueue) -> Result<Option<T>>,
 ) -> Result<T> {
-    let mut started = None;
+    let mut spinner = Spinner::new();
     loop {
         if let Some(found) = look(queue)? {
             return Ok(found);
         }
-        match started.get_or_insert_with(Instant::now).elapsed() {
+        match spinner.note_idle(Instant::now()) {
             waited if waited > timeout => {
                 return Err(Error::new(
                     ErrorKind::Unavailable,
                     "the device did not answer in time",
                 ));
             }
-            waited if waited < SPIN => std::hint::spin_loop(),
+            waited if waited < SPIN => spinner.pause(),
             _ => {
-                if let Some(fd) = queue.arm() {
-                    // Whatever ends the sleep, the next look decides.
-                    let _ = poll(
-                        &mut [PollFd::new(fd, PollFlags::POLLIN)],
-                        PollTimeout::from(LONGEST_SLEEP_MS),
-                    );
-                }
+                let mut set = PollSet::default();
+                set.add(queue.arm());
+                set.wake_by(Instant::now() + LONGEST_SLEEP);
+                set.sleep();
             }
         }
     }

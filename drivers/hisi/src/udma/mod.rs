@@ -3,7 +3,7 @@
 mod descriptor;
 mod queue;
 
-use std::{io, ops::RangeInclusive, sync::Arc};
+use std::{ops::RangeInclusive, sync::Arc};
 
 use wd_core::{
     Error, ErrorKind, Result,
@@ -14,11 +14,9 @@ use wd_core::{
 
 use crate::{
     listing,
-    qm::{CANNOT_SET_TYPE, QueuePair},
+    qm::{QueuePair, UDMA_QUEUE_TYPE},
 };
 use queue::UdmaQueue;
-
-const QUEUE_TYPE: u16 = 2;
 
 /// The driver for copy and fill. It finds the `hisi_zip` devices of a [`System`] that list `udma`.
 #[derive(Clone, Debug)]
@@ -76,18 +74,6 @@ impl Driver<Copying> for Udma {
     }
 }
 
-impl UdmaDevice {
-    fn explain(&self, error: Error) -> Error {
-        let is_invalid = error.io_error().map(io::Error::kind) == Some(io::ErrorKind::InvalidInput);
-        if !is_invalid || !error.cause().contains(CANNOT_SET_TYPE) {
-            return error;
-        }
-        let cause = "the kernel rejects queue type 2, which UDMA needs, as Linux 6.12 does; boot \
-                     a kernel whose hisi_zip driver takes that type, or copy on the CPU";
-        listing::refusal(&self.description, cause)
-    }
-}
-
 impl Capabilities<Copying> for UdmaDevice {
     fn info(&self) -> DeviceInfo {
         listing::info("hisi_udma", &*self.system, &self.description)
@@ -100,7 +86,7 @@ impl Capabilities<Copying> for UdmaDevice {
 
 impl QueueDevice<Copying> for UdmaDevice {
     fn open(&self, _lane: usize) -> Result<Box<dyn Queue<Copying>>> {
-        let pair = QueuePair::open(&*self.system, &self.description, QUEUE_TYPE);
-        Ok(Box::new(UdmaQueue::new(pair.map_err(|error| self.explain(error))?)))
+        let pair = QueuePair::open(&*self.system, &self.description, UDMA_QUEUE_TYPE);
+        Ok(Box::new(UdmaQueue::new(pair?)))
     }
 }

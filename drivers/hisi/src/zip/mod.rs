@@ -6,7 +6,6 @@ mod flow;
 mod held_bits;
 mod history;
 mod inflate;
-mod line;
 mod queue;
 mod scatter;
 

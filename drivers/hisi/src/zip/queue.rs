@@ -1,7 +1,7 @@
 //! Jobs on a queue pair: each is sent, and sent on after every reply until it is done.
 #![allow(unsafe_code)]
 
-use std::{collections::VecDeque, iter, mem, os::fd::BorrowedFd};
+use std::{collections::VecDeque, mem, os::fd::BorrowedFd};
 
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
@@ -14,7 +14,6 @@ use super::{
     descriptor::{Order, Reply, Sent},
     flow::{Flow, Spares},
     inflate,
-    line::Line,
 };
 use crate::qm::{self, QueuePair};
 
@@ -22,7 +21,7 @@ pub(crate) struct ZipQueue {
     pub(super) pair: QueuePair,
     pub(super) dialect: Dialect,
     /// The jobs that have a descriptor outstanding, in the ring's order.
-    active: Line<Active>,
+    active: VecDeque<Active>,
     /// Jobs that ended without the device.
     finished: VecDeque<Done<Compression>>,
     spares: Spares,
@@ -46,7 +45,7 @@ struct Active {
 impl ZipQueue {
     pub(crate) fn new(pair: QueuePair, dialect: Dialect) -> Self {
         Self {
-            active: Line::new(),
+            active: VecDeque::with_capacity(pair.capacity()),
             finished: VecDeque::with_capacity(pair.capacity()),
             pair,
             dialect,
@@ -217,8 +216,7 @@ impl ZipQueue {
                     job.tag,
                     Ok(Outcome::new(job.src.len(), active.at.written + produced)),
                 );
-                // A whole job has no flow to drop.
-                self.active.forget_front();
+                self.active.pop_front();
                 count += 1;
             } else {
                 let reply = self.dialect.decode(&slot, active.sent)?;
@@ -287,8 +285,7 @@ unsafe impl Queue<Compression> for ZipQueue {
     fn quiesce(&mut self) -> bool {
         self.pair.stop();
         let has_let_go = self.active.is_empty() && !self.is_broken;
-        let flows: Vec<_> =
-            iter::from_fn(|| self.active.pop_front()).filter_map(|job| job.flow).collect();
+        let flows: Vec<_> = self.active.drain(..).filter_map(|job| job.flow).collect();
         if !has_let_go {
             // The device may still write to these stream contexts.
             mem::forget((flows, mem::take(&mut self.spares)));

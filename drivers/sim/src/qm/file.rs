@@ -4,7 +4,6 @@
 use std::{
     io,
     os::fd::{AsFd, BorrowedFd},
-    process,
     ptr::NonNull,
     sync::{
         Arc,
@@ -39,7 +38,7 @@ struct Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         // A forked child has no thread that could drain its parent's queue.
-        if self.queue.opened_by == process::id() {
+        if !self.queue.fork.is_forked_child() {
             self.queue.stop(&self.powered.device);
             self.powered.device.release(&self.queue);
         }

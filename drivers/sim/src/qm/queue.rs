@@ -2,12 +2,13 @@
 
 use std::{
     collections::VecDeque,
-    io, mem, process,
+    io, mem,
     sync::atomic::{AtomicBool, Ordering},
     thread::Thread,
 };
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use wd_core::ForkCheck;
 
 use super::{interrupt::Interrupt, rings::Rings};
 use crate::{
@@ -51,7 +52,7 @@ enum Drive {
 
 pub(crate) struct Queue {
     pub id: u32,
-    pub opened_by: u32,
+    pub fork: ForkCheck,
     pub rings: Rings,
     pub(super) interrupt: Interrupt,
     pub(super) reporter: Reporter,
@@ -120,7 +121,7 @@ impl Queue {
         let held = VecDeque::with_capacity(capacity);
         Ok(Self {
             id,
-            opened_by: process::id(),
+            fork: ForkCheck::new(),
             rings: Rings::new(model.depth)?,
             interrupt: if drive == Drive::Clock { Interrupt::timer() } else { Interrupt::event() }?,
             reporter,

@@ -79,7 +79,7 @@ impl State {
         let id = progress.id;
         self.set_deadline(id, destination.timeout);
         self.incoming
-            .insert(id, Incoming::new(progress, key, destination, self.means.bell.waker(id)));
+            .insert(id, Incoming::new(progress, key, destination, self.means.wake_ups.waker(id)));
         if let Err(error) = self.check_open().and_then(|()| faults::visit(&faults::RECEIVE)) {
             return self.fail(id, error);
         }

@@ -18,7 +18,7 @@ use super::{
     incoming::Incoming,
     matching::Matching,
     outgoing::{Outgoing, Step},
-    pump::Bell,
+    pump::WakeUps,
     staging::{Scratch, Slots},
     wiring::Wiring,
 };
@@ -56,7 +56,6 @@ pub(super) struct State {
     next_tick: Instant,
     silent_ticks: u32,
     leaves_at: Option<Instant>,
-    pub(super) is_asleep: bool,
 }
 
 /// What a transfer works with.
@@ -65,7 +64,7 @@ pub(super) struct Means {
     pub(super) wiring: Wiring,
     pub(super) slots: Slots,
     pub(super) scratch: Scratch,
-    pub(super) bell: Arc<Bell>,
+    pub(super) wake_ups: Arc<WakeUps>,
     /// The transfers whose handles must be told, once the lock is free.
     pub(super) news: Vec<Arc<Progress>>,
     /// Why the connection has ended.
@@ -103,7 +102,7 @@ impl Turns {
 }
 
 impl State {
-    pub(super) fn new(network: Network, connection: Connection, bell: Arc<Bell>) -> Self {
+    pub(super) fn new(network: Network, connection: Connection, wake_ups: Arc<WakeUps>) -> Self {
         let (name, size) = (connection.peer(), network.chunk_size());
         let (scratch, news, failure, last_tag, owners) = Default::default();
         let (outgoing, incoming, matched, matching, pulls, exposed) = Default::default();
@@ -112,7 +111,17 @@ impl State {
             (Wiring::new(connection), Slots::new(network.credits(size) as usize, size));
         Self {
             next_tick: Instant::now() + network.peer_timeout() / TICKS,
-            means: Means { network, wiring, slots, scratch, bell, news, failure, last_tag, owners },
+            means: Means {
+                network,
+                wiring,
+                slots,
+                scratch,
+                wake_ups,
+                news,
+                failure,
+                last_tag,
+                owners,
+            },
             name,
             last_id: 0,
             outgoing,
@@ -130,7 +139,6 @@ impl State {
             pulled: 0,
             silent_ticks: 0,
             leaves_at: None,
-            is_asleep: false,
         }
     }
 
@@ -167,7 +175,7 @@ impl State {
     fn try_step(&mut self, now: Instant) -> Result<bool> {
         let mut worked = self.take_arrivals()?;
         self.keep_time(now)?;
-        self.means.bell.take_ids().into_iter().for_each(|id| self.due.push(id));
+        self.means.wake_ups.take_ids().into_iter().for_each(|id| self.due.push(id));
         // Encrypting several chunks in a row would leave the link idle meanwhile.
         for _ in 0..if self.means.wiring.is_encrypted { 1 } else { TURNS } {
             let has_slot = self.means.slots.available() > 0;

@@ -1,86 +1,165 @@
-//! Moves a channel's slots from free to backlog, into a ring, to ready and back to free.
+//! A channel's requests, each in a slot from its submission to its delivery.
 //!
-//! Slots on `free` are empty, those on `ready` are ready, and all others are filled. A request that
-//! came with terms waits in the agenda and not in the backlog.
-#![allow(unsafe_code)]
+//! ```text
+//! Blocked -> Queued -> Running -> Finished
+//!              ^----------' (retry)
+//! ```
 
+mod cancel;
+mod complete;
 mod dispatch;
-mod settle;
 
-use std::{mem, sync::Arc, time::Instant};
-
-use wd_core::{Error, Operation, Request};
-
-use super::{
-    Handle, Terms,
-    agenda::Agenda,
-    delivery::ROUND,
-    list::{Item, List},
-    slot::{Origin, Slot},
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, BinaryHeap, HashMap, VecDeque},
+    mem,
+    sync::Arc,
+    task::Waker,
+    time::Instant,
 };
-use crate::{context::Wait, mailbox::Mailbox, route::Band, session, this_thread};
+
+use slab::Slab;
+use wd_core::{Buffer, Error, ErrorKind, Operation, Outcome, Request, Result, driver::Job};
+
+use super::{Completion, Custody, Handle, Terms};
+use crate::{
+    Priority,
+    context::StarvationTimer,
+    mailbox::{Mailbox, Report},
+    session, this_thread,
+};
+
+const FOREIGN_HANDLE: Error =
+    Error::new(ErrorKind::InvalidSetting, "`after` names a request of another channel");
 
 pub(super) struct Table<O: Operation> {
+    id: u64,
     depth: usize,
-    /// Requests ever accepted.
+    /// Requests accepted and not yet delivered.
+    in_flight: usize,
     accepted: u64,
-    free: List<Slot<O>>,
-    backlog: List<Slot<O>>,
-    ready: List<Slot<O>>,
-    /// Made when first needed.
-    agenda: Option<Box<Agenda<Item<Slot<O>>>>>,
-    /// For the agenda's three lines, and then the backlog.
-    waits: [Wait; 4],
-    /// The ports that hold any of our requests.
-    pub(super) busy_ports: Vec<usize>,
-    /// The ports with staged requests.
-    staged_ports: Vec<usize>,
-    /// By port.
-    dealings: Box<[Dealings<O>]>,
-    /// By port. Slots point into it.
-    origins: Arc<[Origin]>,
+    slots: Slab<Slot<O>>,
+    /// By priority.
+    classes: [Class; 3],
+    /// The keys of the finished slots, in order.
+    finished: VecDeque<usize>,
+    /// It may name requests that have ended.
+    deadlines: BinaryHeap<Reverse<(Instant, Token)>>,
+    /// Each blocked request, after the one that it waits for.
+    followers: BTreeSet<(Token, Token)>,
+    /// The queue and buffers of each request that has ended while a device had it.
+    withheld: HashMap<Token, (usize, Buffer, Buffer)>,
+    /// By queue, how many of our jobs have not been reported.
+    outstanding: Box<[usize]>,
+    /// The queues where that is not 0.
+    pub(super) busy_queues: Vec<usize>,
+    /// Jobs with a place reserved at a queue, which go in together.
+    staged: Vec<(usize, Job<O>)>,
+    /// Room for the mailbox's content.
+    reports: Vec<Report<O>>,
     /// By kind of task.
     turns: Box<[usize]>,
     mailbox: Arc<Mailbox<O>>,
     session: Arc<session::Shared<O>>,
 }
 
-struct Dealings<O: Operation> {
-    /// Requests with a place reserved, waiting to go in together.
-    staged: List<Slot<O>>,
-    outstanding: usize,
-    is_busy: bool,
+/// A slot's key, and above it the low half of its request's serial number, since keys are reused.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Token(u64);
+
+struct Slot<O: Operation> {
+    request: Request<O>,
+    state: SlotState<O>,
+    receiver: Receiver,
+    serial: u64,
+    /// Where it runs, or last ran.
+    queue: Option<usize>,
+    priority: Priority,
+    /// How often it has been run in vain.
+    attempts: u8,
+    custody: Custody,
+}
+
+enum SlotState<O: Operation> {
+    /// It waits for this earlier request.
+    Blocked(Token),
+    /// It waits for a place.
+    Queued,
+    /// A device has its buffers, or a worker that checks its result.
+    Running,
+    Finished(Result<Outcome<O>>),
+}
+
+/// Who gets a request's completion.
+pub(super) enum Receiver {
+    Callback,
+    /// A future, with its waker once it has been polled.
+    Future(Option<Waker>),
+    /// A future that may now take its completion.
+    Woken,
+}
+
+/// What a poller must do for a finished request, once it has unlocked the table.
+pub(super) enum Delivery<O: Operation> {
+    Call(Completion<O>),
+    Wake(Option<Waker>),
+}
+
+/// The requests of one priority.
+#[derive(Default)]
+struct Class {
+    /// It may name requests that have been cancelled.
+    queued: VecDeque<Token>,
+    running: usize,
+    wait: StarvationTimer,
+}
+
+impl Token {
+    #[inline]
+    fn new(key: usize, serial: u64) -> Self {
+        Self(serial << 32 | key as u64)
+    }
+
+    #[inline]
+    fn key(self) -> usize {
+        self.0 as u32 as usize
+    }
+}
+
+/// Whether `token` names a request that has no result yet.
+#[inline]
+fn is_unfinished<O: Operation>(slots: &Slab<Slot<O>>, token: Token) -> bool {
+    slots.get(token.key()).is_some_and(|slot| {
+        Token::new(token.key(), slot.serial) == token
+            && !matches!(slot.state, SlotState::Finished(_))
+    })
 }
 
 impl<O: Operation> Table<O> {
-    /// Slots for `prepared` requests are made now. If that is less than `depth`, the rest are made
-    /// as needed, and batches must not be used.
+    /// It has memory for `prepared` requests now, and grows to `depth` as needed.
     pub(super) fn new(
         session: Arc<session::Shared<O>>,
         mailbox: Arc<Mailbox<O>>,
         depth: usize,
         prepared: usize,
     ) -> Self {
-        let ports = &session.pool.ports;
-        let origin = |port: usize| {
-            let context = &ports[port].context;
-            Origin { port, driver: context.device().driver, context: Some(context.id()) }
-        };
-        let dealings = |_| Dealings { staged: List::default(), outstanding: 0, is_busy: false };
-        let mut free = List::default();
-        (0..prepared + ROUND).for_each(|_| free.push_back(Item::new(Slot::new())));
+        let (queues, mut classes) = (session.pool.queues.len(), <[Class; 3]>::default());
+        classes[session.options.priority as usize].queued.reserve(prepared);
         Self {
+            id: session::unique_id(),
             depth,
+            in_flight: 0,
             accepted: 0,
-            free,
-            backlog: List::default(),
-            ready: List::default(),
-            agenda: None,
-            waits: Default::default(),
-            busy_ports: Vec::with_capacity(ports.len()),
-            staged_ports: Vec::with_capacity(ports.len()),
-            dealings: ports.iter().map(dealings).collect(),
-            origins: (0..ports.len()).map(origin).collect(),
+            slots: Slab::with_capacity(prepared),
+            classes,
+            finished: VecDeque::with_capacity(prepared),
+            deadlines: BinaryHeap::new(),
+            followers: BTreeSet::new(),
+            withheld: HashMap::new(),
+            outstanding: vec![0; queues].into(),
+            busy_queues: Vec::with_capacity(queues),
+            staged: Vec::with_capacity(prepared),
+            reports: Vec::with_capacity(prepared),
             turns: vec![this_thread::seed(); O::KINDS.len()].into(),
             mailbox,
             session,
@@ -88,144 +167,151 @@ impl<O: Operation> Table<O> {
     }
 
     #[inline]
-    pub(super) fn in_flight(&self, delivered: u64) -> usize {
-        (self.accepted - delivered) as usize
+    pub(super) fn in_flight(&self) -> usize {
+        self.in_flight
     }
 
     #[inline]
-    pub(super) fn has_ready(&self) -> bool {
-        !self.ready.is_empty()
+    pub(super) fn room(&self) -> usize {
+        self.depth - self.in_flight
+    }
+
+    /// How many requests wait to be delivered.
+    #[inline]
+    pub(super) fn finished(&self) -> usize {
+        self.finished.len()
     }
 
     /// Whether any request waits for a place.
     #[inline]
-    pub(super) fn has_queued(&self) -> bool {
-        !self.backlog.is_empty() || self.agenda.as_ref().is_some_and(|agenda| agenda.has_queued())
+    fn has_queued(&self) -> bool {
+        self.classes.iter().any(|class| !class.queued.is_empty())
     }
 
-    /// Whether a line waits for room that only other channels' requests can make.
+    /// Whether a request waits for room that only other channels' requests can make.
     pub(super) fn is_waiting_for_others(&self) -> bool {
-        self.has_queued() && (self.busy_ports.is_empty() || self.waits.iter().any(Wait::is_running))
+        self.has_queued()
+            && (self.busy_queues.is_empty() || self.classes.iter().any(|it| it.wait.is_running()))
     }
 
-    /// Whether the poller may spend an unknown time on a job.
-    pub(super) fn may_help(&mut self) -> bool {
-        self.next_deadline().is_none()
-    }
-
-    pub(super) fn next_deadline(&mut self) -> Option<Instant> {
-        Some(self.agenda.as_mut()?.next_deadline()?.0)
-    }
-
-    #[inline]
-    fn fill_slot(
-        &mut self,
-        request: Request<O>,
-        delivered: u64,
-    ) -> Result<Item<Slot<O>>, Request<O>> {
-        if self.in_flight(delivered) == self.depth {
-            return Err(request);
-        }
-        let mut slot = self.free.pop_front().unwrap_or_else(|| Item::new(Slot::new()));
-        self.accepted += 1;
-        slot.fill(request);
-        Ok(slot)
-    }
-
+    /// There must be [room](Self::room).
     #[inline(always)]
-    pub(super) fn accept(&mut self, request: Request<O>, delivered: u64) -> Result<(), Request<O>> {
-        let slot = self.fill_slot(request, delivered)?;
-        self.backlog.push_back(slot);
-        Ok(())
-    }
-
-    pub(super) fn accept_with(
+    pub(super) fn accept(
         &mut self,
         request: Request<O>,
         terms: Terms,
-        delivered: u64,
-    ) -> Result<Handle, Request<O>> {
-        let (tag, priority) =
-            (request.tag, terms.priority.unwrap_or(self.session.options.priority));
-        let mut slot = self.fill_slot(request, delivered)?;
-        let handle = self.agenda.get_or_insert_with(|| Box::new(Agenda::new())).add(
-            tag,
+        receiver: Receiver,
+    ) -> Handle {
+        (self.in_flight, self.accepted) = (self.in_flight + 1, self.accepted + 1);
+        let (serial, priority) =
+            (self.accepted, terms.priority.unwrap_or(self.session.options.priority));
+        let key = self.slots.insert(Slot {
+            request,
+            state: SlotState::Queued,
+            receiver,
+            serial,
+            queue: None,
             priority,
-            terms,
-            |entry| {
-                slot.history.entry = entry;
-                slot
-            },
-        );
-        // One that is late already must not start.
-        self.expire();
-        Ok(handle)
+            attempts: 0,
+            custody: Custody::Returned,
+        });
+        let token = Token::new(key, serial);
+        match terms.after {
+            None => self.classes[priority as usize].queued.push_back(token),
+            Some(earlier) => self.queue_after(token, earlier),
+        }
+        if let Some(deadline) = terms.deadline {
+            self.add_deadline(token, deadline);
+        }
+        Handle { channel: self.id, serial, key }
     }
 
-    /// Takes as many from the front of `requests` as there is room for.
-    #[inline(never)]
-    pub(super) fn accept_batch(&mut self, requests: &mut Vec<Request<O>>, delivered: u64) -> usize {
-        let count = requests.len().min(self.depth - self.in_flight(delivered));
-        self.accepted += count as u64;
-        let (start, left) = (requests.as_mut_ptr(), requests.len() - count);
-        let mut next = start;
-        // SAFETY: the first `count` requests are each moved out once, and the rest move down over
-        // them. Nothing can panic in between. `Vec::drain` would copy each request twice.
-        unsafe {
-            self.free.move_front(count, &mut self.backlog, |slot| {
-                slot.fill_from(next);
-                next = next.add(1);
-            });
-            if left > 0 {
-                start.copy_from(start.add(count), left);
+    fn queue_after(&mut self, token: Token, earlier: Handle) {
+        match self.find(earlier) {
+            _ if earlier.channel != self.id => self.finish(token, Err(FOREIGN_HANDLE)),
+            Some(earlier) => {
+                self.slots[token.key()].state = SlotState::Blocked(earlier);
+                self.followers.insert((earlier, token));
             }
-            requests.set_len(left);
-        }
-        count
-    }
-
-    #[inline]
-    pub(super) fn lend_ready(&mut self) -> List<Slot<O>> {
-        mem::take(&mut self.ready)
-    }
-
-    /// Takes back the slots that were lent: those now empty, and those still ready.
-    #[inline]
-    pub(super) fn take_back(&mut self, mut emptied: List<Slot<O>>, mut ready: List<Slot<O>>) {
-        // Slots that were just used are the likeliest to be in the cache.
-        emptied.append(&mut self.free);
-        ready.append(&mut self.ready);
-        // Both old lists are empty now.
-        mem::forget((mem::replace(&mut self.free, emptied), mem::replace(&mut self.ready, ready)));
-    }
-
-    /// Fails the requests that no device has.
-    pub(super) fn fail_waiting(&mut self, error: &Error) {
-        while let Some(slot) = self.backlog.pop_front() {
-            // SAFETY: the slot came from the backlog.
-            unsafe { self.fail_unstarted(slot, error.clone()) };
-        }
-        for handle in self.agenda.as_ref().map(|agenda| agenda.handles()).unwrap_or_default() {
-            self.fail_if_waiting(handle, error);
+            None => self.classes[self.slots[token.key()].priority as usize].queued.push_back(token),
         }
     }
-}
 
-#[inline(always)]
-fn band_of<'a, O: Operation>(
-    session: &'a session::Shared<O>,
-    request: &Request<O>,
-) -> (usize, &'a Band) {
-    let kind = O::kind(request.task);
-    (kind, session.async_routes[kind].band(request.src.len()))
+    /// The token of `handle`'s request, if that is ours and has no result yet.
+    fn find(&self, handle: Handle) -> Option<Token> {
+        let token = Token::new(handle.key, handle.serial);
+        let is_unfinished = handle.channel == self.id && is_unfinished(&self.slots, token);
+        (is_unfinished && self.slots[handle.key].serial == handle.serial).then_some(token)
+    }
+
+    /// Gives a request its result. No device may have its buffers.
+    #[inline(always)]
+    fn finish(&mut self, token: Token, result: Result<Outcome<O>>) {
+        let slot = &mut self.slots[token.key()];
+        slot.request.dst.set_len(result.as_ref().map_or(0, |outcome| outcome.produced));
+        slot.state = SlotState::Finished(result);
+        self.finished.push_back(token.key());
+        if !self.followers.is_empty() {
+            self.unblock_followers(token);
+        }
+    }
+
+    #[inline(never)]
+    fn unblock_followers(&mut self, earlier: Token) {
+        let all = (earlier, Token(0))..=(earlier, Token(u64::MAX));
+        while let Some(&(_, token)) = self.followers.range(all.clone()).next() {
+            self.followers.remove(&(earlier, token));
+            let slot = &mut self.slots[token.key()];
+            slot.state = SlotState::Queued;
+            self.classes[slot.priority as usize].queued.push_back(token);
+        }
+    }
+
+    /// Takes the oldest finished request, whose place is free from now on.
+    #[inline(always)]
+    pub(super) fn take_finished(&mut self) -> Option<Delivery<O>> {
+        let key = self.finished.pop_front()?;
+        self.in_flight -= 1;
+        let receiver = &mut self.slots[key].receiver;
+        let Receiver::Future(waker) = receiver else {
+            return Some(Delivery::Call(self.remove(key)));
+        };
+        let waker = waker.take();
+        *receiver = Receiver::Woken;
+        Some(Delivery::Wake(waker))
+    }
+
+    /// Names the receiver of a future's request. Returns its completion if that is due, and else the
+    /// receiver that it had.
+    pub(super) fn claim(
+        &mut self,
+        handle: Handle,
+        receiver: Receiver,
+    ) -> (Option<Completion<O>>, Receiver) {
+        match &mut self.slots[handle.key].receiver {
+            Receiver::Woken => (Some(self.remove(handle.key)), receiver),
+            old => (None, mem::replace(old, receiver)),
+        }
+    }
+
+    #[inline(always)]
+    fn remove(&mut self, key: usize) -> Completion<O> {
+        let Slot { request: Request { src, dst, tag, .. }, state, queue, custody, .. } =
+            self.slots.remove(key);
+        let SlotState::Finished(result) = state else { unreachable!("only results are delivered") };
+        let context = queue.map(|queue| &*self.session.pool.queues[queue].context);
+        let driver = context.map_or("none", |context| context.device().driver);
+        Completion { tag, result, src, dst, custody, driver, context: context.map(|it| it.id()) }
+    }
 }
 
 impl<O: Operation> Drop for Table<O> {
     fn drop(&mut self) {
-        // The channel waits for its requests first, so this happens only after a fork or if a
-        // driver panicked.
-        if self.dealings.iter().any(|dealings| dealings.outstanding > 0) {
-            mem::forget((self.mailbox.clone(), self.session.setup.clone()));
+        // The channel waits for its jobs first, so there are some only after a fork or a panic. In a
+        // forked child, freeing a buffer may also need a lock that another thread held at the fork.
+        if !self.busy_queues.is_empty() || self.session.fork.is_forked_child() {
+            let buffers = (mem::take(&mut self.slots), mem::take(&mut self.withheld));
+            mem::forget((buffers, self.mailbox.clone(), self.session.setup.clone()));
         }
     }
 }

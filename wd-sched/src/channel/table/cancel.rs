@@ -1,0 +1,100 @@
+//! The ways in which a request ends early: it is cancelled, its deadline passes, or its channel closes.
+
+use std::{cmp::Reverse, mem, time::Instant};
+
+use wd_core::{Error, ErrorKind, Operation, Request};
+
+use super::{SlotState, Table, Token, is_unfinished};
+use crate::{Custody, Handle};
+
+const CLOSED: Error = Error::new(ErrorKind::Cancelled, "the channel is closed");
+
+impl<O: Operation> Table<O> {
+    /// Completes a request now. Returns false if it has completed already.
+    pub(in crate::channel) fn cancel(&mut self, handle: Handle) -> bool {
+        let error = Error::new(ErrorKind::Cancelled, "the request was cancelled");
+        self.find(handle).map(|token| self.abort(token, error)).is_some()
+    }
+
+    /// Ends every request, so that no device begins one that nobody wants.
+    pub(in crate::channel) fn close(&mut self) {
+        self.fail_waiting(&CLOSED);
+        self.abort_where(|state| matches!(state, SlotState::Running), &CLOSED);
+    }
+
+    /// Fails the requests that no device has.
+    pub(super) fn fail_waiting(&mut self, error: &Error) {
+        self.abort_where(|state| matches!(state, SlotState::Blocked(_) | SlotState::Queued), error);
+        self.classes.iter_mut().for_each(|class| class.queued.clear());
+    }
+
+    fn abort_where(&mut self, is_meant: fn(&SlotState<O>) -> bool, error: &Error) {
+        let slots = self.slots.iter().filter(|(_, slot)| is_meant(&slot.state));
+        let mut tokens: Vec<_> = slots.map(|(key, slot)| Token::new(key, slot.serial)).collect();
+        // The newest first, since a device takes the oldest next.
+        tokens.sort_unstable_by_key(|&token| Reverse(token));
+        tokens.into_iter().for_each(|token| self.abort(token, error.clone()));
+    }
+
+    /// `token` must be unfinished.
+    fn abort(&mut self, token: Token, error: Error) {
+        let slot = &mut self.slots[token.key()];
+        let class = &mut self.classes[slot.priority as usize];
+        match (&slot.state, slot.queue) {
+            (&SlotState::Blocked(earlier), _) => _ = self.followers.remove(&(earlier, token)),
+            (SlotState::Running, Some(queue)) => {
+                class.running -= 1;
+                if self.session.pool.queues[queue].withdraw(&self.mailbox, token.0) {
+                    slot.queue.take_if(|_| slot.attempts == 0);
+                    self.leave_queue(queue);
+                } else {
+                    let Request { src, dst, .. } = &mut slot.request;
+                    self.withheld.insert(token, (queue, mem::take(src), mem::take(dst)));
+                    slot.custody = Custody::Withheld;
+                }
+            }
+            _ if class.queued.len() > most_entries(self.in_flight) => {
+                class.queued.retain(|&token| is_unfinished(&self.slots, token));
+            }
+            _ => {}
+        }
+        self.finish(token, Err(error));
+    }
+
+    pub(super) fn add_deadline(&mut self, token: Token, deadline: Instant) {
+        if self.deadlines.len() > most_entries(self.in_flight) {
+            self.deadlines.retain(|&Reverse((_, token))| is_unfinished(&self.slots, token));
+        }
+        self.deadlines.push(Reverse((deadline, token)));
+        // A request that is late already must not start.
+        self.expire();
+    }
+
+    /// The earliest deadline of a request that has not completed.
+    #[inline]
+    pub(in crate::channel) fn next_deadline(&mut self) -> Option<Instant> {
+        loop {
+            let &Reverse((deadline, token)) = self.deadlines.peek()?;
+            if is_unfinished(&self.slots, token) {
+                return Some(deadline);
+            }
+            self.deadlines.pop();
+        }
+    }
+
+    /// Ends the requests whose deadline has passed.
+    #[inline]
+    pub(super) fn expire(&mut self) {
+        while self.next_deadline().is_some_and(|deadline| deadline <= Instant::now())
+            && let Some(Reverse((_, token))) = self.deadlines.pop()
+        {
+            self.abort(token, Error::new(ErrorKind::TimedOut, "the request's deadline passed"));
+        }
+    }
+}
+
+/// Entries for requests that have ended are skipped when their turn comes. A list that grows longer
+/// than this is swept, so that they take no more memory than the others.
+fn most_entries(in_flight: usize) -> usize {
+    2 * in_flight + 16
+}

@@ -1,0 +1,112 @@
+//! From running to finished, to a check, or back to queued.
+
+use std::mem;
+
+use wd_core::{Buffer, Operation, Request, driver::Call};
+
+use super::{SlotState, Table, Token};
+use crate::{
+    Custody, Mode,
+    channel::ResultCheck,
+    mailbox::{JobStatus, Report},
+    retry::Attempt,
+};
+
+impl<O: Operation> Table<O> {
+    /// Reaps our queues, takes in what has been reported, and refills the queues.
+    #[inline(never)]
+    pub(in crate::channel) fn advance(&mut self) {
+        if self.session.fork.is_forked_child() {
+            return;
+        }
+        self.busy_queues.iter().for_each(|&queue| self.session.pool.queues[queue].reap());
+        if self.has_queued() {
+            self.make_room();
+        }
+        self.take_reports();
+        self.expire();
+        self.dispatch(false);
+    }
+
+    #[inline(always)]
+    fn take_reports(&mut self) {
+        let mut reports = mem::take(&mut self.reports);
+        self.mailbox.take_all(&mut reports);
+        for report in reports.drain(..) {
+            self.complete(report);
+        }
+        self.reports = reports;
+    }
+
+    #[inline(always)]
+    fn complete(&mut self, Report { token, status, buffers }: Report<O>) {
+        let token = Token(token);
+        if !self.withheld.is_empty()
+            && let Some((queue, src, dst)) = self.withheld.remove(&token)
+        {
+            return self.free_withheld(queue, (src, dst), &status);
+        }
+        let (session, slot) = (&self.session, &mut self.slots[token.key()]);
+        let queue = slot.queue.expect("a request that is reported has run");
+        let Request { task, src, dst, .. } = &mut slot.request;
+        if let Some(buffers) = buffers {
+            (*src, *dst) = buffers;
+        }
+        match status {
+            JobStatus::Finished(Ok(outcome)) if session.is_due_for_check(queue) => {
+                // It stays running, since the worker reports it again.
+                let check = ResultCheck {
+                    request: Request::new(*task, mem::take(src), mem::take(dst)).tag(token.0),
+                    queue,
+                    outcome,
+                    session: session.clone(),
+                    mailbox: self.mailbox.clone(),
+                };
+                return session.pool.checks.push(check, &session.engine.0.workers);
+            }
+            JobStatus::Lost { held: true, .. } => {
+                session.quarantine(&session.pool.queues[queue], src, dst);
+                slot.custody = Custody::Replaced;
+            }
+            _ => {}
+        }
+        let class = &mut self.classes[slot.priority as usize];
+        class.running -= 1;
+        let attempt = Attempt { mode: Mode::Async, queue, number: slot.attempts };
+        let call = Call::new(&*session.setup, *task, src, dst.room_mut());
+        match session.final_result(attempt, call, status) {
+            Some(result) => self.finish(token, result),
+            None => {
+                (slot.state, slot.attempts) = (SlotState::Queued, slot.attempts + 1);
+                class.queued.push_front(token);
+            }
+        }
+        self.leave_queue(queue);
+    }
+
+    /// The request has ended already, so only what its job says about the device matters.
+    #[cold]
+    fn free_withheld(
+        &mut self,
+        queue: usize,
+        (mut src, mut dst): (Buffer, Buffer),
+        status: &JobStatus<O>,
+    ) {
+        match status {
+            JobStatus::Lost { held: true, .. } => {
+                self.session.quarantine(&self.session.pool.queues[queue], &mut src, &mut dst);
+            }
+            JobStatus::Rejected => _ = self.session.reject(queue),
+            _ => {}
+        }
+        self.leave_queue(queue);
+    }
+
+    #[inline(always)]
+    pub(super) fn leave_queue(&mut self, queue: usize) {
+        self.outstanding[queue] -= 1;
+        if self.outstanding[queue] == 0 {
+            self.busy_queues.retain(|&other| other != queue);
+        }
+    }
+}
