@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws the charts of docs/performance.md from the saved figures."""
+"""Draws the charts of docs/operating/performance.md from the saved figures."""
 
 import json
 import sys
@@ -80,7 +80,7 @@ def peers_chart() -> str:
 
 def main() -> None:
     for name, chart in [("compress", compression_chart()), ("peers", peers_chart())]:
-        (WORKSPACE / "docs" / f"{name}.svg").write_text(chart)
+        (WORKSPACE / "docs" / "operating" / f"{name}.svg").write_text(chart)
 
 
 if __name__ == "__main__":

@@ -5,45 +5,45 @@
 mod readme {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/blocks.md")]
+#[doc = include_str!("../../docs/using/blocks.md")]
 mod blocks {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/hardware.md")]
+#[doc = include_str!("../../docs/operating/hardware.md")]
 mod hardware {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/simulator.md")]
+#[doc = include_str!("../../docs/extending/simulator.md")]
 mod simulator {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/scheduler.md")]
+#[doc = include_str!("../../docs/using/scheduler.md")]
 mod scheduler {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/copy.md")]
+#[doc = include_str!("../../docs/using/copy.md")]
 mod copy {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/transfers.md")]
+#[doc = include_str!("../../docs/using/transfers.md")]
 mod transfers {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/rpc.md")]
+#[doc = include_str!("../../docs/using/rpc.md")]
 mod rpc {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/cart.md")]
+#[doc = include_str!("../../docs/porting/cart.md")]
 mod cart {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/remote.md")]
+#[doc = include_str!("../../docs/operating/remote.md")]
 mod remote {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/collectives.md")]
+#[doc = include_str!("../../docs/using/collectives.md")]
 mod collectives {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/drivers.md")]
+#[doc = include_str!("../../docs/extending/drivers.md")]
 mod drivers {}

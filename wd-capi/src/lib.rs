@@ -29,7 +29,7 @@
 //! }
 //! ```
 //!
-//! `docs/uadk.md` lists the settings, and where wd differs from UADK.
+//! `docs/porting/uadk.md` lists the settings, and where wd differs from UADK.
 //!
 //! # Inside
 //!

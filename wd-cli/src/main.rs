@@ -9,7 +9,7 @@
 //! wd recv shm://logs -o copy.log & wd send big.log shm://logs
 //! ```
 //!
-//! `wd --help` lists the commands, and `docs/cli.md` describes them.
+//! `wd --help` lists the commands, and `docs/operating/cli.md` describes them.
 // The print macros panic when their stream is closed or full.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 

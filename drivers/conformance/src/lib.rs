@@ -1,4 +1,4 @@
-//! Checks that a driver keeps wd's rules. `docs/conformance.md` lists them.
+//! Checks that a driver keeps wd's rules. `docs/extending/conformance.md` lists them.
 //!
 //! [`Suite::check_plugin`] runs a shared object in a child process, so it survives a crash or a
 //! hang. [`Suite::check_driver`] runs any driver in this one.

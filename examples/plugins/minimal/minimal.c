@@ -1,4 +1,4 @@
-/* A compute plugin that writes gzip with zlib. docs/drivers.md shows how to build and check it. */
+/* A compute plugin that writes gzip with zlib. docs/extending/drivers.md shows how to build and check it. */
 #define ZLIB_CONST
 #include <limits.h>
 #include <wd_plugin.h>

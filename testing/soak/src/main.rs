@@ -1,5 +1,5 @@
 //! Runs every kind of work at once under faults, and checks bytes, progress and resources.
-//! docs/soak.md describes it.
+//! docs/internals/soak.md describes it.
 
 mod check;
 mod data;

@@ -89,7 +89,7 @@ fn the_manual_has_the_simulated_figures() {
         ranks[..count].iter().for_each(|&rank| all[rank] = health);
         all
     };
-    let manual = std::fs::read_to_string("../docs/collectives.md").unwrap();
+    let manual = std::fs::read_to_string("../docs/using/collectives.md").unwrap();
     let mut table = String::new();
     use Tree::*;
     for tree in [Flat, Kary(2), Kary(16), Kary(64), Knomial(2), Knomial(4), Knomial(64)] {

@@ -1,5 +1,5 @@
 //! A plugin of the queue shape. Its "device" is a thread for each queue, which writes deflate, zlib
-//! and gzip. `docs/drivers.md` shows how to build and check it.
+//! and gzip. `docs/extending/drivers.md` shows how to build and check it.
 
 mod codec;
 mod queue;
