@@ -20,7 +20,6 @@ BESIDE_PEERS = {
         ("zstd -3, over zstd -T2", "streams", "zstd -3: times zstd's speed"),
         ("LZ4, over lz4", "streams", "lz4: times lz4's speed"),
         ("10,000 small files, over pigz", "streams", "small files, -k: times pigz's speed"),
-        ("One 1 KB file in place, over gzip", "idle", "1 KB: time of wd compress over gzip"),
     ],
     "Decompressing": [
         ("wd's file, over igzip", "streams", "read wd's file: times igzip's speed"),

@@ -6,7 +6,7 @@ use wd_core::{Verify, driver::DeviceClass};
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct SessionOptions {
-    /// Which kind of engine they may use.
+    /// Which kind of device they may use.
     pub preference: Preference,
     /// Their class, unless a request names another.
     pub priority: Priority,
@@ -15,7 +15,7 @@ pub struct SessionOptions {
     pub verify: Verify,
 }
 
-/// Which kind of engine a session's requests may use.
+/// Which kind of device a session's requests may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Preference {

@@ -109,7 +109,7 @@ impl PollerThread {
             channels.append(&mut self.arrivals.lock());
             let mut busiest = Activity::Idle;
             channels.retain_mut(|channel| {
-                // A policy may panic. Its request stays in line, and this thread must live on.
+                // A policy may panic. Its request stays queued, and this thread must live on.
                 let activity = catch_unwind(AssertUnwindSafe(|| channel.poll_once()))
                     .unwrap_or(Activity::Idle);
                 let is_kept = activity != Activity::Finished;

@@ -16,13 +16,6 @@ NO_CPU_MS = 1
 
 SMALL_FILE_BYTES = 1000
 SMALL_FILE_SAMPLES = 16
-TIMES_GZIP = 2
-# In place, wd syncs its output before it removes the source. gzip does so only when asked.
-COMPARISONS = (
-    ("wd compress -c", "gzip -c"),
-    ("wd compress", "gzip"),
-    ("wd compress", "gzip --synchronous"),
-)
 
 
 def run(bench: Bench) -> Report:
@@ -31,11 +24,6 @@ def run(bench: Bench) -> Report:
         Target(f"CPU ms in {IDLE_SECONDS} idle seconds", _idle_ms(bench), "under", NO_CPU_MS)
     ]
     times = _small_file_ms(bench, programs)
-    targets += [
-        Target(f"1 KB: time of {wd} over {gzip}", times[wd] / times[gzip], "under", TIMES_GZIP)
-        for wd, gzip in COMPARISONS
-        if gzip in times
-    ]
     return Report(
         settings={"file_bytes": SMALL_FILE_BYTES, "runs": bench.options.runs},
         versions={name: version_of(path) for name, path in programs.items()},

@@ -1,4 +1,4 @@
-//! Channels that a poller thread looks after: to run their callback, or to light a descriptor.
+//! Channels that a poller thread looks after: to run their callback, or to make a descriptor readable.
 
 use std::{
     os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd},
@@ -75,7 +75,7 @@ pub(super) struct ReadyFd {
 }
 
 impl ReadyFd {
-    /// Makes the descriptor agree with the table. Returns whether that lit it.
+    /// Makes the descriptor agree with the table. Returns whether that made it readable.
     pub(super) fn update<O: Operation>(&self, table: &Table<O>) -> bool {
         // Neither call can fail: the counter only goes between 0 and 1.
         match (self.is_readable.swap(table.finished() > 0, Ordering::Relaxed), table.finished() > 0)

@@ -200,7 +200,7 @@ impl<O: Operation> Submitter<O> {
 }
 
 impl<O: Operation> Poller<O> {
-    /// StepQueue `callback` for up to `budget` finished requests, and returns their number. It never
+    /// Calls `callback` for up to `budget` finished requests, and returns their number. It never
     /// waits.
     ///
     /// The callback runs on this thread, with no lock held and the request's slot already free. If

@@ -90,7 +90,7 @@ unsafe impl<O: Operation> Queue<O> for Adapter<O> {
             assert!(pushed.is_ok(), "no more jobs are submitted than the queue holds");
         }
         self.outstanding += jobs.len();
-        // WorkerPool that are busy with another queue's jobs must not count as free for these.
+        // Workers that are busy with another queue's jobs must not count as free for these.
         self.pool.wake_workers(self.pool.outstanding.fetch_add(jobs.len(), Relaxed) + jobs.len());
         Ok(())
     }

@@ -14,7 +14,7 @@ use super::{JobSource, WorkerPool, workers::PoolState};
 
 type Step<'a> = &'a (dyn Fn() -> bool + Sync);
 
-/// A caller's step, until the caller takes it back. WorkerPool hold the read lock while they run it.
+/// A caller's step, until the caller takes it back. Workers hold the read lock while they run it.
 type SharedStep = Arc<RwLock<Option<Step<'static>>>>;
 
 /// Where callers ask one pool for help.
@@ -27,7 +27,7 @@ pub(super) struct TeamQueue {
 #[derive(Default)]
 struct StepQueue(SegQueue<SharedStep>);
 
-/// WorkerPool that a caller may set to its step. See [`Engine::with_team`](crate::Engine::with_team).
+/// Workers that a caller may set to its step. See [`Engine::with_team`](crate::Engine::with_team).
 pub struct Team<'a> {
     queue: &'a TeamQueue,
     shared_step: SharedStep,
@@ -46,7 +46,7 @@ impl TeamQueue {
         step: Step<'_>,
         lead: impl FnOnce(&Team<'_>) -> T,
     ) -> T {
-        // SAFETY: the step is used only under the shared_step's read lock, and the team's `drop` removes
+        // SAFETY: the step is used only under the read lock, and the team's `drop` removes
         // it under the write lock. `lead` only borrows the team, so that happens before we return
         // or unwind.
         let step = unsafe { mem::transmute::<Step<'_>, Step<'static>>(step) };

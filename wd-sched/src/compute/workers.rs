@@ -31,7 +31,7 @@ const STANDBY: Duration = Duration::from_millis(4);
 const RETRY: Duration = Duration::from_millis(100);
 /// Under a limit on memory, less than this is better spent on the work than on a thread.
 const FIRST_WORKER_MEMORY: usize = 32 << 20;
-/// glibc reserves 64 MiB of address space for each thread that allocates. WorkerPool get half of what
+/// glibc reserves 64 MiB of address space for each thread that allocates. Workers get half of what
 /// is left.
 const WORKER_MEMORY: usize = 128 << 20;
 
@@ -40,7 +40,7 @@ pub(crate) trait JobSource: Send + Sync {
     fn has_work(&self) -> bool;
     /// Returns whether there was a job.
     fn run_one(&self) -> bool;
-    /// Sees to the waiting jobs when no worker will come.
+    /// Runs or drops the waiting jobs when no worker will come.
     fn run_without_workers(&self) {
         while self.run_one() {}
     }
@@ -142,7 +142,7 @@ impl Drop for WorkerPool {
 }
 
 impl PoolState {
-    /// Sees to it that one worker is awake for each of `jobs`, as far as there are workers.
+    /// Ensures that one worker is awake for each of `jobs`, as far as there are workers.
     pub(crate) fn wake_workers(self: &Arc<Self>, jobs: usize) {
         // Pairs with the fence in `sleep`: we see the worker asleep, or it sees the jobs.
         fence(Ordering::SeqCst);

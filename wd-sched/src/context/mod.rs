@@ -107,7 +107,7 @@ impl Context {
         self.depth.load(Ordering::Relaxed)
     }
 
-    /// The requests in its queue. StepQueue that run on the caller's thread are never queued.
+    /// The requests in its queue. Calls that run on the caller's thread are never queued.
     #[inline]
     pub fn in_flight(&self) -> usize {
         self.load.requests.load(Ordering::Relaxed)

@@ -1,4 +1,4 @@
-//! StepQueue that return when the work is done.
+//! Calls that return when the work is done.
 
 mod lending;
 mod operands;
