@@ -16,6 +16,8 @@ NO_CPU_MS = 1
 
 SMALL_FILE_BYTES = 1000
 SMALL_FILE_SAMPLES = 16
+# In place, wd syncs its output before it removes the source. gzip does so only when asked.
+COMMANDS = ("wd compress -c", "gzip -c", "wd compress", "gzip", "gzip --synchronous")
 
 
 def run(bench: Bench) -> Report:
@@ -40,10 +42,9 @@ def _idle_ms(bench: Bench) -> float:
 
 def _small_file_ms(bench: Bench, programs: dict[str, Path]) -> dict[str, float]:
     contents = bench.corpus.pages(SMALL_FILE_SAMPLES, SMALL_FILE_BYTES)
-    lines = dict.fromkeys(line for pair in COMPARISONS for line in pair)
     samples = defaultdict(list)
     for turn in range(bench.options.runs):
-        for line in lines:
+        for line in COMMANDS:
             name, *flags = line.split()
             if name in programs:
                 content = contents[turn % len(contents)]
