@@ -25,10 +25,11 @@ impl Codec {
         }
     }
 
-    /// Drivers do not know the setting, and tell no length with an error.
+    /// Decodes again if the only error was trailing data that the codec allows. Drivers do not know
+    /// that setting, and their error does not carry the output length.
     #[cold]
     fn retry_as_prefix(&self, error: Error, src: &[u8], dst: &mut [u8]) -> Result<usize> {
-        if self.allows(&error) {
+        if self.is_allowed_trailing_data(&error) {
             Ok(self.decompress_prefix(src, dst)?.produced)
         } else {
             Err(error)
@@ -36,7 +37,7 @@ impl Codec {
     }
 
     /// Whether `error` is about trailing data that the settings allow.
-    pub(crate) fn allows(&self, error: &Error) -> bool {
+    pub(crate) fn is_allowed_trailing_data(&self, error: &Error) -> bool {
         error.kind() == ErrorKind::TrailingData && self.streams.allows_trailing_data
     }
 

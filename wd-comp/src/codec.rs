@@ -9,7 +9,7 @@ use crate::{
     Channel, Engine, Error, ErrorKind, Format, GzipHeader, Pending, Request, Result, Terms,
 };
 
-pub(crate) const LEAST_MEMORY: usize = 4 << 20;
+pub(crate) const MIN_MEMORY: usize = 4 << 20;
 
 /// Compresses and decompresses one format. Make it once and share it: it is `Send` and `Sync`, and
 /// clones are cheap.
@@ -33,10 +33,10 @@ pub(crate) struct StreamSettings {
 }
 
 impl StreamSettings {
-    /// What a stream that starts now may hold in buffers: `memory_limit`, or else `usual`, but at
-    /// most a quarter of what the process has left.
-    pub(crate) fn memory(&self, usual: usize) -> usize {
-        let wanted = self.memory_limit.unwrap_or(usual);
+    /// The buffer budget of a stream that starts now: `memory_limit` if set, or else `default`, but
+    /// at most a quarter of the memory that the process has left.
+    pub(crate) fn memory(&self, default: usize) -> usize {
+        let wanted = self.memory_limit.unwrap_or(default);
         wd_core::spare_memory().map_or(wanted, |spare| wanted.min(spare / 4))
     }
 }
@@ -228,7 +228,7 @@ impl CodecBuilder {
         if streams.is_bgzf && setup.format != Format::Gzip {
             return Err(Error::new(ErrorKind::InvalidSetting, "BGZF is a kind of gzip"));
         }
-        if streams.memory_limit.is_some_and(|limit| limit < LEAST_MEMORY) {
+        if streams.memory_limit.is_some_and(|limit| limit < MIN_MEMORY) {
             return Err(Error::new(
                 ErrorKind::InvalidSetting,
                 "memory_limit must be at least 4 MiB",

@@ -6,8 +6,8 @@ use crate::{Error, ErrorKind, Result};
 
 pub(crate) const PANICKED: Error =
     Error::new(ErrorKind::Io, "an earlier write to this stream panicked");
-/// Why an adapter's inner writer is there.
-pub(crate) const HELD: &str = "only a call that consumes the adapter takes its writer";
+/// The `expect` message for an adapter's inner writer.
+pub(crate) const WRITER_PRESENT: &str = "only a call that consumes the adapter takes its writer";
 
 pub(crate) fn read_error(source: io::Error) -> Error {
     Error::from_io(ErrorKind::Io, "cannot read", source)
@@ -17,15 +17,17 @@ pub(crate) fn write_error(source: io::Error) -> Error {
     Error::from_io(ErrorKind::Io, "cannot write", source)
 }
 
-/// A writer's errors stay, so none may have the kind that tells the caller to try again.
-pub(crate) fn lasting(error: Error) -> io::Error {
+/// Converts a writer's error. Those errors are permanent, so none may have the kind `WouldBlock`,
+/// which tells the caller to retry.
+pub(crate) fn non_retryable(error: Error) -> io::Error {
     match error.io_error().map(io::Error::kind) {
         Some(io::ErrorKind::WouldBlock) => io::Error::other(error),
         _ => error.into(),
     }
 }
 
-/// Retries an interruption, which as a lasting error would make `write_all` loop for ever.
+/// Flushes, and retries on `Interrupted`. Stored as the writer's permanent error, that kind would
+/// make `write_all` loop for ever.
 pub(crate) fn flush(output: &mut impl Write) -> Result<()> {
     loop {
         match output.flush() {
@@ -57,7 +59,7 @@ pub(crate) fn read_full(input: &mut impl Read, buffer: &mut [u8]) -> Result<usiz
     Ok(filled)
 }
 
-/// A writer that counts.
+/// A writer that counts the bytes written.
 pub(crate) struct Sink<W> {
     pub(crate) writer: W,
     pub(crate) written: u64,

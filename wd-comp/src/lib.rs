@@ -26,9 +26,9 @@
 
 mod bgzf;
 mod block;
-mod closing;
 mod codec;
 mod decode;
+mod drop_support;
 mod encode;
 mod gzip_header;
 mod io;

@@ -2,22 +2,22 @@
 
 use wd_core::comp::Sequel;
 
-use super::{ending::Ending, replay::Replayable};
+use super::{end_tracker::EndTracker, replay::ReplayableStream};
 use crate::{Codec, Error, ErrorKind, Result, Summary};
 
-/// Between members, this much input tells what comes next.
+/// The number of bytes needed after a member to tell another member from padding or garbage.
 const LOOKAHEAD: usize = 4;
 
 pub(crate) struct Decoder {
     codec: Codec,
-    pub(super) stream: Replayable,
-    place: Place,
-    ending: Ending,
+    pub(super) stream: ReplayableStream,
+    phase: DecoderPhase,
+    end_tracker: EndTracker,
     bytes_out: u64,
 }
 
 #[derive(Clone, Copy)]
-enum Place {
+enum DecoderPhase {
     InMember,
     AfterMember,
     InPadding,
@@ -31,7 +31,7 @@ pub(crate) struct Step {
     pub(crate) end: Option<End>,
 }
 
-/// The last member is over. [`Decoder::judge`] tells whether the stream may end so.
+/// The last member has ended. [`Decoder::check_end`] checks whether that is a valid end of the stream.
 pub(crate) struct End {
     trailing_garbage: bool,
 }
@@ -40,9 +40,9 @@ impl Decoder {
     pub(crate) fn new(codec: &Codec) -> Self {
         Self {
             codec: codec.clone(),
-            stream: Replayable::new(codec),
-            place: Place::InMember,
-            ending: Ending::new(codec.format()),
+            stream: ReplayableStream::new(codec),
+            phase: DecoderPhase::InMember,
+            end_tracker: EndTracker::new(codec.format()),
             bytes_out: 0,
         }
     }
@@ -51,42 +51,49 @@ impl Decoder {
     pub(crate) fn step(&mut self, src: &[u8], dst: &mut [u8], last: bool) -> Result<Step> {
         let format = self.codec.format();
         loop {
-            self.place = match self.place {
-                Place::InMember => return self.decode(src, dst, last),
-                Place::AfterMember if src.len() < LOOKAHEAD && !last => return Ok(Step::default()),
-                Place::AfterMember => match format.sequel(src) {
+            self.phase = match self.phase {
+                DecoderPhase::InMember => return self.decode(src, dst, last),
+                DecoderPhase::AfterMember if src.len() < LOOKAHEAD && !last => {
+                    return Ok(Step::default());
+                }
+                DecoderPhase::AfterMember => match format.sequel(src) {
                     Sequel::End => return Ok(end(false)),
-                    Sequel::Member => Place::InMember,
-                    Sequel::Padding => Place::InPadding,
+                    Sequel::Member => DecoderPhase::InMember,
+                    Sequel::Padding => DecoderPhase::InPadding,
                     Sequel::Garbage => return Ok(end(true)),
                 },
-                Place::InPadding if src.iter().any(|&byte| byte != 0) => return Ok(end(true)),
-                Place::InPadding if src.is_empty() && last => return Ok(end(false)),
-                Place::InPadding => return Ok(Step { consumed: src.len(), ..Step::default() }),
+                DecoderPhase::InPadding if src.iter().any(|&byte| byte != 0) => {
+                    return Ok(end(true));
+                }
+                DecoderPhase::InPadding if src.is_empty() && last => return Ok(end(false)),
+                DecoderPhase::InPadding => {
+                    return Ok(Step { consumed: src.len(), ..Step::default() });
+                }
             };
         }
     }
 
     /// The stream's summary, without its byte counts.
-    pub(crate) fn judge(&self, end: End) -> Result<Summary> {
-        self.ending.judge(&self.codec, end.trailing_garbage)
+    pub(crate) fn check_end(&self, end: End) -> Result<Summary> {
+        self.end_tracker.check_end(&self.codec, end.trailing_garbage)
     }
 
     /// How many consumed bytes the caller must give again, if the last step lost its device.
     pub(crate) fn take_rewind(&mut self) -> Option<u64> {
-        self.stream.take_rewind().inspect(|_| self.ending.restart_member())
+        self.stream.take_rewind().inspect(|_| self.end_tracker.restart_member())
     }
 
     fn decode(&mut self, src: &[u8], dst: &mut [u8], last: bool) -> Result<Step> {
         let limit = self.codec.streams.max_output;
         let allowed = (limit - self.bytes_out).min(dst.len() as u64) as usize;
-        // At the limit, only a byte that the stream really has is an error.
+        // At the output limit, decode into one spare byte: it is an error only if there is more
+        // output.
         let room = if allowed == 0 { &mut [0] } else { &mut dst[..allowed] };
         let outcome = match self.stream.step(&self.codec, src, room) {
             // Only its decoder can tell where a legacy LZ4 frame ends.
             Err(error) if error.kind() == ErrorKind::TrailingData => {
-                self.ending.end_member();
-                self.ending.end_unmarked = true;
+                self.end_tracker.end_member();
+                self.end_tracker.end_unmarked = true;
                 return Ok(end(true));
             }
             outcome => outcome?,
@@ -95,10 +102,10 @@ impl Decoder {
             return Err(too_much_output(limit));
         }
         self.bytes_out += outcome.produced as u64;
-        self.ending.feed(&src[..outcome.consumed]);
+        self.end_tracker.feed(&src[..outcome.consumed]);
         if outcome.detail.ended {
-            self.ending.end_member();
-            self.place = Place::AfterMember;
+            self.end_tracker.end_member();
+            self.phase = DecoderPhase::AfterMember;
             if outcome.consumed == 0 && outcome.produced == 0 {
                 return self.step(src, dst, last);
             }
@@ -110,9 +117,9 @@ impl Decoder {
             if !outcome.detail.may_end {
                 return Err(Error::truncated());
             }
-            self.ending.end_member();
-            self.ending.end_unmarked = !outcome.detail.has_length;
-            self.place = Place::AfterMember;
+            self.end_tracker.end_member();
+            self.end_tracker.end_unmarked = !outcome.detail.has_length;
+            self.phase = DecoderPhase::AfterMember;
             return self.step(src, dst, last);
         }
         Ok(Step { consumed: outcome.consumed, produced: outcome.produced, end: None })

@@ -32,7 +32,7 @@ pub fn detect<R: Read>(mut input: R) -> Result<Detected<R>> {
         let mut magic = [0; 4];
         let len = read_full(&mut input, &mut magic)?;
         let (format, prefix) = match (Format::detect(&magic[..len]), skipped) {
-            // zstd and LZ4 share these, so the answer lies behind them.
+            // zstd and LZ4 have the same skippable frames, so the next frame decides the format.
             _ if Format::is_skippable_frame(&magic[..len]) => {
                 skip_frame(&mut input)?;
                 skipped = Some(magic);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{push::Decoded, replay::Replayable};
+use super::{push::Decoded, replay::ReplayableStream};
 use crate::{Codec, Error, Result};
 
 /// Like [`Decoder`](crate::Decoder), but it stops at the end of one member or frame, and takes
@@ -12,9 +12,9 @@ use crate::{Codec, Error, Result};
 /// output, not `max_output`. After an error, every call gives that error.
 pub struct MemberDecoder {
     codec: Codec,
-    stream: Replayable,
+    stream: ReplayableStream,
     /// A byte that was decoded when the caller had no room.
-    spare: Option<u8>,
+    pending_byte: Option<u8>,
     has_ended: bool,
     failure: Option<Error>,
 }
@@ -31,8 +31,8 @@ impl Codec {
     /// ```
     pub fn member_decoder(&self) -> Result<MemberDecoder> {
         self.require_streams()?;
-        let (codec, stream) = (self.clone(), Replayable::new(self));
-        Ok(MemberDecoder { codec, stream, spare: None, has_ended: false, failure: None })
+        let (codec, stream) = (self.clone(), ReplayableStream::new(self));
+        Ok(MemberDecoder { codec, stream, pending_byte: None, has_ended: false, failure: None })
     }
 }
 
@@ -47,15 +47,15 @@ impl MemberDecoder {
 
     /// Whether the last call had more output than room.
     pub fn has_output(&self) -> bool {
-        self.spare.is_some()
+        self.pending_byte.is_some()
     }
 
     fn run(&mut self, input: &[u8], output: &mut [u8]) -> Result<Decoded> {
         let (mut done, mut probe) = (Decoded::default(), [0]);
         loop {
-            if let Some(byte) = self.spare {
-                let Some(place) = output.get_mut(done.produced) else { return Ok(done) };
-                (*place, self.spare) = (byte, None);
+            if let Some(byte) = self.pending_byte {
+                let Some(slot) = output.get_mut(done.produced) else { return Ok(done) };
+                (*slot, self.pending_byte) = (byte, None);
                 done.produced += 1;
             }
             if self.has_ended {
@@ -66,7 +66,7 @@ impl MemberDecoder {
             let step = self.stream.step(&self.codec, &input[done.consumed..], room)?;
             done.consumed += step.consumed;
             if is_full {
-                self.spare = (step.produced > 0).then_some(probe[0]);
+                self.pending_byte = (step.produced > 0).then_some(probe[0]);
             } else {
                 done.produced += step.produced;
             }

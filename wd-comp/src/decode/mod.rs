@@ -2,7 +2,8 @@
 
 mod decoder;
 mod detect;
-mod ending;
+mod digest;
+mod end_tracker;
 mod member;
 mod parallel;
 mod pipe;
@@ -11,7 +12,6 @@ pub(crate) mod push;
 mod reader;
 mod replay;
 mod serial;
-mod tally;
 mod vector;
 mod writer;
 

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use super::parallel::{Opening, Pipeline};
+use super::parallel::{PeekedInput, Pipeline};
 use crate::{Codec, Result, Summary, io::Sink};
 
 impl Codec {
@@ -14,14 +14,15 @@ impl Codec {
     /// Output is written as it is decoded, and a checksum comes last: after an error, do not trust
     /// what was written.
     pub fn decompress_stream(&self, input: impl Read, output: impl Write) -> Result<Summary> {
-        let mut pipeline = match Pipeline::start(self, Opening::read(self, input)) {
+        let mut pipeline = match Pipeline::start(self, PeekedInput::read(self, input)) {
             Ok(pipeline) => pipeline,
-            Err(opening) => return self.decompress_serially(opening, output),
+            Err(peeked) => return self.decompress_serially(peeked, output),
         };
         let mut sink = Sink::new(output);
         loop {
             if let Some(ending) = pipeline.advance().transpose() {
-                // The output before trailing data or a missing end marker is good.
+                // Flush after an error too: the output before trailing data or a missing end marker
+                // is valid.
                 return sink.flush().and(ending);
             }
             sink.put(pipeline.output())?;

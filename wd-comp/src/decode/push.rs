@@ -11,11 +11,11 @@ use crate::{Codec, Error, ErrorKind, Result, Summary};
 /// A checksum comes last, so trust the output only once [`finish`](Self::finish) has ended. After
 /// an error, every call gives that error.
 pub struct Decoder {
-    steps: decoder::Decoder,
-    /// Input that was taken before it could be told from the start of a member.
-    ahead: Vec<u8>,
+    inner: decoder::Decoder,
+    /// Input that is reported as consumed, but is still too short to show whether a member follows.
+    lookahead: Vec<u8>,
     /// A byte that was decoded when the caller had no room.
-    spare: Option<u8>,
+    pending_byte: Option<u8>,
     summary: Summary,
     is_finishing: bool,
     has_ended: bool,
@@ -63,9 +63,9 @@ impl Codec {
     pub fn decoder(&self) -> Result<Decoder> {
         self.require_streams()?;
         Ok(Decoder {
-            steps: decoder::Decoder::new(self),
-            ahead: Vec::new(),
-            spare: None,
+            inner: decoder::Decoder::new(self),
+            lookahead: Vec::new(),
+            pending_byte: None,
             summary: Summary::default(),
             is_finishing: false,
             has_ended: false,
@@ -91,7 +91,7 @@ impl Decoder {
         self.summary.bytes_out += done.produced as u64;
         if let Err(error) = result {
             self.failure = Some(error.clone());
-            // What was decoded before the error is the caller's, and the error waits.
+            // Return the output decoded before the error first. The next call reports the error.
             if done.produced == 0 {
                 return Err(error);
             }
@@ -113,9 +113,9 @@ impl Decoder {
 
     fn run(&mut self, input: &[u8], output: &mut [u8], done: &mut Decoded) -> Result<()> {
         loop {
-            if let Some(byte) = self.spare {
-                let Some(place) = output.get_mut(done.produced) else { return Ok(()) };
-                (*place, self.spare) = (byte, None);
+            if let Some(byte) = self.pending_byte {
+                let Some(slot) = output.get_mut(done.produced) else { return Ok(()) };
+                (*slot, self.pending_byte) = (byte, None);
                 done.produced += 1;
             }
             if self.has_ended {
@@ -125,26 +125,26 @@ impl Decoder {
             let (rest, mut probe) = (&input[done.consumed..], [0]);
             let is_full = done.produced == output.len();
             let room = if is_full { &mut probe } else { &mut output[done.produced..] };
-            let src = if self.ahead.is_empty() { rest } else { &self.ahead };
-            let step = self.steps.step(src, room, self.is_finishing)?;
+            let src = if self.lookahead.is_empty() { rest } else { &self.lookahead };
+            let step = self.inner.step(src, room, self.is_finishing)?;
             self.summary.bytes_in += step.consumed as u64;
-            if self.ahead.is_empty() {
+            if self.lookahead.is_empty() {
                 done.consumed += step.consumed;
             } else {
-                self.ahead.drain(..step.consumed);
+                self.lookahead.drain(..step.consumed);
             }
             if is_full {
-                self.spare = (step.produced > 0).then_some(probe[0]);
+                self.pending_byte = (step.produced > 0).then_some(probe[0]);
             } else {
                 done.produced += step.produced;
             }
             if let Some(end) = step.end {
                 let Summary { bytes_in, bytes_out, .. } = self.summary;
-                self.summary = Summary { bytes_in, bytes_out, ..self.steps.judge(end)? };
+                self.summary = Summary { bytes_in, bytes_out, ..self.inner.check_end(end)? };
                 self.has_ended = true;
             } else if step.consumed == 0 && step.produced == 0 {
                 let Some(&byte) = rest.first() else { return Ok(()) };
-                self.ahead.push(byte);
+                self.lookahead.push(byte);
                 done.consumed += 1;
             }
         }

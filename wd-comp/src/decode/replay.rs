@@ -1,62 +1,66 @@
-//! A driver's stream that outlives its device, by decoding the current member again elsewhere.
+//! A decode stream that survives the failure of its device, by decoding the current member again on
+//! another.
 
 use std::{thread, time::Duration};
 
 use wd_core::{Outcome, comp::Task};
 use wd_sched::Stream;
 
-use super::tally::Tally;
+use super::digest::OutputDigest;
 use crate::{Codec, Compression, Error, ErrorKind, Result};
 
 const DEFAULT_MEMORY: usize = 16 << 20;
-/// For one member.
-const MOST_REPLAYS: u32 = 8;
-/// Where no engine takes the stream, each pause is twice the last: 2.5 s in all.
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
+/// The limit for one member.
+const MAX_REPLAYS: u32 = 8;
+/// The first sleep when no device accepts the stream. It doubles with each attempt, to 2.5 s in
+/// total.
+const INITIAL_BACKOFF: Duration = Duration::from_millis(10);
 const SCRATCH: usize = 128 << 10;
-/// A device's input is copied at each step, so it gets about as much as there is room for.
-const SHORTEST_OFFER: usize = 512;
+/// A device's input is copied at each step, so a step gets no more input than it has output space,
+/// or this much if that is more.
+const MIN_STEP_INPUT: usize = 512;
 
-/// Where the current member's input can be had again.
-enum Source {
+/// Where a replay gets the current member's input from.
+enum ReplaySource {
     Memory(Vec<u8>),
     /// The member has outgrown the memory limit.
-    Nowhere,
+    Discarded,
     /// The caller can seek.
     Caller,
 }
 
-pub(super) struct Replayable {
+pub(super) struct ReplayableStream {
     stream: Stream,
-    source: Source,
-    /// What the member has yielded so far, on hardware or before it left there.
-    delivered: Tally,
-    /// What the present stream has decoded. It lags behind during a replay.
-    decoded: Tally,
-    /// The member's input that the present stream has taken.
-    taken: u64,
-    /// The last bytes of that, which at the end are the trailer.
+    source: ReplaySource,
+    /// The member's output that the caller has received. It is not tracked for a member that runs
+    /// only on the CPU.
+    delivered: OutputDigest,
+    /// The output of the current `stream`. It lags behind `delivered` during a replay.
+    decoded: OutputDigest,
+    /// How much of the member's input the current `stream` has consumed.
+    consumed: u64,
+    /// The last 8 bytes consumed. At the end of a member they hold its trailer.
     tail: [u8; 8],
     replays: u32,
     has_begun: bool,
-    /// What the device last said was wrong with the data.
-    complaint: Option<ErrorKind>,
+    /// The last data error that a device reported for this member.
+    last_data_error: Option<ErrorKind>,
     rewind: Option<u64>,
     scratch: Vec<u8>,
 }
 
-impl Replayable {
+impl ReplayableStream {
     pub(super) fn new(codec: &Codec) -> Self {
         Self {
             stream: Stream::default(),
-            source: Source::Memory(Vec::new()),
-            delivered: Tally::new(codec.format()),
-            decoded: Tally::new(codec.format()),
-            taken: 0,
+            source: ReplaySource::Memory(Vec::new()),
+            delivered: OutputDigest::new(codec.format()),
+            decoded: OutputDigest::new(codec.format()),
+            consumed: 0,
             tail: [0; 8],
             replays: 0,
             has_begun: false,
-            complaint: None,
+            last_data_error: None,
             rewind: None,
             scratch: Vec::new(),
         }
@@ -64,7 +68,7 @@ impl Replayable {
 
     /// Keeps no input. The caller must then look at [`take_rewind`](Self::take_rewind) after each step.
     pub(super) fn rely_on_seeking(&mut self) {
-        self.source = Source::Caller;
+        self.source = ReplaySource::Caller;
     }
 
     /// Starts on the CPU if the codec may use it, because `cause` has ended an earlier attempt.
@@ -103,7 +107,8 @@ impl Replayable {
         }
     }
 
-    /// One step of the driver. `None` if it only caught up, so that the caller sees no progress.
+    /// Runs one step of the driver. Returns `None` if the step only replayed old data, and so has
+    /// nothing for the caller.
     fn attempt(
         &mut self,
         codec: &Codec,
@@ -111,42 +116,44 @@ impl Replayable {
         dst: &mut [u8],
     ) -> Result<Option<Outcome<Compression>>> {
         let backlog = match &self.source {
-            Source::Memory(kept) => kept.get(self.taken as usize..).unwrap_or_default(),
+            ReplaySource::Memory(kept) => kept.get(self.consumed as usize..).unwrap_or_default(),
             _ => &[],
         };
-        let (is_fresh, behind) = (backlog.is_empty(), self.delivered.len() - self.decoded.len());
-        let input = if is_fresh { src } else { backlog };
+        let (is_new_input, behind) =
+            (backlog.is_empty(), self.delivered.len() - self.decoded.len());
+        let input = if is_new_input { src } else { backlog };
         let room = match behind {
             0 => dst,
             _ => &mut self.scratch[..behind.min(SCRATCH as u64) as usize],
         };
-        let input = &input[..input.len().min(room.len().max(SHORTEST_OFFER))];
+        let input = &input[..input.len().min(room.len().max(MIN_STEP_INPUT))];
         let mut outcome = codec.session.step(&mut self.stream, Task::Decode, input, room)?;
         self.has_begun = true;
         let (is_on_cpu, ended) = (self.stream.is_on_cpu(), outcome.detail.ended);
         if is_on_cpu && self.replays == 0 {
             return Ok(Some(outcome));
         }
-        let last_taken = &input[outcome.consumed.saturating_sub(8)..outcome.consumed];
-        self.tail.rotate_left(last_taken.len());
-        self.tail[8 - last_taken.len()..].copy_from_slice(last_taken);
+        let last_consumed = &input[outcome.consumed.saturating_sub(8)..outcome.consumed];
+        self.tail.rotate_left(last_consumed.len());
+        self.tail[8 - last_consumed.len()..].copy_from_slice(last_consumed);
         self.decoded.add(&room[..outcome.produced]);
         let is_stalled = outcome.consumed == 0 && outcome.produced == 0;
         let has_caught_up = outcome.produced as u64 >= behind;
         if (behind > 0 && has_caught_up && self.decoded != self.delivered)
             || (ended && !has_caught_up)
-            || (!is_fresh && (is_stalled || (ended && outcome.consumed < backlog.len())))
+            || (!is_new_input && (is_stalled || (ended && outcome.consumed < backlog.len())))
         {
             let cause =
                 "decoding it again gave other bytes than its device had; discard the output";
             return Err(Error::new(ErrorKind::StreamLost, cause));
         }
-        // A device checks what it decoded, and not what reached our memory.
+        // A device checksums what it decoded, not what reached our memory, so check the trailer
+        // again.
         if ended && !is_on_cpu && !self.decoded.matches_trailer(self.tail) {
             return Err(codec.session.reject(&mut self.stream));
         }
-        self.taken += outcome.consumed as u64;
-        if !is_fresh {
+        self.consumed += outcome.consumed as u64;
+        if !is_new_input {
             outcome.consumed = 0;
         } else if is_on_cpu {
             self.source.release();
@@ -161,8 +168,8 @@ impl Replayable {
         if ended {
             self.end_member(codec);
         }
-        let is_news = ended || is_stalled || outcome.consumed > 0 || outcome.produced > 0;
-        Ok(is_news.then_some(outcome))
+        let should_return = ended || is_stalled || outcome.consumed > 0 || outcome.produced > 0;
+        Ok(should_return.then_some(outcome))
     }
 
     fn end_member(&mut self, codec: &Codec) {
@@ -171,35 +178,39 @@ impl Replayable {
             self.stream = Stream::default();
         }
         match &mut self.source {
-            Source::Memory(kept) => kept.clear(),
-            Source::Nowhere => self.source = Source::Memory(Vec::new()),
-            Source::Caller => {}
+            ReplaySource::Memory(kept) => kept.clear(),
+            ReplaySource::Discarded => self.source = ReplaySource::Memory(Vec::new()),
+            ReplaySource::Caller => {}
         }
-        self.delivered = Tally::new(codec.format());
-        (self.decoded, self.taken, self.replays, self.complaint) = (self.delivered, 0, 0, None);
+        self.delivered = OutputDigest::new(codec.format());
+        (self.decoded, self.consumed, self.replays, self.last_data_error) =
+            (self.delivered, 0, 0, None);
     }
 
     /// Prepares a replay, or returns the stream's final error.
     fn recover(&mut self, codec: &Codec, error: Error) -> Result<()> {
         let kind = error.kind();
-        let is_homeless = !self.stream.is_on_cpu() && !self.stream.is_on_hardware();
+        let has_no_device = !self.stream.is_on_cpu() && !self.stream.is_on_hardware();
         let is_outage = matches!(kind, ErrorKind::Unavailable | ErrorKind::TimedOut);
-        // A first step has been tried elsewhere already, and a second opinion is the last.
-        let is_verdict = !is_outage && (is_homeless || self.complaint == Some(kind));
-        if self.stream.is_on_cpu() || kind == ErrorKind::StreamLost || is_verdict {
+        // A data error is final in two cases: on a first step, which the scheduler has already
+        // retried elsewhere, and when a replay gives the same error.
+        let is_final = !is_outage && (has_no_device || self.last_data_error == Some(kind));
+        if self.stream.is_on_cpu() || kind == ErrorKind::StreamLost || is_final {
             return Err(error);
         }
         let lost = |why: String| {
             Err(Error::with_message(ErrorKind::StreamLost, format!("{}; {why}", error.cause())))
         };
-        if self.replays == MOST_REPLAYS {
-            let why = format!("{MOST_REPLAYS} attempts to carry on failed");
+        if self.replays == MAX_REPLAYS {
+            let why = format!("{MAX_REPLAYS} attempts to carry on failed");
             return if self.has_begun { lost(why) } else { Err(error) };
         }
         match self.source {
-            Source::Memory(_) => {}
-            Source::Caller => self.rewind = Some(self.taken).filter(|&taken| taken > 0),
-            Source::Nowhere => {
+            ReplaySource::Memory(_) => {}
+            ReplaySource::Caller => {
+                self.rewind = Some(self.consumed).filter(|&consumed| consumed > 0)
+            }
+            ReplaySource::Discarded => {
                 return lost(format!(
                     "more than {} bytes of input would be needed again: raise memory_limit, or \
                      use decompress_seekable",
@@ -207,14 +218,14 @@ impl Replayable {
                 ));
             }
         }
-        if is_homeless {
-            thread::sleep(FIRST_PAUSE * (1 << self.replays));
+        if has_no_device {
+            thread::sleep(INITIAL_BACKOFF * (1 << self.replays));
         }
         log::warn!("decoding a stream again from the start of its member: {error}");
         codec.session.restart(&mut self.stream, &error);
         self.scratch.resize(SCRATCH, 0);
-        self.complaint = if is_outage { self.complaint } else { Some(kind) };
-        (self.decoded, self.taken) = (Tally::new(codec.format()), 0);
+        self.last_data_error = if is_outage { self.last_data_error } else { Some(kind) };
+        (self.decoded, self.consumed) = (OutputDigest::new(codec.format()), 0);
         self.replays += 1;
         Ok(())
     }
@@ -224,7 +235,7 @@ fn memory_limit(codec: &Codec) -> usize {
     codec.streams.memory_limit.unwrap_or(DEFAULT_MEMORY)
 }
 
-impl Source {
+impl ReplaySource {
     fn keep(&mut self, input: &[u8], limit: usize) {
         let Self::Memory(kept) = self else { return };
         let len = kept.len() + input.len();
@@ -238,7 +249,7 @@ impl Source {
 
     fn release(&mut self) {
         if let Self::Memory(_) = self {
-            *self = Self::Nowhere;
+            *self = Self::Discarded;
         }
     }
 }

@@ -59,9 +59,9 @@ impl Codec {
         let mut sink = Sink::new(output);
         let (mut src, mut dst) = (zeroed(DECODE_INPUT)?, zeroed(DECODE_OUTPUT)?);
         let (mut unread, mut last, mut bytes_in) = (0..0, false, 0);
-        let mut hungry = true;
+        let mut needs_input = true;
         loop {
-            if hungry {
+            if needs_input {
                 src.copy_within(unread.clone(), 0);
                 let read = read_some(&mut input, &mut src[unread.len()..])?;
                 (unread, last) = (0..unread.len() + read, read == 0);
@@ -70,7 +70,7 @@ impl Codec {
             if let Some(distance) = decoder.take_rewind() {
                 bytes_in -= distance;
                 seek(&mut input, bytes_in)?;
-                (unread, hungry) = (0..0, true);
+                (unread, needs_input) = (0..0, true);
                 continue;
             }
             unread.start += step.consumed;
@@ -78,10 +78,14 @@ impl Codec {
             sink.put(&dst[..step.produced])?;
             if let Some(end) = step.end {
                 sink.flush()?;
-                return Ok(Summary { bytes_in, bytes_out: sink.written, ..decoder.judge(end)? });
+                return Ok(Summary {
+                    bytes_in,
+                    bytes_out: sink.written,
+                    ..decoder.check_end(end)?
+                });
             }
             let stalled = step.consumed == 0 && step.produced == 0;
-            hungry = !last && (stalled || (unread.is_empty() && step.produced < dst.len()));
+            needs_input = !last && (stalled || (unread.is_empty() && step.produced < dst.len()));
         }
     }
 }

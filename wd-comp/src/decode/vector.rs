@@ -2,7 +2,7 @@
 
 use wd_core::comp::Task;
 
-use super::{Decoder, ending::MISSING_BGZF_END, too_much_output};
+use super::{Decoder, end_tracker::MISSING_BGZF_END, too_much_output};
 use crate::{
     Codec, Error, ErrorKind, Format, Result, bgzf,
     block::{trimmed, zeroed},
@@ -20,7 +20,7 @@ impl Codec {
     pub fn decompress(&self, src: &[u8]) -> Result<Vec<u8>> {
         let limit = usize::try_from(self.streams.max_output).unwrap_or(usize::MAX);
         let times = |ratio| src.len().saturating_mul(ratio).max(SMALLEST_GUESS).min(limit);
-        // A claim far below the input's size speaks for one member of many.
+        // Ignore a stated length far below the input's size: it describes only one of many members.
         let claim = claimed_len(self.format(), src).filter(|&len| len + 64 >= src.len() as u64 / 2);
         // If a guess does not fit in memory, the real size still may.
         let guess = |len| zeroed(len).unwrap_or_default();
@@ -37,7 +37,7 @@ impl Codec {
                     return Err(MISSING_BGZF_END);
                 }
                 Ok(done) => return Ok(trimmed(dst, done.produced)),
-                Err(error) if self.allows(&error) => {
+                Err(error) if self.is_allowed_trailing_data(&error) => {
                     return self.decompress_growing(src, dst, limit);
                 }
                 Err(error) if error.kind() != ErrorKind::OutputFull => return Err(error),
@@ -74,15 +74,15 @@ impl Codec {
                 read = read + step.consumed - decoder.take_rewind().unwrap_or(0) as usize;
                 written += step.produced;
                 if let Some(end) = step.end {
-                    return decoder.judge(end).map(|_| written);
+                    return decoder.check_end(end).map(|_| written);
                 }
             }
         })?;
         Ok(trimmed(dst, len))
     }
 
-    /// Runs `decode` on a new decoder. Nobody has seen a buffer's output before the call returns, so
-    /// if a device spoils the stream, it starts over.
+    /// Runs `decode` on a new decoder. The caller sees no output before the call returns, so if a
+    /// device loses the stream, decoding can start over on the CPU.
     pub(super) fn decode_buffer<T>(
         &self,
         mut decode: impl FnMut(Decoder) -> Result<T>,

@@ -8,8 +8,8 @@ use std::{
 use super::push::Decoder;
 use crate::{
     Codec, Error, Result, Summary,
-    closing::{Closing, report},
-    io::{HELD, PANICKED, flush, lasting, write_error},
+    drop_support::{PanicDetector, log_drop_error},
+    io::{PANICKED, WRITER_PRESENT, flush, non_retryable, write_error},
 };
 
 const OUTPUT: usize = 256 << 10;
@@ -21,13 +21,14 @@ const OUTPUT: usize = 256 << 10;
 /// After an error, every call gives that error.
 #[must_use = "call `finish`, which reports a truncated stream"]
 pub struct DecompressingWriter<W: Write> {
-    /// Absent once it has been handed back.
+    /// `None` once it has been returned to the caller.
     output: Option<W>,
     decoder: Decoder,
     buffer: Box<[u8]>,
-    /// Set during each call too, so that it stays if the inner writer panics.
+    /// Also set for the duration of each call, so that the stream stays failed if the inner writer
+    /// panics.
     failure: Option<Error>,
-    closing: Closing,
+    panic_detector: PanicDetector,
 }
 
 impl Codec {
@@ -51,7 +52,7 @@ impl Codec {
             decoder,
             buffer,
             failure: None,
-            closing: Closing::new(),
+            panic_detector: PanicDetector::new(),
         })
     }
 }
@@ -66,12 +67,12 @@ impl<W: Write> DecompressingWriter<W> {
 
     /// Gives the stream up without checking it, and returns the writer underneath.
     pub fn abandon(mut self) -> W {
-        self.output.take().expect(HELD)
+        self.output.take().expect(WRITER_PRESENT)
     }
 
     /// The writer underneath.
     pub fn get_ref(&self) -> &W {
-        self.output.as_ref().expect(HELD)
+        self.output.as_ref().expect(WRITER_PRESENT)
     }
 
     fn push(&mut self, mut input: &[u8]) -> Result<()> {
@@ -80,7 +81,7 @@ impl<W: Write> DecompressingWriter<W> {
             if step.produced == 0 {
                 return Ok(());
             }
-            self.pass_on(step.produced)?;
+            self.write_output(step.produced)?;
             input = &input[step.consumed..];
         }
     }
@@ -88,19 +89,23 @@ impl<W: Write> DecompressingWriter<W> {
     fn end(&mut self) -> Result<()> {
         loop {
             let step = self.decoder.finish(&mut self.buffer)?;
-            self.pass_on(step.produced)?;
+            self.write_output(step.produced)?;
             if step.ended {
                 return self.flush_output();
             }
         }
     }
 
-    fn pass_on(&mut self, len: usize) -> Result<()> {
-        self.output.as_mut().expect(HELD).write_all(&self.buffer[..len]).map_err(write_error)
+    fn write_output(&mut self, len: usize) -> Result<()> {
+        self.output
+            .as_mut()
+            .expect(WRITER_PRESENT)
+            .write_all(&self.buffer[..len])
+            .map_err(write_error)
     }
 
     fn flush_output(&mut self) -> Result<()> {
-        flush(self.output.as_mut().expect(HELD))
+        flush(self.output.as_mut().expect(WRITER_PRESENT))
     }
 
     fn unless_failed(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
@@ -114,20 +119,20 @@ impl<W: Write> DecompressingWriter<W> {
 
 impl<W: Write> Drop for DecompressingWriter<W> {
     fn drop(&mut self) {
-        if self.output.is_some() && self.failure.is_none() && !self.closing.is_interrupted() {
-            report("DecompressingWriter", self.end());
+        if self.output.is_some() && self.failure.is_none() && !self.panic_detector.is_new_panic() {
+            log_drop_error("DecompressingWriter", self.end());
         }
     }
 }
 
 impl<W: Write> Write for DecompressingWriter<W> {
     fn write(&mut self, input: &[u8]) -> io::Result<usize> {
-        self.unless_failed(|this| this.push(input)).map_err(lasting)?;
+        self.unless_failed(|this| this.push(input)).map_err(non_retryable)?;
         Ok(input.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.unless_failed(Self::flush_output).map_err(lasting)
+        self.unless_failed(Self::flush_output).map_err(non_retryable)
     }
 }
 

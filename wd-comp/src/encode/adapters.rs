@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     Flush, Writer,
-    packer::{Packer, Spread},
+    compressor::{StreamCompressor, Threading},
 };
 use crate::{
     Codec, Result, Summary,
@@ -22,31 +22,32 @@ impl Codec {
     ///
     /// For a file, give zstd its length by [`with_content_size`](Self::with_content_size).
     pub fn compress_stream(&self, mut input: impl Read, output: impl Write) -> Result<Summary> {
-        let (mut packer, mut sink) = (Packer::new(self, Spread::Parallel)?, Sink::new(output));
-        while pull(&mut packer, &mut input, &mut sink)? {}
-        Ok(packer.summary(sink.written))
+        let (mut compressor, mut sink) =
+            (StreamCompressor::new(self, Threading::Parallel)?, Sink::new(output));
+        while pull(&mut compressor, &mut input, &mut sink)? {}
+        Ok(compressor.summary(sink.written))
     }
 
     /// A stream to push input into, which works on the calling thread.
     pub fn encoder(&self) -> Result<Encoder> {
-        Ok(Encoder { packer: Packer::new(self, Spread::Serial)?, bytes_out: 0 })
+        Ok(Encoder { compressor: StreamCompressor::new(self, Threading::Serial)?, bytes_out: 0 })
     }
 
     /// A writer that compresses into `output` on the calling thread. It suits streams that flush
     /// often, because on the CPU it keeps its history across flushes.
     pub fn writer<W: Write>(&self, output: W) -> Result<Writer<W>> {
-        Ok(Writer::new(Packer::new(self, Spread::Serial)?, output))
+        Ok(Writer::new(StreamCompressor::new(self, Threading::Serial)?, output))
     }
 
     /// A writer that compresses into `output` as [`compress_stream`](Self::compress_stream) does.
     pub fn parallel_writer<W: Write>(&self, output: W) -> Result<Writer<W>> {
-        Ok(Writer::new(Packer::new(self, Spread::Parallel)?, output))
+        Ok(Writer::new(StreamCompressor::new(self, Threading::Parallel)?, output))
     }
 
     /// A reader that yields `input` compressed as by [`compress_stream`](Self::compress_stream).
     pub fn compressing_reader<R: Read>(&self, input: R) -> Result<CompressingReader<R>> {
         Ok(CompressingReader {
-            packer: Packer::new(self, Spread::Parallel)?,
+            compressor: StreamCompressor::new(self, Threading::Parallel)?,
             input,
             packed: VecDeque::new(),
             is_open: true,
@@ -54,11 +55,16 @@ impl Codec {
     }
 }
 
-/// Reads once into the stream, and finishes it at the input's end. Returns whether it goes on.
-fn pull(packer: &mut Packer, input: &mut impl Read, sink: &mut Sink<impl Write>) -> Result<bool> {
-    match read_some(input, packer.room())? {
-        0 => packer.flush(Flush::Finish, sink).map(|()| false),
-        len => packer.commit(len, sink).map(|()| true),
+/// Reads once into the stream, and finishes it at the end of the input. Returns whether the stream
+/// is still open.
+fn pull(
+    compressor: &mut StreamCompressor,
+    input: &mut impl Read,
+    sink: &mut Sink<impl Write>,
+) -> Result<bool> {
+    match read_some(input, compressor.room())? {
+        0 => compressor.flush(Flush::Finish, sink).map(|()| false),
+        len => compressor.commit(len, sink).map(|()| true),
     }
 }
 
@@ -76,7 +82,7 @@ fn pull(packer: &mut Packer, input: &mut impl Read, sink: &mut Sink<impl Write>)
 /// # Ok::<(), wd_comp::Error>(())
 /// ```
 pub struct Encoder {
-    packer: Packer,
+    compressor: StreamCompressor,
     bytes_out: u64,
 }
 
@@ -85,21 +91,23 @@ impl Encoder {
     /// [`Flush::Finish`], every call fails.
     pub fn push(&mut self, input: &[u8], flush: Flush, output: &mut Vec<u8>) -> Result<()> {
         let mut sink = Sink::new(output);
-        let result =
-            self.packer.write(input, &mut sink).and_then(|()| self.packer.flush(flush, &mut sink));
+        let result = self
+            .compressor
+            .write(input, &mut sink)
+            .and_then(|()| self.compressor.flush(flush, &mut sink));
         self.bytes_out += sink.written;
         result
     }
 
     /// The totals so far.
     pub fn summary(&self) -> Summary {
-        self.packer.summary(self.bytes_out)
+        self.compressor.summary(self.bytes_out)
     }
 }
 
 /// A [`Read`] that compresses. After an error of the inner reader it can be read on.
 pub struct CompressingReader<R> {
-    packer: Packer,
+    compressor: StreamCompressor,
     input: R,
     packed: VecDeque<u8>,
     is_open: bool,
@@ -109,7 +117,7 @@ impl<R: Read> Read for CompressingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.packed.is_empty() && self.is_open && !buffer.is_empty() {
             self.is_open =
-                pull(&mut self.packer, &mut self.input, &mut Sink::new(&mut self.packed))?;
+                pull(&mut self.compressor, &mut self.input, &mut Sink::new(&mut self.packed))?;
         }
         self.packed.read(buffer)
     }
@@ -117,12 +125,12 @@ impl<R: Read> Read for CompressingReader<R> {
 
 impl fmt::Debug for Encoder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Encoder({} bytes in)", self.packer.bytes_in)
+        write!(f, "Encoder({} bytes in)", self.compressor.bytes_in)
     }
 }
 
 impl<R> fmt::Debug for CompressingReader<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "CompressingReader({} bytes in)", self.packer.bytes_in)
+        write!(f, "CompressingReader({} bytes in)", self.compressor.bytes_in)
     }
 }

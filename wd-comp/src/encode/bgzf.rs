@@ -23,14 +23,14 @@ pub(super) fn put_member(
 ) -> Result<()> {
     let member = match packed {
         Ok(packed) => with_header(&packed[HeaderParser::measure(Format::Gzip, packed)?..]),
-        // Hardware may make noise an eighth longer.
+        // Hardware may expand incompressible data by an eighth, so store the block instead.
         Err(error) if error.kind() == ErrorKind::OutputFull => with_header(&stored(plain)),
         Err(error) => return Err(error),
     };
     sink.put(&member)
 }
 
-/// The empty member by which readers tell a whole file from a cut one.
+/// The empty member that lets readers tell a complete file from a truncated one.
 pub(super) fn end_marker() -> Vec<u8> {
     with_header(&[0x03, 0, 0, 0, 0, 0, 0, 0, 0, 0])
 }

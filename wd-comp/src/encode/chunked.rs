@@ -4,16 +4,17 @@ use std::{collections::VecDeque, io::Write};
 
 use wd_core::{Outcome, comp::Task};
 
-use super::{Flush, bgzf, framing::Framing, packer::Spread};
+use super::{Flush, bgzf, compressor::Threading, framing::Framing};
 use crate::{Buffer, Channel, Codec, Completion, Compression, Request, Result, io::Sink};
 
 /// An empty, final deflate block in fixed codes.
 const LAST_BLOCK: [u8; 2] = [0x03, 0x00];
-/// The window of work under way is counted in these.
-const SHARE: usize = 512 << 10;
-/// A device is fed only between the caller's own chunks, so it needs a few shares in hand.
-const SHARES_PER_DEVICE: usize = 4;
-const MOST_DEVICES: usize = 8;
+/// The window of chunks in flight is sized in units of this many input bytes.
+const WINDOW_UNIT: usize = 512 << 10;
+/// A device gets new work only between the chunks that the calling thread compresses, so it needs
+/// several units queued.
+const UNITS_PER_DEVICE: usize = 4;
+const MAX_DEVICES: usize = 8;
 
 pub(super) struct Chunked {
     codec: Codec,
@@ -21,10 +22,10 @@ pub(super) struct Chunked {
     channel: Option<Channel>,
     framing: Framing,
     task: Task,
-    /// One place for each chunk from `next_to_write` on.
+    /// One slot for each chunk from `next_to_write` on, filled when the chunk completes.
     finished: VecDeque<Option<Completion>>,
     next_to_write: u64,
-    /// The most chunks that may be under way, which bounds memory.
+    /// The most chunks in flight, which bounds memory.
     window: usize,
     room: usize,
     spare_inputs: Vec<Buffer>,
@@ -32,19 +33,26 @@ pub(super) struct Chunked {
 }
 
 impl Chunked {
-    pub(super) fn new(codec: &Codec, framing: Framing, len: usize, spread: Spread) -> Result<Self> {
+    pub(super) fn new(
+        codec: &Codec,
+        framing: Framing,
+        len: usize,
+        threading: Threading,
+    ) -> Result<Self> {
         let (task, room) = match framing {
             Framing::Bgzf => (Task::Compress, bgzf::ROOM),
             _ => (Task::Chunk, codec.bound(len)),
         };
-        let devices = codec.session.hardware_contexts(task, len).min(MOST_DEVICES);
+        let devices = codec.session.hardware_contexts(task, len).min(MAX_DEVICES);
         // One slow chunk must not leave the other threads without work.
-        let shares = 2 * codec.engine().threads() + 2 + SHARES_PER_DEVICE * devices;
-        let affordable = (codec.streams.memory(usize::MAX) / (len + room)).max(1);
-        let window = (shares * (SHARE / len)).min(affordable);
+        let units = 2 * codec.engine().threads() + 2 + UNITS_PER_DEVICE * devices;
+        let memory_cap = (codec.streams.memory(usize::MAX) / (len + room)).max(1);
+        let window = (units * (WINDOW_UNIT / len)).min(memory_cap);
         Ok(Self {
             codec: codec.clone(),
-            channel: (spread == Spread::Parallel).then(|| codec.channel(window)).transpose()?,
+            channel: (threading == Threading::Parallel)
+                .then(|| codec.channel(window))
+                .transpose()?,
             framing,
             task,
             finished: VecDeque::new(),
@@ -56,12 +64,14 @@ impl Chunked {
         })
     }
 
-    /// For another encoder to carry on with. No chunk may be under way.
+    /// Takes the framing state, so that another encoder can continue the stream. No chunk may be in
+    /// flight.
     pub(super) fn take_framing(&mut self) -> Framing {
         std::mem::replace(&mut self.framing, Framing::Bare)
     }
 
-    /// Starts on `chunk`, writes what is ready, and returns an empty buffer like it.
+    /// Submits `chunk`, writes the chunks that are ready, and returns an empty buffer of the same
+    /// capacity.
     pub(super) fn push(&mut self, chunk: Buffer, sink: &mut Sink<impl Write>) -> Result<Buffer> {
         let len = chunk.capacity();
         let room =
@@ -94,25 +104,25 @@ impl Chunked {
         Ok(())
     }
 
-    /// Writes all that is ready, and waits until at most `under_way` chunks remain.
-    fn drain_to(&mut self, under_way: usize, sink: &mut Sink<impl Write>) -> Result<()> {
+    /// Writes all that is ready, and waits until at most `max_in_flight` chunks remain.
+    fn drain_to(&mut self, max_in_flight: usize, sink: &mut Sink<impl Write>) -> Result<()> {
         while let Some(channel) = &mut self.channel {
-            let must_wait = self.finished.len() > under_way;
-            let file = |done: Completion| {
-                let place = (done.tag - self.next_to_write) as usize;
-                self.finished[place] = Some(done);
+            let must_wait = self.finished.len() > max_in_flight;
+            let store = |done: Completion| {
+                let slot = (done.tag - self.next_to_write) as usize;
+                self.finished[slot] = Some(done);
             };
             if must_wait {
-                channel.wait(self.window, file);
+                channel.wait(self.window, store);
             } else {
-                channel.poll(self.window, file);
+                channel.poll(self.window, store);
             }
             while let Some(done) = self.finished.front_mut().and_then(Option::take) {
                 self.finished.pop_front();
                 self.next_to_write += 1;
                 self.write(done.src, done.dst, done.result, sink)?;
             }
-            if self.finished.len() <= under_way {
+            if self.finished.len() <= max_in_flight {
                 break;
             }
         }

@@ -54,7 +54,7 @@ impl Framing {
         }
     }
 
-    /// Takes in the next input.
+    /// Adds the next input to the running checksum.
     pub(super) fn add_plain(&mut self, plain: &[u8]) {
         match self {
             Self::Bare | Self::Bgzf => {}
@@ -66,7 +66,8 @@ impl Framing {
         }
     }
 
-    /// Takes in the next input by the checksum that its driver gave, where such can be combined.
+    /// Like `add_plain`, but uses the driver's checksum of the chunk if the format's checksums can
+    /// be combined.
     pub(super) fn add_chunk(&mut self, plain: &[u8], checksum: u32) {
         let added = plain.len() as u64;
         match self {

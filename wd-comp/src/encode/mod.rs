@@ -3,8 +3,8 @@
 mod adapters;
 mod bgzf;
 mod chunked;
+mod compressor;
 mod framing;
-mod packer;
 mod stepped;
 mod writer;
 

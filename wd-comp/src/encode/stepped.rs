@@ -5,17 +5,18 @@ use std::io::Write;
 use wd_core::comp::Task;
 use wd_sched::Stream;
 
-use super::{Flush, framing::Framing, packer::Spread};
+use super::{Flush, compressor::Threading, framing::Framing};
 use crate::{Codec, Error, ErrorKind, Format, Result, block::zeroed, io::Sink};
 
 const ROOM: usize = 256 << 10;
-/// The most input of one step on hardware. Its output surely fits the room.
+/// The most input of one step on hardware, chosen so that the output always fits in [`ROOM`].
 const HARDWARE_STEP: usize = 192 << 10;
-/// Where hardware is required, the same device may fail the same step again.
-const MOST_RESTARTS: u32 = 3;
-/// A zstd frame of unknown length waits for this much input, since it may end before. On several
-/// threads, libzstd waits as long.
-const HELD_BACK: usize = 4 << 20;
+/// Restarts are limited because, if hardware is required, the same device may keep failing the same
+/// step.
+const MAX_RESTARTS: u32 = 3;
+/// A zstd frame of unknown length buffers up to this much input, so that its length can be stated
+/// if it ends by then. Multithreaded libzstd buffers as much anyway.
+const MAX_BUFFERED: usize = 4 << 20;
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
 pub(super) struct Stepped {
@@ -24,16 +25,16 @@ pub(super) struct Stepped {
     framing: Framing,
     room: Vec<u8>,
     /// The input of a zstd frame that has not begun.
-    held: Option<Vec<u8>>,
-    is_behind_frame: bool,
+    buffered: Option<Vec<u8>>,
+    is_after_frame: bool,
     /// Whether a new deflate encoder could carry on from the output so far.
     is_flushed: bool,
 }
 
 impl Stepped {
-    pub(super) fn new(codec: &Codec, framing: Framing, spread: Spread) -> Result<Self> {
+    pub(super) fn new(codec: &Codec, framing: Framing, threading: Threading) -> Result<Self> {
         let mut stream = Stream::default();
-        if spread == Spread::Parallel {
+        if threading == Threading::Parallel {
             codec.session.step(&mut stream, Task::Spread, &[], &mut [])?;
         }
         let (codec, room) = (codec.clone(), zeroed(ROOM)?);
@@ -42,13 +43,13 @@ impl Stepped {
             stream,
             framing,
             room,
-            held: None,
-            is_behind_frame: false,
+            buffered: None,
+            is_after_frame: false,
             is_flushed: true,
         };
         match (this.codec.format(), this.codec.streams.content_size) {
             (Format::Zstd, Some(len)) => this.pledge(len)?,
-            (Format::Zstd, None) => this.held = Some(Vec::new()),
+            (Format::Zstd, None) => this.buffered = Some(Vec::new()),
             _ => {}
         }
         Ok(this)
@@ -60,36 +61,33 @@ impl Stepped {
         flush: Flush,
         sink: &mut Sink<impl Write>,
     ) -> Result<()> {
-        if let Some(held) = &mut self.held {
+        if let Some(buffered) = &mut self.buffered {
             let limit = self.codec.streams.memory_limit.unwrap_or(usize::MAX);
-            let len = held.len() + input.len();
+            let len = buffered.len() + input.len();
             if flush == Flush::None
-                && len <= HELD_BACK.min(limit / 4)
-                && held.try_reserve(input.len()).is_ok()
+                && len <= MAX_BUFFERED.min(limit / 4)
+                && buffered.try_reserve(input.len()).is_ok()
             {
-                held.extend_from_slice(input);
+                buffered.extend_from_slice(input);
                 return Ok(());
             }
             if matches!(flush, Flush::Full | Flush::Finish) {
                 self.pledge(len as u64)?;
             }
         }
-        let held = self.held.take().unwrap_or_default();
-        self.encode(&held, Flush::None, sink)?;
+        let buffered = self.buffered.take().unwrap_or_default();
+        self.encode(&buffered, Flush::None, sink)?;
         self.encode(input, flush, sink)?;
         if flush == Flush::Full && self.codec.format() == Format::Zstd {
-            (self.held, self.is_behind_frame) = (Some(Vec::new()), true);
+            (self.buffered, self.is_after_frame) = (Some(Vec::new()), true);
         }
         Ok(())
     }
 
-    /// Output that ends with a whole frame would read as complete, so it begins another.
+    /// Output that ends with a whole frame would read as complete, so this writes the magic number
+    /// of another.
     pub(super) fn abandon(&self, sink: &mut Sink<impl Write>) -> Result<()> {
-        if self.is_behind_frame {
-            sink.put(&ZSTD_MAGIC).and_then(|()| sink.flush())
-        } else {
-            Ok(())
-        }
+        if self.is_after_frame { sink.put(&ZSTD_MAGIC).and_then(|()| sink.flush()) } else { Ok(()) }
     }
 
     fn pledge(&mut self, len: u64) -> Result<()> {
@@ -136,7 +134,7 @@ impl Stepped {
                     if self.is_flushed
                         && self.stream.is_on_hardware()
                         && self.codec.format().is_deflate()
-                        && restarts < MOST_RESTARTS =>
+                        && restarts < MAX_RESTARTS =>
                 {
                     restarts += 1;
                     session.restart(&mut self.stream, &cause);
@@ -146,7 +144,7 @@ impl Stepped {
             };
             input = &input[step.consumed..];
             sink.put(&self.room[..step.produced])?;
-            self.is_behind_frame &= step.produced == 0;
+            self.is_after_frame &= step.produced == 0;
             self.is_flushed = step.detail.ended;
             if step.detail.ended {
                 break;

@@ -5,11 +5,11 @@ use std::{
     io::{self, Write},
 };
 
-use super::{Flush, packer::Packer};
+use super::{Flush, compressor::StreamCompressor};
 use crate::{
     Result, Summary,
-    closing::{Closing, report},
-    io::{HELD, Sink, lasting},
+    drop_support::{PanicDetector, log_drop_error},
+    io::{Sink, WRITER_PRESENT, non_retryable},
 };
 
 /// A [`Write`] that compresses. Its `flush` is a [`Flush::Sync`].
@@ -32,73 +32,75 @@ use crate::{
 /// ```
 #[must_use = "call `finish`, which reports whether the stream was written"]
 pub struct Writer<W: Write> {
-    packer: Packer,
-    /// Absent once the inner writer has been handed back.
+    compressor: StreamCompressor,
+    /// `None` once the inner writer has been returned to the caller.
     sink: Option<Sink<W>>,
-    closing: Closing,
+    panic_detector: PanicDetector,
 }
 
 impl<W: Write> Writer<W> {
-    pub(super) fn new(packer: Packer, output: W) -> Self {
-        Self { packer, sink: Some(Sink::new(output)), closing: Closing::new() }
+    pub(super) fn new(compressor: StreamCompressor, output: W) -> Self {
+        Self { compressor, sink: Some(Sink::new(output)), panic_detector: PanicDetector::new() }
     }
 
     /// Flushes the stream as `flush` says, and then the inner writer.
     pub fn flush_with(&mut self, flush: Flush) -> Result<()> {
-        self.packer.flush(flush, self.sink.as_mut().expect(HELD))
+        self.compressor.flush(flush, self.sink.as_mut().expect(WRITER_PRESENT))
     }
 
     /// Ends the stream, and returns the inner writer. An earlier error is reported again.
     pub fn finish(mut self) -> Result<W> {
-        if !self.packer.is_finished() {
+        if !self.compressor.is_finished() {
             self.flush_with(Flush::Finish)?;
         }
-        Ok(self.sink.take().expect(HELD).writer)
+        Ok(self.sink.take().expect(WRITER_PRESENT).writer)
     }
 
     /// Gives the stream up, so that it reads as truncated, and returns the inner writer. Input that
     /// has not been passed on yet is discarded.
     pub fn abandon(mut self) -> W {
-        let mut sink = self.sink.take().expect(HELD);
-        self.packer.abandon(&mut sink);
+        let mut sink = self.sink.take().expect(WRITER_PRESENT);
+        self.compressor.abandon(&mut sink);
         sink.writer
     }
 
     /// The inner writer.
     pub fn get_ref(&self) -> &W {
-        &self.sink.as_ref().expect(HELD).writer
+        &self.sink.as_ref().expect(WRITER_PRESENT).writer
     }
 
     /// The totals so far. For the last ones, [flush with](Self::flush_with) [`Flush::Finish`] first.
     pub fn summary(&self) -> Summary {
-        self.packer.summary(self.sink.as_ref().expect(HELD).written)
+        self.compressor.summary(self.sink.as_ref().expect(WRITER_PRESENT).written)
     }
 }
 
 impl<W: Write> Write for Writer<W> {
     fn write(&mut self, input: &[u8]) -> io::Result<usize> {
-        self.packer.write(input, self.sink.as_mut().expect(HELD)).map_err(lasting)?;
+        self.compressor
+            .write(input, self.sink.as_mut().expect(WRITER_PRESENT))
+            .map_err(non_retryable)?;
         Ok(input.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.flush_with(Flush::Sync).map_err(lasting)
+        self.flush_with(Flush::Sync).map_err(non_retryable)
     }
 }
 
 impl<W: Write> Drop for Writer<W> {
     fn drop(&mut self) {
         let Some(sink) = &mut self.sink else { return };
-        if self.closing.is_interrupted() {
-            self.packer.abandon(sink);
-        } else if self.packer.is_open() {
-            report("Writer", self.packer.flush(Flush::Finish, sink));
+        if self.panic_detector.is_new_panic() {
+            self.compressor.abandon(sink);
+        } else if self.compressor.is_open() {
+            log_drop_error("Writer", self.compressor.flush(Flush::Finish, sink));
         }
     }
 }
 
 impl<W: Write> fmt::Debug for Writer<W> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Writer({} bytes in)", self.packer.bytes_in)
+        write!(f, "Writer({} bytes in)", self.compressor.bytes_in)
     }
 }

@@ -62,9 +62,9 @@ fn a_decoder_needs_no_more_room_than_the_data() {
 }
 
 /// Fails once, and is then at its end.
-struct Hiccup(Option<io::ErrorKind>);
+struct FailOnceReader(Option<io::ErrorKind>);
 
-impl Read for Hiccup {
+impl Read for FailOnceReader {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
         self.0.take().map_or(Ok(0), |kind| Err(kind.into()))
     }
@@ -77,7 +77,7 @@ fn a_readers_errors_stay_unless_they_ask_for_a_retry() {
     let packed = gzip.compress(&mixed(2, 5000)).unwrap();
     let (head, tail) = packed.split_at(100);
     let outcomes = |hiccup, tail: &[u8]| {
-        let mut reader = gzip.reader(head.chain(Hiccup(hiccup)).chain(tail)).unwrap();
+        let mut reader = gzip.reader(head.chain(FailOnceReader(hiccup)).chain(tail)).unwrap();
         [(); 2].map(|()| reader.read_to_end(&mut Vec::new()).err().map(|error| error.kind()))
     };
     assert_eq!(outcomes(None, &[]), [Some(UnexpectedEof); 2]);

@@ -30,22 +30,22 @@ fn sample(format: Format) -> (Vec<u8>, Vec<u8>) {
     (codec(format).compress(&plain).unwrap(), plain)
 }
 
-/// Output that calls `strike` once it holds `at` bytes.
-struct Tripwire<F> {
+/// Output that calls `inject` once it holds `at` bytes.
+struct TriggerWriter<F> {
     plain: Vec<u8>,
     at: usize,
-    strike: Option<F>,
+    inject: Option<F>,
 }
 
-fn tripwire<F: FnOnce()>(at: usize, strike: F) -> Tripwire<F> {
-    Tripwire { plain: Vec::new(), at, strike: Some(strike) }
+fn tripwire<F: FnOnce()>(at: usize, inject: F) -> TriggerWriter<F> {
+    TriggerWriter { plain: Vec::new(), at, inject: Some(inject) }
 }
 
-impl<F: FnOnce()> Write for Tripwire<F> {
+impl<F: FnOnce()> Write for TriggerWriter<F> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.plain.extend_from_slice(bytes);
-        if let Some(strike) = self.strike.take_if(|_| self.plain.len() >= self.at) {
-            strike();
+        if let Some(inject) = self.inject.take_if(|_| self.plain.len() >= self.at) {
+            inject();
         }
         Ok(bytes.len())
     }
@@ -94,8 +94,8 @@ fn a_loss_at_any_step_of_several_members_changes_nothing() {
 #[test]
 fn required_hardware_goes_on_with_the_reopened_device_or_another() {
     let (packed, plain) = sample(Format::Zlib);
-    type Strike = fn(&Sim);
-    let strikes: [(usize, Strike); 3] = [
+    type InjectFault = fn(&Sim);
+    let injections: [(usize, InjectFault); 3] = [
         (1, |sim| sim.device(0).inject(Fault::Reset)),
         (1, |sim| {
             sim.device(0).inject(Fault::BusyOpen { times: 2 });
@@ -106,10 +106,10 @@ fn required_hardware_goes_on_with_the_reopened_device_or_another() {
             sim.device(is_first_idle.into()).inject(Fault::Remove);
         }),
     ];
-    for (count, strike) in strikes {
+    for (count, inject) in injections {
         let sim = devices(count);
         let zlib = on_model(&sim, Format::Zlib, RequireHardware).build().unwrap();
-        let mut output = tripwire(MIB / 2, || strike(&sim));
+        let mut output = tripwire(MIB / 2, || inject(&sim));
         zlib.decompress_stream(&packed[..], &mut output).unwrap();
         assert!(output.plain == plain && fallbacks(&zlib) > 0);
         let drivers = zlib.engine().stats().by_driver();

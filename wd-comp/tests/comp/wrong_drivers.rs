@@ -20,7 +20,7 @@ use wd_core::{
 use crate::data::*;
 
 #[derive(Clone, Copy, Debug)]
-enum Lie {
+enum WrongResult {
     FlippedBit,
     /// With a checksum that fits the wrong bytes.
     FlippedBitAndChecksum,
@@ -33,13 +33,13 @@ enum Lie {
     HugeWindow,
 }
 
-struct Liar {
-    lie: Lie,
-    /// It lies when this reaches 0.
+struct WrongResultDriver {
+    wrong_result: WrongResult,
+    /// It returns the wrong result when this reaches 0.
     results_left: AtomicI64,
 }
 
-impl Capabilities<Compression> for Liar {
+impl Capabilities<Compression> for WrongResultDriver {
     fn info(&self) -> DeviceInfo {
         DeviceInfo::new("liar", "liar", DeviceClass::Cpu)
     }
@@ -49,7 +49,7 @@ impl Capabilities<Compression> for Liar {
     }
 }
 
-impl Compute<Compression> for Liar {
+impl Compute<Compression> for WrongResultDriver {
     fn run(&self, mut call: Call<'_, Compression>) -> Result<Outcome> {
         let (task, is_step) = (call.task, call.stream.is_some());
         let mut honest = Call::new(call.setup, task, call.src, call.dst);
@@ -59,53 +59,58 @@ impl Compute<Compression> for Liar {
             return Ok(outcome);
         }
         let output = &mut call.dst[..outcome.produced];
-        match self.lie {
-            Lie::FlippedBit => output[output.len() / 2] ^= 0x10,
-            Lie::FlippedBitAndChecksum => {
+        match self.wrong_result {
+            WrongResult::FlippedBit => output[output.len() / 2] ^= 0x10,
+            WrongResult::FlippedBitAndChecksum => {
                 output[output.len() / 2] ^= 0x10;
                 if task == Task::DecodeChunk && call.setup.format == Format::Gzip {
                     outcome.detail.checksum = zlib_rs::crc32::crc32(0, output);
                 }
             }
-            Lie::WrongChecksum => outcome.detail.checksum ^= 1,
-            Lie::ShortOutput => outcome.produced -= 1,
-            Lie::ZeroPadding => {
+            WrongResult::WrongChecksum => outcome.detail.checksum ^= 1,
+            WrongResult::ShortOutput => outcome.produced -= 1,
+            WrongResult::ZeroPadding => {
                 call.dst[outcome.produced..][..4].fill(0);
                 outcome.produced += 4;
             }
-            Lie::TwoMembers => {
+            WrongResult::TwoMembers => {
                 outcome.produced = 0;
                 for half in call.src.chunks(call.src.len().div_ceil(2)) {
                     let room = &mut call.dst[outcome.produced..];
                     outcome.produced += Cpu.run(Call::new(call.setup, task, half, room))?.produced;
                 }
             }
-            Lie::HugeWindow => {
+            WrongResult::HugeWindow => {
                 let block = ((call.src.len() as u32) << 3 | 1).to_le_bytes();
                 let frame = [&[0x28, 0xb5, 0x2f, 0xfd, 0, 20 << 3], &block[..3], call.src].concat();
                 call.dst[..frame.len()].copy_from_slice(&frame);
                 outcome.produced = frame.len();
             }
-            Lie::NoRoom if is_step => {}
-            Lie::NoRoom => return Err(Error::output_full()),
+            WrongResult::NoRoom if is_step => {}
+            WrongResult::NoRoom => return Err(Error::output_full()),
         }
         Ok(outcome)
     }
 }
 
-const LIES: [Lie; 5] = [
-    Lie::FlippedBit,
-    Lie::FlippedBitAndChecksum,
-    Lie::WrongChecksum,
-    Lie::ShortOutput,
-    Lie::NoRoom,
+const LIES: [WrongResult; 5] = [
+    WrongResult::FlippedBit,
+    WrongResult::FlippedBitAndChecksum,
+    WrongResult::WrongChecksum,
+    WrongResult::ShortOutput,
+    WrongResult::NoRoom,
 ];
 
-fn lying(format: Format, lie: Lie, after: i64, has_cpu: bool) -> (Arc<Liar>, Codec) {
-    let liar = Arc::new(Liar { lie, results_left: after.into() });
+fn lying(
+    format: Format,
+    wrong_result: WrongResult,
+    after: i64,
+    has_cpu: bool,
+) -> (Arc<WrongResultDriver>, Codec) {
+    let wrong_driver = Arc::new(WrongResultDriver { wrong_result, results_left: after.into() });
     let engine = Engine::builder().threads(2).builtin_drivers(has_cpu);
-    let engine = engine.driver(Device::Compute(liar.clone())).build().unwrap();
-    (liar, Codec::builder(format).engine(&engine).build().unwrap())
+    let engine = engine.driver(Device::Compute(wrong_driver.clone())).build().unwrap();
+    (wrong_driver, Codec::builder(format).engine(&engine).build().unwrap())
 }
 
 fn write_in_pieces(codec: &Codec, plain: &[u8]) -> Result<Vec<u8>> {
@@ -125,24 +130,28 @@ fn blocks_chunks_and_pieces_come_out_right() {
         let cpu = codec(format);
         let (block, chunks) = (cpu.compress(small).unwrap(), pack_stream(&cpu, &plain[..]));
         let members = block.repeat(40);
-        for lie in LIES {
-            let case = (format, lie);
-            let (_, wrong) = lying(format, lie, 0, true);
+        for wrong_result in LIES {
+            let case = (format, wrong_result);
+            let (_, wrong) = lying(format, wrong_result, 0, true);
             assert!(cpu.decompress(&wrong.compress(small).unwrap()).unwrap() == small, "{case:?}");
-            let ((_, wrong), mut output) = (lying(format, lie, 0, true), vec![0; small.len()]);
+            let ((_, wrong), mut output) =
+                (lying(format, wrong_result, 0, true), vec![0; small.len()]);
             let len = wrong.decompress_into(&block, &mut output).unwrap();
             assert!(output[..len] == *small, "{case:?}");
 
-            let (_, wrong) = lying(format, lie, rng.i64(0..3), true);
+            let (_, wrong) = lying(format, wrong_result, rng.i64(0..3), true);
             assert!(cpu.decompress(&pack_stream(&wrong, &plain[..])).unwrap() == plain, "{case:?}");
-            let (liar, wrong) = lying(format, lie, 0, true);
+            let (wrong_driver, wrong) = lying(format, wrong_result, 0, true);
             assert!(unpack_stream(&wrong, &chunks[..]).unwrap() == plain, "{case:?}");
-            assert!(!format.is_deflate() || liar.results_left.load(Relaxed) < 0, "{case:?}");
+            assert!(
+                !format.is_deflate() || wrong_driver.results_left.load(Relaxed) < 0,
+                "{case:?}"
+            );
             if matches!(format, Format::Gzip | Format::Zstd) {
-                let (liar, wrong) = lying(format, lie, 0, true);
+                let (wrong_driver, wrong) = lying(format, wrong_result, 0, true);
                 let output = unpack_stream(&wrong, &members[..]).unwrap();
                 assert!(
-                    output == small.repeat(40) && liar.results_left.load(Relaxed) < 0,
+                    output == small.repeat(40) && wrong_driver.results_left.load(Relaxed) < 0,
                     "{case:?}"
                 );
             }
@@ -154,7 +163,7 @@ fn blocks_chunks_and_pieces_come_out_right() {
 fn with_no_cpu_driver_streams_work_and_are_right_or_fail() {
     let (mut rng, plain) = (Rng::with_seed(2), mixed(5, 700_000));
     for format in STREAM_FORMATS {
-        let (cpu, (_, honest)) = (codec(format), lying(format, Lie::FlippedBit, -1, false));
+        let (cpu, (_, honest)) = (codec(format), lying(format, WrongResult::FlippedBit, -1, false));
         let packed = write_in_pieces(&honest, &plain).unwrap();
         let read = |codec: &Codec| {
             let mut output = Vec::new();
@@ -164,18 +173,24 @@ fn with_no_cpu_driver_streams_work_and_are_right_or_fail() {
         };
         assert!(read(&honest).unwrap() == plain, "{format}");
         assert!(unpack_stream(&honest, &pack_stream(&honest, &plain[..])[..]).unwrap() == plain);
-        for lie in LIES {
+        for wrong_result in LIES {
             let is_blamed = |error: Error| {
                 use wd_comp::ErrorKind::{StreamLost, Unavailable};
                 matches!(error.kind(), StreamLost | Unavailable)
             };
-            let (liar, wrong) = lying(format, lie, rng.i64(0..4), false);
+            let (wrong_driver, wrong) = lying(format, wrong_result, rng.i64(0..4), false);
             let is_sound = write_in_pieces(&wrong, &plain)
                 .map_or_else(is_blamed, |packed| cpu.decompress(&packed).unwrap() == plain);
-            assert!(is_sound && liar.results_left.load(Relaxed) < 0, "{format} {lie:?}");
-            let (liar, wrong) = lying(format, lie, rng.i64(0..4), false);
+            assert!(
+                is_sound && wrong_driver.results_left.load(Relaxed) < 0,
+                "{format} {wrong_result:?}"
+            );
+            let (wrong_driver, wrong) = lying(format, wrong_result, rng.i64(0..4), false);
             let is_sound = read(&wrong).map_or_else(is_blamed, |output| output == plain);
-            assert!(is_sound && liar.results_left.load(Relaxed) < 0, "{format} {lie:?}");
+            assert!(
+                is_sound && wrong_driver.results_left.load(Relaxed) < 0,
+                "{format} {wrong_result:?}"
+            );
         }
     }
 }
@@ -232,13 +247,13 @@ fn decoded_output_needs_only_its_checksums() {
 fn output_that_decodes_but_would_trip_its_readers_is_made_again() {
     let plain = b"to be or not to be, ".repeat(100);
     let cases = [
-        (Format::Gzip, Lie::ZeroPadding),
-        (Format::Gzip, Lie::TwoMembers),
-        (Format::Zstd, Lie::HugeWindow),
+        (Format::Gzip, WrongResult::ZeroPadding),
+        (Format::Gzip, WrongResult::TwoMembers),
+        (Format::Zstd, WrongResult::HugeWindow),
     ];
-    for (format, lie) in cases {
-        let (liar, wrong) = lying(format, lie, 0, true);
+    for (format, wrong_result) in cases {
+        let (wrong_driver, wrong) = lying(format, wrong_result, 0, true);
         assert!(wrong.compress(&plain).unwrap() == codec(format).compress(&plain).unwrap());
-        assert!(liar.results_left.load(Relaxed) < 0, "{lie:?}");
+        assert!(wrong_driver.results_left.load(Relaxed) < 0, "{wrong_result:?}");
     }
 }

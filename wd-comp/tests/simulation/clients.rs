@@ -14,25 +14,26 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use wd_comp::{Codec, Engine, ErrorKind, Full, Handle, Request, Submitter, Terms};
 
 use crate::{
-    ledger::{Ledger, TEXT, reference},
-    world::{PRIORITIES, World, pick},
+    request_log::{RequestLog, TEXT, reference},
+    testbed::{PRIORITIES, SimTestbed, pick},
 };
 
 struct Client<'a> {
     codec: Codec,
     may_use_cpu: bool,
-    ledger: &'a Arc<Ledger>,
+    request_log: &'a Arc<RequestLog>,
     rng: &'a mut Rng,
-    /// The tags that must have completed when the scene ends.
-    owed: Vec<u64>,
+    /// The tags that must have completed when the scenario ends.
+    expected_tags: Vec<u64>,
     /// The tags for which `cancel` returned true.
     cancelled: Vec<u64>,
 }
 
-/// Plays one scene, picked at random.
-pub fn play(world: &World, engine: Engine, rng: &mut Rng) {
-    let ((codec, may_use_cpu), ledger) = (world.codec(engine, rng), &world.ledger);
-    let mut client = Client { codec, may_use_cpu, ledger, rng, owed: vec![], cancelled: vec![] };
+/// Runs one scenario, picked at random.
+pub fn run_scenario(testbed: &SimTestbed, engine: Engine, rng: &mut Rng) {
+    let ((codec, may_use_cpu), request_log) = (testbed.codec(engine, rng), &testbed.request_log);
+    let mut client =
+        Client { codec, may_use_cpu, request_log, rng, expected_tags: vec![], cancelled: vec![] };
     match client.rng.u8(..25) {
         0..5 => client.call(),
         5..10 => client.poll_between_submits(),
@@ -41,16 +42,18 @@ pub fn play(world: &World, engine: Engine, rng: &mut Rng) {
         19..24 => client.await_futures(),
         _ => client.stream(),
     }
-    for tag in client.owed {
-        let ending = ledger.ending(tag).unwrap_or_else(|| panic!("request {tag} was lost"));
-        assert_eq!(ending == Err(ErrorKind::Cancelled), client.cancelled.contains(&tag));
+    for tag in client.expected_tags {
+        let result_kind =
+            request_log.result_kind(tag).unwrap_or_else(|| panic!("request {tag} was lost"));
+        assert_eq!(result_kind == Err(ErrorKind::Cancelled), client.cancelled.contains(&tag));
     }
 }
 
 impl Client<'_> {
     fn request(&mut self) -> (Request, bool) {
-        let (request, compresses) = self.ledger.order(&self.codec, self.may_use_cpu, self.rng);
-        self.owed.push(request.tag);
+        let (request, compresses) =
+            self.request_log.record(&self.codec, self.may_use_cpu, self.rng);
+        self.expected_tags.push(request.tag);
         (request, compresses)
     }
 
@@ -60,14 +63,14 @@ impl Client<'_> {
             terms = terms.priority(pick(self.rng, &PRIORITIES));
         }
         if self.rng.u8(..4) == 0 {
-            self.ledger.amend(tag, |order| order.has_deadline = true);
+            self.request_log.update(tag, |record| record.has_deadline = true);
             terms = terms.timeout(Duration::from_micros(pick(self.rng, &[0, 200, 2000, 20_000])));
         }
         terms
     }
 
     fn cancel(&mut self, tag: u64, cancel: impl FnOnce() -> bool) {
-        self.ledger.amend(tag, |order| order.may_be_cancelled = true);
+        self.request_log.update(tag, |record| record.may_be_cancelled = true);
         self.cancelled.extend(cancel().then_some(tag));
     }
 
@@ -81,7 +84,7 @@ impl Client<'_> {
                 (false, _) => self.codec.run(&mut request),
             };
             let result = written.map(|len| request.dst.set_len(len));
-            self.ledger.settle(request.tag, result, Some(request.src), request.dst);
+            self.request_log.complete(request.tag, result, Some(request.src), request.dst);
         }
     }
 
@@ -93,7 +96,7 @@ impl Client<'_> {
                 assert!(!self.may_use_cpu && error.kind() == ErrorKind::Unavailable, "{error}")
             }
         }
-        self.ledger.count("streams", 1);
+        self.request_log.count("streams", 1);
     }
 
     /// Submits and cancels in every way, and calls `make_room` whenever the channel is full.
@@ -121,7 +124,7 @@ impl Client<'_> {
                     if let Some(&(earlier, handle)) = handles.iter().nth_back(self.rng.usize(..3))
                         && self.rng.bool()
                     {
-                        self.ledger.amend(tag, |order| order.predecessor = Some(earlier));
+                        self.request_log.update(tag, |record| record.predecessor = Some(earlier));
                         terms = terms.after(handle);
                     }
                     loop {
@@ -147,9 +150,10 @@ impl Client<'_> {
 
     fn poll_between_submits(&mut self) {
         let (submitter, mut poller) = self.channel().split();
-        let (mut rng, ledger, has_descriptor) = (self.rng.fork(), self.ledger, self.rng.bool());
+        let (mut rng, request_log, has_descriptor) =
+            (self.rng.fork(), self.request_log, self.rng.bool());
         let mut collect = |poller: &mut wd_comp::Poller| {
-            let (budget, receive) = (rng.usize(1..80), |done| ledger.receive(done));
+            let (budget, receive) = (rng.usize(1..80), |done| request_log.receive(done));
             match rng.u8(..4) {
                 0 => poller.wait(budget, receive),
                 1 => poller.wait_timeout(budget, Duration::from_micros(300), receive),
@@ -164,8 +168,8 @@ impl Client<'_> {
         };
         self.feed(&submitter, || collect(&mut poller));
         if self.rng.u8(..3) == 0 {
-            // The channel goes with its requests in flight.
-            return self.owed.clear();
+            // Drop the channel with its requests in flight.
+            return self.expected_tags.clear();
         }
         while poller.in_flight() > 0 {
             collect(&mut poller);
@@ -173,21 +177,21 @@ impl Client<'_> {
     }
 
     fn poll_on_another_thread(&mut self) {
-        let ((submitter, mut poller), ledger) = (self.channel().split(), self.ledger);
+        let ((submitter, mut poller), request_log) = (self.channel().split(), self.request_log);
         if self.rng.u8(..4) == 0 {
             poller.descriptor().unwrap();
         }
         thread::scope(|scope| {
-            scope.spawn(move || while poller.wait(7, |done| ledger.receive(done)) > 0 {});
+            scope.spawn(move || while poller.wait(7, |done| request_log.receive(done)) > 0 {});
             self.feed(&{ submitter }, nap);
         });
     }
 
     fn poll_in_background(&mut self) {
-        let (ledger, (alive, finished)) = (self.ledger.clone(), mpsc::channel::<()>());
+        let (request_log, (alive, finished)) = (self.request_log.clone(), mpsc::channel::<()>());
         let submitter = self.channel().poll_in_background(move |done| {
             let _held_until_the_callback_is_dropped = &alive;
-            ledger.receive(done);
+            request_log.receive(done);
         });
         self.feed(&{ submitter.unwrap() }, nap);
         finished.recv().unwrap_err();
@@ -204,7 +208,7 @@ impl Client<'_> {
         for (tag, future) in futures {
             match self.rng.u8(..6) {
                 0 => {
-                    self.owed.retain(|&other| other != tag);
+                    self.expected_tags.retain(|&other| other != tag);
                     continue;
                 }
                 1 => self.cancel(tag, || future.cancel()),
@@ -212,7 +216,7 @@ impl Client<'_> {
             }
             let done = block_on(future);
             assert_eq!(done.tag, tag);
-            self.ledger.receive(done);
+            self.request_log.receive(done);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The deflate blocks of one member, decoded partly here and partly ahead.
+//! The deflate blocks of one member. Some are decoded here, and some speculatively by workers.
 
 use wd_core::{
     Outcome,
@@ -13,7 +13,8 @@ const WINDOW: usize = 32 << 10;
 
 pub(super) struct Body {
     format: Format,
-    /// Absent once it has missed a chunk.
+    /// `None` after a skipped chunk, whose output it has not seen. It is then rebuilt from
+    /// `history`.
     stream: Option<Stream>,
     /// Ends with the member's last [`WINDOW`] bytes.
     history: Vec<u8>,
@@ -32,10 +33,10 @@ impl Body {
         (self.checksum, self.at_marker) = (u32::from(self.format == Format::Zlib), false);
     }
 
-    /// Moves over a chunk that was decoded ahead.
+    /// Skips a chunk that a worker has decoded to `plain`.
     pub(super) fn skip(&mut self, plain: &[u8], checksum: u32) {
         self.stream = None;
-        self.note(plain, checksum);
+        self.record_output(plain, checksum);
     }
 
     pub(super) fn step(
@@ -50,11 +51,11 @@ impl Body {
         };
         let step = codec.session.step(stream, Task::Inflate, src, dst)?;
         self.at_marker = step.detail.at_marker;
-        self.note(&dst[..step.produced], step.detail.checksum);
+        self.record_output(&dst[..step.produced], step.detail.checksum);
         Ok(step)
     }
 
-    fn note(&mut self, plain: &[u8], checksum: u32) {
+    fn record_output(&mut self, plain: &[u8], checksum: u32) {
         let combine = if self.format == Format::Zlib { adler32_combine } else { crc32_combine };
         self.checksum = combine(self.checksum, checksum, plain.len() as u64);
         let recent = last_window(plain);
@@ -65,7 +66,8 @@ impl Body {
     }
 }
 
-/// A stream between two blocks, which has read `history` as a stored block.
+/// Creates a stream at a block boundary with `history` in its window, by feeding it `history` as a
+/// stored block.
 fn resume(codec: &Codec, history: &[u8]) -> Result<Stream> {
     let (mut stream, history) = (Stream::default(), last_window(history));
     if !history.is_empty() {

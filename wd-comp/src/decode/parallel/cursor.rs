@@ -1,32 +1,33 @@
-//! The place that the verified stream has reached. It decodes on from there, or moves over a piece
-//! that was decoded ahead.
+//! The current position in the verified stream. The cursor either decodes serially from there, or
+//! skips a piece that a worker has decoded.
 
 use wd_core::comp::{HeaderParser, Sequel, Task};
 use wd_sched::Stream;
 
-use super::{Edge, body::Body};
-use crate::{Codec, Error, ErrorKind, Format, Result, Summary, decode::ending::Ending};
+use super::{Boundary, body::Body};
+use crate::{Codec, Error, ErrorKind, Format, Result, Summary, decode::end_tracker::EndTracker};
 
-/// Between members, this much input tells what comes next.
+/// The number of bytes needed after a member to tell another member from padding or garbage.
 const LOOKAHEAD: usize = 4;
-/// libzstd does not say what a step wrote before it failed, so this much can be lost.
+/// The most output of one zstd step. libzstd does not report what a failed step wrote, so this
+/// bounds the output that an error loses.
 const FRAME_STEP: usize = 256 << 10;
 const WRONG_CHECKSUM: &str = "the data does not match its stored checksum";
 const WRONG_LENGTH: &str = "the data does not match its stored length";
 
 pub(super) struct Cursor {
     codec: Codec,
-    place: Place,
+    phase: CursorPhase,
     body: Body,
     frames: Stream,
-    ending: Ending,
+    end_tracker: EndTracker,
     /// The zeros after the last member. They count as garbage if garbage follows.
     pub(super) padding: u64,
     member_len: u64,
     last_member_len: Option<u64>,
 }
 
-enum Place {
+enum CursorPhase {
     Start,
     Header(HeaderParser),
     Body,
@@ -37,12 +38,12 @@ enum Place {
 }
 
 pub(super) enum Step {
-    Moved {
+    Advanced {
         consumed: usize,
         produced: usize,
     },
     /// It needs more input than it was given.
-    Stalled,
+    NeedsInput,
     Ended {
         trailing_garbage: bool,
     },
@@ -52,63 +53,64 @@ impl Cursor {
     pub(super) fn new(codec: &Codec) -> Self {
         Self {
             codec: codec.clone(),
-            place: Place::Start,
+            phase: CursorPhase::Start,
             body: Body::new(codec.format()),
             frames: Stream::default(),
-            ending: Ending::new(codec.format()),
+            end_tracker: EndTracker::new(codec.format()),
             padding: 0,
             member_len: 0,
             last_member_len: None,
         }
     }
 
-    /// The edge that it stands at, if any.
-    pub(super) fn edge(&self) -> Option<Edge> {
-        match self.place {
-            Place::Start | Place::AfterMember => Some(Edge::Member),
-            Place::Body if self.body.at_marker => Some(Edge::Marker),
+    /// The kind of boundary that the cursor is at, if any.
+    pub(super) fn boundary(&self) -> Option<Boundary> {
+        match self.phase {
+            CursorPhase::Start | CursorPhase::AfterMember => Some(Boundary::Member),
+            CursorPhase::Body if self.body.at_marker => Some(Boundary::Marker),
             _ => None,
         }
     }
 
-    /// How long members seem to be, once one has ended.
+    /// An estimate of a member's decoded length. `None` until the first member has ended.
     pub(super) fn member_len(&self) -> Option<u64> {
         self.last_member_len.map(|last| last.max(self.member_len))
     }
 
-    /// Moves over a piece that starts at its [edge](Self::edge), and ends at one of that kind.
+    /// Skips a piece that starts at the current [boundary](Self::boundary) and ends at another of the
+    /// same kind.
     pub(super) fn skip(&mut self, packed: &[u8], plain: &[u8], checksum: u32) {
-        if self.edge() == Some(Edge::Marker) {
+        if self.boundary() == Some(Boundary::Marker) {
             self.body.skip(plain, checksum);
-            self.ending.feed(packed);
+            self.end_tracker.feed(packed);
             self.member_len += plain.len() as u64;
         } else {
-            self.ending.pass_members(packed);
-            (self.place, self.last_member_len) = (Place::AfterMember, Some(0));
+            self.end_tracker.feed_whole_members(packed);
+            (self.phase, self.last_member_len) = (CursorPhase::AfterMember, Some(0));
         }
     }
 
     /// `last` says that no input follows `src`. `dst` must not be empty.
     pub(super) fn step(&mut self, src: &[u8], dst: &mut [u8], last: bool) -> Result<Step> {
         let format = self.codec.format();
-        let hungry = || if last { Err(Error::truncated()) } else { Ok(Step::Stalled) };
+        let need_input = || if last { Err(Error::truncated()) } else { Ok(Step::NeedsInput) };
         let end = |trailing_garbage| Ok(Step::Ended { trailing_garbage });
         let (mut consumed, mut produced) = (0, 0);
-        match &mut self.place {
-            Place::Start if format == Format::Zstd => self.place = Place::Frame,
-            Place::Start => self.place = Place::Header(HeaderParser::new(format)),
-            Place::Header(parser) if parser.is_done() => {
+        match &mut self.phase {
+            CursorPhase::Start if format == Format::Zstd => self.phase = CursorPhase::Frame,
+            CursorPhase::Start => self.phase = CursorPhase::Header(HeaderParser::new(format)),
+            CursorPhase::Header(parser) if parser.is_done() => {
                 self.body.begin_member();
-                self.place = Place::Body;
+                self.phase = CursorPhase::Body;
             }
-            Place::Header(_) if src.is_empty() => return hungry(),
-            Place::Header(parser) => {
+            CursorPhase::Header(_) if src.is_empty() => return need_input(),
+            CursorPhase::Header(parser) => {
                 consumed = parser.feed(src)?;
-                self.ending.feed(&src[..consumed]);
+                self.end_tracker.feed(&src[..consumed]);
             }
-            Place::Body | Place::Frame => {
-                let step = match self.place {
-                    Place::Body => self.body.step(&self.codec, src, dst)?,
+            CursorPhase::Body | CursorPhase::Frame => {
+                let step = match self.phase {
+                    CursorPhase::Body => self.body.step(&self.codec, src, dst)?,
                     _ => {
                         let room = dst.len().min(FRAME_STEP);
                         self.codec.session.step(
@@ -120,43 +122,45 @@ impl Cursor {
                     }
                 };
                 (consumed, produced) = (step.consumed, step.produced);
-                self.ending.feed(&src[..consumed]);
+                self.end_tracker.feed(&src[..consumed]);
                 self.member_len += produced as u64;
                 match format {
-                    _ if !step.detail.ended && consumed + produced == 0 => return hungry(),
+                    _ if !step.detail.ended && consumed + produced == 0 => return need_input(),
                     _ if !step.detail.ended => {}
-                    Format::Gzip | Format::Zlib => self.place = Place::Trailer,
+                    Format::Gzip | Format::Zlib => self.phase = CursorPhase::Trailer,
                     _ => self.end_member(),
                 }
             }
-            Place::Trailer => {
+            CursorPhase::Trailer => {
                 consumed = if format == Format::Gzip { 8 } else { 4 };
-                let Some(trailer) = src.get(..consumed) else { return hungry() };
+                let Some(trailer) = src.get(..consumed) else { return need_input() };
                 self.check_trailer(trailer)?;
-                self.ending.feed(trailer);
+                self.end_tracker.feed(trailer);
                 self.end_member();
             }
-            Place::AfterMember if src.len() < LOOKAHEAD && !last => return Ok(Step::Stalled),
-            Place::AfterMember => match format.sequel(src) {
+            CursorPhase::AfterMember if src.len() < LOOKAHEAD && !last => {
+                return Ok(Step::NeedsInput);
+            }
+            CursorPhase::AfterMember => match format.sequel(src) {
                 Sequel::End => return end(false),
-                Sequel::Member => self.place = Place::Start,
-                Sequel::Padding => self.place = Place::Padding,
+                Sequel::Member => self.phase = CursorPhase::Start,
+                Sequel::Padding => self.phase = CursorPhase::Padding,
                 Sequel::Garbage => return end(true),
             },
-            Place::Padding if src.is_empty() && last => return end(false),
-            Place::Padding if src.is_empty() => return Ok(Step::Stalled),
-            Place::Padding if src[0] != 0 => return end(true),
-            Place::Padding => {
+            CursorPhase::Padding if src.is_empty() && last => return end(false),
+            CursorPhase::Padding if src.is_empty() => return Ok(Step::NeedsInput),
+            CursorPhase::Padding if src[0] != 0 => return end(true),
+            CursorPhase::Padding => {
                 consumed = src.iter().take_while(|&&byte| byte == 0).count();
                 self.padding += consumed as u64;
             }
         }
-        Ok(Step::Moved { consumed, produced })
+        Ok(Step::Advanced { consumed, produced })
     }
 
     /// The summary, without its byte counts, of a stream that has [ended](Step::Ended).
-    pub(super) fn judge(&self, trailing_garbage: bool) -> Result<Summary> {
-        self.ending.judge(&self.codec, trailing_garbage)
+    pub(super) fn check_end(&self, trailing_garbage: bool) -> Result<Summary> {
+        self.end_tracker.check_end(&self.codec, trailing_garbage)
     }
 
     fn check_trailer(&self, trailer: &[u8]) -> Result<()> {
@@ -175,8 +179,8 @@ impl Cursor {
     }
 
     fn end_member(&mut self) {
-        self.ending.end_member();
+        self.end_tracker.end_member();
         self.last_member_len = Some(std::mem::take(&mut self.member_len));
-        self.place = Place::AfterMember;
+        self.phase = CursorPhase::AfterMember;
     }
 }

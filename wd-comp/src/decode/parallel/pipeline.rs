@@ -10,10 +10,10 @@ use std::{
 use wd_core::comp::{Seal, Task};
 
 use super::{
-    Edge, Opening,
-    plan::Plan,
+    Boundary, PeekedInput,
+    plan::SplitPlan,
     splitter::Splitter,
-    verifier::{Content, Event, Order, Verifier},
+    verifier::{PieceData, Verifier, VerifierEvent, VerifierInput},
 };
 use crate::{
     Buffer, Codec, Error, ErrorKind, Request, Result, Submitter, Summary, decode::too_much_output,
@@ -21,29 +21,29 @@ use crate::{
 
 pub(in crate::decode) struct Pipeline<R> {
     splitter: Splitter<R>,
-    plan: Plan,
+    plan: SplitPlan,
     seal: Seal,
     submitter: Submitter,
-    orders: Sender<Order>,
-    events: Receiver<Event>,
-    returns: Sender<Buffer>,
-    /// Dropped after the channels above, whose closing ends the thread.
-    verifier: Joined,
+    to_verifier: Sender<VerifierInput>,
+    events: Receiver<VerifierEvent>,
+    recycle_sender: Sender<Buffer>,
+    /// Declared after the channels, so that they close first, which makes the thread exit.
+    verifier: JoinOnDrop,
     next_tag: u64,
-    under_way: usize,
+    in_flight: usize,
     has_input: bool,
     spare_inputs: Vec<Buffer>,
     spare_outputs: Vec<Buffer>,
-    /// The event whose output the caller has.
-    lent: Option<Event>,
+    /// The event that owns the buffer which [`output`](Self::output) returns.
+    current_output: Option<VerifierEvent>,
     bytes_out: u64,
     max_output: u64,
-    ending: Option<Result<Summary>>,
+    final_result: Option<Result<Summary>>,
 }
 
-struct Joined(Option<JoinHandle<()>>);
+struct JoinOnDrop(Option<JoinHandle<()>>);
 
-impl Drop for Joined {
+impl Drop for JoinOnDrop {
     fn drop(&mut self) {
         drop(self.0.take().map(JoinHandle::join));
     }
@@ -51,7 +51,7 @@ impl Drop for Joined {
 
 impl<R> Pipeline<R> {
     pub(super) fn summary(&self) -> Summary {
-        let ended = self.ending.as_ref().and_then(|ending| ending.as_ref().ok());
+        let ended = self.final_result.as_ref().and_then(|final_result| final_result.as_ref().ok());
         Summary { bytes_out: self.bytes_out, ..ended.copied().unwrap_or_default() }
     }
 }
@@ -60,142 +60,154 @@ impl<R: Read> Pipeline<R> {
     /// Hands the input back if threads are not worth starting, or cannot start.
     pub(in crate::decode) fn start(
         codec: &Codec,
-        opening: Opening<R>,
-    ) -> std::result::Result<Self, Opening<R>> {
-        let Some(mut plan) = opening.is_worth_threads().then(|| Plan::new(codec)).flatten() else {
-            return Err(opening);
+        peeked: PeekedInput<R>,
+    ) -> std::result::Result<Self, PeekedInput<R>> {
+        let Some(mut plan) = peeked.is_worth_threads().then(|| SplitPlan::new(codec)).flatten()
+        else {
+            return Err(peeked);
         };
-        let Ok(channel) = codec.channel(plan.deepest) else { return Err(opening) };
+        let Ok(channel) = codec.channel(plan.max_depth) else { return Err(peeked) };
         let (submitter, poller) = channel.split();
-        let ((orders, ordered), (report, events)) = (mpsc::channel(), mpsc::channel());
-        let (returns, returned) = mpsc::channel();
-        let verifier = Verifier::new(codec, &plan, poller, report, returned);
+        let ((to_verifier, inputs), (event_sender, events)) = (mpsc::channel(), mpsc::channel());
+        let (recycle_sender, recycled) = mpsc::channel();
+        let verifier = Verifier::new(codec, &plan, poller, event_sender, recycled);
         let thread = thread::Builder::new().name("wd-decode".into());
-        let Ok(thread) = thread.spawn(|| verifier.run(ordered)) else { return Err(opening) };
-        let (head, input) = opening.into_parts();
+        let Ok(thread) = thread.spawn(|| verifier.run(inputs)) else { return Err(peeked) };
+        let (head, input) = peeked.into_parts();
         let splitter = Splitter::new(codec.format(), head, input);
-        if splitter.seems_blocked() {
-            plan.edge = Edge::Member;
+        if splitter.looks_like_bgzf() {
+            plan.boundary = Boundary::Member;
         }
         Ok(Self {
             splitter,
             plan,
             seal: Seal::random(),
             submitter,
-            orders,
+            to_verifier,
             events,
-            returns,
-            verifier: Joined(Some(thread)),
+            recycle_sender,
+            verifier: JoinOnDrop(Some(thread)),
             next_tag: 0,
-            under_way: 0,
+            in_flight: 0,
             has_input: true,
             spare_inputs: Vec::new(),
             spare_outputs: Vec::new(),
-            lent: None,
+            current_output: None,
             bytes_out: 0,
             max_output: codec.streams.max_output,
-            ending: None,
+            final_result: None,
         })
     }
 
-    /// What the last [`advance`](Self::advance) brought. It may be empty.
+    /// The output of the last [`advance`](Self::advance). It may be empty.
     pub(in crate::decode) fn output(&self) -> &[u8] {
-        match &self.lent {
-            Some(Event::Stepped(output) | Event::Accepted(output)) => output,
+        match &self.current_output {
+            Some(
+                VerifierEvent::SerialOutput(output) | VerifierEvent::SpeculativeOutput(output),
+            ) => output,
             _ => &[],
         }
     }
 
-    /// Moves to the next stretch of output, or tells how the stream ended.
+    /// Moves to the next buffer of output, or returns the summary if the stream has ended.
     pub(in crate::decode) fn advance(&mut self) -> Result<Option<Summary>> {
-        match self.lent.take() {
-            // The verifier hangs up only after its last event, which is then still to be read.
-            Some(Event::Stepped(output)) => drop(self.returns.send(output)),
-            Some(Event::Accepted(output)) => self.spare_outputs.push(output),
+        match self.current_output.take() {
+            // A failed send is harmless: the verifier exits only after sending its last event,
+            // which is still queued.
+            Some(VerifierEvent::SerialOutput(output)) => drop(self.recycle_sender.send(output)),
+            Some(VerifierEvent::SpeculativeOutput(output)) => self.spare_outputs.push(output),
             _ => {}
         }
-        if let Some(ending) = &self.ending {
-            return ending.clone().map(Some);
+        if let Some(final_result) = &self.final_result {
+            return final_result.clone().map(Some);
         }
-        while self.has_input && self.under_way < self.plan.depth() {
-            let order = self.next_order();
-            self.has_input &= self.orders.send(order).is_ok();
+        while self.has_input && self.in_flight < self.plan.depth() {
+            let message = self.next_message();
+            self.has_input &= self.to_verifier.send(message).is_ok();
         }
         let mut event = self.next_event();
         match event {
-            Event::Stepped(ref mut output) | Event::Accepted(ref mut output) => {
+            VerifierEvent::SerialOutput(ref mut output)
+            | VerifierEvent::SpeculativeOutput(ref mut output) => {
                 let allowed = self.max_output - self.bytes_out;
                 if output.len() as u64 > allowed {
                     output.set_len(allowed as usize);
-                    self.ending = Some(Err(too_much_output(self.max_output)));
+                    self.final_result = Some(Err(too_much_output(self.max_output)));
                 }
                 self.bytes_out += output.len() as u64;
-                self.lent = Some(event);
+                self.current_output = Some(event);
             }
-            Event::Passed { src, unused, lesson } => {
-                self.under_way -= 1;
-                self.plan.learn(&lesson);
+            VerifierEvent::PieceDone { src, unused, stats } => {
+                self.in_flight -= 1;
+                self.plan.update(&stats);
                 self.spare_inputs.push(src);
                 self.spare_outputs.extend(unused);
-                self.spare_inputs.retain(|spare| spare.capacity() > self.plan.longest());
-                self.spare_outputs.retain(|spare| spare.capacity() == self.plan.room);
+                self.spare_inputs.retain(|spare| spare.capacity() > self.plan.max_input_len());
+                self.spare_outputs.retain(|spare| spare.capacity() == self.plan.output_capacity);
             }
-            Event::Ended(result) => {
+            VerifierEvent::Ended(result) => {
                 let bytes_out = self.bytes_out;
-                self.ending = Some(result.map(|summary| Summary { bytes_out, ..summary }));
+                self.final_result = Some(result.map(|summary| Summary { bytes_out, ..summary }));
             }
         }
         Ok(None)
     }
 
-    fn next_event(&mut self) -> Event {
+    fn next_event(&mut self) -> VerifierEvent {
         self.events.recv().unwrap_or_else(|_| match self.verifier.0.take().map(JoinHandle::join) {
             Some(Err(payload)) => panic::resume_unwind(payload),
-            _ => Event::Ended(Err(Error::new(ErrorKind::Unavailable, "the decoder has stopped"))),
+            _ => VerifierEvent::Ended(Err(Error::new(
+                ErrorKind::Unavailable,
+                "the decoder has stopped",
+            ))),
         })
     }
 
-    fn next_order(&mut self) -> Order {
+    fn next_message(&mut self) -> VerifierInput {
         let Some(cut) = self.splitter.cut(&self.plan) else {
             self.has_input = false;
-            return Order::Finish(self.splitter.failure.take());
+            return VerifierInput::Finish(self.splitter.failure.take());
         };
-        self.under_way += 1;
+        self.in_flight += 1;
         let (len, start, end) = (cut.bytes.len(), cut.start, cut.end);
         let (task, seal) = match (start, end) {
-            (Some(Edge::Member), Some(Edge::Member)) => (Some(Task::DecodeMembers), &[][..]),
-            (Some(Edge::Marker), Some(Edge::Marker)) => {
+            (Some(Boundary::Member), Some(Boundary::Member)) => {
+                (Some(Task::DecodeMembers), &[][..])
+            }
+            (Some(Boundary::Marker), Some(Boundary::Marker)) => {
                 (Some(Task::DecodeChunk), self.seal.as_bytes())
             }
             _ => (None, &[][..]),
         };
-        let capacity = self.plan.longest() + Seal::LEN;
+        let capacity = self.plan.max_input_len() + Seal::LEN;
         let spare = self.spare_inputs.pop().filter(|spare| spare.capacity() == capacity);
         let mut src = match spare.map_or_else(|| Buffer::try_with_capacity(capacity), Ok) {
             Ok(src) => src,
             Err(error) => {
                 self.has_input = false;
-                return Order::Finish(Some(error));
+                return VerifierInput::Finish(Some(error));
             }
         };
         src.set_len(len + seal.len());
         src[..len].copy_from_slice(cut.bytes);
         src[len..].copy_from_slice(seal);
-        let content = match task.filter(|_| self.plan.dares()) {
+        let content = match task.filter(|_| self.plan.should_speculate()) {
             Some(task) => self.submit(task, src),
-            None => Content::Here(src),
+            None => PieceData::Inline(src),
         };
-        Order::Piece { content, len, start, end }
+        VerifierInput::Piece { content, len, start, end }
     }
 
-    fn submit(&mut self, task: Task, src: Buffer) -> Content {
-        let dst =
-            self.spare_outputs.pop().or_else(|| Buffer::try_with_capacity(self.plan.room).ok());
-        let Some(dst) = dst else { return Content::Here(src) };
+    fn submit(&mut self, task: Task, src: Buffer) -> PieceData {
+        let dst = self
+            .spare_outputs
+            .pop()
+            .or_else(|| Buffer::try_with_capacity(self.plan.output_capacity).ok());
+        let Some(dst) = dst else { return PieceData::Inline(src) };
         self.next_tag += 1;
         match self.submitter.submit(Request::new(task, src, dst).tag(self.next_tag)) {
-            Ok(()) => Content::Submitted(self.next_tag),
-            Err(full) => Content::Here(full.0.src),
+            Ok(()) => PieceData::Submitted(self.next_tag),
+            Err(full) => PieceData::Inline(full.0.src),
         }
     }
 }

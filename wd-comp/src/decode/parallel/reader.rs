@@ -5,7 +5,7 @@ use std::{
     io::{self, Read},
 };
 
-use super::{Opening, Pipeline};
+use super::{PeekedInput, Pipeline};
 use crate::{Codec, Reader, Result, Summary};
 
 /// Decompresses what it reads from `R`, on all the engine's threads. Made by
@@ -13,10 +13,10 @@ use crate::{Codec, Reader, Result, Summary};
 ///
 /// It returns 0 only when every checksum has been checked. After an error, every read gives that
 /// error. `R` must block: use [`Codec::reader`] for input that reports `WouldBlock`.
-pub struct ParallelReader<R>(Route<R>);
+pub struct ParallelReader<R>(ReaderImpl<R>);
 
-enum Route<R> {
-    Serial(Box<Reader<Opening<R>>>),
+enum ReaderImpl<R> {
+    Serial(Box<Reader<PeekedInput<R>>>),
     Parallel { pipeline: Box<Pipeline<R>>, delivered: usize },
 }
 
@@ -34,9 +34,9 @@ impl Codec {
     /// ```
     pub fn parallel_reader<R: Read>(&self, input: R) -> Result<ParallelReader<R>> {
         self.require_streams()?;
-        Ok(ParallelReader(match Pipeline::start(self, Opening::read(self, input)) {
-            Ok(pipeline) => Route::Parallel { pipeline: Box::new(pipeline), delivered: 0 },
-            Err(opening) => Route::Serial(Box::new(self.reader(opening)?)),
+        Ok(ParallelReader(match Pipeline::start(self, PeekedInput::read(self, input)) {
+            Ok(pipeline) => ReaderImpl::Parallel { pipeline: Box::new(pipeline), delivered: 0 },
+            Err(peeked) => ReaderImpl::Serial(Box::new(self.reader(peeked)?)),
         }))
     }
 }
@@ -46,8 +46,8 @@ impl<R> ParallelReader<R> {
     /// returned 0.
     pub fn summary(&self) -> Summary {
         match &self.0 {
-            Route::Serial(reader) => reader.summary(),
-            Route::Parallel { pipeline, .. } => pipeline.summary(),
+            ReaderImpl::Serial(reader) => reader.summary(),
+            ReaderImpl::Parallel { pipeline, .. } => pipeline.summary(),
         }
     }
 }
@@ -55,8 +55,8 @@ impl<R> ParallelReader<R> {
 impl<R: Read> Read for ParallelReader<R> {
     fn read(&mut self, output: &mut [u8]) -> io::Result<usize> {
         let (pipeline, delivered) = match &mut self.0 {
-            Route::Serial(reader) => return reader.read(output),
-            Route::Parallel { pipeline, delivered } => (pipeline, delivered),
+            ReaderImpl::Serial(reader) => return reader.read(output),
+            ReaderImpl::Parallel { pipeline, delivered } => (pipeline, delivered),
         };
         while *delivered == pipeline.output().len() && !output.is_empty() {
             *delivered = 0;

@@ -1,4 +1,4 @@
-//! The thread that follows the true stream through the pieces, in order.
+//! The thread that checks the pieces in order against the real position in the stream.
 
 use std::{
     collections::HashMap,
@@ -7,32 +7,32 @@ use std::{
 };
 
 use super::{
-    Edge,
+    Boundary,
     cursor::{Cursor, Step},
-    plan::{Lesson, Plan, STEP_BUFFERS},
+    plan::{PieceStats, STEP_BUFFERS, SplitPlan},
 };
 use crate::{Buffer, Codec, Completion, Error, Poller, Summary};
 
-pub(super) enum Order {
+pub(super) enum VerifierInput {
     /// The next `len` bytes of input.
-    Piece { content: Content, len: usize, start: Option<Edge>, end: Option<Edge> },
-    /// There is no more input, for this reason if it is a bad one.
+    Piece { content: PieceData, len: usize, start: Option<Boundary>, end: Option<Boundary> },
+    /// There is no more input. It holds the error, if one ended the input.
     Finish(Option<Error>),
 }
 
-pub(super) enum Content {
-    Here(Buffer),
-    /// It comes with the completion that has this tag.
+pub(super) enum PieceData {
+    Inline(Buffer),
+    /// The piece's buffers arrive in the completion with this tag.
     Submitted(u64),
 }
 
-pub(super) enum Event {
-    /// Output in a step buffer, which the verifier wants back.
-    Stepped(Buffer),
-    /// Output in a piece's own buffer.
-    Accepted(Buffer),
+pub(super) enum VerifierEvent {
+    /// Output that the verifier decoded itself. The buffer must be sent back to it.
+    SerialOutput(Buffer),
+    /// Output that a worker decoded, in the piece's own buffer.
+    SpeculativeOutput(Buffer),
     /// All of a piece's output has been sent.
-    Passed { src: Buffer, unused: Option<Buffer>, lesson: Lesson },
+    PieceDone { src: Buffer, unused: Option<Buffer>, stats: PieceStats },
     /// The last event. `bytes_out` is left for the receiver to count.
     Ended(Result<Summary, Error>),
 }
@@ -43,22 +43,22 @@ enum Stop {
         trailing_garbage: bool,
     },
     Failed(Error),
-    /// Nobody listens any more.
-    Abandoned,
+    /// The pipeline has been dropped.
+    Disconnected,
 }
 
 pub(super) struct Verifier {
     cursor: Cursor,
     poller: Poller,
-    events: Sender<Event>,
-    early: HashMap<u64, Completion>,
+    events: Sender<VerifierEvent>,
+    completed: HashMap<u64, Completion>,
     /// The end of the last piece, which the cursor could not use without the next bytes.
     carry: Vec<u8>,
     /// The step buffer that is being filled.
     output: Buffer,
-    returned: Receiver<Buffer>,
-    step_room: usize,
-    unmade_buffers: usize,
+    recycled: Receiver<Buffer>,
+    step_capacity: usize,
+    unallocated_buffers: usize,
     consumed: u64,
     produced: u64,
 }
@@ -66,44 +66,48 @@ pub(super) struct Verifier {
 impl Verifier {
     pub(super) fn new(
         codec: &Codec,
-        plan: &Plan,
+        plan: &SplitPlan,
         poller: Poller,
-        events: Sender<Event>,
-        returned: Receiver<Buffer>,
+        events: Sender<VerifierEvent>,
+        recycled: Receiver<Buffer>,
     ) -> Self {
         Self {
             cursor: Cursor::new(codec),
             poller,
             events,
-            early: HashMap::new(),
+            completed: HashMap::new(),
             carry: Vec::new(),
             output: Buffer::default(),
-            returned,
-            step_room: plan.step_room,
-            unmade_buffers: STEP_BUFFERS,
+            recycled,
+            step_capacity: plan.step_capacity,
+            unallocated_buffers: STEP_BUFFERS,
             consumed: 0,
             produced: 0,
         }
     }
 
-    pub(super) fn run(mut self, orders: Receiver<Order>) {
-        let result = match orders.into_iter().find_map(|order| self.obey(order).err()) {
+    pub(super) fn run(mut self, inputs: Receiver<VerifierInput>) {
+        let result = match inputs.into_iter().find_map(|message| self.handle(message).err()) {
             Some(Stop::Ended { trailing_garbage }) => {
                 let bytes_in =
                     self.consumed - if trailing_garbage { self.cursor.padding } else { 0 };
-                self.cursor.judge(trailing_garbage).map(|summary| Summary { bytes_in, ..summary })
+                self.cursor
+                    .check_end(trailing_garbage)
+                    .map(|summary| Summary { bytes_in, ..summary })
             }
             Some(Stop::Failed(error)) => Err(error),
-            Some(Stop::Abandoned) | None => return,
+            Some(Stop::Disconnected) | None => return,
         };
-        // If nobody listens, there is nobody to tell.
-        let _ = self.flush().and_then(|()| self.send(Event::Ended(result)));
+        // This fails only if the pipeline has been dropped, and then nobody needs the result.
+        let _ = self.flush().and_then(|()| self.send(VerifierEvent::Ended(result)));
     }
 
-    fn obey(&mut self, order: Order) -> Result<(), Stop> {
-        match order {
-            Order::Piece { content, len, start, end } => self.pass(content, len, start, end),
-            Order::Finish(failure) => {
+    fn handle(&mut self, message: VerifierInput) -> Result<(), Stop> {
+        match message {
+            VerifierInput::Piece { content, len, start, end } => {
+                self.process_piece(content, len, start, end)
+            }
+            VerifierInput::Finish(failure) => {
                 let rest = mem::take(&mut self.carry);
                 self.decode(&rest, failure.is_none())?;
                 Err(Stop::Failed(failure.unwrap_or(Error::truncated())))
@@ -111,77 +115,79 @@ impl Verifier {
         }
     }
 
-    fn pass(
+    fn process_piece(
         &mut self,
-        content: Content,
+        content: PieceData,
         len: usize,
-        start: Option<Edge>,
-        end: Option<Edge>,
+        start: Option<Boundary>,
+        end: Option<Boundary>,
     ) -> Result<(), Stop> {
-        let (src, mut unused, ahead) = match content {
-            Content::Here(src) => (src, None, None),
-            Content::Submitted(tag) => {
+        let (src, mut unused, speculative) = match content {
+            PieceData::Inline(src) => (src, None, None),
+            PieceData::Submitted(tag) => {
                 let done = self.completion(tag)?;
                 (done.src, Some(done.dst), done.result.ok().filter(|done| done.consumed > 0))
             }
         };
         let (bytes, produced_before) = (&src[..len], self.produced);
-        let mut guessed_right = unused.is_some().then_some(false);
-        let mut used = self.use_up_carry(bytes)?;
-        let meets = used == 0 && self.cursor.edge() == start;
-        if let Some(ahead) = ahead.filter(|_| meets)
+        let mut speculation_hit = unused.is_some().then_some(false);
+        let mut used = self.drain_carry(bytes)?;
+        let starts_at_cursor = used == 0 && self.cursor.boundary() == start;
+        if let Some(speculative) = speculative.filter(|_| starts_at_cursor)
             && let Some(plain) = unused.take()
         {
-            // A chunk's input has a seal behind it.
-            (used, guessed_right) = (ahead.consumed.min(len), Some(true));
-            self.cursor.skip(&bytes[..used], &plain, ahead.detail.checksum);
+            // `consumed` includes the seal that was appended to a chunk.
+            (used, speculation_hit) = (speculative.consumed.min(len), Some(true));
+            self.cursor.skip(&bytes[..used], &plain, speculative.detail.checksum);
             self.consumed += used as u64;
             self.produced += plain.len() as u64;
             self.flush()?;
-            self.send(Event::Accepted(plain))?;
+            self.send(VerifierEvent::SpeculativeOutput(plain))?;
         }
         if used < len {
-            // The decoder can vouch for a marker only if it sees the last byte with the next.
-            let held_back = usize::from(end == Some(Edge::Marker));
+            // The decoder confirms a sync marker only if it gets the marker's last byte together
+            // with the next byte, so hold that last byte back.
+            let held_back = usize::from(end == Some(Boundary::Marker));
             used += self.decode(&bytes[used..len - held_back], false)?;
             self.carry.extend_from_slice(&bytes[used..]);
         }
         let (produced, member_len) = (self.produced - produced_before, self.cursor.member_len());
-        let lesson = Lesson { consumed: len, produced, guessed_right, member_len };
+        let stats = PieceStats { consumed: len, produced, speculation_hit, member_len };
         self.flush()?;
-        self.send(Event::Passed { src, unused, lesson })
+        self.send(VerifierEvent::PieceDone { src, unused, stats })
     }
 
     fn completion(&mut self, tag: u64) -> Result<Completion, Stop> {
         loop {
-            if let Some(done) = self.early.remove(&tag) {
+            if let Some(done) = self.completed.remove(&tag) {
                 return Ok(done);
             }
-            if self.poller.wait(usize::MAX, |done| drop(self.early.insert(done.tag, done))) == 0 {
-                return Err(Stop::Abandoned);
+            if self.poller.wait(usize::MAX, |done| drop(self.completed.insert(done.tag, done))) == 0
+            {
+                return Err(Stop::Disconnected);
             }
         }
     }
 
-    /// Shows the cursor more and more of `next` until it has used the carry. Returns how much of
-    /// `next` it took too; if the carry remains, that has taken all.
-    fn use_up_carry(&mut self, next: &[u8]) -> Result<usize, Stop> {
-        let (mut carry, mut shown) = (mem::take(&mut self.carry), 0);
-        while carry.len() > shown {
-            let Some(&byte) = next.get(shown) else {
+    /// Appends `next` to the carry byte by byte, until the cursor has consumed the old carry.
+    /// Returns how many bytes of `next` are used up. If a carry remains, all of `next` is in it.
+    fn drain_carry(&mut self, next: &[u8]) -> Result<usize, Stop> {
+        let (mut carry, mut appended) = (mem::take(&mut self.carry), 0);
+        while carry.len() > appended {
+            let Some(&byte) = next.get(appended) else {
                 self.carry = carry;
-                return Ok(shown);
+                return Ok(appended);
             };
             carry.push(byte);
-            shown += 1;
+            appended += 1;
             let mut used = 0;
-            while carry.len() - used > shown {
+            while carry.len() - used > appended {
                 let Some(consumed) = self.step(&carry[used..], false)? else { break };
                 used += consumed;
             }
             carry.drain(..used);
         }
-        Ok(shown - carry.len())
+        Ok(appended - carry.len())
     }
 
     /// Decodes as much of `src` as it can, and returns how much that was.
@@ -202,25 +208,25 @@ impl Verifier {
         let filled = self.output.len();
         let room = &mut self.output.room_mut()[filled..];
         match self.cursor.step(src, room, last).map_err(Stop::Failed)? {
-            Step::Moved { consumed, produced } => {
+            Step::Advanced { consumed, produced } => {
                 self.output.set_len(filled + produced);
                 self.consumed += consumed as u64;
                 self.produced += produced as u64;
                 Ok(Some(consumed))
             }
-            Step::Stalled => Ok(None),
+            Step::NeedsInput => Ok(None),
             Step::Ended { trailing_garbage } => Err(Stop::Ended { trailing_garbage }),
         }
     }
 
     fn step_buffer(&mut self) -> Result<Buffer, Stop> {
-        let mut buffer = match self.returned.try_recv() {
+        let mut buffer = match self.recycled.try_recv() {
             Ok(buffer) => buffer,
-            Err(_) if self.unmade_buffers > 0 => {
-                self.unmade_buffers -= 1;
-                Buffer::with_capacity(self.step_room)
+            Err(_) if self.unallocated_buffers > 0 => {
+                self.unallocated_buffers -= 1;
+                Buffer::with_capacity(self.step_capacity)
             }
-            Err(_) => self.returned.recv().map_err(|_| Stop::Abandoned)?,
+            Err(_) => self.recycled.recv().map_err(|_| Stop::Disconnected)?,
         };
         buffer.set_len(0);
         Ok(buffer)
@@ -231,10 +237,10 @@ impl Verifier {
             return Ok(());
         }
         let output = mem::take(&mut self.output);
-        self.send(Event::Stepped(output))
+        self.send(VerifierEvent::SerialOutput(output))
     }
 
-    fn send(&self, event: Event) -> Result<(), Stop> {
-        self.events.send(event).map_err(|_| Stop::Abandoned)
+    fn send(&self, event: VerifierEvent) -> Result<(), Stop> {
+        self.events.send(event).map_err(|_| Stop::Disconnected)
     }
 }

@@ -2,12 +2,12 @@ use wd_comp::{Codec, Engine, Format, Preference, drivers::Zip, policy::OnDevice}
 use wd_driver_plugin::Plugin;
 use wd_driver_sim::{Fault, Model, Sim};
 
-use super::{Workshop, deflate, successes};
+use super::{PluginBuildDir, deflate, successes};
 
 fn claim(name: &str, preference: Preference) -> (Sim, Codec) {
     let devices = Sim::builder().device(Model::new()).device(Model::new().node(1).depth(4));
-    let (sim, workshop) = (devices.build().unwrap(), Workshop::new());
-    let file = workshop.build(include_str!("claimant.c"), &[&format!("CLAIM={name:?}")]);
+    let (sim, build_dir) = (devices.build().unwrap(), PluginBuildDir::new());
+    let file = build_dir.build(include_str!("claimant.c"), &[&format!("CLAIM={name:?}")]);
     let plugin = Plugin::load(file).unwrap().on(sim.clone());
     let engine = Engine::builder().driver(plugin.compression()).driver(Zip::on(sim.clone()));
     (sim, deflate(engine.policy(OnDevice::new("hisi_zip-1")), preference).unwrap())

@@ -2,7 +2,7 @@ use std::{fs, path::Path};
 
 use wd_comp::{Engine, ErrorKind, Preference};
 
-use super::{Workshop, deflate, successes};
+use super::{PluginBuildDir, deflate, successes};
 
 #[track_caller]
 fn assert_refused(file: &Path, cause: &str) {
@@ -15,23 +15,23 @@ fn assert_refused(file: &Path, cause: &str) {
 
 #[test]
 fn a_file_that_is_no_plugin_is_refused_with_the_cause() {
-    let workshop = Workshop::new();
-    assert_refused(&workshop.path().join("missing.so"), "No such file");
+    let build_dir = PluginBuildDir::new();
+    assert_refused(&build_dir.path().join("missing.so"), "No such file");
     // The system has a library of this name, which must not be found.
     assert_refused(Path::new("libc.so.6"), "No such file");
     assert_refused(Path::new("/dev/null"), "not a regular file");
-    assert_refused(&workshop.path().join("wd_plugin.h"), "not a 64-bit shared object");
-    assert_refused(&workshop.build("int other;", &[]), "no symbol wd_plugin_entry");
-    let unlinked = workshop.stored(&["IN_ENTRY=void absent(void); absent()"]);
+    assert_refused(&build_dir.path().join("wd_plugin.h"), "not a 64-bit shared object");
+    assert_refused(&build_dir.build("int other;", &[]), "no symbol wd_plugin_entry");
+    let unlinked = build_dir.stored(&["IN_ENTRY=void absent(void); absent()"]);
     assert_refused(&unlinked, "undefined symbol: absent");
-    let cut = workshop.path().join("cut.so");
-    fs::write(&cut, &fs::read(workshop.stored(&[])).unwrap()[..5000]).unwrap();
+    let cut = build_dir.path().join("cut.so");
+    fs::write(&cut, &fs::read(build_dir.stored(&[])).unwrap()[..5000]).unwrap();
     assert_refused(&cut, "cut short: 5000 of");
 }
 
 #[test]
 fn a_plugin_that_breaks_the_abi_is_refused_with_the_cause() {
-    let workshop = Workshop::new();
+    let build_dir = PluginBuildDir::new();
     for (change, cause) in [
         ("IN_ENTRY=return NULL", "entry point returned null"),
         ("IN_ENTRY=plugin.abi_version = host->abi_version + 1", "upgrade wd"),
@@ -59,16 +59,16 @@ fn a_plugin_that_breaks_the_abi_is_refused_with_the_cause() {
             "quiesce is null",
         ),
     ] {
-        assert_refused(&workshop.stored(&[change]), cause);
+        assert_refused(&build_dir.stored(&[change]), cause);
     }
 }
 
 #[test]
 fn a_folder_stands_for_its_plugins_and_each_loads_once() {
-    let workshop = Workshop::new();
-    let first = workshop.stored(&[r#"NAME="first""#]);
-    workshop.stored(&[r#"NAME="second""#]);
-    let builder = Engine::builder().builtin_drivers(false).plugin(first).plugin(workshop.path());
+    let build_dir = PluginBuildDir::new();
+    let first = build_dir.stored(&[r#"NAME="first""#]);
+    build_dir.stored(&[r#"NAME="second""#]);
+    let builder = Engine::builder().builtin_drivers(false).plugin(first).plugin(build_dir.path());
     let stats = deflate(builder, Preference::Auto).unwrap().engine().stats();
     let drivers: Vec<_> = stats.contexts.iter().map(|context| context.device.driver).collect();
     assert_eq!(drivers, [["first"; 4], ["second"; 4]].concat());
@@ -76,8 +76,8 @@ fn a_folder_stands_for_its_plugins_and_each_loads_once() {
 
 #[test]
 fn a_device_of_an_unknown_operation_is_passed_over() {
-    let workshop = Workshop::new();
-    let file = workshop.stored(&["IN_PROBE=device.operation = 77, device.compute = NULL"]);
+    let build_dir = PluginBuildDir::new();
+    let file = build_dir.stored(&["IN_PROBE=device.operation = 77, device.compute = NULL"]);
     let codec = deflate(Engine::builder().plugin(&file), Preference::Auto).unwrap();
     codec.compress(b"text").unwrap();
     assert_eq!(successes(codec.engine()), [("cpu", 1)]);

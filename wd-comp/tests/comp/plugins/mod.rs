@@ -14,9 +14,9 @@ use tempfile::TempDir;
 use wd_comp::{Codec, Engine, EngineBuilder, Format, Preference, Result};
 
 /// A folder in which plugins are built.
-struct Workshop(TempDir);
+struct PluginBuildDir(TempDir);
 
-impl Workshop {
+impl PluginBuildDir {
     fn new() -> Self {
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         fs::write(folder.path().join("wd_plugin.h"), wd_driver_plugin::HEADER).unwrap();

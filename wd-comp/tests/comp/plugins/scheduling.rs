@@ -3,7 +3,7 @@ use wd_comp::{
     policy::NumaAffine,
 };
 
-use super::{Workshop, deflate, successes};
+use super::{PluginBuildDir, deflate, successes};
 
 const PAGE: [u8; 4096] = [7; 4096];
 const EACH_WAY: u64 = 40;
@@ -33,12 +33,12 @@ fn fallbacks(codec: &Codec, cause: Fallback) -> u64 {
 
 #[test]
 fn both_shapes_work_with_this_header_and_with_a_later_one() {
-    let workshop = Workshop::new();
+    let build_dir = PluginBuildDir::new();
     for growth in ["GROWTH=0", "GROWTH=24"] {
         for (shape, preference) in
             [("COMPUTE", Preference::Auto), ("QUEUE", Preference::RequireHardware)]
         {
-            let engine = Engine::builder().plugin(workshop.stored(&[shape, growth]));
+            let engine = Engine::builder().plugin(build_dir.stored(&[shape, growth]));
             let codec = deflate(engine, preference).unwrap();
             round_trips(&codec);
             let error = codec.compress_into(&PAGE, &mut [0; 100]).unwrap_err();
@@ -50,8 +50,8 @@ fn both_shapes_work_with_this_header_and_with_a_later_one() {
 
 #[test]
 fn what_a_plugin_does_not_accept_stays_on_the_cpu() {
-    let workshop = Workshop::new();
-    let engine = Engine::builder().plugin(workshop.stored(&[])).build().unwrap();
+    let build_dir = PluginBuildDir::new();
+    let engine = Engine::builder().plugin(build_dir.stored(&[])).build().unwrap();
     let builder = || Codec::builder(Format::Deflate).engine(&engine);
     for other in [
         builder().level(5),
@@ -67,12 +67,12 @@ fn what_a_plugin_does_not_accept_stays_on_the_cpu() {
 
 #[test]
 fn the_highest_rank_gets_the_work() {
-    let workshop = Workshop::new();
+    let build_dir = PluginBuildDir::new();
     for shape in ["COMPUTE", "QUEUE"] {
         let mut engine = Engine::builder().policy(NumaAffine);
         for (name, rank) in [("low", 1), ("high", 9), ("middle", 5)] {
             let macros = [format!("NAME={name:?}"), format!("IN_PROBE=device.rank = {rank}")];
-            engine = engine.plugin(workshop.stored(&[shape, &macros[0], &macros[1]]));
+            engine = engine.plugin(build_dir.stored(&[shape, &macros[0], &macros[1]]));
         }
         let codec = deflate(engine, Preference::Auto).unwrap();
         (0..5).for_each(|_| drop(codec.compress(&PAGE).unwrap()));
@@ -82,12 +82,12 @@ fn the_highest_rank_gets_the_work() {
 
 #[test]
 fn the_cpu_takes_over_what_a_compute_plugin_fails_at() {
-    let workshop = Workshop::new();
+    let build_dir = PluginBuildDir::new();
     for defect in ["status = WD_DECLINED", "status = 1234", "produced = -1", "consumed += 1"] {
         // On a node, it is listed after the CPU driver.
         let macros = [&format!("AFTER_JOB=result->{defect}"), "IN_PROBE=device.node = 0"];
         let codec =
-            deflate(Engine::builder().plugin(workshop.stored(&macros)), Preference::Auto).unwrap();
+            deflate(Engine::builder().plugin(build_dir.stored(&macros)), Preference::Auto).unwrap();
         round_trips(&codec);
         assert_eq!(successes(codec.engine()), [("cpu", 2 * EACH_WAY), ("stored", 0)], "{defect}");
         assert_eq!(fallbacks(&codec, Fallback::Declined), 2 * EACH_WAY);
@@ -96,9 +96,9 @@ fn the_cpu_takes_over_what_a_compute_plugin_fails_at() {
 
 #[test]
 fn verification_catches_a_plugin_s_wrong_bytes() {
-    let workshop = Workshop::new();
+    let build_dir = PluginBuildDir::new();
     for shape in ["COMPUTE", "QUEUE"] {
-        let file = workshop.stored(&[shape, "AFTER_JOB=job->dst[len + 4] ^= 1"]);
+        let file = build_dir.stored(&[shape, "AFTER_JOB=job->dst[len + 4] ^= 1"]);
         let codec = Codec::builder(Format::Deflate).preference(match shape {
             "QUEUE" => Preference::PreferHardware,
             _ => Preference::Auto,
@@ -112,13 +112,13 @@ fn verification_catches_a_plugin_s_wrong_bytes() {
 
 #[test]
 fn a_queue_plugin_s_tags_and_lengths_are_checked() {
-    let workshop = Workshop::new();
+    let build_dir = PluginBuildDir::new();
     for (defect, cause) in [
         ("AFTER_JOB=result->tag ^= 1 << 20", "a job that it does not have"),
         ("AFTER_JOB=result->produced = job->dst_len + 1", "impossible lengths"),
         ("OVERCOUNT", "more jobs than fit"),
     ] {
-        let engine = || Engine::builder().contexts(1).plugin(workshop.stored(&["QUEUE", defect]));
+        let engine = || Engine::builder().contexts(1).plugin(build_dir.stored(&["QUEUE", defect]));
         let codec = deflate(engine(), Preference::PreferHardware).unwrap();
         round_trips(&codec);
         assert!(fallbacks(&codec, Fallback::Lost) >= 2, "{defect}");

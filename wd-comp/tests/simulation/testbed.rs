@@ -1,4 +1,4 @@
-//! One round's machine, and what happens to it.
+//! One round's simulated devices, and the faults injected into them.
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
@@ -10,22 +10,22 @@ use wd_comp::{
 };
 use wd_driver_sim::{Fault, Model, Sim};
 
-use crate::ledger::{Ledger, Tally};
+use crate::request_log::{EventCounts, RequestLog};
 
 pub const PRIORITIES: [Priority; 3] = [Priority::High, Priority::Normal, Priority::Background];
 
-pub struct World {
+pub struct SimTestbed {
     sim: Sim,
     /// Only verification notices wrong bytes, so such a round verifies everything.
     corrupts_output: bool,
-    pub ledger: Arc<Ledger>,
+    pub request_log: Arc<RequestLog>,
 }
 
 pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-impl World {
+impl SimTestbed {
     pub fn new(rng: &mut Rng) -> (Self, Engine) {
         let mut sim = Sim::builder();
         for node in 0..rng.u32(1..=3) {
@@ -47,10 +47,10 @@ impl World {
             .quarantine_limit(pick(rng, &[64 << 10, 16 << 20, 16 << 20]));
         let engine = if rng.bool() { engine.contexts(rng.usize(1..=2)) } else { engine };
         let engine = engine.build().unwrap();
-        // Finds the devices, and tries a queue, while they are well.
+        // Probes the devices and opens a queue before any fault is injected.
         let gzip = Codec::builder(Format::Gzip).preference(Preference::RequireHardware);
         gzip.engine(&engine).build().unwrap();
-        (Self { sim, corrupts_output: rng.u8(..3) == 0, ledger: Arc::default() }, engine)
+        (Self { sim, corrupts_output: rng.u8(..3) == 0, request_log: Arc::default() }, engine)
     }
 
     /// A codec with random settings, and whether it may use the CPU.
@@ -70,7 +70,7 @@ impl World {
         (codec.build().unwrap(), preference != RequireHardware)
     }
 
-    /// Changes the policy, or harms or heals a device.
+    /// Changes the policy, and injects a fault into a device or heals it.
     pub fn disturb(&self, engine: Option<&Engine>, rng: &mut Rng) {
         let device = self.sim.device(rng.usize(..self.sim.device_count()));
         match (engine, rng.u8(..14)) {
@@ -99,7 +99,7 @@ impl World {
             14 | 15 => return device.flush_late_writes(),
             _ => return device.heal(),
         };
-        self.ledger.count("faults", 1);
+        self.request_log.count("faults", 1);
         match rng.bool() {
             true => device.inject(fault),
             false => device.inject_after(rng.u64(..8), fault),
@@ -107,12 +107,12 @@ impl World {
     }
 
     /// Call once the clients are done.
-    pub fn audit(&self) -> Tally {
+    pub fn audit(&self) -> EventCounts {
         for device in (0..self.sim.device_count()).map(|index| self.sim.device(index)) {
             device.flush_late_writes();
-            self.ledger.count("late writes", device.counters().late_writes);
+            self.request_log.count("late writes", device.counters().late_writes);
         }
         assert_eq!(self.sim.violations(), [""; 0]);
-        self.ledger.audit()
+        self.request_log.audit()
     }
 }

@@ -5,14 +5,14 @@ use zlib_rs::{adler32::adler32, crc32::crc32};
 use crate::Format;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Tally {
+pub(super) struct OutputDigest {
     format: Format,
     len: u64,
     /// Adler-32 for zlib, else CRC-32.
     checksum: u32,
 }
 
-impl Tally {
+impl OutputDigest {
     pub(super) fn new(format: Format) -> Self {
         Self { format, len: 0, checksum: u32::from(format == Format::Zlib) }
     }
@@ -27,7 +27,8 @@ impl Tally {
         self.len += output.len() as u64;
     }
 
-    /// Whether a member that ends with `tail` can have this output. Only gzip and zlib tell.
+    /// Whether the trailer in `tail` matches this output. Always true for formats other than gzip
+    /// and zlib.
     pub(super) fn matches_trailer(&self, tail: [u8; 8]) -> bool {
         match self.format {
             Format::Gzip => u64::from_le_bytes(tail) == self.len << 32 | u64::from(self.checksum),

@@ -1,4 +1,4 @@
-//! What the members of a stream tell about its end, and whether that end is acceptable.
+//! Tracks the members of a stream, to check at its end whether it is complete.
 
 use wd_core::comp::ZstdHeader;
 
@@ -11,10 +11,10 @@ const CONTENT_CHECKSUM: u8 = 1 << 2;
 pub(super) const MISSING_BGZF_END: Error =
     Error::new(ErrorKind::Truncated, "the BGZF end marker is missing, so the data is probably cut");
 
-/// Follows the input that a decoder consumes, whichever engine decodes it.
-pub(super) struct Ending {
+/// Observes the input that a decoder consumes, whichever device does the decoding.
+pub(super) struct EndTracker {
     format: Format,
-    /// The first bytes of the current member, as far as they matter.
+    /// The start of the current member's header, up to the fields that are needed here.
     head: Vec<u8>,
     member_len: u64,
     missing_bgzf_end: bool,
@@ -22,7 +22,7 @@ pub(super) struct Ending {
     pub(super) end_unmarked: bool,
 }
 
-impl Ending {
+impl EndTracker {
     pub(super) fn new(format: Format) -> Self {
         Self {
             format,
@@ -75,7 +75,7 @@ impl Ending {
     }
 
     /// Takes whole members or frames at once.
-    pub(super) fn pass_members(&mut self, members: &[u8]) {
+    pub(super) fn feed_whole_members(&mut self, members: &[u8]) {
         if self.format == Format::Gzip {
             self.missing_bgzf_end = bgzf::ends_with_data_block(members);
         } else if !self.unchecksummed {
@@ -84,7 +84,7 @@ impl Ending {
     }
 
     /// The summary, without its byte counts, or the error for an end that `codec` does not allow.
-    pub(super) fn judge(&self, codec: &Codec, trailing_garbage: bool) -> Result<Summary> {
+    pub(super) fn check_end(&self, codec: &Codec, trailing_garbage: bool) -> Result<Summary> {
         let Self { missing_bgzf_end, unchecksummed, end_unmarked, .. } = *self;
         if trailing_garbage && !codec.streams.allows_trailing_data {
             return Err(Error::trailing_data());

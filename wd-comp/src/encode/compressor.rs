@@ -19,9 +19,9 @@ use crate::{
 const CHUNK: usize = 512 << 10;
 /// A stream with one encoder gains nothing from longer pieces.
 const STEP: usize = 64 << 10;
-/// A chunk shorter than this loses much by starting with no history. A serial stream that is flushed
-/// so soon goes on with one encoder.
-const SHORT: usize = 128 << 10;
+/// A shorter chunk compresses badly, because it starts with no history. A serial stream that is
+/// flushed before this length switches to a single encoder.
+const MIN_CHUNK: usize = 128 << 10;
 
 const FINISHED: Error = Error::new(ErrorKind::InvalidSetting, "the stream is finished");
 const SECOND_FRAME: Error = Error::new(
@@ -30,18 +30,18 @@ const SECOND_FRAME: Error = Error::new(
 );
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Spread {
+pub(super) enum Threading {
     Serial,
     Parallel,
 }
 
-pub(super) struct Packer {
+pub(super) struct StreamCompressor {
     codec: Codec,
-    spread: Spread,
+    threading: Threading,
     piece: Buffer,
     state: State,
-    /// Stays set if the inner writer panics.
-    is_working: bool,
+    /// Set for the duration of each call, so it stays set if the inner writer panics.
+    is_poisoned: bool,
     pub(super) bytes_in: u64,
 }
 
@@ -51,24 +51,24 @@ enum State {
     Chunked(Box<Chunked>),
     Stepped(Box<Stepped>),
     Finished,
-    /// Every further call gives this.
-    Closed(Error),
+    /// Every further call returns this error.
+    Failed(Error),
 }
 
-impl Packer {
-    pub(super) fn new(codec: &Codec, spread: Spread) -> Result<Self> {
+impl StreamCompressor {
+    pub(super) fn new(codec: &Codec, threading: Threading) -> Result<Self> {
         codec.require_streams()?;
-        let len = match spread {
+        let len = match threading {
             _ if codec.streams.is_bgzf => bgzf::BLOCK,
-            Spread::Serial if !is_chunked(codec, spread) => STEP,
+            Threading::Serial if !is_chunked(codec, threading) => STEP,
             _ => CHUNK,
         };
         Ok(Self {
             codec: codec.clone(),
-            spread,
+            threading,
             piece: Buffer::try_with_capacity(len)?,
             state: State::Fresh,
-            is_working: false,
+            is_poisoned: false,
             bytes_in: 0,
         })
     }
@@ -136,17 +136,17 @@ impl Packer {
 
     /// Whether the stream has been written to its end without an error.
     pub(super) fn is_finished(&self) -> bool {
-        matches!(self.state, State::Finished) && !self.is_working
+        matches!(self.state, State::Finished) && !self.is_poisoned
     }
 
     /// Whether the stream has neither ended nor failed.
     pub(super) fn is_open(&self) -> bool {
-        !matches!(self.state, State::Finished | State::Closed(_)) && !self.is_working
+        !matches!(self.state, State::Finished | State::Failed(_)) && !self.is_poisoned
     }
 
     /// Makes sure that what has been written does not read as a whole stream.
     pub(super) fn abandon(&mut self, sink: &mut Sink<impl Write>) {
-        if let (State::Stepped(stepped), false) = (&self.state, self.is_working)
+        if let (State::Stepped(stepped), false) = (&self.state, self.is_poisoned)
             && let Err(error) = stepped.abandon(sink)
         {
             log::error!("an abandoned stream could not be marked as cut: {error}");
@@ -160,16 +160,16 @@ impl Packer {
     /// After a failure some output may be missing, so the stream must never look complete.
     fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         match &self.state {
-            _ if self.is_working => return Err(PANICKED),
+            _ if self.is_poisoned => return Err(PANICKED),
             State::Finished => return Err(FINISHED),
-            State::Closed(error) => return Err(error.clone()),
+            State::Failed(error) => return Err(error.clone()),
             _ => {}
         }
-        self.is_working = true;
+        self.is_poisoned = true;
         let result = work(self);
-        self.is_working = false;
+        self.is_poisoned = false;
         result.inspect_err(|error| {
-            self.state = State::Closed(error.clone());
+            self.state = State::Failed(error.clone());
             self.piece = Buffer::with_capacity(1);
         })
     }
@@ -189,14 +189,14 @@ impl Packer {
     fn send(&mut self, flush: Flush, sink: &mut Sink<impl Write>) -> Result<()> {
         let (codec, len) = (&self.codec, self.piece.capacity());
         let needs_history = flush == Flush::Sync
-            && (1..SHORT).contains(&self.piece.len())
-            && self.spread == Spread::Serial
+            && (1..MIN_CHUNK).contains(&self.piece.len())
+            && self.threading == Threading::Serial
             && codec.format().is_deflate()
             && !codec.streams.is_bgzf
             && codec.session.streams_on_hardware(Task::SyncFlush);
         match &mut self.state {
             State::Chunked(chunks) if needs_history => {
-                let stepped = Stepped::new(codec, chunks.take_framing(), self.spread)?;
+                let stepped = Stepped::new(codec, chunks.take_framing(), self.threading)?;
                 self.state = State::Stepped(Box::new(stepped));
                 self.send(flush, sink)
             }
@@ -212,14 +212,16 @@ impl Packer {
                 Ok(())
             }
             State::Finished => Err(FINISHED),
-            State::Closed(error) => Err(error.clone()),
+            State::Failed(error) => Err(error.clone()),
             State::Fresh => {
                 let framing = Framing::begin(codec, sink)?;
-                self.state = match is_chunked(codec, self.spread) {
+                self.state = match is_chunked(codec, self.threading) {
                     true => {
-                        State::Chunked(Box::new(Chunked::new(codec, framing, len, self.spread)?))
+                        State::Chunked(Box::new(Chunked::new(codec, framing, len, self.threading)?))
                     }
-                    false => State::Stepped(Box::new(Stepped::new(codec, framing, self.spread)?)),
+                    false => {
+                        State::Stepped(Box::new(Stepped::new(codec, framing, self.threading)?))
+                    }
                 };
                 self.send(flush, sink)
             }
@@ -234,7 +236,7 @@ fn wrong_size(stated: u64, given: impl Display) -> Error {
 }
 
 /// Chunks need no state on a device, so each can run on any, and a device can help to check them.
-fn is_chunked(codec: &Codec, spread: Spread) -> bool {
+fn is_chunked(codec: &Codec, threading: Threading) -> bool {
     let preference = codec.session.options().preference;
     let wants_hardware =
         matches!(preference, Preference::PreferHardware | Preference::RequireHardware)
@@ -244,6 +246,6 @@ fn is_chunked(codec: &Codec, spread: Spread) -> bool {
         // would be simpler, but some readers stop after the first.
         Format::Zstd => false,
         Format::Lz4 => true,
-        _ => spread == Spread::Parallel || codec.streams.is_bgzf || wants_hardware,
+        _ => threading == Threading::Parallel || codec.streams.is_bgzf || wants_hardware,
     }
 }
