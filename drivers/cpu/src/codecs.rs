@@ -8,7 +8,7 @@ use wd_core::{
     driver::Call,
 };
 
-use crate::{ahead, decode, deflate, lz4, zstd};
+use crate::{decode, deflate, lz4, speculative, zstd};
 
 const NOT_OFFERED: Error =
     Error::new(ErrorKind::Unsupported, "the CPU driver has no such task for this format");
@@ -16,9 +16,9 @@ const NOT_OFFERED: Error =
 /// Every codec's state, each made on first use.
 #[derive(Default)]
 struct Codecs {
-    deflate: deflate::Blocks,
+    deflate: deflate::OneShotDeflate,
     zstd_compressors: zstd::Compressors,
-    lz4: lz4::Blocks,
+    lz4: lz4::OneShotLz4,
     unzstd: zstd::Decompressor,
     unlz4: lz4::Decompressor,
 }
@@ -33,7 +33,7 @@ pub(crate) fn run(mut call: Call<'_, Compression>) -> Result<Outcome<Compression
         return run_any(&mut call);
     }
     let mut result = Ok(0);
-    match CODECS.try_with(|codecs| result = codecs.borrow_mut().whole(&mut call)) {
+    match CODECS.try_with(|codecs| result = codecs.borrow_mut().one_shot(&mut call)) {
         Ok(()) => result.map(|produced| Outcome::new(call.src.len(), produced)),
         Err(_) => run_any(&mut call),
     }
@@ -42,9 +42,11 @@ pub(crate) fn run(mut call: Call<'_, Compression>) -> Result<Outcome<Compression
 #[inline(never)]
 fn run_any(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
     let mut run = |codecs: &mut Codecs| match call.task {
-        Task::Compress | Task::Decompress => Ok(Outcome::new(call.src.len(), codecs.whole(call)?)),
+        Task::Compress | Task::Decompress => {
+            Ok(Outcome::new(call.src.len(), codecs.one_shot(call)?))
+        }
         Task::Chunk => codecs.chunk(call),
-        Task::DecodeMembers | Task::DecodeChunk => ahead::run(call),
+        Task::DecodeMembers | Task::DecodeChunk => speculative::run(call),
         _ => step(call),
     };
     // A thread's destructors may call us after it has dropped its codecs.
@@ -54,7 +56,7 @@ fn run_any(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
 
 impl Codecs {
     #[inline(always)]
-    fn whole(&mut self, call: &mut Call<'_, Compression>) -> Result<usize> {
+    fn one_shot(&mut self, call: &mut Call<'_, Compression>) -> Result<usize> {
         let (setup, src, dst) = (call.setup, call.src, &mut *call.dst);
         match (call.task == Task::Compress, setup.format) {
             (true, Format::Zstd) => self.zstd_compressors.compress(setup, src, dst),
@@ -78,7 +80,7 @@ impl Codecs {
     }
 }
 
-/// Runs one step of a stream, whose state travels with it and not with the thread.
+/// Runs one step of a stream. Its state is stored in the stream, not in the thread.
 fn step(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
     let setup = call.setup;
     let Some(state) = call.stream.as_deref_mut() else {

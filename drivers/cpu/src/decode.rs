@@ -21,19 +21,19 @@ pub(crate) fn dictionary_error(has_another: bool) -> Error {
 
 /// A field of `N` bytes that may arrive in pieces.
 #[derive(Clone, Copy)]
-pub(crate) struct Held<const N: usize> {
+pub(crate) struct PartialField<const N: usize> {
     bytes: [u8; N],
     len: usize,
 }
 
-impl<const N: usize> Default for Held<N> {
+impl<const N: usize> Default for PartialField<N> {
     fn default() -> Self {
         Self { bytes: [0; N], len: 0 }
     }
 }
 
-impl<const N: usize> Held<N> {
-    /// Takes what it lacks from `src`, and returns the field once it is whole.
+impl<const N: usize> PartialField<N> {
+    /// Takes the missing bytes from `src`, and returns the field once it is complete.
     pub(crate) fn fill(&mut self, src: &mut &[u8]) -> Option<[u8; N]> {
         let (taken, rest) = src.split_at(src.len().min(N - self.len));
         self.bytes[self.len..][..taken.len()].copy_from_slice(taken);

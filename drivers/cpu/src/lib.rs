@@ -12,7 +12,7 @@
 //! # Ok::<(), wd_core::Error>(())
 //! ```
 
-mod ahead;
+mod speculative;
 #[cfg(target_arch = "x86_64")]
 mod chunk_encoder;
 mod codecs;

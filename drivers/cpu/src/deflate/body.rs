@@ -1,4 +1,4 @@
-//! Streaming inflate of bare blocks, which notices when it stands right behind a sync marker.
+//! Streaming inflate of raw deflate blocks, which reports when it stops right after a sync marker.
 
 use wd_core::{
     Error, Outcome, Result,
@@ -9,7 +9,7 @@ use zlib_rs::{Inflate, InflateFlush, Status};
 use super::decoder::classify;
 
 /// Stopping at every block is slow, so it is done only this near the end of the input.
-const WATCHED_BYTES: usize = 8;
+const MARKER_SCAN_BYTES: usize = 8;
 
 pub(crate) struct BodyDecoder {
     format: Format,
@@ -50,8 +50,8 @@ impl BodyDecoder {
         dst: &mut [u8],
         step: &mut Outcome<Compression>,
     ) -> Result<()> {
-        if src.len() > WATCHED_BYTES {
-            self.inflate(&src[..src.len() - WATCHED_BYTES], dst, InflateFlush::NoFlush, step)?;
+        if src.len() > MARKER_SCAN_BYTES {
+            self.inflate(&src[..src.len() - MARKER_SCAN_BYTES], dst, InflateFlush::NoFlush, step)?;
             if step.detail.ended || step.produced == dst.len() {
                 return Ok(());
             }
@@ -63,12 +63,13 @@ impl BodyDecoder {
                 return Ok(());
             }
             if step.consumed == src.len() {
-                // Whole blocks may still wait in the bits that it holds.
+                // The bit buffer of zlib-rs may still hold whole blocks.
                 return self.inflate(src, dst, InflateFlush::NoFlush, step);
             }
-            // With both input and room left, only the end of a block stops it. An empty block in
-            // fixed codes ends in zeros, and one in dynamic codes takes more than 47 bits; so this
-            // one was stored, and no bits are left over.
+            // With both input and output space left, zlib-rs stops only at the end of a block. An
+            // empty block in fixed codes ends in zeros, and one in dynamic codes takes more than 47
+            // bits. So a block that passes this test is an empty stored block, and no bits are left
+            // over.
             let (read, written) = self.totals();
             let is_marker = written == self.boundary.1
                 && (4..=5).contains(&(read - self.boundary.0))

@@ -7,7 +7,7 @@ use wd_core::{
 };
 use zlib_rs::{Inflate, InflateError, InflateFlush, Status};
 
-use crate::decode::{self, Held, WRONG_CHECKSUM, WRONG_LENGTH, dictionary_error};
+use crate::decode::{self, PartialField, WRONG_CHECKSUM, WRONG_LENGTH, dictionary_error};
 
 const WINDOW_BITS: u8 = 15;
 
@@ -25,7 +25,7 @@ enum Part {
     Start,
     GzipHeader(HeaderParser),
     Body,
-    GzipTrailer(Held<8>),
+    GzipTrailer(PartialField<8>),
 }
 
 impl Decoder {
@@ -112,10 +112,10 @@ impl decode::Decoder for Decoder {
                     if !body.detail.ended {
                         break false;
                     }
-                    Part::GzipTrailer(Held::default())
+                    Part::GzipTrailer(PartialField::default())
                 }
-                Part::GzipTrailer(held) => {
-                    let Some(trailer) = held.fill(&mut rest) else { break false };
+                Part::GzipTrailer(partial) => {
+                    let Some(trailer) = partial.fill(&mut rest) else { break false };
                     self.check_trailer(trailer)?;
                     break true;
                 }

@@ -14,50 +14,50 @@ const FAILED: Error =
 
 pub(crate) struct Encoder {
     deflate: Deflate,
-    /// The level, window and wrapper that it was made for.
-    shape: (i32, u8, Format),
+    /// The level, window bits and wrapper that it was created with.
+    params: (i32, u8, Format),
 }
 
 impl Encoder {
     /// Writes `wrapper`'s header and trailer.
-    fn new(shape @ (level, window_bits, wrapper): (i32, u8, Format)) -> Self {
+    fn new(params @ (level, window_bits, wrapper): (i32, u8, Format)) -> Self {
         // Level 1 of zlib-rs has only fixed codes, and is a quarter larger than libdeflate's.
         let level = if level == 1 { 2 } else { level.clamp(0, 9) };
         let deflate = match wrapper {
             Format::Gzip => Deflate::new(level, true, window_bits + GZIP_WRAPPER),
             _ => Deflate::new(level, wrapper == Format::Zlib, window_bits),
         };
-        Self { deflate, shape }
+        Self { deflate, params }
     }
 
-    fn shape(setup: &Setup, wrapper: Format) -> (i32, u8, Format) {
+    fn params(setup: &Setup, wrapper: Format) -> (i32, u8, Format) {
         (setup.level, setup.window_bits.unwrap_or(15).clamp(9, 15), wrapper)
     }
 
     /// An encoder for the steps of a stream.
     pub(crate) fn for_stream(setup: &Setup) -> Result<Self> {
-        let mut encoder = Self::new(Self::shape(setup, Format::Deflate));
-        encoder.prime(setup)?;
+        let mut encoder = Self::new(Self::params(setup, Format::Deflate));
+        encoder.load_dictionary(setup)?;
         Ok(encoder)
     }
 
-    /// A fresh encoder, which is the `cached` one if that has the right shape.
+    /// Returns a reset encoder. It reuses `cached` if that has the same parameters.
     pub(super) fn reuse<'a>(
         cached: &'a mut Option<Self>,
         setup: &Setup,
         wrapper: Format,
     ) -> &'a mut Self {
-        let shape = Self::shape(setup, wrapper);
-        cached.take_if(|encoder| encoder.shape != shape);
-        let encoder = cached.get_or_insert_with(|| Self::new(shape));
+        let params = Self::params(setup, wrapper);
+        cached.take_if(|encoder| encoder.params != params);
+        let encoder = cached.get_or_insert_with(|| Self::new(params));
         encoder.deflate.reset();
         encoder
     }
 
-    pub(super) fn prime(&mut self, setup: &Setup) -> Result<()> {
-        let primed =
+    pub(super) fn load_dictionary(&mut self, setup: &Setup) -> Result<()> {
+        let loaded =
             setup.dictionary.as_ref().map(|dictionary| self.deflate.set_dictionary(dictionary));
-        primed.transpose().map(drop).map_err(|_| FAILED)
+        loaded.transpose().map(drop).map_err(|_| FAILED)
     }
 
     /// Runs `task`, a flush, on all of `src`.

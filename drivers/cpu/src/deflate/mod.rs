@@ -23,15 +23,15 @@ use crate::{
 };
 
 const LEVELS: usize = 13;
-/// Above this level every byte counts, so nothing is taken for noise.
-const LAST_HASTY_LEVEL: i32 = 6;
+/// Higher levels aim for the best ratio, so they do not look for incompressible runs to store.
+const MAX_NOISE_CHECK_LEVEL: i32 = 6;
 
 #[inline]
 fn has_small_window(setup: &Setup) -> bool {
     setup.window_bits.is_some_and(|bits| bits < 15)
 }
 
-/// libdeflater panics if it gets no memory, so this looks first.
+/// libdeflater panics if allocation fails, so this first checks that there is enough memory.
 #[cold]
 fn new_compressor(valid: CompressionLvl, level: i32) -> Result<Compressor> {
     let needed = if level < 10 { 1 << 20 } else { 9 << 20 };
@@ -43,7 +43,7 @@ fn new_compressor(valid: CompressionLvl, level: i32) -> Result<Compressor> {
 
 /// One thread's state for whole buffers.
 #[derive(Default)]
-pub(crate) struct Blocks {
+pub(crate) struct OneShotDeflate {
     compressors: [Option<Compressor>; LEVELS],
     inflater: Option<Inflater>,
     decoder: Option<Box<Decoder>>,
@@ -53,7 +53,7 @@ pub(crate) struct Blocks {
     chunk_encoder: Option<ChunkEncoder>,
 }
 
-impl Blocks {
+impl OneShotDeflate {
     #[inline(always)]
     fn compressor(&mut self, level: i32) -> Result<&mut Compressor> {
         let (Ok(valid), Some(slot)) =
@@ -84,7 +84,7 @@ impl Blocks {
     #[inline(never)]
     fn compress_with_zlib(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
         let encoder = Encoder::reuse(&mut self.encoder, setup, setup.format);
-        encoder.prime(setup)?;
+        encoder.load_dictionary(setup)?;
         encoder.run_whole(Task::Finish, src, dst)
     }
 
@@ -106,7 +106,7 @@ impl Blocks {
                 src,
                 dst,
             )?;
-        } else if src.is_empty() || !(1..=LAST_HASTY_LEVEL).contains(&setup.level) {
+        } else if src.is_empty() || !(1..=MAX_NOISE_CHECK_LEVEL).contains(&setup.level) {
             written = self.compress_open_ended(setup.level, src, dst)?;
         } else {
             for (run, is_noise) in noise::Runs::of(src) {
@@ -151,7 +151,7 @@ impl Blocks {
     }
 }
 
-/// Carries on after a first member that failed or left input over.
+/// Continues after a first member that failed to decode, or that more input follows.
 #[inline(never)]
 fn decompress_rest(
     inflater: &mut Inflater,

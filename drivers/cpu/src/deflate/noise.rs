@@ -1,12 +1,13 @@
-//! Spots data that deflate cannot shrink, such as media and archives. libdeflate is at its slowest
-//! on it, and only stores it in the end.
+//! Detects noise: data that deflate cannot shrink, such as media and archives. libdeflate is at its
+//! slowest on it, and only stores it in the end.
 
-/// As long as deflate's window, so storing a segment costs what follows no history.
+/// As long as deflate's window, so the data after a stored segment loses no history that it could
+/// have used.
 const SEGMENT: usize = 32 << 10;
-/// Random bytes show about 162 different values in a glance of 256.
-const GLANCE: usize = 256;
-const FEWEST_VALUES: u32 = 140;
-/// Repeats are looked for only behind this byte, which samples one position in 256.
+/// The length of a first, quick test. 256 random bytes have about 162 distinct values.
+const SAMPLE_LEN: usize = 256;
+const MIN_DISTINCT_VALUES: u32 = 140;
+/// Repeats are looked for only after this byte, which samples one position in 256.
 const ANCHOR: u8 = 0xa7;
 const ANCHOR_SLOTS: usize = 1024;
 
@@ -15,7 +16,7 @@ pub(super) struct Runs<'a> {
     rest: &'a [u8],
     /// Whether the first segment of `rest` is noise.
     next_is_noise: bool,
-    /// The four bytes behind recent anchors.
+    /// The four bytes after each recent anchor.
     seen: [u32; ANCHOR_SLOTS],
 }
 
@@ -30,10 +31,10 @@ impl<'a> Runs<'a> {
     fn starts_with_noise(&mut self, data: &[u8]) -> bool {
         let Some(segment) = data.first_chunk::<SEGMENT>() else { return false };
         let mut values = [0_u64; 4];
-        for &byte in &segment[..GLANCE] {
+        for &byte in &segment[..SAMPLE_LEN] {
             values[usize::from(byte / 64)] |= 1 << (byte % 64);
         }
-        if values.iter().map(|bits| bits.count_ones()).sum::<u32>() < FEWEST_VALUES {
+        if values.iter().map(|bits| bits.count_ones()).sum::<u32>() < MIN_DISTINCT_VALUES {
             return false;
         }
         let (mut counts, mut repeats) = ([0_u32; 256], 0);

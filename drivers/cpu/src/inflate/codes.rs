@@ -12,14 +12,14 @@ const LITLEN_SYMBOLS: usize = 288;
 const DISTANCE_SYMBOLS: usize = 32;
 const DISTANCE_ROOT: usize = 10;
 /// With less input left, entries for two symbols take longer to make than they save.
-const LEAST_INPUT_FOR_PAIRS: usize = 3000;
+const MIN_INPUT_FOR_PAIRS: usize = 3000;
 const PRECODE_ORDER: [usize; 19] =
     [16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15];
 
-static LITLEN_MEANINGS: [Entry; LITLEN_SYMBOLS] = {
-    let (mut meanings, mut symbol, mut base) = ([Entry::INVALID; LITLEN_SYMBOLS], 0, 3);
+static LITLEN_ENTRIES: [Entry; LITLEN_SYMBOLS] = {
+    let (mut symbol_entries, mut symbol, mut base) = ([Entry::INVALID; LITLEN_SYMBOLS], 0, 3);
     while symbol <= 285 {
-        meanings[symbol] = match symbol {
+        symbol_entries[symbol] = match symbol {
             ..END_OF_BLOCK => Entry::of_literal(symbol as u8),
             END_OF_BLOCK => Entry::END_OF_BLOCK,
             285 => Entry::of_length(258, 0),
@@ -31,26 +31,26 @@ static LITLEN_MEANINGS: [Entry; LITLEN_SYMBOLS] = {
         };
         symbol += 1;
     }
-    meanings
+    symbol_entries
 };
 
-static DISTANCE_MEANINGS: [Entry; DISTANCE_SYMBOLS] = {
-    let (mut meanings, mut symbol, mut base) = ([Entry::INVALID; DISTANCE_SYMBOLS], 0, 1);
+static DISTANCE_ENTRIES: [Entry; DISTANCE_SYMBOLS] = {
+    let (mut symbol_entries, mut symbol, mut base) = ([Entry::INVALID; DISTANCE_SYMBOLS], 0, 1);
     while symbol < 30 {
         let extra_bits = (symbol as u32 / 2).saturating_sub(1);
-        meanings[symbol] = Entry::of_number(base, extra_bits);
+        symbol_entries[symbol] = Entry::of_number(base, extra_bits);
         (symbol, base) = (symbol + 1, base + (1 << extra_bits));
     }
-    meanings
+    symbol_entries
 };
 
-static PRECODE_MEANINGS: [Entry; 19] = {
-    let (mut meanings, mut symbol) = ([Entry::INVALID; 19], 0);
-    while symbol < meanings.len() {
-        meanings[symbol] = Entry::of_number(symbol as u32, 0);
+static PRECODE_ENTRIES: [Entry; 19] = {
+    let (mut symbol_entries, mut symbol) = ([Entry::INVALID; 19], 0);
+    while symbol < symbol_entries.len() {
+        symbol_entries[symbol] = Entry::of_number(symbol as u32, 0);
         symbol += 1;
     }
-    meanings
+    symbol_entries
 };
 
 pub(super) struct Codes {
@@ -96,7 +96,7 @@ impl Codes {
     /// Reads the header that follows a dynamic block's first three bits.
     #[inline(always)]
     pub fn read_dynamic(&mut self, reader: &mut BitReader<'_>) -> Option<()> {
-        // A copy stays in registers.
+        // Work on a local copy, which the compiler keeps in registers.
         let mut bits = *reader;
         self.are_fixed = false;
         bits.refill();
@@ -107,7 +107,7 @@ impl Codes {
         self.read_precode(&mut bits)?;
         self.read_lengths(&mut bits, litlens, litlens + distances)?;
         *reader = bits;
-        self.build(bits.input.len() > bits.next + LEAST_INPUT_FOR_PAIRS)
+        self.build(bits.input.len() > bits.next + MIN_INPUT_FOR_PAIRS)
     }
 
     #[inline(always)]
@@ -122,7 +122,7 @@ impl Codes {
         let code = &mut self.precode_symbols;
         code.clear();
         lengths.iter().enumerate().for_each(|(symbol, &length)| code.add(symbol, length.into()));
-        self.precode.build(code, &PRECODE_MEANINGS, None).filter(|()| code.is_complete())
+        self.precode.build(code, &PRECODE_ENTRIES, None).filter(|()| code.is_complete())
     }
 
     /// Both codes' lengths are one list, so a run may cross from the first into the second.
@@ -173,9 +173,9 @@ impl Codes {
     fn build(&mut self, has_pairs: bool) -> Option<()> {
         self.litlen.build(
             &self.litlen_symbols,
-            &LITLEN_MEANINGS,
+            &LITLEN_ENTRIES,
             has_pairs.then_some(&mut self.pairs),
         )?;
-        self.distance.build(&self.distance_symbols, &DISTANCE_MEANINGS, None)
+        self.distance.build(&self.distance_symbols, &DISTANCE_ENTRIES, None)
     }
 }

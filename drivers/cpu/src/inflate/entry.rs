@@ -49,9 +49,9 @@ impl Entry {
         Self(self.0 + 0x101 * length as u32)
     }
 
-    /// What to add to the entry of one literal, so that this one's symbol follows it.
+    /// The value to add to a one-literal entry, to make a pair with this entry's symbol second.
     #[inline(always)]
-    pub fn as_sequel(self) -> u32 {
+    pub fn as_second_symbol(self) -> u32 {
         if self.is_literal() {
             (self.0 & 0xffff & !ONLY_LITERALS) | (self.0 >> 16) << 24
         } else {
@@ -75,7 +75,7 @@ impl Entry {
         self.0 & (SPECIAL | POINTER) == SPECIAL | POINTER
     }
 
-    /// Ask only of a special entry.
+    /// Valid only for a special entry.
     #[inline(always)]
     pub fn ends_block(self) -> bool {
         self.0 & ENDS_BLOCK != 0

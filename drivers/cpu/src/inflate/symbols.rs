@@ -3,11 +3,12 @@
 
 use super::{bits::BitReader, codes::Codes, entry::Entry};
 
-/// What one turn of the fast loop may read: two refills.
+/// The most that one iteration of the fast loop reads: two refills.
 const INPUT_MARGIN: usize = 16;
 /// Matches are copied up to this many bytes at a time, whatever their length.
 const STRIDE: usize = 32;
-/// What one turn may write beyond its last check: eight literals, or the rest of a stride.
+/// The most that one iteration writes after its last bounds check: eight literals, or the rest of a
+/// stride.
 const OUTPUT_MARGIN: usize = STRIDE;
 
 /// Decodes into `output[at..]`, behind the earlier output, and returns the new end. Bytes beyond that
@@ -43,10 +44,10 @@ pub(super) fn decode_block(
     }
 }
 
-/// Tells the compiler to move a branch out of the way.
+/// Marks the calling branch as unlikely.
 #[cold]
 #[inline(always)]
-fn rarely() {}
+fn cold_path() {}
 
 fn copy_match(output: &mut [u8], at: usize, distance: usize, length: usize) -> Option<()> {
     let span = output.get_mut(at.checked_sub(distance)?..at + length)?;
@@ -100,9 +101,9 @@ fn fast_loop(
     }
     let BitReader { input, mut buffer, mut count, .. } = *bits;
     let (first, len) = (output.as_mut_ptr(), output.len());
-    // SAFETY: each turn starts with `from` and `to` at least their margins from the ends, and reads
-    // and writes no more than that, unless it has checked again. A match's source is checked to lie
-    // within the output.
+    // SAFETY: each iteration starts with `from` and `to` at least their margins from the ends, and
+    // reads and writes no more than that, unless it has checked again. A match's source is checked
+    // to lie within the output.
     unsafe {
         let (mut from, last_from) =
             (input.as_ptr().add(bits.next), input.as_ptr().add(input.len() - INPUT_MARGIN));
@@ -157,7 +158,7 @@ fn fast_loop(
                 refill!();
             }
             if entry.is_special() {
-                rarely();
+                cold_path();
                 if !entry.is_pointer() {
                     break;
                 }
@@ -179,7 +180,7 @@ fn fast_loop(
             consume!(entry);
             entry = distances.root(buffer);
             if entry.is_special() {
-                rarely();
+                cold_path();
                 if entry.is_pointer() {
                     entry = distances.follow(entry, buffer);
                 }
@@ -195,7 +196,7 @@ fn fast_loop(
                 return None;
             }
             if to.wrapping_add(length) > last_to {
-                rarely();
+                cold_path();
                 near_the_end = (distance, length);
                 break;
             }
@@ -236,8 +237,8 @@ unsafe fn copy_in_strides(mut to: *mut u8, distance: usize, length: usize) {
         } else if distance >= 8 {
             copy_words!(u64);
         }
-        rarely();
-        // A word of the repeating pattern, and the most of it that is whole periods.
+        cold_path();
+        // Build a word of the repeating pattern, and advance by the whole periods that fit in it.
         let mut pattern = u64::from_le(to.sub(distance).cast::<u64>().read_unaligned());
         let (multiplier, step) = PERIODS[distance % 8];
         pattern = (pattern & (u64::MAX >> (64 - 8 * distance))).wrapping_mul(multiplier).to_le();
@@ -248,7 +249,8 @@ unsafe fn copy_in_strides(mut to: *mut u8, distance: usize, length: usize) {
     }
 }
 
-/// For each period, what repeats that many bytes across a word, and the longest multiple in a word.
+/// For each period: the multiplier that repeats that many bytes across a word, and the largest
+/// multiple of the period that fits in a word.
 static PERIODS: [(u64, usize); 8] = {
     let (mut periods, mut period) = ([(0, 8); 8], 1);
     while period < 8 {

@@ -59,14 +59,14 @@ pub(super) struct Pairs {
     /// By length, each literal's stored codeword and entry.
     literals: [Vec<(usize, Entry)>; WIDEST_ROOT + 1],
     /// The same for the literals and lengths that may follow one.
-    sequels: [Vec<(usize, u32)>; WIDEST_ROOT + 1],
+    second_symbols: [Vec<(usize, u32)>; WIDEST_ROOT + 1],
 }
 
 impl Pairs {
     pub const fn new() -> Self {
         Self {
             literals: [const { Vec::new() }; WIDEST_ROOT + 1],
-            sequels: [const { Vec::new() }; WIDEST_ROOT + 1],
+            second_symbols: [const { Vec::new() }; WIDEST_ROOT + 1],
         }
     }
 
@@ -74,20 +74,22 @@ impl Pairs {
     fn add_codewords(
         &mut self,
         length: usize,
-        meanings: impl Iterator<Item = Entry>,
+        symbol_entries: impl Iterator<Item = Entry>,
         first: usize,
     ) {
-        let (literals, sequels) = (&mut self.literals[length], &mut self.sequels[length]);
+        let (literals, second_symbols) =
+            (&mut self.literals[length], &mut self.second_symbols[length]);
         literals.clear();
-        sequels.clear();
-        for (place, meaning) in meanings.enumerate().take_while(|_| length < WIDEST_ROOT) {
+        second_symbols.clear();
+        for (place, symbol_entry) in symbol_entries.enumerate().take_while(|_| length < WIDEST_ROOT)
+        {
             let stored = REVERSED[first + (place << (WIDEST_ROOT - length))].into();
-            let entry = meaning.with_codeword(length);
+            let entry = symbol_entry.with_codeword(length);
             if entry.is_literal() {
                 literals.push((stored, entry));
             }
             if !entry.is_special() {
-                sequels.push((stored, entry.as_sequel()));
+                second_symbols.push((stored, entry.as_second_symbol()));
             }
         }
     }
@@ -96,10 +98,10 @@ impl Pairs {
     #[inline(always)]
     fn write(&self, total: usize, root: &mut [Entry]) {
         for length in 1..total {
-            for &(second, sequel) in &self.sequels[total - length] {
+            for &(second, second_symbol) in &self.second_symbols[total - length] {
                 for &(first, literal) in &self.literals[length] {
                     root[(first | second << length) % root.len()] =
-                        Entry(literal.0.wrapping_add(sequel));
+                        Entry(literal.0.wrapping_add(second_symbol));
                 }
             }
         }
@@ -127,7 +129,7 @@ impl<const ROOT: usize, const LEN: usize> Table<ROOT, LEN> {
     pub fn build<const SYMBOLS: usize>(
         &mut self,
         code: &Code<SYMBOLS>,
-        meanings: &[Entry; SYMBOLS],
+        symbol_entries: &[Entry; SYMBOLS],
         mut pairs: Option<&mut Pairs>,
     ) -> Option<()> {
         let longest = code.longest();
@@ -140,22 +142,27 @@ impl<const ROOT: usize, const LEN: usize> Table<ROOT, LEN> {
         // The next codeword, aligned to the top of WIDEST_ROOT bits.
         let mut codeword = 0;
         for length in 1..=ROOT {
-            // What was right for one bit fewer is right for both values of the new bit.
+            // Double the table: the entries of shorter codewords hold for both values of the new
+            // bit.
             if codeword > 0 || longest == 0 {
                 self.entries.copy_within(..1 << (length - 1), 1 << (length - 1));
             }
             if let Some(pairs) = &mut pairs {
-                pairs.add_codewords(length, code.symbols(length).map(|at| meanings[at]), codeword);
+                pairs.add_codewords(
+                    length,
+                    code.symbols(length).map(|at| symbol_entries[at]),
+                    codeword,
+                );
                 pairs.write(length, &mut self.entries[..1 << ROOT]);
             }
             for symbol in code.symbols(length) {
                 let index = usize::from(REVERSED[codeword % REVERSED.len()]) % (1 << ROOT);
-                self.entries[index] = meanings[symbol].with_codeword(length);
+                self.entries[index] = symbol_entries[symbol].with_codeword(length);
                 codeword += 1 << (WIDEST_ROOT - length);
             }
         }
         if longest > ROOT {
-            self.add_subtables(code, meanings, codeword << (LONGEST_CODEWORD - WIDEST_ROOT));
+            self.add_subtables(code, symbol_entries, codeword << (LONGEST_CODEWORD - WIDEST_ROOT));
         }
         Some(())
     }
@@ -164,7 +171,7 @@ impl<const ROOT: usize, const LEN: usize> Table<ROOT, LEN> {
     fn add_subtables<const SYMBOLS: usize>(
         &mut self,
         code: &Code<SYMBOLS>,
-        meanings: &[Entry; SYMBOLS],
+        symbol_entries: &[Entry; SYMBOLS],
         mut codeword: usize,
     ) {
         let (longest, mut start, mut end) = (code.longest(), 0, 1 << ROOT);
@@ -178,7 +185,7 @@ impl<const ROOT: usize, const LEN: usize> Table<ROOT, LEN> {
                     self.entries[prefix] = Entry::of_subtable(start, width);
                 }
                 for index in (start + rest..end).step_by(1 << (length - ROOT)) {
-                    self.entries[index] = meanings[symbol].with_codeword(length);
+                    self.entries[index] = symbol_entries[symbol].with_codeword(length);
                 }
                 codeword += 1 << (LONGEST_CODEWORD - length);
             }

@@ -10,7 +10,7 @@ use super::{
     legacy::{self, Stop},
     measure,
 };
-use crate::decode::{self, Held, decode_all, dictionary_error};
+use crate::decode::{self, PartialField, decode_all, dictionary_error};
 
 /// In a frame's flags: the header names a dictionary.
 const HAS_DICTIONARY_ID: u8 = 1;
@@ -51,13 +51,13 @@ impl Decompressor {
         self.plain.iter_mut().for_each(|decoder| decoder.reset(None));
         match error.kind() {
             ErrorKind::OutputFull => Err(error),
-            _ => decode_generally(&mut self.general, setup, src, dst),
+            _ => decode_general_case(&mut self.general, setup, src, dst),
         }
     }
 }
 
 #[inline(never)]
-fn decode_generally(
+fn decode_general_case(
     slot: &mut Option<Box<Decoder>>,
     setup: &Setup,
     src: &[u8],
@@ -69,7 +69,7 @@ fn decode_generally(
     };
     decoder.frames.reset(setup.dictionary.clone());
     let result = decode_all(&mut **decoder, Format::Lz4, src, dst);
-    decoder.part = Part::Magic(Held::default());
+    decoder.part = Part::Magic(PartialField::default());
     result
 }
 
@@ -79,22 +79,22 @@ pub(crate) struct Decoder {
 }
 
 enum Part {
-    Magic(Held<4>),
+    Magic(PartialField<4>),
     /// With the byte after the magic number, once that is known.
     Frame(Option<u8>),
-    Legacy(legacy::Blocks),
+    Legacy(legacy::LegacyDecoder),
 }
 
 impl Decoder {
     pub(crate) fn new(setup: &Setup) -> Result<Self> {
         let mut frames = FrameDecoder::new()?;
         frames.reset(setup.dictionary.clone());
-        Ok(Self { frames, part: Part::Magic(Held::default()) })
+        Ok(Self { frames, part: Part::Magic(PartialField::default()) })
     }
 
     fn begin_frame(&mut self, magic: [u8; 4]) -> Result<Part> {
         if magic == legacy::MAGIC {
-            return Ok(Part::Legacy(legacy::Blocks::default()));
+            return Ok(Part::Legacy(legacy::LegacyDecoder::default()));
         }
         self.frames.step_with_dictionary(&magic, &mut [])?;
         Ok(Part::Frame((Format::detect(&magic) != Some(Format::Lz4)).then_some(0)))
@@ -107,7 +107,7 @@ impl decode::Decoder for Decoder {
         loop {
             let room = &mut dst[outcome.produced..];
             let magic = match &mut self.part {
-                Part::Magic(held) => held.fill(&mut rest),
+                Part::Magic(partial) => partial.fill(&mut rest),
                 Part::Frame(flags) => {
                     *flags = flags.or(rest.first().copied());
                     let lacks_dictionary = flags.is_some_and(|it| {
@@ -135,7 +135,7 @@ impl decode::Decoder for Decoder {
             self.part = self.begin_frame(magic)?;
         }
         if outcome.detail.ended {
-            self.part = Part::Magic(Held::default());
+            self.part = Part::Magic(PartialField::default());
         }
         outcome.consumed = src.len() - rest.len();
         Ok(outcome)
@@ -147,7 +147,8 @@ pub(crate) fn decompress_block(setup: &Setup, src: &[u8], dst: &mut [u8]) -> Res
     ffi::decompress(src, dst).map_or_else(|| retry_block(setup, src, dst), Ok)
 }
 
-/// A block that needs its dictionary fails without it at the first match there.
+/// Retries with the dictionary, since a block that needs it fails at its first match into it. If
+/// that fails too, finds the cause.
 #[inline(never)]
 fn retry_block(setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
     let dictionary = setup.dictionary.as_deref();

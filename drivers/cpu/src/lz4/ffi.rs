@@ -61,7 +61,7 @@ impl Compressor {
     pub(super) fn compress(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Option<usize> {
         let level = setup.level;
         if let Some(dictionary) = &setup.dictionary {
-            return super::primed::compress(&mut self.high, level, dictionary, src, dst);
+            return super::dictionary::compress(&mut self.high, level, dictionary, src, dst);
         }
         let (src_len, dst_len) = (c_int::try_from(src.len()).ok()?, room(dst));
         let (src, dst) = (src.as_ptr().cast(), dst.as_mut_ptr().cast());

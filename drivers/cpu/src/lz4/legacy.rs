@@ -5,7 +5,7 @@ use std::ops::Range;
 use wd_core::{Error, ErrorKind, Result, comp::Format};
 
 use super::ffi;
-use crate::decode::Held;
+use crate::decode::PartialField;
 
 pub(super) const MAGIC: [u8; 4] = [0x02, 0x21, 0x4c, 0x18];
 
@@ -13,10 +13,10 @@ const BLOCK: usize = 8 << 20;
 const LONGEST_PACKED_BLOCK: usize = BLOCK + BLOCK / 255 + 16;
 const HIGHEST_RATIO: usize = 255;
 
-/// What follows the magic number.
+/// Decodes the blocks that follow the magic number.
 #[derive(Default)]
-pub(super) struct Blocks {
-    size_word: Held<4>,
+pub(super) struct LegacyDecoder {
+    size_word: PartialField<4>,
     packed: Vec<u8>,
     plain: Vec<u8>,
     undelivered: Range<usize>,
@@ -30,13 +30,13 @@ pub(super) enum Stop {
     InBlock,
     /// It needs input, unless that has ended.
     BetweenBlocks,
-    /// The same, behind a word that equals the decoded length.
+    /// Like `BetweenBlocks`, after a word that equals the decoded length.
     AfterLength,
     /// It has read the magic number of another frame.
     NextFrame([u8; 4]),
 }
 
-impl Blocks {
+impl LegacyDecoder {
     /// Advances `src`, and returns the bytes written.
     pub(super) fn step(&mut self, src: &mut &[u8], dst: &mut [u8]) -> Result<(usize, Stop)> {
         let mut written = 0;
@@ -52,7 +52,8 @@ impl Blocks {
             match self.read_block(src) {
                 Ok(None) => {}
                 Ok(Some(stop)) => return Ok((written, stop)),
-                // An error would lose this step's output, so the next step finds the data again.
+                // An error now would lose this step's output. Rewind, so that the next step reports
+                // it.
                 Err(error) if error.kind() == ErrorKind::TrailingData && written > 0 => {
                     (*src, self.size_word) = before;
                     return Ok((written, Stop::InBlock));
@@ -89,7 +90,7 @@ impl Blocks {
         let len = ffi::decompress(&self.packed, &mut self.plain)
             .ok_or(Error::new(ErrorKind::Corrupt, "invalid block in a legacy LZ4 frame"))?;
         self.packed.clear();
-        (self.size_word, self.undelivered) = (Held::default(), 0..len);
+        (self.size_word, self.undelivered) = (PartialField::default(), 0..len);
         self.decoded = self.decoded.wrapping_add(len as u32);
         Ok(None)
     }

@@ -1,10 +1,10 @@
 //! LZ4 blocks and frames on liblz4.
 
 mod decoder;
+mod dictionary;
 mod ffi;
 mod legacy;
 mod measure;
-mod primed;
 
 pub(crate) use decoder::{Decoder, Decompressor, decompress_block};
 use wd_core::{
@@ -25,11 +25,11 @@ const HEADER_1M: [u8; 7] = [0x04, 0x22, 0x4d, 0x18, 0x64, 0x60, 0x85];
 
 /// One thread's state for whole buffers.
 #[derive(Default)]
-pub(crate) struct Blocks {
+pub(crate) struct OneShotLz4 {
     compressor: ffi::Compressor,
 }
 
-impl Blocks {
+impl OneShotLz4 {
     #[inline(always)]
     pub(crate) fn compress_block(
         &mut self,

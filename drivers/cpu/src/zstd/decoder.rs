@@ -10,7 +10,7 @@ use zstd_safe::{
 };
 
 use super::{BAD_DICTIONARY, OUT_OF_MEMORY, classify, window};
-use crate::decode::{self, Held, decode_all, dictionary_error};
+use crate::decode::{self, PartialField, decode_all, dictionary_error};
 
 /// Input that is cheap to decode twice, should it prove to hold several frames.
 const SMALL_INPUT: usize = 16 << 10;
@@ -26,7 +26,8 @@ pub(crate) struct Decompressor {
 }
 
 impl Decompressor {
-    /// A small frame that accounts for all the output needs no search for large windows.
+    /// Fast path: if a small first frame accounts for all the output, there is no need to scan for
+    /// later frames with too large a window.
     #[inline(always)]
     pub(crate) fn run(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
         if let (Some(context), None) = (&mut self.context, &setup.dictionary)
@@ -95,7 +96,7 @@ pub(crate) struct Decoder {
     has_dictionary: bool,
     max_window_bits: u8,
     /// The first bytes of the current frame.
-    prefix: Held<{ window::LONGEST_HEADER }>,
+    prefix: PartialField<{ window::LONGEST_HEADER }>,
 }
 
 impl Decoder {
@@ -108,7 +109,7 @@ impl Decoder {
         if let Some(dictionary) = &setup.dictionary {
             context.load_dictionary(dictionary).map_err(|_| BAD_DICTIONARY)?;
         }
-        Ok(Self { context, has_dictionary, max_window_bits, prefix: Held::default() })
+        Ok(Self { context, has_dictionary, max_window_bits, prefix: PartialField::default() })
     }
 
     fn explain(&self, code: ErrorCode) -> Error {
@@ -116,7 +117,7 @@ impl Decoder {
             _ if zstd_safe::is_error_kind(code, ZSTD_error_dictionary_wrong) => {
                 dictionary_error(self.has_dictionary)
             }
-            // A stream never lacks room.
+            // A streaming call never fails for lack of output space, so the frame is at fault.
             error if error.kind() == ErrorKind::OutputFull => {
                 Error::new(ErrorKind::Corrupt, "a frame is longer than its header says")
             }
@@ -135,7 +136,7 @@ impl decode::Decoder for Decoder {
         let ended = wanted.map_err(|code| self.explain(code))? == 0;
         self.prefix.fill(&mut &src[..input.pos()]);
         if ended {
-            self.prefix = Held::default();
+            self.prefix = PartialField::default();
         }
         Ok(Outcome::step(input.pos(), output.pos(), ended))
     }

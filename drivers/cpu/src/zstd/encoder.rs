@@ -11,20 +11,21 @@ use zstd_safe::{
 
 use super::{BAD_DICTIONARY, OUT_OF_MEMORY, classify};
 
-/// The input per thread and turn, up to [`LAST_SHORT_LEVEL`]. libzstd would take twice as much.
+/// The input of one libzstd job, up to [`MAX_SHORT_JOB_LEVEL`]. libzstd's default is twice as much.
 const JOB: usize = 4 << 20;
 /// Higher levels have longer windows, which short jobs would waste.
-const LAST_SHORT_LEVEL: i32 = 8;
+const MAX_SHORT_JOB_LEVEL: i32 = 8;
 /// Beyond one per thread, libzstd keeps input and room for this many jobs.
 const SPARE_JOBS: usize = 3;
 
 /// One thread's state for whole buffers.
 #[derive(Default)]
 pub(crate) struct Compressors {
-    /// With the level that it is set to.
+    /// The context for default settings, and the level that it is set to.
     plain: Option<(CCtx<'static>, i32)>,
-    /// With its level, window and dictionary, which is digested once.
-    special: Option<(CCtx<'static>, i32, Option<u8>, Option<Dictionary>)>,
+    /// The context for a custom window or a dictionary, and its settings. Keeping it means that the
+    /// dictionary is digested only once.
+    custom: Option<(CCtx<'static>, i32, Option<u8>, Option<Dictionary>)>,
 }
 
 impl Compressors {
@@ -43,7 +44,7 @@ impl Compressors {
     fn prepare(&mut self, setup: &Setup) -> Result<&mut CCtx<'static>> {
         if !setup.is_plain() {
             let is_same = |a: &Dictionary, b: &Dictionary| a.is_same(b);
-            self.special.take_if(|(_, level, window, dictionary)| {
+            self.custom.take_if(|(_, level, window, dictionary)| {
                 let both = dictionary.as_ref().zip(setup.dictionary.as_ref());
                 let keeps_dictionary = both
                     .map_or(dictionary.is_none() && setup.dictionary.is_none(), |(a, b)| {
@@ -51,7 +52,7 @@ impl Compressors {
                     });
                 (*level, *window, keeps_dictionary) != (setup.level, setup.window_bits, true)
             });
-            return Ok(match &mut self.special {
+            return Ok(match &mut self.custom {
                 Some((context, ..)) => context,
                 none => {
                     &mut none
@@ -96,7 +97,7 @@ fn new_context(setup: &Setup) -> Result<CCtx<'static>> {
 
 pub(crate) struct Encoder {
     context: CCtx<'static>,
-    /// With none, libzstd works on the calling thread.
+    /// The number of worker threads. With 0, libzstd works on the calling thread.
     threads: usize,
     pledged: Option<u64>,
     is_in_frame: bool,
@@ -115,19 +116,20 @@ impl Encoder {
         task: Task,
     ) -> Result<Outcome<Compression>> {
         let directive = match task {
-            Task::Spread => return self.spread(setup).map(|()| Outcome::step(0, 0, false)),
+            Task::Spread => return self.enable_threads(setup).map(|()| Outcome::step(0, 0, false)),
             Task::Pledge => return self.pledge(src).map(|()| Outcome::step(src.len(), 0, false)),
             Task::SyncFlush => ZSTD_EndDirective::ZSTD_e_flush,
             Task::FullFlush | Task::Finish => ZSTD_EndDirective::ZSTD_e_end,
             _ => ZSTD_EndDirective::ZSTD_e_continue,
         };
         let (mut input, mut output) = (InBuffer::around(src), OutBuffer::around(dst));
-        let held = match self
+        let unflushed = match self
             .context
             .compress_stream2(&mut output, &mut input, directive)
             .map_err(classify)
         {
-            // libzstd starts its threads with a frame, and says this too if one cannot start.
+            // libzstd starts its threads at the start of a frame, and reports out of memory if one
+            // cannot start. Retry with half as many.
             Err(error)
                 if error.kind() == OUT_OF_MEMORY.kind()
                     && !self.is_in_frame
@@ -138,9 +140,9 @@ impl Encoder {
                 self.set_threads(self.threads / 2)?;
                 return self.step(setup, src, dst, task);
             }
-            held => held?,
+            unflushed => unflushed?,
         };
-        let ended = task != Task::Encode && held == 0 && input.pos() == src.len();
+        let ended = task != Task::Encode && unflushed == 0 && input.pos() == src.len();
         (self.pledged, self.is_in_frame) = (None, !ended || task == Task::SyncFlush);
         Ok(Outcome::step(input.pos(), output.pos(), ended))
     }
@@ -152,14 +154,15 @@ impl Encoder {
         self.context.set_pledged_src_size(self.pledged).map(drop).map_err(classify)
     }
 
-    fn spread(&mut self, setup: &Setup) -> Result<()> {
-        let affordable =
+    fn enable_threads(&mut self, setup: &Setup) -> Result<()> {
+        let memory_cap =
             setup.stream_memory.map(|limit| (limit / (2 * JOB)).saturating_sub(SPARE_JOBS));
-        let threads = setup.stream_threads.min(affordable.unwrap_or(usize::MAX));
+        let threads = setup.stream_threads.min(memory_cap.unwrap_or(usize::MAX));
         self.set_threads(
             spare_memory().map_or(threads, |spare| threads.min(threads_within(spare, setup))),
         )?;
-        if affordable.is_some() || (setup.level <= LAST_SHORT_LEVEL && setup.window_bits.is_none())
+        if memory_cap.is_some()
+            || (setup.level <= MAX_SHORT_JOB_LEVEL && setup.window_bits.is_none())
         {
             self.context.set_parameter(CParameter::JobSize(JOB as u32)).map_err(classify)?;
         }
@@ -181,7 +184,7 @@ fn threads_within(memory: usize, setup: &Setup) -> usize {
     /// A stack, and the address space that glibc reserves for a thread's heap.
     const THREAD: u64 = 72 << 20;
     let level_bits = match setup.level {
-        ..=LAST_SHORT_LEVEL => 21,
+        ..=MAX_SHORT_JOB_LEVEL => 21,
         9..=16 => 22,
         17..=19 => 23,
         level => level.min(22) as u8 + 5,

@@ -8,7 +8,7 @@ pub(super) const LONGEST_HEADER: usize = 18;
 
 const SINGLE_SEGMENT: u8 = 1 << 5;
 const HAS_CHECKSUM: u8 = 1 << 2;
-const MOST_BITS: u32 = 31;
+const MAX_WINDOW_BITS: u32 = 31;
 
 /// The content's length, which is also the window, if the frame gives it in two bytes and names no
 /// dictionary. libzstd does that for 256 bytes to 64 KiB.
@@ -26,8 +26,8 @@ pub(crate) fn check(prefix: &[u8], max_bits: u8) -> Result<()> {
         return Ok(());
     };
     let remedy = match (window - 1).ilog2() + 1 {
-        bits @ ..=MOST_BITS => format!("set max_window_bits to {bits} to read it"),
-        _ => format!("no value above {MOST_BITS} is supported"),
+        bits @ ..=MAX_WINDOW_BITS => format!("set max_window_bits to {bits} to read it"),
+        _ => format!("no value above {MAX_WINDOW_BITS} is supported"),
     };
     let message = format!(
         "the frame needs a window of {window} bytes, and max_window_bits is {max_bits}; {remedy}"

@@ -1,4 +1,4 @@
-//! Decoding a piece from the middle of a stream, before what precedes it is known.
+//! Speculative decoding of a piece from the middle of a stream, before what precedes it is known.
 
 use std::cell::RefCell;
 
@@ -22,8 +22,8 @@ thread_local! {
     static DECODERS: RefCell<Decoders> = RefCell::default();
 }
 
-/// Runs a [`Task::DecodeChunk`] or a [`Task::DecodeMembers`]. A wrong guess is no error: the
-/// statistics would count it against a sound file.
+/// Runs a [`Task::DecodeChunk`] or a [`Task::DecodeMembers`]. A wrongly guessed boundary is not
+/// returned as an error, because the statistics would then show errors for a valid file.
 pub(crate) fn run(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
     let mut run = |decoders: &mut Decoders| match call.task {
         Task::DecodeChunk => {

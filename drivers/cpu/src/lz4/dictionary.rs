@@ -3,7 +3,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-/// Only this much of a dictionary's end is in reach.
+/// Matches can reach only this far back into a dictionary.
 const WINDOW: usize = 64 << 10;
 
 // Stable parts of liblz4 that `lz4-sys` links but does not declare.
@@ -49,13 +49,13 @@ pub(super) fn compress(
         (c_int::try_from(src.len()).ok()?, c_int::try_from(dst.len()).unwrap_or(c_int::MAX));
     let (stream, src, dst) =
         (state.as_mut_ptr().cast(), src.as_ptr().cast(), dst.as_mut_ptr().cast());
-    let (words, words_len) = (dictionary.as_ptr().cast(), dictionary.len() as c_int);
+    let (dict, dict_len) = (dictionary.as_ptr().cast(), dictionary.len() as c_int);
     // SAFETY: the state has the size and alignment for either kind of stream, and is set up anew, so
     // it keeps no pointer from an earlier call. Each pointer comes with no more than its length.
     let written = unsafe {
         if level < 2 {
             LZ4_initStream(stream, size);
-            LZ4_loadDict(stream, words, words_len);
+            LZ4_loadDict(stream, dict, dict_len);
             LZ4_compress_fast_continue(
                 stream,
                 src,
@@ -67,7 +67,7 @@ pub(super) fn compress(
         } else {
             LZ4_initStreamHC(stream, size);
             LZ4_resetStreamHC_fast(stream, level);
-            LZ4_loadDictHC(stream, words, words_len);
+            LZ4_loadDictHC(stream, dict, dict_len);
             LZ4_compress_HC_continue(stream, src, dst, src_len, dst_len)
         }
     };
