@@ -10,7 +10,8 @@ fn main() {
         && setting("CARGO_CFG_TARGET_ENV") == "gnu"
         && !is_static
     {
-        // With its own copy of the unwinder, as `-static-libgcc` gives C, it loads one library less.
+        // Link the unwinder statically, as `-static-libgcc` does for C, so that there is one
+        // library less to load.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
     }
 }

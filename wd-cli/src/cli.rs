@@ -69,16 +69,17 @@ pub enum FileCommand {
 }
 
 /// Every subcommand and option.
-pub fn grammar() -> clap::Command {
+pub fn clap_command() -> clap::Command {
     Cli::command()
 }
 
-/// Scripts start wd once per file, so the file commands do without the others' grammar.
-fn grammar_for(subcommand: Option<&OsString>) -> clap::Command {
+/// Builds only the parser of a file command if that is what runs. Scripts start wd once per file,
+/// so start-up time matters.
+fn clap_command_for(subcommand: Option<&OsString>) -> clap::Command {
     let (name, about) = match subcommand.and_then(|name| name.to_str()) {
         Some("compress") => ("compress", COMPRESS),
         Some("decompress") => ("decompress", DECOMPRESS),
-        _ => return grammar(),
+        _ => return clap_command(),
     };
     let only = FileArgs::augment_args(clap::Command::new(name)).about(about);
     clap::Command::new("wd").disable_help_subcommand(true).subcommand(only)
@@ -87,9 +88,9 @@ fn grammar_for(subcommand: Option<&OsString>) -> clap::Command {
 /// Reads the command line. For `--help` and `--version`, it prints the answer and gives `None`.
 pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Option<Command>> {
     let args: Vec<_> = args.into_iter().collect();
-    let grammar = grammar_for(args.get(1));
-    let args = level_flags::expand(&grammar, args);
-    let matches = grammar.try_get_matches_from(args);
+    let clap_command = clap_command_for(args.get(1));
+    let args = level_flags::expand(&clap_command, args);
+    let matches = clap_command.try_get_matches_from(args);
     match matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches)) {
         Ok(cli) => Ok(Some(cli.command)),
         Err(error) if error.use_stderr() => Err(Problem::Usage(error.to_string())),

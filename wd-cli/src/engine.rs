@@ -32,7 +32,7 @@ pub struct LocalEngineArgs {
     threads: Option<usize>,
     /// What may do the work
     #[arg(long, value_enum, default_value = "auto", ignore_case = true)]
-    engine: Choice,
+    engine: EngineChoice,
     #[command(flatten)]
     plugins: PluginArgs,
     /// Check what accelerators, plugins and servers produce, as by default, whatever WD_VERIFY says
@@ -61,7 +61,7 @@ impl PluginArgs {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum Choice {
+enum EngineChoice {
     /// Accelerators, servers and the CPU
     Auto,
     /// The CPU only, with any plugin that runs on it
@@ -94,7 +94,8 @@ impl EngineArgs {
         self.run_with_default_threads(None, work)
     }
 
-    /// Like [`run`](Self::run). Without `-p`, `threads` spares counting the CPUs.
+    /// Like [`run`](Self::run). Without `-p`, it uses `threads` if given, which avoids counting the
+    /// CPUs.
     pub fn run_with_default_threads(
         &self,
         threads: Option<usize>,
@@ -109,7 +110,7 @@ impl EngineArgs {
         } else if self.remote.is_empty() {
             return Ok(None);
         }
-        if self.local.engine == Choice::Cpu {
+        if self.local.engine == EngineChoice::Cpu {
             return Err(Problem::Error("--engine cpu leaves no work for --remote".into()));
         }
         Ok(Some(Remote::connect(&self.security.builder()?.build()?, &self.remote)?))
@@ -133,9 +134,9 @@ impl LocalEngineArgs {
             builder = builder.threads(threads);
         }
         let (builder, preference) = match self.engine {
-            Choice::Auto => (builder, Preference::Auto),
-            Choice::Cpu => (builder.builtin_drivers(false).driver(Cpu), Preference::CpuOnly),
-            Choice::Hardware => (builder, Preference::RequireHardware),
+            EngineChoice::Auto => (builder, Preference::Auto),
+            EngineChoice::Cpu => (builder.builtin_drivers(false).driver(Cpu), Preference::CpuOnly),
+            EngineChoice::Hardware => (builder, Preference::RequireHardware),
         };
         let verify = match (self.verify, self.no_verify) {
             (true, _) => Verify::Always,

@@ -1,4 +1,4 @@
-//! Keeps malloc from reserving what a limit on address space leaves for the work.
+//! Under an address space limit, keeps malloc's arenas from using up the space that the work needs.
 #![allow(unsafe_code)]
 
 /// glibc reserves 64 MiB for each thread that allocates, unless they all share one arena.

@@ -11,11 +11,11 @@ const LEVEL: &str = "level";
 
 /// Rewrites each run of digits among short flags as `--level=N`, if the subcommand has that option.
 ///
-/// `grammar` says which options take a value, so that the digits of `-p2` are left alone.
-pub fn expand(grammar: &Command, args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+/// `clap_command` says which options take a value, so that the digits of `-p2` are left alone.
+pub fn expand(clap_command: &Command, args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut args = args.into_iter();
     let mut expanded: Vec<_> = args.by_ref().take(2).collect();
-    let subcommand = expanded.get(1).and_then(|name| grammar.find_subcommand(name));
+    let subcommand = expanded.get(1).and_then(|name| clap_command.find_subcommand(name));
     if let Some(command) = subcommand.filter(|command| long_takes_value(command, LEVEL.as_bytes()))
     {
         while let Some(arg) = args.next() {
@@ -94,8 +94,8 @@ mod tests {
             .arg(Arg::new("level").long("level"))
             .arg(Arg::new("threads").short('p'))
             .arg(Arg::new("keep").short('k').action(ArgAction::SetTrue));
-        let grammar = Command::new("wd").subcommand(pack).subcommand(Command::new("other"));
-        let args = expand(&grammar, line.split(' ').map(OsString::from));
+        let clap_command = Command::new("wd").subcommand(pack).subcommand(Command::new("other"));
+        let args = expand(&clap_command, line.split(' ').map(OsString::from));
         args.join(" ".as_ref()).into_string().unwrap()
     }
 

@@ -45,7 +45,7 @@ fn main() -> ExitCode {
     start_logging(&mut status);
     let result = run(&mut status);
     status.record(result);
-    status.conclude()
+    status.into_exit_code()
 }
 
 /// Bad logging settings must not stop a backup, nor change its exit code.

@@ -1,4 +1,4 @@
-//! `wd completions` and `wd man`, both made from the grammar.
+//! `wd completions` and `wd man`, both generated from the clap definition.
 
 use std::io;
 
@@ -18,25 +18,25 @@ const EXIT_STATUS: &str =
 pub fn print_completions(shell: Shell) -> Result<()> {
     // The generator panics if a write fails.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut cli::grammar(), "wd", &mut script);
+    clap_complete::generate(shell, &mut cli::clap_command(), "wd", &mut script);
     stdio::print(&String::from_utf8_lossy(&script))
 }
 
 pub fn print_man_page() -> Result<()> {
-    let mut grammar = cli::grammar().disable_help_subcommand(true);
-    grammar.build();
-    stdio::print(&page(&grammar).or_cannot("render", "the man page")?)
+    let mut clap_command = cli::clap_command().disable_help_subcommand(true);
+    clap_command.build();
+    stdio::print(&page(&clap_command).or_cannot("render", "the man page")?)
 }
 
 /// One page for all subcommands.
-fn page(grammar: &Command) -> io::Result<String> {
-    let (man, mut roff) = (Man::new(grammar.clone()), Vec::new());
+fn page(clap_command: &Command) -> io::Result<String> {
+    let (man, mut roff) = (Man::new(clap_command.clone()), Vec::new());
     man.render_title(&mut roff)?;
     man.render_name_section(&mut roff)?;
     man.render_synopsis_section(&mut roff)?;
     man.render_options_section(&mut roff)?;
     let mut page = String::from_utf8_lossy(&roff).into_owned();
-    add_subcommands(grammar, &mut page)?;
+    add_subcommands(clap_command, &mut page)?;
     Ok(page + EXIT_STATUS)
 }
 

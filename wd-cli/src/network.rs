@@ -13,8 +13,8 @@ use wd_copy::{Key, Listener, Network, NetworkBuilder, link::Uri};
 
 use crate::{problem::Result, stdio};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(2);
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+const INITIAL_BACKOFF: Duration = Duration::from_millis(2);
+const MAX_BACKOFF: Duration = Duration::from_millis(100);
 
 /// Who is admitted, and whether the link is encrypted.
 #[derive(Debug, Args)]
@@ -59,19 +59,19 @@ impl NetworkArgs {
 /// `select`, which wd does not use.
 fn raise_descriptor_limit() {
     if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        // Refusals name the limit if it is still too low.
+        // Ignore a failure: if the limit is too low, later errors say so.
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
     }
 }
 
-/// Tells the address on stderr if `is_verbose`, or if nobody could know the port otherwise.
+/// Listens, and prints the address on stderr if `is_verbose` or if the system chose the port.
 pub fn listen(network: &Network, uri: &str, is_verbose: bool) -> Result<Listener> {
     let listener = network.listen(uri)?;
     announce(Some(uri), &listener.uri(), is_verbose)?;
     Ok(listener)
 }
 
-/// The telling of [`listen`], for what listens by itself.
+/// Prints the address as [`listen`] does, for callers that create their own listener.
 pub fn announce(asked: Option<&str>, bound: &Uri, is_verbose: bool) -> Result<()> {
     let asked = asked.map(str::parse).transpose()?;
     if is_verbose || asked.as_ref().is_none_or(asks_for_any_port) {
@@ -85,23 +85,23 @@ fn asks_for_any_port(uri: &Uri) -> bool {
     uri.scheme() != "shm" && port == Some(0)
 }
 
-/// Repeats `connect` for up to `patience` while nobody listens. Any other failure is final.
+/// Repeats `connect` for up to `timeout` while nobody listens. Any other failure is final.
 pub fn await_listener<T>(
-    patience: Duration,
+    timeout: Duration,
     mut connect: impl FnMut() -> wd_copy::Result<T>,
 ) -> wd_copy::Result<T> {
-    let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+    let (began, mut pause) = (Instant::now(), INITIAL_BACKOFF);
     loop {
         match connect() {
-            Err(error) if nobody_listens(&error) && began.elapsed() < patience => {}
+            Err(error) if is_connection_refused(&error) && began.elapsed() < timeout => {}
             outcome => return outcome,
         }
         thread::sleep(pause);
-        pause = LONGEST_PAUSE.min(2 * pause);
+        pause = MAX_BACKOFF.min(2 * pause);
     }
 }
 
-fn nobody_listens(error: &wd_copy::Error) -> bool {
+fn is_connection_refused(error: &wd_copy::Error) -> bool {
     error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
 }
 

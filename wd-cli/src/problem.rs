@@ -1,4 +1,4 @@
-//! What can go wrong, how it is told, and the exit code that follows.
+//! Errors and warnings, how they are printed, and the exit code that results.
 
 use std::{fmt::Display, io, os::unix::ffi::OsStrExt, path::Path, process::ExitCode};
 
@@ -16,7 +16,7 @@ pub enum Problem {
     /// A warning that `-q` does not hide.
     Refusal(String),
     Error(String),
-    /// clap's complaint about the command line.
+    /// clap's error message about the command line.
     Usage(String),
     /// Nobody reads stdout any more.
     ClosedPipe,
@@ -66,7 +66,7 @@ impl<T, E: Into<io::Error>> OrCannot<T> for std::result::Result<T, E> {
     }
 }
 
-/// The worst that has happened so far.
+/// The most severe problem so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
     #[default]
@@ -97,7 +97,7 @@ impl Status {
 
     /// gzip's exit code. After a closed pipe the process dies of SIGPIPE instead, as gzip does:
     /// shells and tar take that, and no exit code, to mean that the reader had had enough.
-    pub fn conclude(self) -> ExitCode {
+    pub fn into_exit_code(self) -> ExitCode {
         match self {
             Self::Success => ExitCode::SUCCESS,
             Self::Warning => ExitCode::from(2),
@@ -114,7 +114,7 @@ fn about(file: &Path, cause: impl Display) -> String {
     format!("{}: {cause}", printable(file))
 }
 
-/// A file's name in a form that cannot steer a terminal or forge a line of a log.
+/// A file's name, escaped so that it cannot control a terminal or forge a line of a log.
 pub fn printable(file: &Path) -> String {
     escape(file.as_os_str().as_bytes())
 }

@@ -1,7 +1,7 @@
 //! A second `wd` process for a benchmark to talk to.
 //!
-//! The child listens, and says where. Orders and replies then pass as lines of JSON over its stdin
-//! and stdout, so they never touch the link that is measured.
+//! The child listens, and prints its address. Commands and replies then pass as lines of JSON over
+//! its stdin and stdout, so they never touch the link that is measured.
 
 use std::{
     env,
@@ -51,7 +51,7 @@ impl EncryptionArgs {
 /// The parent's view of the child, which ends when this is dropped.
 pub struct PeerProcess {
     child: Child,
-    orders: ChildStdin,
+    commands: ChildStdin,
     replies: BufReader<ChildStdout>,
 }
 
@@ -62,15 +62,15 @@ impl PeerProcess {
         command.arg("bench").args(args).stdin(Stdio::piped()).stdout(Stdio::piped());
         command.args(encryption.plaintext.then_some("--plaintext"));
         let mut child = command.spawn().or_cannot("start", PEER)?;
-        let (orders, replies) =
+        let (commands, replies) =
             child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-        let mut peer = Self { child, orders, replies: BufReader::new(replies) };
+        let mut peer = Self { child, commands, replies: BufReader::new(replies) };
         let uri = peer.reply()?;
         Ok((peer, uri))
     }
 
-    pub fn ask<T: DeserializeOwned>(&mut self, order: &impl Serialize) -> Result<T> {
-        self.orders.write_all(encode(order).as_bytes()).or_cannot("reach", PEER)?;
+    pub fn ask<T: DeserializeOwned>(&mut self, command: &impl Serialize) -> Result<T> {
+        self.commands.write_all(encode(command).as_bytes()).or_cannot("reach", PEER)?;
         self.reply()
     }
 
@@ -98,18 +98,18 @@ impl Parent {
     /// Tells the parent where to connect. From now on this process ends when its stdin does, whatever
     /// it is doing, so it does not outlive a parent that is killed.
     pub fn attach(uri: &str) -> Result<Self> {
-        let (sender, orders) = mpsc::channel();
+        let (sender, commands) = mpsc::channel();
         let watch = move || {
             let _ = io::stdin().lines().map_while(io::Result::ok).try_for_each(|l| sender.send(l));
             process::exit(0)
         };
-        let parent = Self(orders);
+        let parent = Self(commands);
         parent.reply(&uri)?;
         thread::Builder::new().spawn(watch).or_cannot("watch", stdio::STDIN)?;
         Ok(parent)
     }
 
-    pub fn order<T: DeserializeOwned>(&self) -> Result<T> {
+    pub fn next_command<T: DeserializeOwned>(&self) -> Result<T> {
         decode(&self.0.recv().map_err(|error| Problem::error(stdio::STDIN, error))?)
     }
 

@@ -17,7 +17,7 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// The files one after another. Each gives its start, up to an equal share of the room left.
+    /// Concatenates the start of each file, each limited to an equal share of the space left.
     pub fn read(paths: &[PathBuf]) -> Result<Self> {
         let mut bytes = Vec::new();
         for (index, path) in paths.iter().enumerate() {

@@ -62,7 +62,7 @@ pub fn print<T: Answer>(
     let rows = answers.iter().map(|(&rank, answer)| {
         (rank, group.endpoint(rank).map(|it| it.uri().to_string()).unwrap_or_default(), answer)
     });
-    let (mut members, mut failures, mut text, mut complaints) =
+    let (mut members, mut failures, mut text, mut error_text) =
         <(Vec<Value>, Vec<Value>, String, String)>::default();
     for (rank, uri, answer) in rows {
         match answer {
@@ -76,7 +76,7 @@ pub fn print<T: Answer>(
             Err(error) => {
                 let (kind, cause) = (error.kind().to_string(), error.cause());
                 failures.push(json!({ "rank": rank, "uri": uri, "kind": kind, "cause": cause }));
-                complaints += &line(&format!("wd: rank {rank} ({uri}): {error}"));
+                error_text += &line(&format!("wd: rank {rank} ({uri}): {error}"));
             }
         }
     }
@@ -87,14 +87,14 @@ pub fn print<T: Answer>(
         text = format!("{all}\n");
     }
     stdio::print(&text)?;
-    stdio::print_on_stderr(&complaints);
+    stdio::print_on_stderr(&error_text);
     match failures.len() {
         0 => Ok(()),
         failed => Err(Problem::Error(format!("{failed} of {} members failed", answers.len()))),
     }
 }
 
-/// A peer's words must not steer the terminal, nor forge a line.
+/// Escapes text from a peer, so that it cannot control the terminal or forge a line.
 fn line(text: &str) -> String {
     printable(Path::new(text)) + "\n"
 }

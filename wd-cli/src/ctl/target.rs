@@ -1,4 +1,4 @@
-//! Whom `wd ctl` asks.
+//! The servers that `wd ctl` talks to.
 
 use std::path::{Path, PathBuf};
 

@@ -19,7 +19,7 @@ use crate::{
     problem::{Problem, Result},
     stdio,
 };
-use check::Examination;
+use check::CheckReport;
 use plugins::Plugins;
 use report::Report;
 
@@ -39,18 +39,18 @@ impl DevicesArgs {
     pub fn run(&self) -> Result<()> {
         let kernel = Kernel::new();
         if self.check {
-            let examination = Examination::run(&kernel, || kernel.absence().into())?;
-            self.print(&examination)?;
-            return if examination.passed {
+            let check_report = CheckReport::run(&kernel, || kernel.absence().into())?;
+            self.print(&check_report)?;
+            return if check_report.passed {
                 Ok(())
             } else {
-                Err(Problem::Error(examination.summary()))
+                Err(Problem::Error(check_report.summary()))
             };
         }
-        // Naming the number of contexts keeps WD_COMP_CTX_NUM from hiding a device.
+        // Setting the number of contexts keeps WD_COMP_CTX_NUM from hiding a device.
         let builder = self.plugins.builder()?.builtin_drivers(false).driver(Cpu).contexts(1);
         let engine = builder.build()?;
-        // Before the plugins take any queues.
+        // Count the free queues before the plugins open any.
         let report = Report::gather(engine.threads(), &Topology::load(), &kernel);
         self.print(&report.with_plugins(Plugins::load(&engine)?))
     }

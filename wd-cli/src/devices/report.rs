@@ -72,7 +72,7 @@ impl Report {
         Self { cpu: Cpu { threads }, nodes: nodes.collect(), devices, absence, plugins }
     }
 
-    /// A uacce device that a plugin drives is usable, whatever wd's own drivers make of it.
+    /// A uacce device that a plugin drives is usable, even if wd's own drivers reject it.
     pub fn with_plugins(mut self, plugins: Plugins) -> Self {
         for device in self.devices.iter_mut().filter(|device| plugins.drives(&device.name)) {
             (device.usable, device.cause, device.remedy) = (true, None, None);
@@ -92,7 +92,7 @@ pub fn devices(system: &dyn System) -> Vec<Device> {
 impl Device {
     fn examine(system: &dyn System, device: Description) -> Self {
         let (cause, remedy) =
-            try_out(system, &device).err().map(|advice| (advice.cause, advice.remedy)).unzip();
+            check_usable(system, &device).err().map(|advice| (advice.cause, advice.remedy)).unzip();
         Self {
             name: device.name,
             node: device.node,
@@ -115,7 +115,7 @@ impl Device {
     }
 }
 
-fn try_out(system: &dyn System, device: &Description) -> Result<(), Advice> {
+fn check_usable(system: &dyn System, device: &Description) -> Result<(), Advice> {
     if device.driver() != ZIP {
         return Err(Advice {
             cause: format!("wd has no driver for {}", device.driver()),

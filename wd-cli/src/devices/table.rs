@@ -24,15 +24,15 @@ impl fmt::Display for Report {
         for cause in &self.plugins.unusable {
             writeln!(f, "\nA plugin's device is not usable\n  cause:  {}", escaped(cause))?;
         }
-        // Neighbours with the same trouble share one paragraph.
+        // Adjacent devices with the same cause and remedy share one paragraph.
         for alike in self.devices.chunk_by(|a, b| (&a.cause, &a.remedy) == (&b.cause, &b.remedy)) {
             if let (Some(cause), Some(remedy)) = (&alike[0].cause, &alike[0].remedy) {
                 let names: Vec<_> = alike.iter().map(|device| device.name.as_str()).collect();
-                advise(f, &names.join(", "), cause, remedy)?;
+                write_advice(f, &names.join(", "), cause, remedy)?;
             }
         }
         match &self.absence {
-            Some(absence) => advise(f, "No ZIP accelerator", &absence.cause, &absence.remedy),
+            Some(absence) => write_advice(f, "No ZIP accelerator", &absence.cause, &absence.remedy),
             None => Ok(()),
         }
     }
@@ -102,7 +102,7 @@ fn table<const N: usize>(
     Ok(())
 }
 
-pub(super) fn advise(
+pub(super) fn write_advice(
     f: &mut fmt::Formatter<'_>,
     subject: &str,
     cause: &str,

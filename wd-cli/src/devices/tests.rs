@@ -1,11 +1,11 @@
-//! What needs a replaced `/dev`, which the command has no option for.
+//! Tests that need a replacement for `/dev`, which the command has no option for.
 
 use std::{fs, path::Path};
 
 use wd_core::{Topology, uacce::Kernel};
 use wd_driver_sim::{Fault, Model, Sim};
 
-use super::{check::Examination, report::Report, table::ranges};
+use super::{check::CheckReport, report::Report, table::ranges};
 
 fn report(fixture: &str, nodes: &[&str]) -> Report {
     let sysfs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../sysfs-fixtures").join(fixture);
@@ -63,10 +63,10 @@ fn a_device_that_the_driver_cannot_speak_to_is_not_usable() {
     assert_eq!(cause, Some("its interface \"hisi_qm_v1\" is not hisi_qm_v2 or later"));
 }
 
-fn examine(sim: &Sim) -> Examination {
-    let examination = Examination::run(sim, || unreachable!("the model has a device")).unwrap();
+fn examine(sim: &Sim) -> CheckReport {
+    let check_report = CheckReport::run(sim, || unreachable!("the model has a device")).unwrap();
     assert_eq!(sim.violations(), [""; 0]);
-    examination
+    check_report
 }
 
 #[test]
@@ -74,9 +74,9 @@ fn the_check_finds_one_spoilt_output_and_nothing_else() {
     let models = Sim::builder().device(Model::new().sva(false)).device(Model::new().depth(16));
     let sim = models.build().unwrap();
     sim.device(1).inject_after(3, Fault::CorruptOutput);
-    let examination = examine(&sim);
-    let text = examination.to_string();
-    assert!(!examination.passed);
+    let check_report = examine(&sim);
+    let text = check_report.to_string();
+    assert!(!check_report.passed);
     for part in [
         ", simulated devices\n",
         "hisi_zip-0 was not checked\n  cause:  ",
@@ -93,7 +93,7 @@ fn the_check_finds_one_spoilt_output_and_nothing_else() {
 fn the_check_leaves_a_device_that_fails_its_first_request() {
     let sim = Sim::builder().device(Model::new()).build().unwrap();
     sim.device(0).inject(Fault::WrongTag);
-    let examination = examine(&sim);
-    assert_eq!(examination.summary(), "1 of 1 checks failed");
-    assert!(examination.to_string().contains("wrong tag"));
+    let check_report = examine(&sim);
+    assert_eq!(check_report.summary(), "1 of 1 checks failed");
+    assert!(check_report.to_string().contains("wrong tag"));
 }

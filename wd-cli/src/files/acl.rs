@@ -12,7 +12,7 @@ const NAME: &str = "system.posix_acl_access";
 
 /// The file's list, if it has one. One that cannot be read comes back empty.
 pub fn read(file: impl AsFd) -> Option<Vec<u8>> {
-    // With no room, the call gives the length.
+    // With an empty buffer, the call returns the length.
     let list = fgetxattr(&file, NAME, &mut [0; 0]).and_then(|len| {
         let mut list = vec![0; len];
         let len = fgetxattr(&file, NAME, &mut list)?;

@@ -4,10 +4,10 @@ use std::{collections::VecDeque, mem};
 
 use wd_comp::{Buffer, Channel, Codec, Request};
 
-/// Requests per doorbell. Two such groups are under way at most.
+/// Requests per submitted batch. At most two such groups are in flight.
 const GROUP: usize = 32;
 /// Fewer requests are not worth a thread.
-const WORTH_A_CHANNEL: usize = 8;
+const MIN_REQUESTS_FOR_CHANNEL: usize = 8;
 
 /// The largest input, and decoded output, that goes through a batch.
 pub const SMALL: u64 = 128 << 10;
@@ -17,7 +17,7 @@ pub fn fits_in_memory() -> bool {
     wd_core::spare_memory().is_none_or(|spare| spare / 4 >= 4 * GROUP * SMALL as usize)
 }
 
-/// Hands back each item in the order of arrival.
+/// Returns the items in the order in which they were pushed.
 pub struct Batch<T> {
     codec: Codec,
     channel: Option<Channel>,
@@ -34,7 +34,8 @@ enum State {
 
 pub struct Coded {
     pub src: Buffer,
-    /// Without it, the work is still to do: the stream path knows every special case and cause.
+    /// `None` if the request failed or was not run. The caller then uses the stream path, which
+    /// handles every special case and reports the exact error.
     pub dst: Option<Buffer>,
 }
 
@@ -57,17 +58,18 @@ impl<T> Batch<T> {
         self.queue.push_back((item, State::Unsent { src, room }));
     }
 
-    /// Adds an item that only keeps its turn.
-    pub fn push_idle(&mut self, item: T, src: Buffer) {
+    /// Adds an item that needs no request, only its position in the order.
+    pub fn push_without_request(&mut self, item: T, src: Buffer) {
         self.queue.push_back((item, State::Done(Coded { src, dst: None })));
     }
 
-    /// Starts a full group, or with `is_last` any. Returns how many items are now due.
+    /// Submits the pending requests if they fill a group, or if `is_last`. Returns how many items
+    /// the caller should now pop.
     pub fn start(&mut self, is_last: bool, make_request: MakeRequest) -> usize {
         if !is_last && !self.queue.len().is_multiple_of(GROUP) {
             return 0;
         }
-        if self.channel.is_none() && self.queue.len() >= WORTH_A_CHANNEL {
+        if self.channel.is_none() && self.queue.len() >= MIN_REQUESTS_FOR_CHANNEL {
             self.channel = self.codec.channel(2 * GROUP).ok();
         }
         if let Some(channel) = &mut self.channel {

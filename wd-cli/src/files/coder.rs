@@ -14,8 +14,8 @@ use wd_comp::{
 };
 
 use super::{
-    FileArgs, doubt::Doubt, input::Input, names::Names, passthrough, place::is_same_file,
-    source::Source,
+    FileArgs, input::Input, keep_reason::KeepReason, location::is_same_file, names::Names,
+    passthrough, source::Source,
 };
 use crate::{
     engine::Engines,
@@ -34,19 +34,19 @@ pub struct Coder<'a> {
     codecs: RefCell<Vec<Codec>>,
 }
 
-/// What came of coding one input.
+/// The result of compressing or decompressing one input.
 #[derive(Clone, Copy)]
 pub struct Outcome {
     pub summary: Summary,
-    pub doubt: Option<Doubt>,
+    pub keep_reason: Option<KeepReason>,
 }
 
 /// Where a coder writes.
 pub struct Output<'a> {
     writer: &'a mut dyn Write,
     name: &'a Path,
-    /// Whether it may get data that was not compressed.
-    takes_anything: bool,
+    /// Whether input that is not compressed may be copied to it, as under `-cdf`.
+    allows_passthrough: bool,
     has_failed: bool,
 }
 
@@ -56,12 +56,13 @@ impl<'a> Coder<'a> {
             args.dict.as_deref().map(read_dictionary).transpose()?.unzip();
         let codecs = RefCell::default();
         let coder = Self { args, names, engines, dictionary, dictionary_file, codecs };
-        // Wrong settings are told once, before any file is touched.
+        // Report invalid settings once, before any file is touched.
         coder.codec(args.default_format())?;
         Ok(coder)
     }
 
-    /// Whether this is the file of `--dict`, without which no output could be read.
+    /// Whether this is the `--dict` file. It must be kept, because the outputs cannot be read
+    /// without it.
     pub fn is_dictionary(&self, file: &FileStat) -> bool {
         self.dictionary_file.is_some_and(|dictionary| is_same_file(&dictionary, file))
     }
@@ -105,16 +106,16 @@ impl<'a> Coder<'a> {
         if self.args.no_name {
             return Some(header);
         }
-        let name = source.place.name.file_name().filter(|_| has_name);
+        let name = source.location.name.file_name().filter(|_| has_name);
         header.name = name.map(|name| name.as_bytes().to_vec());
         header.mtime =
             source.size().and_then(|_| source.stat.st_mtime.try_into().ok()).unwrap_or(0);
         Some(header)
     }
 
-    /// The format to decompress `source` as, unless its content is to tell.
+    /// The format to decompress `source` as, or `None` to detect it from the content.
     pub fn stated_format(&self, source: &Source) -> Option<Format> {
-        let by_suffix = self.names.suffix_of(&source.place.name).map(|suffix| suffix.format);
+        let by_suffix = self.names.suffix_of(&source.location.name).map(|suffix| suffix.format);
         // Raw deflate has no magic number.
         self.args
             .format
@@ -122,7 +123,8 @@ impl<'a> Coder<'a> {
             .or(by_suffix.filter(|&format| format == Format::Deflate))
     }
 
-    /// A failure names the file that is to blame.
+    /// Compresses or decompresses `input`. An error names the file at fault: the source or the
+    /// output.
     pub fn run(
         &self,
         source: &Source,
@@ -134,7 +136,9 @@ impl<'a> Coder<'a> {
             self.compress(header, input, &mut output)
         } else {
             match self.stated_format(source) {
-                None | Some(Format::Gzip | Format::Zstd | Format::Lz4) if output.takes_anything => {
+                None | Some(Format::Gzip | Format::Zstd | Format::Lz4)
+                    if output.allows_passthrough =>
+                {
                     passthrough::decompress_or_copy(self, input, &mut output)
                 }
                 format => self.decompress(format, input, &mut output),
@@ -147,12 +151,15 @@ impl<'a> Coder<'a> {
                 && error.kind() == ErrorKind::InvalidSetting
                 && input.has_changed() =>
             {
-                Problem::refusal(&source.place.shown, "changed while it was read; not compressed")
+                Problem::refusal(
+                    &source.location.display_path,
+                    "changed while it was read; not compressed",
+                )
             }
-            _ => Problem::error(&source.place.shown, in_terms_of_flags(&error)),
+            _ => Problem::error(&source.location.display_path, in_terms_of_flags(&error)),
         })?;
-        let doubt = Doubt::about(summary, input.has_changed(), self.dictionary.is_some());
-        Ok(Outcome { summary, doubt })
+        let keep_reason = KeepReason::find(summary, input.has_changed(), self.dictionary.is_some());
+        Ok(Outcome { summary, keep_reason })
     }
 
     fn compress(
@@ -226,7 +233,7 @@ fn read_dictionary(path: &Path) -> Result<(Dictionary, FileStat)> {
     Ok((bytes.into(), stat))
 }
 
-/// The library's errors name its settings.
+/// Formats `error`, with the library's setting names replaced by the command's flags.
 fn in_terms_of_flags(error: &Error) -> String {
     let text = error.to_string();
     match error.kind() {
@@ -240,11 +247,11 @@ fn in_terms_of_flags(error: &Error) -> String {
 
 impl<'a> Output<'a> {
     pub fn new(writer: &'a mut dyn Write, name: &'a Path) -> Self {
-        Self { writer, name, takes_anything: false, has_failed: false }
+        Self { writer, name, allows_passthrough: false, has_failed: false }
     }
 
-    pub fn taking_anything(self, takes_anything: bool) -> Self {
-        Self { takes_anything, ..self }
+    pub fn with_passthrough(self, allows_passthrough: bool) -> Self {
+        Self { allows_passthrough, ..self }
     }
 }
 

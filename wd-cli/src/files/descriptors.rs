@@ -2,30 +2,31 @@
 
 use std::{io, iter, os::fd::AsFd};
 
-/// Enough for the usual levels and outputs, the file at hand and the engine.
-const USUAL: usize = 32;
-const MOST_FOLDERS: usize = 256;
+/// Enough for the default numbers of levels and outputs, the current file and the engine.
+const BASE_FDS: usize = 32;
+const MAX_FOLDERS: usize = 256;
 
 #[derive(Clone, Copy)]
-pub struct Allowance {
-    /// Directories on the way down to the current one, which is among them.
+pub struct FdBudget {
+    /// Open directories on the path to the current one, including it.
     pub levels: usize,
-    /// Directories that hold unsettled work.
+    /// Directories that are kept open for uncommitted work.
     pub folders: usize,
     /// Outputs that wait for their sync. With none, files are done strictly one by one.
     pub outputs: usize,
 }
 
-impl Allowance {
-    pub const LEAST: Self = Self { levels: 1, folders: 0, outputs: 0 };
+impl FdBudget {
+    pub const MIN: Self = Self { levels: 1, folders: 0, outputs: 0 };
 
     pub fn measure() -> Self {
-        // The limit alone would not tell how many descriptors were inherited.
+        // Count the free descriptors by duplicating one. The rlimit would not show how many were
+        // inherited.
         let copies = iter::from_fn(|| io::stderr().as_fd().try_clone_to_owned().ok());
-        match copies.take(USUAL + MOST_FOLDERS).collect::<Vec<_>>().len() {
-            ..12 => Self::LEAST,
-            12..=USUAL => Self { levels: 1, folders: 1, outputs: 1 },
-            free => Self { levels: 4, folders: free - USUAL, outputs: 16 },
+        match copies.take(BASE_FDS + MAX_FOLDERS).collect::<Vec<_>>().len() {
+            ..12 => Self::MIN,
+            12..=BASE_FDS => Self { levels: 1, folders: 1, outputs: 1 },
+            free => Self { levels: 4, folders: free - BASE_FDS, outputs: 16 },
         }
     }
 }

@@ -1,4 +1,4 @@
-//! An output file, which is removed again unless it gets complete.
+//! An output file under a temporary name, which is removed unless it is completed.
 
 use std::{fs::File, io};
 
@@ -12,34 +12,34 @@ use nix::{
     unistd::fchown,
 };
 
-use super::{acl, place::Place, signals::Deferral, source::Source};
+use super::{acl, location::FileLocation, signals::SignalGuard, source::Source};
 use crate::problem::Problem;
 
 const CREATE: OFlag = OFlag::O_WRONLY.union(OFlag::O_CREAT).union(OFlag::O_EXCL);
 const ACCESS_BITS: libc::mode_t = 0o777;
 
-/// Dropping it unpublished removes what was written, and leaves a previous output as it was. Only
-/// one may live at a time.
-pub struct Destination {
+/// Dropping it before `publish` removes what was written, and leaves a previous output as it was.
+/// Only one may exist at a time, because the signal handler tracks one file.
+pub struct TempOutput {
     /// Only its owner can read it until it has the source's mode.
     pub file: File,
-    unfinished: Unfinished,
+    unfinished: RemoveOnDrop,
 }
 
-struct Unfinished(Option<Place>);
+struct RemoveOnDrop(Option<FileLocation>);
 
-impl Destination {
+impl TempOutput {
     /// Under a temporary name beside `target`.
-    pub fn create(target: &Place) -> io::Result<Self> {
+    pub fn create(target: &FileLocation) -> io::Result<Self> {
         loop {
-            let place = target.sibling(format!(".wd-{:012x}", fastrand::u64(..1 << 48)));
-            let deferral = Deferral::begin();
-            let file = match place.open(CREATE) {
+            let location = target.sibling(format!(".wd-{:012x}", fastrand::u64(..1 << 48)));
+            let guard = SignalGuard::begin();
+            let file = match location.open(CREATE) {
                 Err(Errno::EEXIST) => continue,
                 opened => opened?,
             };
-            deferral.doom(&place);
-            return Ok(Self { file, unfinished: Unfinished(Some(place)) });
+            guard.remove_on_signal(&location);
+            return Ok(Self { file, unfinished: RemoveOnDrop(Some(location)) });
         }
     }
 
@@ -56,14 +56,15 @@ impl Destination {
             });
         let times =
             futimens(&self.file, &TimeSpec::new(source.st_atime, source.st_atime_nsec), &modified);
-        // The group comes before the mode, which would open the file to the wrong one, and the owner
-        // last, since only an owner may set a mode. Few users may set either, so failure is normal.
+        // Set the group before the mode, or the wrong group would briefly get access. Set the owner
+        // last, since only an owner may set a mode. Few users may change the group or the owner, so
+        // failure is normal.
         let has_group = fchown(&self.file, None, Some(source.st_gid.into())).is_ok();
         let bits = match list {
             Some(list) if has_group && acl::write(&self.file, list) => source.st_mode,
             None if acl::remove(&self.file) => match has_group {
                 true => source.st_mode,
-                false => for_another_group(source.st_mode),
+                false => mode_for_another_group(source.st_mode),
             },
             _ => source.st_mode & libc::S_IRWXU,
         };
@@ -72,36 +73,37 @@ impl Destination {
         times.and(mode)
     }
 
-    /// Gives the file its name.
-    pub fn publish(&mut self, target: &Place, overwrite: bool) -> io::Result<()> {
-        let deferral = Deferral::begin();
-        if let Some(place) = &self.unfinished.0 {
-            rename(place, target, overwrite)?;
+    /// Renames the file to `target`.
+    pub fn publish(&mut self, target: &FileLocation, overwrite: bool) -> io::Result<()> {
+        let guard = SignalGuard::begin();
+        if let Some(location) = &self.unfinished.0 {
+            rename(location, target, overwrite)?;
         }
-        deferral.spare();
+        guard.cancel_removal();
         self.unfinished.0 = None;
         Ok(())
     }
 }
 
-impl Drop for Unfinished {
+impl Drop for RemoveOnDrop {
     fn drop(&mut self) {
-        if let Some(place) = &self.0 {
-            let deferral = Deferral::begin();
-            // The failure that led here is the one to tell.
-            let _ = place.remove();
-            deferral.spare();
+        if let Some(location) = &self.0 {
+            let guard = SignalGuard::begin();
+            // Ignore a failure: the error that caused this drop is the one to report.
+            let _ = location.remove();
+            guard.cancel_removal();
         }
     }
 }
 
-/// Another group has other members, so it and the rest get only what both had.
-pub fn for_another_group(mode: libc::mode_t) -> libc::mode_t {
+/// The mode for a copy whose group differs from the source's. The members differ too, so group and
+/// others each get only the rights that both had.
+pub fn mode_for_another_group(mode: libc::mode_t) -> libc::mode_t {
     let common = mode >> 3 & mode & libc::S_IRWXO;
     mode & libc::S_IRWXU | common << 3 | common
 }
 
-fn rename(from: &Place, to: &Place, overwrite: bool) -> nix::Result<()> {
+fn rename(from: &FileLocation, to: &FileLocation, overwrite: bool) -> nix::Result<()> {
     #[cfg(target_env = "gnu")]
     if !overwrite {
         use nix::fcntl::{RenameFlags, renameat2};
@@ -118,22 +120,22 @@ fn rename(from: &Place, to: &Place, overwrite: bool) -> nix::Result<()> {
     renameat(from.base(), &from.name, to.base(), &to.name)
 }
 
-pub fn cannot_publish(target: &Place, error: io::Error) -> Problem {
+pub fn cannot_publish(target: &FileLocation, error: io::Error) -> Problem {
     match error.kind() {
         io::ErrorKind::AlreadyExists => already_exists(target),
-        _ => Problem::error(&target.shown, format_args!("cannot create: {error}")),
+        _ => Problem::error(&target.display_path, format_args!("cannot create: {error}")),
     }
 }
 
-pub fn already_exists(target: &Place) -> Problem {
-    Problem::refusal(&target.shown, "already exists; not overwritten without -f")
+pub fn already_exists(target: &FileLocation) -> Problem {
+    Problem::refusal(&target.display_path, "already exists; not overwritten without -f")
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn another_group_gains_no_access() {
-        let modes = [0o640, 0o604, 0o664, 0o755].map(super::for_another_group);
+        let modes = [0o640, 0o604, 0o664, 0o755].map(super::mode_for_another_group);
         assert_eq!(modes, [0o600, 0o600, 0o644, 0o755]);
     }
 }

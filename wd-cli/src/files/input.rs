@@ -44,7 +44,7 @@ impl Read for Content {
 
 impl<'a> Input<'a> {
     pub fn new(source: &'a Source, content: Content, progress: &'a Progress) -> Self {
-        let meter = progress.meter(&source.place.shown, source.size());
+        let meter = progress.meter(&source.location.display_path, source.size());
         Self { source, content, ahead: Cursor::default(), position: 0, meter }
     }
 
@@ -76,7 +76,7 @@ impl<'a> Input<'a> {
         Ok(&ahead[..len.min(ahead.len())])
     }
 
-    /// A bad header is left for the decoder to tell of. Call it before any read.
+    /// Returns `None` for a bad header, which the decoder reports later. Call it before any read.
     pub fn gzip_header(&mut self) -> io::Result<Option<GzipHeader>> {
         self.peek(HEADER_ROOM).map(header_of)
     }

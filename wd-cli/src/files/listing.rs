@@ -21,7 +21,7 @@ pub struct Sizes {
     framing: u64,
 }
 
-/// Takes the place of the output.
+/// A writer that discards the output, and optionally computes its CRC-32.
 pub struct Checksum(pub Option<crc32fast::Hasher>);
 
 pub struct Row<'a> {

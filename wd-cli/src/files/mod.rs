@@ -4,16 +4,16 @@ pub mod acl;
 mod args;
 mod batch;
 mod coder;
+mod commit_queue;
 mod descriptors;
 mod destination;
-mod doubt;
 mod input;
-mod ledger;
+mod keep_reason;
 mod listing;
 mod local_time;
+mod location;
 mod names;
 mod passthrough;
-mod place;
 mod progress;
 mod signals;
 mod source;
@@ -31,18 +31,18 @@ use std::{
 pub use args::{FileArgs, parse_size};
 use batch::Batch;
 use coder::{Coder, Outcome};
-use descriptors::Allowance;
-pub use destination::{Destination, cannot_publish, for_another_group};
+use commit_queue::CommitQueue;
+pub use commit_queue::sync_name;
+use descriptors::FdBudget;
+pub use destination::{TempOutput, cannot_publish, mode_for_another_group};
 use input::Content;
-use ledger::Ledger;
-pub use ledger::sync_name;
 use listing::Listing;
+pub use location::{FileLocation, has_changed, has_type};
 use names::Names;
 use nix::sys::stat::fstat;
-pub use place::{Place, has_changed, has_type};
 pub use progress::Progress;
 use source::Source;
-use to_file::Task;
+use to_file::FileTask;
 use walk::Walk;
 use wd_comp::{Buffer, Format, GzipHeader, Summary};
 
@@ -62,51 +62,52 @@ pub fn run(args: &FileArgs, status: &mut Status) -> Result<()> {
         let progress = Progress::new(!args.quiet, writes_stdout && !args.test && !args.list);
         let coder = Coder::new(args, names, engines)?;
         check_concatenation(args)?;
-        let allowance = if args.has_many_files() { Allowance::measure() } else { Allowance::LEAST };
-        let mut job = Job {
-            allowance,
-            uses_batch: allowance.outputs > 0 && batch::fits_in_memory(),
+        let fd_budget = if args.has_many_files() { FdBudget::measure() } else { FdBudget::MIN };
+        let mut job = FileRun {
+            fd_budget,
+            uses_batch: fd_budget.outputs > 0 && batch::fits_in_memory(),
             args,
             names,
             progress: &progress,
             batch: Batch::new(coder.codec(args.default_format())?),
             coder,
-            ledger: Ledger::new(status, &progress, args.quiet, allowance.outputs),
+            commit_queue: CommitQueue::new(status, &progress, args.quiet, fd_budget.outputs),
             listing: Listing::default(),
             claimed: HashSet::new(),
-            holdings: Default::default(),
+            pending_usage: Default::default(),
         };
         args.files.iter().for_each(|path| job.process_argument(path));
-        job.settle();
-        job.listing.totals(args).map_or(Ok(()), |line| progress.aside(|| stdio::print(&line)))
+        job.commit_all();
+        job.listing.totals(args).map_or(Ok(()), |line| progress.suspend(|| stdio::print(&line)))
     })
 }
 
-struct Job<'a> {
+struct FileRun<'a> {
     args: &'a FileArgs,
     names: Names<'a>,
     progress: &'a Progress,
     coder: Coder<'a>,
-    allowance: Allowance,
+    fd_budget: FdBudget,
     uses_batch: bool,
-    /// Small files under way, and the problems of those between them.
-    batch: Batch<Result<Task>>,
-    ledger: Ledger<'a>,
+    /// Small files in flight, interleaved in order with the problems of other files.
+    batch: Batch<Result<FileTask>>,
+    commit_queue: CommitQueue<'a>,
     listing: Listing,
-    /// Files that unsettled work may yet create or remove.
+    /// Files that uncommitted work may still create or remove.
     claimed: HashSet<PathBuf>,
 
-    holdings: to_file::Holdings,
+    pending_usage: to_file::PendingUsage,
 }
 
-impl Job<'_> {
+impl FileRun<'_> {
     fn process_argument(&mut self, path: &Path) {
-        let (mut walk, mut next) = (Walk::new(self.allowance.levels), Some(Place::named(path)));
-        while let Some(place) = next.filter(|_| !self.ledger.has_lost_stdout()) {
-            let result = if place.folder.is_none() && is_stdin(path) {
+        let (mut walk, mut next) =
+            (Walk::new(self.fd_budget.levels), Some(FileLocation::named(path)));
+        while let Some(location) = next.filter(|_| !self.commit_queue.has_lost_stdout()) {
+            let result = if location.folder.is_none() && is_stdin(path) {
                 self.process_stdin()
             } else {
-                self.process(place, &mut walk)
+                self.process(location, &mut walk)
             };
             self.record(result);
             next = walk.next_entry().unwrap_or_else(|problem| {
@@ -116,19 +117,19 @@ impl Job<'_> {
         }
     }
 
-    /// Tells of a problem in its turn.
+    /// Reports a problem, after the results of the files before it.
     fn record(&mut self, result: Result<()>) {
         match result {
             Err(problem) if !self.batch.is_empty() => {
-                self.batch.push_idle(Err(problem), Buffer::default());
+                self.batch.push_without_request(Err(problem), Buffer::default());
                 self.advance_batch(false);
             }
-            result => self.ledger.record(result),
+            result => self.commit_queue.record(result),
         }
     }
 
     fn process_stdin(&mut self) -> Result<()> {
-        self.settle();
+        self.commit_all();
         if !self.args.force && !self.args.list {
             terminal::refuse_compressed_data(self.args.compresses())?;
         }
@@ -138,14 +139,14 @@ impl Job<'_> {
         self.write_to_stream(&source, content, false)
     }
 
-    fn process(&mut self, place: Place, walk: &mut Walk) -> Result<()> {
-        self.wait_for(&place);
-        let (source, file) = Source::open(place, self.args, self.names)?;
+    fn process(&mut self, location: FileLocation, walk: &mut Walk) -> Result<()> {
+        self.wait_for(&location);
+        let (source, file) = Source::open(location, self.args, self.names)?;
         if self.args.recursive && source.is_directory() {
             return walk.enter(source, file);
         }
         source.check(self.args)?;
-        if !self.accepts_name(&source.place)? {
+        if !self.accepts_name(&source.location)? {
             Ok(())
         } else if self.args.writes_files() {
             self.write_to_file(source, file)
@@ -156,13 +157,14 @@ impl Job<'_> {
         }
     }
 
-    /// A file with the wrong suffix is skipped, and under `-r` that is too common to tell.
-    fn accepts_name(&self, place: &Place) -> Result<bool> {
-        let (args, suffix) = (self.args, self.names.suffix_of(&place.name));
+    /// A file with the wrong suffix is skipped. Under `-r` that is common, so it is reported only
+    /// with `-v`.
+    fn accepts_name(&self, location: &FileLocation) -> Result<bool> {
+        let (args, suffix) = (self.args, self.names.suffix_of(&location.name));
         let needs_suffix = args.writes_files() || (args.recursive && (args.test || args.list));
         let problem = match suffix {
             None if !args.compresses() && needs_suffix => {
-                Problem::warning(&place.shown, "unknown suffix; ignored")
+                Problem::warning(&location.display_path, "unknown suffix; ignored")
             }
             Some(suffix)
                 if args.compresses()
@@ -172,7 +174,7 @@ impl Job<'_> {
             {
                 let cause =
                     format!("already has the {} suffix; unchanged", suffix.packed.escape_ascii());
-                Problem::notice(&place.shown, cause)
+                Problem::notice(&location.display_path, cause)
             }
             _ => return Ok(true),
         };
@@ -185,15 +187,18 @@ impl Job<'_> {
         source: &Source,
         header: Option<&GzipHeader>,
         outcome: Outcome,
-        was_to_go: bool,
+        would_remove: bool,
     ) -> Result<()> {
-        let (args, shown) = (self.args, &source.place.shown);
-        if let Some(doubt) = outcome.doubt {
-            doubt.check(shown, was_to_go)?;
+        let (args, display_path) = (self.args, &source.location.display_path);
+        if let Some(keep_reason) = outcome.keep_reason {
+            keep_reason.check(display_path, would_remove)?;
         }
         let has_no_time = !args.no_name && header.is_some_and(|header| header.mtime == 0);
         if args.compresses() && has_no_time && source.size().is_some() {
-            return Err(Problem::warning(shown, "file timestamp out of range for gzip format"));
+            return Err(Problem::warning(
+                display_path,
+                "file timestamp out of range for gzip format",
+            ));
         }
         Ok(())
     }
@@ -207,12 +212,12 @@ impl Job<'_> {
     }
 
     /// Where `source` decompresses to.
-    fn plain_place(&self, source: &Source, header: Option<&GzipHeader>) -> Place {
-        let place = &source.place;
+    fn plain_location(&self, source: &Source, header: Option<&GzipHeader>) -> FileLocation {
+        let location = &source.location;
         let stored = header.filter(|_| self.args.name).and_then(|header| header.name.as_deref());
-        let restored = stored.and_then(|name| names::restored(name, &place.name));
-        let name = restored.map(ToOwned::to_owned).or_else(|| self.names.plain(&place.name));
-        name.map_or_else(|| place.clone(), |name| place.sibling(name))
+        let restored = stored.and_then(|name| names::restored(name, &location.name));
+        let name = restored.map(ToOwned::to_owned).or_else(|| self.names.plain(&location.name));
+        name.map_or_else(|| location.clone(), |name| location.sibling(name))
     }
 
     /// The time that `-N` restores.
@@ -224,7 +229,7 @@ impl Job<'_> {
 
 fn is_one_small_file(args: &FileArgs) -> bool {
     let [path] = &args.files[..] else { return false };
-    let stat = if is_stdin(path) { fstat(io::stdin()) } else { Place::named(path).stat() };
+    let stat = if is_stdin(path) { fstat(io::stdin()) } else { FileLocation::named(path).stat() };
     stat.is_ok_and(|stat| has_type(&stat, libc::S_IFREG) && stat.st_size <= ONE_THREAD_SIZE)
 }
 

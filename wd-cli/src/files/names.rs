@@ -41,7 +41,7 @@ const SUFFIXES: &[Suffix] = &[
     suffix(Format::Lz4, ".lz4", ""),
 ];
 
-/// The known suffixes, led by the user's.
+/// The known suffixes, with the one from `-S` first.
 #[derive(Clone, Copy)]
 pub struct Names<'a> {
     chosen: Option<Suffix<'a>>,

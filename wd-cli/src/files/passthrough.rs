@@ -33,11 +33,12 @@ pub fn decompress_or_copy(
             summary = coder.decompress(None, input, output)?;
             input.seek(SeekFrom::Start(summary.bytes_in)).map_err(read_error)?;
         } else {
-            let mut recent = Recent { input: &mut *input, bytes: VecDeque::new(), forgotten: 0 };
+            let mut recent =
+                TailBuffer { input: &mut *input, bytes: VecDeque::new(), discarded: 0 };
             let detected = detect(&mut recent)?;
             let codec = coder.builder(detected.format()).memory_limit(READ_AHEAD).build()?;
             summary = codec.decompress_stream(detected, &mut *output)?;
-            let Some(used) = summary.bytes_in.checked_sub(recent.forgotten) else {
+            let Some(used) = summary.bytes_in.checked_sub(recent.discarded) else {
                 return Ok(summary);
             };
             read_too_far = recent.bytes.split_off(recent.bytes.len().min(used as usize));
@@ -64,17 +65,17 @@ fn is_really_zlib(coder: &Coder, input: &mut Input) -> Result<bool> {
 }
 
 /// Keeps the bytes that were read last.
-struct Recent<R> {
+struct TailBuffer<R> {
     input: R,
     bytes: VecDeque<u8>,
-    forgotten: u64,
+    discarded: u64,
 }
 
-impl<R: Read> Read for Recent<R> {
+impl<R: Read> Read for TailBuffer<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let excess = self.bytes.len().saturating_sub(READ_AHEAD);
         self.bytes.drain(..excess);
-        self.forgotten += excess as u64;
+        self.discarded += excess as u64;
         let len = self.input.read(buffer)?;
         self.bytes.extend(&buffer[..len]);
         Ok(len)

@@ -42,7 +42,7 @@ impl Progress {
     }
 
     /// Runs `print` with the bar off the screen.
-    pub fn aside<T>(&self, print: impl FnOnce() -> T) -> T {
+    pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
         match self.bar.get() {
             Some(Some(bar)) => bar.suspend(print),
             _ => print(),
@@ -53,7 +53,7 @@ impl Progress {
         self.began.filter(|began| began.elapsed() >= DELAY)?;
         let bar = self.bar.get_or_init(|| {
             let would_mix = self.writes_stdout && io::stdout().is_terminal();
-            (terminal::is_ours(io::stderr()) && !would_mix).then(ProgressBar::no_length)
+            (terminal::is_foreground_tty(io::stderr()) && !would_mix).then(ProgressBar::no_length)
         });
         bar.as_ref()
     }

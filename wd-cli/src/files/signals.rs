@@ -1,7 +1,7 @@
 //! Removes the one unfinished output file when a signal ends the process.
 //!
 //! A handler may run on any thread, at any point. So the file is created, renamed and removed under
-//! a lock, and a handler that finds the lock taken leaves its work to the holder.
+//! a lock. If a handler finds the lock taken, the holder handles the signal when it unlocks.
 #![allow(unsafe_code)]
 
 use std::{
@@ -21,7 +21,7 @@ use std::{
 use libc::{SIGABRT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ, c_int};
 use signal_hook::low_level::emulate_default_handler;
 
-use super::place::Place;
+use super::location::FileLocation;
 
 /// A failed allocation raises SIGABRT.
 const FATAL: [c_int; 7] = [SIGABRT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ];
@@ -33,10 +33,10 @@ static FOLDER: AtomicI32 = AtomicI32::new(libc::AT_FDCWD);
 /// A C string, empty while no file is unfinished. The last byte is always zero.
 static NAME: [AtomicU8; PATH_MAX + 1] = [const { AtomicU8::new(0) }; PATH_MAX + 1];
 
-/// While it lives, the signals wait.
-pub struct Deferral(());
+/// Holds the lock. Fatal signals are deferred until it is dropped.
+pub struct SignalGuard(());
 
-impl Deferral {
+impl SignalGuard {
     pub fn begin() -> Self {
         static HANDLERS: Once = Once::new();
         HANDLERS.call_once(|| FATAL.into_iter().for_each(catch));
@@ -47,19 +47,20 @@ impl Deferral {
         Self(())
     }
 
-    /// `place`, which has just been created, must live until [`spare`](Self::spare).
-    pub fn doom(&self, place: &Place) {
-        FOLDER.store(place.base().as_raw_fd(), Relaxed);
-        let bytes = place.name.as_os_str().as_bytes().iter().chain(&[0]);
+    /// Registers the newly created file for removal on a signal. `location` holds the directory's
+    /// descriptor, so it must live until [`cancel_removal`](Self::cancel_removal).
+    pub fn remove_on_signal(&self, location: &FileLocation) {
+        FOLDER.store(location.base().as_raw_fd(), Relaxed);
+        let bytes = location.name.as_os_str().as_bytes().iter().chain(&[0]);
         NAME[..PATH_MAX].iter().zip(bytes).for_each(|(slot, &byte)| slot.store(byte, Relaxed));
     }
 
-    pub fn spare(&self) {
+    pub fn cancel_removal(&self) {
         NAME[0].store(0, Relaxed);
     }
 }
 
-impl Drop for Deferral {
+impl Drop for SignalGuard {
     fn drop(&mut self) {
         IS_LOCKED.store(false, SeqCst);
         match CAUGHT.load(SeqCst) {

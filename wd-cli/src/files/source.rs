@@ -10,9 +10,9 @@ use nix::{
 
 use super::{
     FileArgs,
-    doubt::Doubt,
+    keep_reason::KeepReason,
+    location::{FileLocation, has_changed, has_type},
     names::Names,
-    place::{Place, has_changed, has_type},
 };
 use crate::{
     problem::{OrCannot, Problem, Result},
@@ -20,7 +20,7 @@ use crate::{
 };
 
 pub struct Source {
-    pub place: Place,
+    pub location: FileLocation,
     /// As it was before the file was read.
     pub stat: FileStat,
     pub acl: Option<Vec<u8>>,
@@ -28,41 +28,41 @@ pub struct Source {
 
 impl Source {
     pub fn stdin() -> Result<(Self, File)> {
-        Self::inspect(Place::named(STDIN.as_ref()), stdio::stdin()?)
+        Self::inspect(FileLocation::named(STDIN.as_ref()), stdio::stdin()?)
     }
 
-    pub fn open(mut place: Place, args: &FileArgs, names: Names) -> Result<(Self, File)> {
-        let is_named = place.folder.is_none();
+    pub fn open(mut location: FileLocation, args: &FileArgs, names: Names) -> Result<(Self, File)> {
+        let is_named = location.folder.is_none();
         let accepts_links = args.force || !args.writes_files();
         let mut flags = OFlag::O_RDONLY;
         flags.set(OFlag::O_NOFOLLOW, !(is_named && accepts_links));
         // A blocking open of a named pipe would wait for a writer.
         flags.set(OFlag::O_NONBLOCK, !is_named || args.writes_files());
-        let mut opened = place.open(flags);
+        let mut opened = location.open(flags);
         if matches!(opened, Err(Errno::ENOENT))
             && !args.compresses()
-            && names.suffix_of(&place.name).is_none()
+            && names.suffix_of(&location.name).is_none()
         {
             let meant = names
-                .completions(&place.name)
-                .map(|name| place.sibling(name))
+                .completions(&location.name)
+                .map(|name| location.sibling(name))
                 .find(|meant| meant.lstat().is_ok());
             if let Some(meant) = meant {
-                (opened, place) = (meant.open(flags), meant);
+                (opened, location) = (meant.open(flags), meant);
             }
         }
         if matches!(opened, Err(Errno::ELOOP)) && flags.contains(OFlag::O_NOFOLLOW) {
             let problem = if accepts_links { Problem::warning } else { Problem::error };
             let remedy = if is_named { "use -f to follow it" } else { "-r follows none" };
-            return Err(problem(&place.shown, format!("is a symbolic link; {remedy}")));
+            return Err(problem(&location.display_path, format!("is a symbolic link; {remedy}")));
         }
-        let file = opened.or_cannot("open", &place.shown)?;
-        Self::inspect(place, file)
+        let file = opened.or_cannot("open", &location.display_path)?;
+        Self::inspect(location, file)
     }
 
-    fn inspect(place: Place, file: File) -> Result<(Self, File)> {
-        let stat = fstat(&file).or_cannot("inspect", &place.shown)?;
-        Ok((Self { place, stat, acl: super::acl::read(&file) }, file))
+    fn inspect(location: FileLocation, file: File) -> Result<(Self, File)> {
+        let stat = fstat(&file).or_cannot("inspect", &location.display_path)?;
+        Ok((Self { location, stat, acl: super::acl::read(&file) }, file))
     }
 
     pub fn is_directory(&self) -> bool {
@@ -74,12 +74,12 @@ impl Source {
         has_type(&self.stat, libc::S_IFREG).then_some(self.stat.st_size as u64)
     }
 
-    /// Refuses what gzip refuses: above all, a file that its output could not stand in for.
+    /// Refuses what gzip refuses: mainly files with properties that the output could not preserve.
     pub fn check(&self, args: &FileArgs) -> Result<()> {
         let has = |bit| self.stat.st_mode & bit != 0;
         let cause = if self.is_directory() {
             "is a directory; ignored"
-        } else if self.size().is_none() && (args.writes_files() || self.place.folder.is_some()) {
+        } else if self.size().is_none() && (args.writes_files() || self.location.folder.is_some()) {
             "is not a directory or a regular file; ignored"
         } else if !args.writes_files() {
             return Ok(());
@@ -94,7 +94,7 @@ impl Source {
         } else {
             return Ok(());
         };
-        Err(Problem::warning(&self.place.shown, cause))
+        Err(Problem::warning(&self.location.display_path, cause))
     }
 
     /// Whether `file`, which is this source, has changed since it was opened.
@@ -104,11 +104,11 @@ impl Source {
 
     /// Removes the file, unless it has changed and so may hold data that the output lacks.
     pub fn remove(&self) -> Result<()> {
-        let shown = &self.place.shown;
-        if has_changed(&self.stat, &self.place.stat().or_cannot("remove", shown)?) {
-            return Doubt::Changed.check(shown, true);
+        let display_path = &self.location.display_path;
+        if has_changed(&self.stat, &self.location.stat().or_cannot("remove", display_path)?) {
+            return KeepReason::Changed.check(display_path, true);
         }
-        self.place.remove().or_cannot("remove", shown)
+        self.location.remove().or_cannot("remove", display_path)
     }
 }
 
@@ -123,7 +123,8 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("log");
         fs::write(&path, "one").unwrap();
-        let (source, _) = Source::inspect(Place::named(&path), File::open(&path).unwrap()).unwrap();
+        let (source, _) =
+            Source::inspect(FileLocation::named(&path), File::open(&path).unwrap()).unwrap();
         fs::write(&path, "one, two").unwrap();
         assert!(matches!(source.remove(), Err(Problem::Refusal(_))));
         assert!(path.exists());

@@ -13,8 +13,8 @@ use crate::{
     stdio::{self, Blocking, STDIN, STDOUT},
 };
 
-/// Whether `stream` is a terminal on which wd is no background job.
-pub fn is_ours(stream: impl IsTerminal + AsFd) -> bool {
+/// Whether `stream` is a terminal, and wd is not a background job on it.
+pub fn is_foreground_tty(stream: impl IsTerminal + AsFd) -> bool {
     stream.is_terminal() && !tcgetpgrp(stream).is_ok_and(|group| group != getpgrp())
 }
 
@@ -27,7 +27,7 @@ pub fn ask_to_overwrite(name: &Path) -> bool {
         && answer.trim_start().starts_with(['y', 'Y'])
 }
 
-/// For work from stdin to stdout.
+/// Refuses to write compressed data to a terminal, or to read it from one.
 pub fn refuse_compressed_data(compresses: bool) -> Result<()> {
     let (is_terminal, name, verb) = if compresses {
         (io::stdout().is_terminal(), STDOUT, "written to")

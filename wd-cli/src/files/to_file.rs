@@ -11,13 +11,13 @@ use nix::{errno::Errno, unistd::fsync};
 use wd_comp::{Format, GzipHeader, Request, Summary};
 
 use super::{
-    Job,
+    FileRun,
     batch::{Coded, MakeRequest, SMALL},
     coder::{Outcome, Output},
-    destination::{Destination, already_exists, cannot_publish},
+    commit_queue::{self, RetryingWriter},
+    destination::{TempOutput, already_exists, cannot_publish},
     input::{Content, Input, header_of},
-    ledger::{self, Insistent},
-    place::{Place, is_same_file},
+    location::{FileLocation, is_same_file},
     source::Source,
     terminal,
 };
@@ -25,39 +25,39 @@ use crate::problem::{OrCannot, Problem, Result, printable};
 
 /// What each BGZF block has in its header.
 const BGZF_FIELD: &[u8] = b"BC\x02\0";
-/// The most that the paths of unsettled work may add up to.
+/// The limit on the total length of the paths of uncommitted work.
 const MAX_PATH_BYTES: usize = 1 << 20;
 
-pub struct Task {
+pub struct FileTask {
     source: Source,
-    target: Place,
+    target: FileLocation,
     header: Option<GzipHeader>,
 }
 
-/// What the places of unsettled work hold.
+/// The open directories and path bytes that uncommitted work holds.
 #[derive(Default)]
-pub struct Holdings {
+pub struct PendingUsage {
     last: Option<Arc<File>>,
     count: usize,
     path_bytes: usize,
 }
 
-impl Holdings {
-    /// Returns whether they now hold too much.
-    fn add(&mut self, place: &Place, max_folders: usize) -> bool {
-        if self.last.as_ref().map(Arc::as_ptr) != place.folder.as_ref().map(Arc::as_ptr) {
-            (self.last, self.count) = (place.folder.clone(), self.count + 1);
+impl PendingUsage {
+    /// Counts `location`, and returns whether a limit is now exceeded.
+    fn add(&mut self, location: &FileLocation, max_folders: usize) -> bool {
+        if self.last.as_ref().map(Arc::as_ptr) != location.folder.as_ref().map(Arc::as_ptr) {
+            (self.last, self.count) = (location.folder.clone(), self.count + 1);
         }
-        self.path_bytes += place.shown.as_os_str().len();
+        self.path_bytes += location.display_path.as_os_str().len();
         self.path_bytes > MAX_PATH_BYTES || self.count > max_folders
     }
 }
 
-impl Job<'_> {
+impl FileRun<'_> {
     pub(super) fn write_to_file(&mut self, source: Source, mut file: File) -> Result<()> {
-        let (args, shown) = (self.args, &source.place.shown);
+        let (args, display_path) = (self.args, &source.location.display_path);
         if !args.keep && self.coder.is_dictionary(&source.stat) {
-            return Err(Problem::warning(shown, "is the dictionary; unchanged"));
+            return Err(Problem::warning(display_path, "is the dictionary; unchanged"));
         }
         let size = source.size().unwrap_or(u64::MAX);
         let is_small = self.uses_batch && size <= SMALL && !(args.compresses() && args.is_bgzf());
@@ -65,39 +65,40 @@ impl Job<'_> {
         let mut head = Vec::new();
         if is_small || needs_header {
             head.reserve_exact(size.min(SMALL) as usize + 1);
-            (&file).take(SMALL + 1).read_to_end(&mut head).or_cannot("read", shown)?;
+            (&file).take(SMALL + 1).read_to_end(&mut head).or_cannot("read", display_path)?;
         }
-        // A file may be longer than it says. One that is changing is told of by the stream path.
+        // A file may be longer than its `st_size`. One that is changing goes to the stream path,
+        // which reports that.
         let is_small = is_small && head.len() as u64 <= SMALL && !source.has_changed(&file);
         if !is_small && !head.is_empty() {
-            file.rewind().or_cannot("read", shown)?;
+            file.rewind().or_cannot("read", display_path)?;
         }
         let task = if args.compresses() {
-            let target = source.place.sibling(self.names.packed(&source.place.name));
-            Task { header: self.coder.header_for(&source, true), source, target }
+            let target = source.location.sibling(self.names.packed(&source.location.name));
+            FileTask { header: self.coder.header_for(&source, true), source, target }
         } else {
             let header = needs_header.then(|| header_of(&head)).flatten();
-            Task { target: self.plain_place(&source, header.as_ref()), source, header }
+            FileTask { target: self.plain_location(&source, header.as_ref()), source, header }
         };
         if args.has_many_files() {
             self.claim(&task);
         }
         if !is_small {
             self.advance_batch(true);
-            self.ledger.make_room(size);
+            self.commit_queue.make_room(size);
             return self.stream(task, Content::File(file));
         }
-        self.progress.meter(&task.source.place.shown, Some(size)).show(size);
-        match self.room_for(&task.source, &head) {
+        self.progress.meter(&task.source.location.display_path, Some(size)).show(size);
+        match self.output_capacity_for(&task.source, &head) {
             Some(room) => self.batch.push(Ok(task), head.into(), room),
-            None => self.batch.push_idle(Ok(task), head.into()),
+            None => self.batch.push_without_request(Ok(task), head.into()),
         }
         self.advance_batch(false);
         Ok(())
     }
 
     /// Of the compressed formats, only gzip always hints at its decoded size.
-    fn room_for(&self, source: &Source, bytes: &[u8]) -> Option<usize> {
+    fn output_capacity_for(&self, source: &Source, bytes: &[u8]) -> Option<usize> {
         if self.args.compresses() {
             return Some(self.batch.bound(bytes.len()));
         }
@@ -109,27 +110,28 @@ impl Job<'_> {
             .then_some(hint as usize)
     }
 
-    fn claim(&mut self, task: &Task) {
+    fn claim(&mut self, task: &FileTask) {
         self.wait_for(&task.target);
-        if self.holdings.add(&task.target, self.allowance.folders) {
-            self.settle();
+        if self.pending_usage.add(&task.target, self.fd_budget.folders) {
+            self.commit_all();
         }
-        self.claimed.extend([task.source.place.shown.clone(), task.target.shown.clone()]);
+        self.claimed
+            .extend([task.source.location.display_path.clone(), task.target.display_path.clone()]);
     }
 
-    /// Lets earlier work on `place` take effect, as if files were done one by one.
-    pub(super) fn wait_for(&mut self, place: &Place) {
-        if self.claimed.contains(&place.shown) {
-            self.settle();
+    /// Commits any earlier work on `location`, so that the result is as if files were done one by one.
+    pub(super) fn wait_for(&mut self, location: &FileLocation) {
+        if self.claimed.contains(&location.display_path) {
+            self.commit_all();
         }
     }
 
     /// Completes all work begun so far.
-    pub(super) fn settle(&mut self) {
+    pub(super) fn commit_all(&mut self) {
         self.advance_batch(true);
-        self.ledger.settle();
+        self.commit_queue.commit_all();
         self.claimed.clear();
-        self.holdings = Holdings::default();
+        self.pending_usage = PendingUsage::default();
     }
 
     pub(super) fn advance_batch(&mut self, is_last: bool) {
@@ -138,11 +140,11 @@ impl Job<'_> {
         for _ in 0..self.batch.start(is_last, make_request) {
             let Some((task, coded)) = self.batch.pop() else { break };
             let result = task.and_then(|task| self.store(task, coded));
-            self.ledger.record(result);
+            self.commit_queue.record(result);
         }
     }
 
-    fn store(&mut self, task: Task, coded: Coded) -> Result<()> {
+    fn store(&mut self, task: FileTask, coded: Coded) -> Result<()> {
         let Some(dst) = coded.dst else {
             return self.stream(task, Content::Memory(Cursor::new(coded.src)));
         };
@@ -151,86 +153,97 @@ impl Job<'_> {
         let bytes = named.as_deref().unwrap_or(&dst);
         let (destination, overwrite) = self.create(&task)?;
         let written =
-            Insistent { file: &destination.file, ledger: &mut self.ledger }.write_all(bytes);
-        written.map_err(|error| Problem::cannot_write(&task.target.shown, &error))?;
+            RetryingWriter { file: &destination.file, commit_queue: &mut self.commit_queue }
+                .write_all(bytes);
+        written.map_err(|error| Problem::cannot_write(&task.target.display_path, &error))?;
         let mut summary = Summary::default();
         (summary.bytes_in, summary.bytes_out) = (coded.src.len() as u64, bytes.len() as u64);
-        self.finish(task, destination, overwrite, Outcome { summary, doubt: None })
+        self.finish(task, destination, overwrite, Outcome { summary, keep_reason: None })
     }
 
-    fn stream(&mut self, task: Task, content: Content) -> Result<()> {
+    fn stream(&mut self, task: FileTask, content: Content) -> Result<()> {
         let (destination, overwrite) = self.create(&task)?;
         let mut input = Input::new(&task.source, content, self.progress);
-        let mut file = Insistent { file: &destination.file, ledger: &mut self.ledger };
-        let output = Output::new(&mut file, &task.target.shown);
+        let mut file =
+            RetryingWriter { file: &destination.file, commit_queue: &mut self.commit_queue };
+        let output = Output::new(&mut file, &task.target.display_path);
         let outcome = self.coder.run(&task.source, &mut input, task.header.as_ref(), output)?;
         drop(input);
         self.finish(task, destination, overwrite, outcome)
     }
 
-    /// Also tells whether the output may replace a file.
-    fn create(&mut self, task: &Task) -> Result<(Destination, bool)> {
-        let Task { source, target, .. } = task;
+    /// Creates the temporary output. Also returns whether it may replace an existing file.
+    fn create(&mut self, task: &FileTask) -> Result<(TempOutput, bool)> {
+        let FileTask { source, target, .. } = task;
         let overwrite = match target.lstat() {
             Err(Errno::ENOENT) => self.args.force,
-            Err(error) => return Err(error).or_cannot("create", &target.shown),
+            Err(error) => return Err(error).or_cannot("create", &target.display_path),
             Ok(stat) if is_same_file(&stat, &source.stat) && stat.st_nlink == 1 => {
-                return Err(Problem::error(&target.shown, "is the input itself; not overwritten"));
+                return Err(Problem::error(
+                    &target.display_path,
+                    "is the input itself; not overwritten",
+                ));
             }
             Ok(stat) if self.coder.is_dictionary(&stat) => {
-                return Err(Problem::error(&target.shown, "is the dictionary; not overwritten"));
+                return Err(Problem::error(
+                    &target.display_path,
+                    "is the dictionary; not overwritten",
+                ));
             }
             Ok(_) if self.args.force || self.user_allows_overwriting(target) => true,
             Ok(_) => return Err(already_exists(target)),
         };
-        let created = self.ledger.insist(|| Destination::create(target));
-        Ok((created.or_cannot("create", &target.shown)?, overwrite))
+        let created = self.commit_queue.retry_if_disk_full(|| TempOutput::create(target));
+        Ok((created.or_cannot("create", &target.display_path)?, overwrite))
     }
 
-    fn user_allows_overwriting(&mut self, target: &Place) -> bool {
-        terminal::is_ours(io::stdin()) && {
-            self.ledger.settle();
-            self.progress.aside(|| terminal::ask_to_overwrite(&target.shown))
+    fn user_allows_overwriting(&mut self, target: &FileLocation) -> bool {
+        terminal::is_foreground_tty(io::stdin()) && {
+            self.commit_queue.commit_all();
+            self.progress.suspend(|| terminal::ask_to_overwrite(&target.display_path))
         }
     }
 
     fn finish(
         &mut self,
-        task: Task,
-        mut destination: Destination,
+        task: FileTask,
+        mut destination: TempOutput,
         overwrite: bool,
         outcome: Outcome,
     ) -> Result<()> {
-        let Task { source, target, header } = task;
+        let FileTask { source, target, header } = task;
         let header = header.as_ref();
         // Some file systems store no mode, so this is only a warning.
         let attributes =
             destination.copy_attributes(&source, self.stored_time(header)).map_err(|error| {
                 Problem::warning(
-                    &target.shown,
+                    &target.display_path,
                     format_args!("cannot keep the mode and times: {error}"),
                 )
             });
-        let keeps = self.args.keep || outcome.doubt.is_some();
-        // A file that shares no sync gets it before its name, which then vouches for it even after
-        // a power cut.
-        let most_shared = if self.args.has_many_files() { ledger::MAX_BYTES } else { SMALL };
-        if !keeps && source.size() > Some(most_shared) {
-            fsync(&destination.file).or_cannot("sync", &target.shown)?;
+        let keeps = self.args.keep || outcome.keep_reason.is_some();
+        // A file too large to share a sync is synced before it is renamed, so that even after a
+        // power cut a file with the final name is complete.
+        let max_batched_size =
+            if self.args.has_many_files() { commit_queue::MAX_BYTES } else { SMALL };
+        if !keeps && source.size() > Some(max_batched_size) {
+            fsync(&destination.file).or_cannot("sync", &target.display_path)?;
         }
-        let published = self.ledger.insist(|| destination.publish(&target, overwrite));
+        let published =
+            self.commit_queue.retry_if_disk_full(|| destination.publish(&target, overwrite));
         published.map_err(|error| cannot_publish(&target, error))?;
         let warning = self.check_outcome(&source, header, outcome, !self.args.keep).and(attributes);
-        let remark = self.args.verbose.then(|| {
-            let (from, to) = (printable(&source.place.shown), printable(&target.shown));
+        let verbose_line = self.args.verbose.then(|| {
+            let (from, to) =
+                (printable(&source.location.display_path), printable(&target.display_path));
             let verb = if keeps { "created" } else { "replaced with" };
             format!("{from}:\t{} -- {verb} {to}\n", self.sizes(outcome.summary, header).ratio())
         });
         if keeps {
-            ledger::close(destination.file, &target)?;
-            remark.into_iter().for_each(|line| self.ledger.remark(line));
+            commit_queue::close(destination.file, &target)?;
+            verbose_line.into_iter().for_each(|line| self.commit_queue.verbose_line(line));
         } else {
-            self.ledger.replace(source, destination.file, target, remark)?;
+            self.commit_queue.replace(source, destination.file, target, verbose_line)?;
         }
         warning
     }

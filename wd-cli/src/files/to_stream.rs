@@ -6,11 +6,11 @@ use nix::sys::stat::fstat;
 use wd_comp::{Format, GzipHeader, detect};
 
 use super::{
-    Job,
+    FileRun,
     coder::Output,
     input::{Content, Input},
     listing::{Checksum, Row, Sizes},
-    place::is_same_file,
+    location::is_same_file,
     source::Source,
 };
 use crate::{
@@ -21,19 +21,19 @@ use crate::{
 /// Enough to see past the skippable frames that tools put first.
 const FORMAT_ROOM: usize = 128 << 10;
 
-impl Job<'_> {
+impl FileRun<'_> {
     pub(super) fn write_to_stream(
         &mut self,
         source: &Source,
         content: Content,
         has_name: bool,
     ) -> Result<()> {
-        let (args, shown) = (self.args, &source.place.shown);
+        let (args, display_path) = (self.args, &source.location.display_path);
         let mut input = Input::new(source, content, self.progress);
         let header = if args.compresses() {
             self.coder.header_for(source, has_name)
         } else if args.list || args.verbose {
-            input.gzip_header().or_cannot("read", shown)?
+            input.gzip_header().or_cannot("read", display_path)?
         } else {
             None
         };
@@ -47,17 +47,17 @@ impl Job<'_> {
             && source.size() > Some(0)
             && fstat(io::stdout()).is_ok_and(|stat| is_same_file(&stat, &source.stat))
         {
-            return Err(Problem::refusal(shown, "is the output too; ignored"));
+            return Err(Problem::refusal(display_path, "is the output too; ignored"));
         }
         let output = Output::new(if args.test { &mut sink } else { &mut stdout }, STDOUT.as_ref());
         let outcome =
-            self.coder.run(source, &mut input, header, output.taking_anything(args.force))?;
+            self.coder.run(source, &mut input, header, output.with_passthrough(args.force))?;
         if args.verbose {
             let ratio = self.sizes(outcome.summary, header).ratio();
             let result = if args.test { " OK" } else { &ratio };
             let ending = if args.test || !has_name { "" } else { " -- replaced with stdout" };
-            let name = if has_name { printable(shown) + ":\t" } else { String::new() };
-            self.ledger.remark(format!("{name}{result}{ending}\n"));
+            let name = if has_name { printable(display_path) + ":\t" } else { String::new() };
+            self.commit_queue.verbose_line(format!("{name}{result}{ending}\n"));
         }
         self.check_outcome(source, header, outcome, false)
     }
@@ -70,22 +70,26 @@ impl Job<'_> {
         header: Option<&GzipHeader>,
         has_name: bool,
     ) -> Result<()> {
-        let head = input.peek(FORMAT_ROOM).or_cannot("read", &source.place.shown)?;
+        let head = input.peek(FORMAT_ROOM).or_cannot("read", &source.location.display_path)?;
         let detected = detect(head).map_or(Format::Zstd, |detected| detected.format());
         let mut checksum = Checksum(self.args.verbose.then(Default::default));
         let output = Output::new(&mut checksum, STDOUT.as_ref());
         let outcome = self.coder.run(source, &mut input, header, output)?;
         let summary = outcome.summary;
-        let plain = self.plain_place(source, header).shown;
+        let plain = self.plain_location(source, header).display_path;
         let row = Row {
-            name: if has_name || plain != source.place.shown { &plain } else { STDOUT.as_ref() },
+            name: if has_name || plain != source.location.display_path {
+                &plain
+            } else {
+                STDOUT.as_ref()
+            },
             sizes: Sizes::new(source.size().unwrap_or(summary.bytes_in), summary.bytes_out, header),
             format: self.coder.stated_format(source).unwrap_or(detected),
             checksum,
             time: self.stored_time(header).map_or(source.stat.st_mtime, Into::into),
         };
         let text = self.listing.add(row, self.args);
-        self.progress.aside(|| stdio::print(&text))?;
+        self.progress.suspend(|| stdio::print(&text))?;
         self.check_outcome(source, header, outcome, false)
     }
 }

@@ -15,7 +15,7 @@ use nix::{
 };
 
 use super::{
-    place::{Place, is_same_file},
+    location::{FileLocation, is_same_file},
     source::Source,
 };
 use crate::problem::{OrCannot, Problem, Result};
@@ -25,28 +25,29 @@ pub struct Walk {
     open_levels: usize,
     levels: Vec<Level>,
     /// The path of the deepest level.
-    shown: PathBuf,
+    display_path: PathBuf,
 }
 
 struct Level {
     folder: Option<Arc<File>>,
     stat: FileStat,
-    /// Listed up front, so that no output is met as an input. The next one is last.
+    /// Listed in advance, so that a new output is never taken for an input. Sorted in reverse, so
+    /// the next one is last.
     names: Vec<OsString>,
 }
 
 impl Walk {
     pub fn new(open_levels: usize) -> Self {
-        Self { open_levels, levels: Vec::new(), shown: PathBuf::new() }
+        Self { open_levels, levels: Vec::new(), display_path: PathBuf::new() }
     }
 
     /// Makes the directory's entries the next ones.
     pub fn enter(&mut self, directory: Source, folder: File) -> Result<()> {
-        let Source { place, stat, .. } = directory;
-        let copy = folder.try_clone().or_cannot("list", &place.shown)?;
+        let Source { location, stat, .. } = directory;
+        let copy = folder.try_clone().or_cannot("list", &location.display_path)?;
         let mut names = Vec::new();
-        for entry in Dir::from_fd(copy.into()).or_cannot("list", &place.shown)? {
-            match entry.or_cannot("list", &place.shown)?.file_name().to_bytes() {
+        for entry in Dir::from_fd(copy.into()).or_cannot("list", &location.display_path)? {
+            match entry.or_cannot("list", &location.display_path)?.file_name().to_bytes() {
                 b"." | b".." => {}
                 name => names.push(OsStr::from_bytes(name).to_owned()),
             }
@@ -56,15 +57,19 @@ impl Walk {
             far.folder = None;
         }
         self.levels.push(Level { folder: Some(Arc::new(folder)), stat, names });
-        self.shown = place.shown;
+        self.display_path = location.display_path;
         Ok(())
     }
 
-    pub fn next_entry(&mut self) -> Result<Option<Place>> {
+    pub fn next_entry(&mut self) -> Result<Option<FileLocation>> {
         while let Some(level) = self.levels.last_mut() {
             if let Some(name) = level.names.pop() {
-                let shown = self.shown.join(&name);
-                return Ok(Some(Place { folder: level.folder.clone(), name: name.into(), shown }));
+                let display_path = self.display_path.join(&name);
+                return Ok(Some(FileLocation {
+                    folder: level.folder.clone(),
+                    name: name.into(),
+                    display_path,
+                }));
             }
             self.leave().inspect_err(|_| self.levels.clear())?;
         }
@@ -73,13 +78,15 @@ impl Walk {
 
     fn leave(&mut self) -> Result<()> {
         let folder = self.levels.pop().and_then(|level| level.folder);
-        self.shown.pop();
+        self.display_path.pop();
         if let Some(parent) = self.levels.last_mut().filter(|level| level.folder.is_none()) {
-            let above = Place { folder, name: "..".into(), shown: self.shown.clone() };
-            let file = above.open(OFlag::O_DIRECTORY).or_cannot("open", &above.shown)?;
-            if !is_same_file(&fstat(&file).or_cannot("inspect", &above.shown)?, &parent.stat) {
+            let above =
+                FileLocation { folder, name: "..".into(), display_path: self.display_path.clone() };
+            let file = above.open(OFlag::O_DIRECTORY).or_cannot("open", &above.display_path)?;
+            if !is_same_file(&fstat(&file).or_cannot("inspect", &above.display_path)?, &parent.stat)
+            {
                 return Err(Problem::error(
-                    &above.shown,
+                    &above.display_path,
                     "a directory in it moved; the rest is skipped",
                 ));
             }

@@ -13,7 +13,7 @@ use nix::{
     sys::stat::{FileStat, fstat},
 };
 
-use super::{TICK, readers::Readers};
+use super::{TICK, permissions::SourcePermissions};
 use crate::{
     files::{has_changed, has_type},
     problem::{OrCannot, Problem, Result},
@@ -52,8 +52,8 @@ impl<'a> Input<'a> {
         Ok(Self { file, name, total, stat, bytes_read: 0 })
     }
 
-    pub fn readers(&self) -> Readers {
-        Readers::of(&self.file, self.stat.as_ref())
+    pub fn source_permissions(&self) -> SourcePermissions {
+        SourcePermissions::of(&self.file, self.stat.as_ref())
     }
 
     /// Gives `None` at the end, and no bytes if none came for a [`TICK`].
@@ -82,7 +82,8 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// This follows every read, since the receiver keeps the file once the last byte has come.
+    /// Called after every read, because the receiver keeps the file as soon as it has the last
+    /// byte.
     fn check_unchanged(&self, is_at_end: bool) -> Result<()> {
         let Some(before) = &self.stat else { return Ok(()) };
         let now = fstat(&self.file).or_cannot("inspect", self.name)?;

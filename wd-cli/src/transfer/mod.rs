@@ -2,7 +2,7 @@
 
 mod input;
 mod output;
-mod readers;
+mod permissions;
 mod recv;
 mod send;
 
@@ -20,7 +20,7 @@ use crate::{
     stdio,
 };
 
-/// What matches the send with the receive. A connection carries no other transfer.
+/// The key that matches the send with the receive. A connection carries no other transfer.
 const TRANSFER_KEY: u64 = 0;
 /// How often a side that waits draws its progress and looks for a failure.
 const TICK: Duration = Duration::from_millis(100);

@@ -17,9 +17,9 @@ use nix::{
     unistd::fsync,
 };
 
-use super::readers::Readers;
+use super::permissions::SourcePermissions;
 use crate::{
-    files::{Destination, Place, cannot_publish, sync_name},
+    files::{FileLocation, TempOutput, cannot_publish, sync_name},
     problem::{OrCannot, Problem, Result},
     stdio::{Blocking, STDOUT},
 };
@@ -34,7 +34,12 @@ enum Sink {
     /// Stdout, a pipe or a device, which takes the bytes as they come.
     Stream(OwnedFd),
     /// A file that has a temporary name until it is complete.
-    Hidden { destination: Destination, target: Place, permissions: Permissions, overwrite: bool },
+    TempFile {
+        destination: TempOutput,
+        target: FileLocation,
+        permissions: Permissions,
+        overwrite: bool,
+    },
 }
 
 impl Output {
@@ -50,10 +55,14 @@ impl Output {
     }
 
     /// Keeps a file from being more readable than its source.
-    pub fn limit_to(&mut self, readers: Readers) -> Result<()> {
-        if let Some(Sink::Hidden { destination, permissions, .. }) = &mut self.sink {
+    pub fn limit_to(&mut self, source_permissions: SourcePermissions) -> Result<()> {
+        if let Some(Sink::TempFile { destination, permissions, .. }) = &mut self.sink {
             let group = destination.file.metadata().or_cannot("inspect", &self.name)?.gid();
-            permissions.set_mode(readers.limit(&destination.file, permissions.mode(), group));
+            permissions.set_mode(source_permissions.limit(
+                &destination.file,
+                permissions.mode(),
+                group,
+            ));
         }
         Ok(())
     }
@@ -61,7 +70,7 @@ impl Output {
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         let file = match &self.sink {
             Some(Sink::Stream(file)) => file.as_fd(),
-            Some(Sink::Hidden { destination, .. }) => destination.file.as_fd(),
+            Some(Sink::TempFile { destination, .. }) => destination.file.as_fd(),
             None => return Err(Problem::error(&self.name, "data came after its end")),
         };
         Blocking(file).write_all(bytes).map_err(|error| Problem::cannot_write(&self.name, &error))
@@ -70,7 +79,7 @@ impl Output {
     /// Once this has succeeded, the data and its name outlast a power cut.
     pub fn complete(&mut self) -> Result<()> {
         match self.sink.take() {
-            Some(Sink::Hidden { mut destination, target, permissions, overwrite }) => {
+            Some(Sink::TempFile { mut destination, target, permissions, overwrite }) => {
                 // Some file systems store no mode.
                 let _ = destination.file.set_permissions(permissions);
                 fsync(&destination.file).or_cannot("sync", &self.name)?;
@@ -94,14 +103,15 @@ impl Output {
 impl Sink {
     fn open(path: &Path, overwrite: bool) -> Result<Self> {
         let exists = || Problem::error(path, "already exists; not overwritten without -f");
-        let mut target = Place::named(path);
+        let mut target = FileLocation::named(path);
         let mode = match fs::metadata(path) {
             Ok(old) if old.is_dir() => return Err(Problem::error(path, "is a directory")),
             Ok(old) if !overwrite && (old.is_file() || old.file_type().is_block_device()) => {
                 return Err(exists());
             }
             Ok(old) if old.is_file() => {
-                // A link, such as /dev/stdout, must stay one.
+                // Replace the target of a symbolic link, such as /dev/stdout, and not the link
+                // itself.
                 target.name = fs::canonicalize(path).or_cannot("inspect", path)?;
                 old.permissions().mode() & 0o777
             }
@@ -115,8 +125,8 @@ impl Sink {
             Err(_) if !overwrite && path.is_symlink() => return Err(exists()),
             Err(_) => mode_of_new_files(),
         };
-        let destination = Destination::create(&target).or_cannot("create", path)?;
-        Ok(Self::Hidden {
+        let destination = TempOutput::create(&target).or_cannot("create", path)?;
+        Ok(Self::TempFile {
             destination,
             target,
             permissions: Permissions::from_mode(mode),
@@ -125,7 +135,7 @@ impl Sink {
     }
 }
 
-/// `a/` and `a/.` do not, which the rename would find only after the transfer.
+/// False for `a/` and `a/.`. Without this check, the rename would fail only after the transfer.
 fn ends_in_a_name(path: &Path) -> bool {
     path.file_name().is_some_and(|name| path.as_os_str().as_bytes().ends_with(name.as_bytes()))
 }

@@ -10,7 +10,7 @@ use clap::Args;
 use wd_comp::Codec;
 use wd_copy::{CallbackError, Chunk, Connection, Destination, Format, Listener, Peer, Summary};
 
-use super::{SharedArgs, TRANSFER_KEY, output::Output, readers::Readers, watch};
+use super::{SharedArgs, TRANSFER_KEY, output::Output, permissions::SourcePermissions, watch};
 use crate::{
     files::Progress,
     network,
@@ -41,9 +41,9 @@ impl RecvArgs {
             Codec::builder(Format::Gzip).engine(engine).build()?;
             let network = builder.build()?;
             let mut output = Output::create(&self.output, self.force)?;
-            let (connection, readers) =
+            let (connection, source_permissions) =
                 accept(network::listen(&network, &self.uri, self.verbose)?)?;
-            output.limit_to(readers)?;
+            output.limit_to(source_permissions)?;
             self.receive(&network.peer(connection)?, output)
         })
     }
@@ -67,7 +67,8 @@ impl RecvArgs {
             }
         });
         result.map_err(|error| match reported.try_recv() {
-            // Somebody took the name during the transfer, whose data is now gone.
+            // The target appeared during the transfer. The received data is lost, so this is an
+            // error and not a warning.
             Ok(Problem::Refusal(message)) => Problem::Error(message),
             Ok(problem) => problem,
             Err(_) => error.into(),
@@ -76,11 +77,11 @@ impl RecvArgs {
 }
 
 /// Waits for a sender, and then stops listening.
-fn accept(mut listener: Listener) -> Result<(Connection, Readers)> {
+fn accept(mut listener: Listener) -> Result<(Connection, SourcePermissions)> {
     loop {
         let Some(connection) = listener.accept_connection(Duration::MAX)? else { continue };
-        match Readers::from_purpose(connection.purpose()) {
-            Some(readers) => return Ok((connection, readers)),
+        match SourcePermissions::from_purpose(connection.purpose()) {
+            Some(source_permissions) => return Ok((connection, source_permissions)),
             None => log::warn!("dropped {}, which did not come with a file", connection.peer()),
         }
     }

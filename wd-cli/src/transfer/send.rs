@@ -44,14 +44,15 @@ impl SendArgs {
             if let Some(size) = self.chunk_size {
                 builder = builder.chunk_size(size.try_into().unwrap_or(usize::MAX));
             }
-            // A receiver takes one connection, so all that can be checked is checked before it.
+            // A receiver accepts only one connection, so check everything possible before
+            // connecting.
             let (network, source) = (builder.build()?, self.source(engine)?);
             let input = Input::open(&self.file)?;
-            let purpose = input.readers().to_purpose();
+            let purpose = input.source_permissions().to_purpose();
             let connection =
                 network::await_listener(self.wait, || network.open(&self.uri, &purpose))?;
             let peer = network.peer(connection)?;
-            self.pour(peer.feed(TRANSFER_KEY, source, input.total), input)
+            self.send_input(peer.feed(TRANSFER_KEY, source, input.total), input)
         })
     }
 
@@ -64,12 +65,12 @@ impl SendArgs {
         Ok(source.compress(format, level))
     }
 
-    fn pour(&self, mut feed: Feed, mut input: Input) -> Result<Summary> {
+    fn send_input(&self, mut feed: Feed, mut input: Input) -> Result<Summary> {
         let progress = Progress::new(!self.shared.quiet, false);
         let mut meter = progress.meter(input.name, input.total);
         let mut room = vec![0; READ_SIZE];
         while let Some(bytes) = input.read(&mut room)? {
-            // The flush finds a failure while the input is silent.
+            // The flush detects a failed transfer even while no input arrives.
             if let Err(error) = feed.write_all(bytes).and_then(|()| feed.flush()) {
                 return Err(error.downcast::<wd_copy::Error>().map_or_else(
                     |other| Problem::error(input.name, format_args!("cannot send: {other}")),

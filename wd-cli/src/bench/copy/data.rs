@@ -1,7 +1,7 @@
 //! The bytes that are copied, and the check that they arrived.
 //!
-//! Every destination is cleared before a timing and summed after it, so an earlier copy cannot pass
-//! for this one, and every contender finds the caches alike.
+//! Every destination is cleared before a timing and checksummed after it. So an earlier copy cannot
+//! hide a failed one, and every method starts with the caches in the same state.
 
 use std::{hint::black_box, time::Instant};
 
@@ -62,7 +62,8 @@ pub fn allocate(len: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The kernel would grant each buffer, and kill the process as they fill.
+/// Fails early if the buffers exceed RAM. With overcommit, the allocations would succeed and the
+/// process would be killed while filling them.
 pub fn check_memory(buffers: u64, len: usize) -> Result<()> {
     let memory = sysinfo().map_or(u64::MAX, |info| info.ram_total());
     if buffers.saturating_mul(len as u64) > memory {

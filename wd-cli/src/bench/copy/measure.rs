@@ -1,4 +1,5 @@
-//! Contenders take turns, so that a change in the machine's speed hits both. Figures are medians.
+//! The copy and `memcpy` are timed in alternation, so that a change in the machine's speed affects
+//! both. Figures are medians.
 
 use std::time::{Duration, Instant};
 
@@ -13,9 +14,9 @@ use super::{
 };
 use crate::problem::Result;
 
-const FEWEST_TURNS: usize = 3;
+const MIN_TURNS: usize = 3;
 /// Bounds the memory that timings take.
-const MOST_TURNS: usize = 1 << 20;
+const MAX_TURNS: usize = 1 << 20;
 /// How many turns set the consumer's pause.
 const CALIBRATION_TURNS: usize = 5;
 
@@ -29,16 +30,17 @@ pub fn link(sender: &mut Sender, buffers: &mut Buffers, time: Duration) -> Resul
 }
 
 pub fn overlap(sender: &mut Sender, time: Duration) -> Result<Overlap> {
-    let mut pacer = Pacer { pause: sender.time(None)?.sent / OVERLAP_CHUNKS, fitting: Vec::new() };
+    let mut pacer =
+        Pacer { pause: sender.time(None)?.sent / OVERLAP_CHUNKS, ideal_pauses: Vec::new() };
     for _ in 0..CALIBRATION_TURNS {
-        pacer.learn(&sender.time(Some(Consumer { pause: pacer.pause, overlaps: false }))?);
+        pacer.update(&sender.time(Some(Consumer { pause: pacer.pause, overlaps: false }))?);
     }
     let (turns, [link, serial, serial_sleep, overlapped, overlapped_sleep]) =
         medians(time, || {
             let pause = pacer.pause;
             let serial = sender.time(Some(Consumer { pause, overlaps: false }))?;
             let overlapped = sender.time(Some(Consumer { pause, overlaps: true }))?;
-            pacer.learn(&serial);
+            pacer.update(&serial);
             Ok([serial.sent, serial.consumed, serial.slept, overlapped.consumed, overlapped.slept]
                 .map(|time| time.as_secs_f64()))
         })?;
@@ -54,18 +56,20 @@ pub fn overlap(sender: &mut Sender, time: Duration) -> Result<Overlap> {
     })
 }
 
-/// Steers the consumer's pause so that it takes as long as a chunk does on the link. A sleep runs
-/// over, and the link's speed drifts.
+/// Adjusts the consumer's pause so that it takes as long as a chunk does on the link. This needs
+/// feedback, because sleeps overshoot and the link's speed drifts.
 struct Pacer {
     pause: Duration,
-    fitting: Vec<f64>,
+    ideal_pauses: Vec<f64>,
 }
 
 impl Pacer {
-    fn learn(&mut self, serial: &Timing) {
+    fn update(&mut self, serial: &Timing) {
         let overshoot = (serial.slept / OVERLAP_CHUNKS).saturating_sub(self.pause);
-        self.fitting.push((serial.sent / OVERLAP_CHUNKS).saturating_sub(overshoot).as_secs_f64());
-        let recent = &self.fitting[self.fitting.len().saturating_sub(CALIBRATION_TURNS)..];
+        self.ideal_pauses
+            .push((serial.sent / OVERLAP_CHUNKS).saturating_sub(overshoot).as_secs_f64());
+        let recent =
+            &self.ideal_pauses[self.ideal_pauses.len().saturating_sub(CALIBRATION_TURNS)..];
         self.pause = Duration::from_secs_f64(median(&mut recent.to_vec()));
     }
 }
@@ -88,7 +92,7 @@ fn medians<const N: usize>(
 ) -> Result<(usize, [f64; N])> {
     turn()?;
     let (start, mut turns) = (Instant::now(), Vec::new());
-    while turns.len() < FEWEST_TURNS || (start.elapsed() < time && turns.len() < MOST_TURNS) {
+    while turns.len() < MIN_TURNS || (start.elapsed() < time && turns.len() < MAX_TURNS) {
         turns.push(turn()?);
     }
     let column = |index: usize| turns.iter().map(|turn| turn[index]).collect::<Vec<_>>();

@@ -31,10 +31,11 @@ pub struct ReceiverArgs {
     encryption: EncryptionArgs,
 }
 
-/// One transfer. The receiver replies when it is ready, with its CPU share while it waited, and when it
-/// is done, with how long it slept. Asked once more, it replies with the checksum of what it has.
+/// Tells the receiver to take one transfer. It replies twice: when it is ready, with its CPU share
+/// while it waited, and when it is done, with how long it slept. After one more, empty command, it
+/// replies with the checksum of the data.
 #[derive(Default, Deserialize, Serialize)]
-pub struct Order {
+pub struct ReceiveCommand {
     /// How long it waits for the transfer before it says that it is ready.
     pub wait: Duration,
     pub consumer: Option<Consumer>,
@@ -44,7 +45,7 @@ pub struct Order {
 #[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Consumer {
     pub pause: Duration,
-    /// Whether it takes each chunk as it lands, and not all after the last.
+    /// Whether it consumes each chunk on arrival, instead of all of them after the last.
     pub overlaps: bool,
 }
 
@@ -54,28 +55,34 @@ impl ReceiverArgs {
         let mut listener = self.encryption.network().build()?.listen(&self.uri)?;
         let parent = Parent::attach(&listener.uri().to_string())?;
         let peer = listener.accept()?;
-        // By default a sleep runs 50 µs over. The report shows what it takes either way.
+        // The default timer slack adds 50 µs to a sleep. If this fails, the report still shows the
+        // real sleep time.
         let _ = set_timerslack(1);
         loop {
-            region = receive(&parent, &peer, region, &parent.order()?)?;
-            parent.order::<()>()?;
+            region = receive(&parent, &peer, region, &parent.next_command()?)?;
+            parent.next_command::<()>()?;
             parent.reply(&crc32fast::hash(&region))?;
         }
     }
 }
 
-fn receive(parent: &Parent, peer: &Peer, mut region: Region, order: &Order) -> Result<Region> {
+fn receive(
+    parent: &Parent,
+    peer: &Peer,
+    mut region: Region,
+    command: &ReceiveCommand,
+) -> Result<Region> {
     region.fill(0);
     let mut destination = Destination::from(region);
     let (record, sleeps) = mpsc::channel();
-    if let Some(Consumer { pause, overlaps: true }) = order.consumer {
+    if let Some(Consumer { pause, overlaps: true }) = command.consumer {
         destination = destination.on_chunk(move |_| Ok(record.send(timed_sleep(pause))?));
     }
     let mut transfer = peer.receive(KEY, destination);
-    parent.reply(&cpu_share_of_waiting(&mut transfer, order.wait)?)?;
+    parent.reply(&cpu_share_of_waiting(&mut transfer, command.wait)?)?;
     let mut finished = transfer.wait();
     let chunks = finished.result?.chunks;
-    let slept: Duration = match order.consumer {
+    let slept: Duration = match command.consumer {
         Some(Consumer { pause, overlaps: false }) => (0..chunks).map(|_| timed_sleep(pause)).sum(),
         _ => sleeps.try_iter().sum(),
     };
@@ -89,7 +96,7 @@ fn timed_sleep(pause: Duration) -> Duration {
     start.elapsed()
 }
 
-/// Of one core, for all threads of the process together.
+/// The share of one core that the whole process uses while it waits for `time`.
 fn cpu_share_of_waiting(transfer: &mut Transfer, time: Duration) -> Result<f64> {
     if time.is_zero() {
         return Ok(0.0);

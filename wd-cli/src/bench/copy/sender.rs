@@ -9,7 +9,7 @@ use wd_copy::{Network, Peer, Region};
 
 use super::{
     data::verify,
-    receiver::{Consumer, KEY, Order},
+    receiver::{Consumer, KEY, ReceiveCommand},
 };
 use crate::{
     bench::peer::{EncryptionArgs, PeerProcess, private_uri},
@@ -51,16 +51,18 @@ impl Sender {
     }
 
     pub fn time(&mut self, consumer: Option<Consumer>) -> Result<Timing> {
-        self.transfer(&Order { consumer, ..Order::default() })
+        self.transfer(&ReceiveCommand { consumer, ..ReceiveCommand::default() })
     }
 
     /// The share of a core that the receiver uses while it waits for `time`.
     pub fn waiting_cpu_share(&mut self, time: Duration) -> Result<f64> {
-        Ok(self.transfer(&Order { wait: time, ..Order::default() })?.waiting_cpu_share)
+        Ok(self
+            .transfer(&ReceiveCommand { wait: time, ..ReceiveCommand::default() })?
+            .waiting_cpu_share)
     }
 
-    fn transfer(&mut self, order: &Order) -> Result<Timing> {
-        let waiting_cpu_share = self.receiver.ask(order)?;
+    fn transfer(&mut self, command: &ReceiveCommand) -> Result<Timing> {
+        let waiting_cpu_share = self.receiver.ask(command)?;
         let start = Instant::now();
         self.peer.send(KEY, self.source.clone()).wait().result?;
         let sent = start.elapsed();

@@ -22,10 +22,10 @@ use crate::{
 type Word = [u8; 8];
 
 const ECHO: Procedure<Word, Word> = Procedure::new(1, 1, 0);
-/// A reply that takes longer is missing.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// A reply that takes longer counts as missing.
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Reading the clock after every call would add to a round trip.
-const ROUNDS_PER_LOOK: u64 = 32;
+const ROUNDS_PER_CLOCK_READ: u64 = 32;
 
 #[derive(Debug, Args)]
 pub struct ServerArgs {
@@ -65,7 +65,7 @@ pub fn measure(
     time: Duration,
 ) -> Result<Report> {
     let (_server, uri) = PeerProcess::start(&["rpc-echo", &private_uri(link)], encryption)?;
-    let mut client = Client::new(&encryption.network().build()?, &uri, inflight, PATIENCE)?;
+    let mut client = Client::new(&encryption.network().build()?, &uri, inflight, CALL_TIMEOUT)?;
     // This connects, and warms up.
     client.run_for(time / 10)?;
     let (rounds, elapsed) = client.run_for(time)?;
@@ -110,8 +110,8 @@ impl Client {
     fn run_for(&mut self, time: Duration) -> Result<(u64, Duration)> {
         let (start, mut rounds) = (Instant::now(), 0);
         while rounds == 0 || start.elapsed() < time {
-            (0..ROUNDS_PER_LOOK).try_for_each(|_| self.round())?;
-            rounds += ROUNDS_PER_LOOK;
+            (0..ROUNDS_PER_CLOCK_READ).try_for_each(|_| self.round())?;
+            rounds += ROUNDS_PER_CLOCK_READ;
         }
         Ok((rounds, start.elapsed()))
     }
@@ -134,14 +134,14 @@ impl Client {
         }
         while self.replies.count.load(Relaxed) < self.sent {
             // Each call ends by its timeout at the latest.
-            if self.context.poll(2 * PATIENCE) == 0 {
+            if self.context.poll(2 * CALL_TIMEOUT) == 0 {
                 return Err(Problem::Error("a call was lost".into()));
             }
         }
         self.replies.first_fault.get().map_or(Ok(()), |fault| Err(Problem::Error(fault.clone())))
     }
 
-    /// No two are alike, and all their bytes vary.
+    /// Returns a unique payload in which every byte varies between calls.
     fn next_word(&mut self) -> Word {
         self.sent += 1;
         self.sent.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_le_bytes()
@@ -173,7 +173,7 @@ mod tests {
 
     use super::*;
 
-    /// What a client makes of a server that gives its 7th call to `mishandle`.
+    /// The client's result against a server that passes its 7th call to `mishandle`.
     fn outcome(
         inflight: u16,
         timeout: Duration,
@@ -198,7 +198,7 @@ mod tests {
     #[test]
     fn one_wrong_bit_is_caught() {
         for inflight in [1, 4] {
-            let outcome = outcome(inflight, PATIENCE, |mut word, reply| {
+            let outcome = outcome(inflight, CALL_TIMEOUT, |mut word, reply| {
                 word[7] ^= 1;
                 reply.send(&word);
             });

@@ -31,7 +31,7 @@ impl ServerArgs {
         let server = Server::builder(&engine).verify(Verify::Never);
         let server =
             server.network(&self.encryption.network().build()?).listen(&self.uri).build()?;
-        Parent::attach(&server.uri().to_string())?.order()
+        Parent::attach(&server.uri().to_string())?.next_command()
     }
 }
 

@@ -27,11 +27,11 @@ const REPEATS: u64 = 64;
 
 struct Timed<P> {
     policy: P,
-    tally: Arc<Tally>,
+    times: Arc<ChoiceTimes>,
 }
 
 #[derive(Default)]
-struct Tally {
+struct ChoiceTimes {
     nanos: AtomicU64,
     choices: AtomicU64,
 }
@@ -42,8 +42,8 @@ impl<P: Policy> Policy for Timed<P> {
         let choices =
             (0..REPEATS).map(|_| self.policy.choose(black_box(request), black_box(candidates)));
         let chosen = choices.fold(0, |_, chosen| black_box(chosen));
-        self.tally.nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
-        self.tally.choices.fetch_add(REPEATS, Relaxed);
+        self.times.nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        self.times.choices.fetch_add(REPEATS, Relaxed);
         chosen
     }
 }
@@ -64,15 +64,15 @@ fn compare<P: Policy>(
     time: Duration,
 ) -> Result<Choice> {
     let nanos = |per_node| -> Result<f64> {
-        let tally = Arc::new(Tally::default());
+        let times = Arc::new(ChoiceTimes::default());
         let builder = rig::engine((0..NODES).map(|node| rig::model(0).node(node)))?;
         let builder = (0..NODES).fold(builder, |builder, node| {
             builder.contexts_on(node, Mode::Async, "compress", per_node)
         });
-        let timed = Timed { policy: policy(), tally: tally.clone() };
+        let timed = Timed { policy: policy(), times: times.clone() };
         let engine = builder.topology(topology.clone()).policy(timed).build()?;
         rig::saturate(&rig::on_hardware(&engine).build()?, &[0; 4096], |elapsed| elapsed < time)?;
-        Ok(tally.nanos.load(Relaxed) as f64 / tally.choices.load(Relaxed) as f64)
+        Ok(times.nanos.load(Relaxed) as f64 / times.choices.load(Relaxed) as f64)
     };
     let (ns_with_8, ns_with_256) = (nanos(1)?, nanos(MANY_PER_NODE)?);
     Ok(Choice { policy: name, ns_with_8, ns_with_256, ratio: ns_with_256 / ns_with_8 })

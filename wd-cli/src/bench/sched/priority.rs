@@ -8,14 +8,14 @@ use std::{
 
 use wd_comp::{Codec, Priority, Request};
 
-use super::{report::Urgency, rig};
+use super::{report::PriorityLatency, rig};
 use crate::problem::Result;
 
 const MB_PER_S: u64 = 120;
 const BACKGROUND_BLOCK: usize = 256 << 10;
 const URGENT_BLOCK: usize = 4 << 10;
 
-pub fn measure(time: Duration) -> Result<Urgency> {
+pub fn measure(time: Duration) -> Result<PriorityLatency> {
     let engine = rig::engine([rig::model(MB_PER_S)])?.build()?;
     let codec = |priority| rig::on_hardware(&engine).priority(priority).build();
     let (urgent, background) = (codec(Priority::High)?, codec(Priority::Background)?);
@@ -23,15 +23,15 @@ pub fn measure(time: Duration) -> Result<Urgency> {
     let idle = p99(&urgent, service, time)?;
     let is_done = AtomicBool::new(false);
     let (loaded, background_mb_per_s) = thread::scope(|scope| {
-        let go_on = |_| !is_done.load(Ordering::Relaxed);
-        let load =
-            scope.spawn(move || rig::saturate(&background, &vec![0; BACKGROUND_BLOCK], go_on));
+        let keep_running = |_| !is_done.load(Ordering::Relaxed);
+        let load = scope
+            .spawn(move || rig::saturate(&background, &vec![0; BACKGROUND_BLOCK], keep_running));
         let loaded = p99(&urgent, service, time);
         is_done.store(true, Ordering::Relaxed);
         (loaded, load.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
     let (loaded, micros) = (loaded?, |time: Duration| time.as_secs_f64() * 1e6);
-    Ok(Urgency {
+    Ok(PriorityLatency {
         background_service_us: micros(service),
         background_mb_per_s: background_mb_per_s?,
         idle_p99_us: micros(idle),
@@ -40,7 +40,7 @@ pub fn measure(time: Duration) -> Result<Urgency> {
     })
 }
 
-/// Requests come at random moments, so that they meet the background's at every stage.
+/// Requests are sent at random times, so that they arrive at every stage of a background request.
 fn p99(codec: &Codec, longest_gap: Duration, time: Duration) -> Result<Duration> {
     let (mut channel, mut rng) = (codec.channel(1)?, fastrand::Rng::with_seed(1));
     let (mut batch, mut latencies) = (vec![rig::request(&[0; URGENT_BLOCK])], Vec::new());

@@ -12,7 +12,7 @@ pub struct Report {
     pub scaling: Scaling,
     pub uneven: Uneven,
     pub hybrid: Hybrid,
-    pub priority: Urgency,
+    pub priority: PriorityLatency,
     pub choice: Vec<Choice>,
 }
 
@@ -48,7 +48,7 @@ pub struct Hybrid {
 }
 
 #[derive(Serialize)]
-pub struct Urgency {
+pub struct PriorityLatency {
     pub background_service_us: f64,
     pub background_mb_per_s: f64,
     pub idle_p99_us: f64,

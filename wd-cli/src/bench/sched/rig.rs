@@ -24,7 +24,7 @@ pub fn engine(models: impl IntoIterator<Item = Model>) -> Result<EngineBuilder> 
     Ok(Engine::builder().builtin_drivers(false).driver(Zip::on(sim)))
 }
 
-/// The models write no output, so there is nothing that a check could pass.
+/// Verification is off, because the model devices write no output.
 pub fn codec(engine: &Engine) -> CodecBuilder {
     Codec::builder(Format::Zlib).engine(engine).verify(Verify::Never)
 }
@@ -37,13 +37,17 @@ pub fn request(block: &[u8]) -> Request {
     Request::compress(block, Buffer::with_capacity(Format::Zlib.bound(block.len())))
 }
 
-/// Keeps a channel full from this thread while `go_on` says so. Returns the MB/s up to then.
-pub fn saturate(codec: &Codec, block: &[u8], go_on: impl Fn(Duration) -> bool) -> Result<f64> {
+/// Keeps a channel full from this thread while `keep_running` says so. Returns the MB/s up to then.
+pub fn saturate(
+    codec: &Codec,
+    block: &[u8],
+    keep_running: impl Fn(Duration) -> bool,
+) -> Result<f64> {
     let mut channel = codec.channel(DEPTH)?;
     let mut idle: Vec<_> = (0..DEPTH).map(|_| request(block)).collect();
     let (mut batch, mut bytes, mut failure) = (Vec::with_capacity(BATCH), 0, None);
     let start = Instant::now();
-    while bytes == 0 || go_on(start.elapsed()) {
+    while bytes == 0 || keep_running(start.elapsed()) {
         while let Some(first) = idle.len().checked_sub(BATCH) {
             batch.extend(idle.drain(first..));
             channel.submit_batch(&mut batch);

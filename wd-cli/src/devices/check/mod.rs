@@ -1,8 +1,8 @@
-//! `wd devices --check`: puts each device through its paces. Field names are the JSON's keys.
+//! `wd devices --check`: runs a self-test on each device. Field names are the JSON's keys.
 
 mod direct;
 mod engine;
-mod judge;
+mod target;
 mod text;
 
 use nix::{
@@ -19,23 +19,23 @@ use wd_core::{
 use wd_driver_hisi::{Zip, ZipDevice};
 
 use super::report::{self, Advice, Device, ZIP};
-use judge::{Trial, Verdict};
+use target::{CheckResult, CheckTarget};
 
 #[derive(Debug, Serialize)]
-pub struct Examination {
+pub struct CheckReport {
     pub version: &'static str,
     pub kernel: Option<String>,
     pub architecture: &'static str,
     pub page_size: Option<usize>,
     pub simulated: bool,
-    pub devices: Vec<Examined>,
+    pub devices: Vec<CheckedDevice>,
     /// Why no ZIP device is listed, if none is.
     pub absence: Option<Advice>,
     pub passed: bool,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Examined {
+pub struct CheckedDevice {
     #[serde(flatten)]
     pub device: Device,
     pub flags: Option<u32>,
@@ -52,7 +52,7 @@ pub struct Check {
     pub mb_per_s: Option<f64>,
 }
 
-impl Examination {
+impl CheckReport {
     pub fn run(
         system: &(impl System + Clone),
         absence: impl FnOnce() -> Advice,
@@ -64,7 +64,7 @@ impl Examination {
         for device in listed {
             let zip = drivable.iter().find(|zip| zip.description().name == device.name);
             let attributes = zip.map(ZipDevice::description);
-            devices.push(Examined {
+            devices.push(CheckedDevice {
                 flags: attributes.map(|it| it.flags),
                 mmio_size: attributes.map(|it| it.mmio_size),
                 dus_size: attributes.map(|it| it.dus_size),
@@ -89,51 +89,51 @@ impl Examination {
 }
 
 fn checks(device: &ZipDevice, cpu: &Engine) -> Result<Vec<Check>, Error> {
-    let mut trials = Vec::new();
+    let mut targets = Vec::new();
     for format in [Format::Gzip, Format::Zlib, Format::Deflate] {
         for task in [Task::Compress, Task::Decompress] {
             if device.accepts(&Setup::new(format), task).is_some() {
-                trials.push(Trial::new(device, cpu, format, task)?);
+                targets.push(CheckTarget::new(device, cpu, format, task)?);
             }
         }
     }
-    let Some(first) = trials.first() else { return Ok(Vec::new()) };
+    let Some(first) = targets.first() else { return Ok(Vec::new()) };
     let mut checks = vec![Check::new(first, "first request", direct::first_request(first))];
     if !checks[0].passed {
         // On a device that hangs, every further check would wait for its timeout.
         return Ok(checks);
     }
-    for trial in &trials {
-        let mut record = |name, verdict| checks.push(Check::new(trial, name, verdict));
-        record("sizes, direct", direct::sizes(trial));
-        record("too little room", direct::too_little_room(trial));
-        if trial.task == Task::Decompress {
-            record("bad input", direct::bad_input(trial));
+    for target in &targets {
+        let mut record = |name, checked| checks.push(Check::new(target, name, checked));
+        record("sizes, direct", direct::sizes(target));
+        record("too little room", direct::too_little_room(target));
+        if target.task == Task::Decompress {
+            record("bad input", direct::bad_input(target));
         }
-        if device.description().offers(trial.format.name()) {
-            record("scatter-gather", direct::scatter_gather(trial));
+        if device.description().offers(target.format.name()) {
+            record("scatter-gather", direct::scatter_gather(target));
         }
-        record("sizes, engine", engine::sizes(trial));
-        record("stream", engine::stream(trial));
+        record("sizes, engine", engine::sizes(target));
+        record("stream", engine::stream(target));
         // The ring is the same for every format.
-        if trial.format == first.format {
-            record("ring laps, direct", direct::laps(trial));
-            record("ring laps, channel", engine::laps(trial));
+        if target.format == first.format {
+            record("ring laps, direct", direct::ring_wraparound(target));
+            record("ring laps, channel", engine::ring_wraparound(target));
         }
-        let speed = engine::speed(trial);
+        let speed = engine::speed(target);
         let mb_per_s = speed.as_ref().ok().copied();
-        checks.push(Check { mb_per_s, ..Check::new(trial, "speed", speed.map(drop)) });
+        checks.push(Check { mb_per_s, ..Check::new(target, "speed", speed.map(drop)) });
     }
     Ok(checks)
 }
 
 impl Check {
-    fn new(trial: &Trial<'_>, name: &str, verdict: Verdict) -> Self {
-        let direction = if trial.task == Task::Compress { "compress" } else { "decompress" };
+    fn new(target: &CheckTarget<'_>, name: &str, checked: CheckResult) -> Self {
+        let direction = if target.task == Task::Compress { "compress" } else { "decompress" };
         Self {
-            name: format!("{} {direction}: {name}", trial.format),
-            passed: verdict.is_ok(),
-            cause: verdict.err().map(|cause| cause.to_string()),
+            name: format!("{} {direction}: {name}", target.format),
+            passed: checked.is_ok(),
+            cause: checked.err().map(|cause| cause.to_string()),
             mb_per_s: None,
         }
     }

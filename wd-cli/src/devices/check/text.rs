@@ -1,25 +1,25 @@
-//! The examination as text.
+//! The report of `wd devices --check` as text.
 
 use std::fmt::{self, Display};
 
-use super::{Examination, Examined};
-use crate::devices::table::{advise, escaped};
+use super::{CheckReport, CheckedDevice};
+use crate::devices::table::{escaped, write_advice};
 
-impl Display for Examination {
+impl Display for CheckReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kernel, page_size) = (known(&self.kernel), known(&self.page_size));
+        let (kernel, page_size) = (or_unknown(&self.kernel), or_unknown(&self.page_size));
         let note = if self.simulated { ", simulated devices" } else { "" };
         let Self { version, architecture, .. } = self;
         writeln!(f, "wd {version}, Linux {kernel}, {architecture}, page size {page_size}{note}")?;
         self.devices.iter().try_for_each(|device| device.fmt(f))?;
         if let Some(absence) = &self.absence {
-            advise(f, "No ZIP accelerator", &absence.cause, &absence.remedy)?;
+            write_advice(f, "No ZIP accelerator", &absence.cause, &absence.remedy)?;
         }
         writeln!(f, "\n{}", self.summary())
     }
 }
 
-impl Examination {
+impl CheckReport {
     pub fn summary(&self) -> String {
         let checks = || self.devices.iter().flat_map(|device| &device.checks);
         match (checks().count(), checks().filter(|check| !check.passed).count()) {
@@ -30,22 +30,22 @@ impl Examination {
     }
 }
 
-impl Display for Examined {
+impl Display for CheckedDevice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let device = &self.device;
         if let (Some(cause), Some(remedy)) = (&device.cause, &device.remedy) {
-            return advise(f, &format!("{} was not checked", device.name), cause, remedy);
+            return write_advice(f, &format!("{} was not checked", device.name), cause, remedy);
         }
         writeln!(
             f,
             "\n{}\n  api {}, node {}, flags {}, free queues {}, regions {} and {}\n  algorithms {}",
             escaped(&device.name),
-            known(&device.api),
-            known(&device.node),
-            known(&self.flags),
-            known(&device.free_queues),
-            known(&self.mmio_size),
-            known(&self.dus_size),
+            or_unknown(&device.api),
+            or_unknown(&device.node),
+            or_unknown(&self.flags),
+            or_unknown(&device.free_queues),
+            or_unknown(&self.mmio_size),
+            or_unknown(&self.dus_size),
             escaped(&device.algorithms.join(",")),
         )?;
         for check in &self.checks {
@@ -60,6 +60,6 @@ impl Display for Examined {
     }
 }
 
-fn known(value: &Option<impl Display>) -> String {
+fn or_unknown(value: &Option<impl Display>) -> String {
     value.as_ref().map_or("unknown".into(), |value| escaped(&value.to_string()))
 }

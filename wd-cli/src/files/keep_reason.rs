@@ -1,4 +1,4 @@
-//! Why an output that was written without an error may not stand in for its source.
+//! Reasons to keep a source file, although its output was written without an error.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use wd_comp::Summary;
 use crate::problem::{Problem, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Doubt {
+pub enum KeepReason {
     Changed,
     TrailingGarbage,
     MissingBgzfEnd,
@@ -15,9 +15,9 @@ pub enum Doubt {
     UncheckedDictionary,
 }
 
-impl Doubt {
-    /// The gravest one, if there is any.
-    pub fn about(summary: Summary, has_changed: bool, has_dictionary: bool) -> Option<Self> {
+impl KeepReason {
+    /// The most serious reason that applies, if any.
+    pub fn find(summary: Summary, has_changed: bool, has_dictionary: bool) -> Option<Self> {
         [
             (has_changed, Self::Changed),
             (summary.trailing_garbage, Self::TrailingGarbage),
@@ -26,20 +26,21 @@ impl Doubt {
             (summary.unchecksummed && has_dictionary, Self::UncheckedDictionary),
         ]
         .into_iter()
-        .find_map(|(applies, doubt)| applies.then_some(doubt))
+        .find_map(|(applies, keep_reason)| applies.then_some(keep_reason))
     }
 
-    /// Some doubts hang over every file of their kind. They matter only if the source was to go.
-    pub fn check(self, source: &Path, was_to_go: bool) -> Result<()> {
+    /// Returns the warning for this reason. Some reasons apply to every file of their kind, so they
+    /// are reported only if the source would have been removed.
+    pub fn check(self, source: &Path, would_remove: bool) -> Result<()> {
         let cause = match self {
             Self::Changed => "changed while it was read",
             Self::TrailingGarbage => "decompression OK, trailing garbage ignored",
             Self::MissingBgzfEnd => "BGZF's end marker is missing, so it is probably truncated",
-            Self::UnmarkedEnd | Self::UncheckedDictionary if !was_to_go => return Ok(()),
+            Self::UnmarkedEnd | Self::UncheckedDictionary if !would_remove => return Ok(()),
             Self::UnmarkedEnd => "its format marks no end, so it may be truncated",
             Self::UncheckedDictionary => "has no checksum to show that the dictionary was right",
         };
-        let cause = format!("{cause}{}", if was_to_go { "; not removed" } else { "" });
+        let cause = format!("{cause}{}", if would_remove { "; not removed" } else { "" });
         Err(match self {
             Self::Changed => Problem::refusal(source, cause),
             _ => Problem::warning(source, cause),

@@ -1,4 +1,5 @@
-//! A file's place: a name relative to an open directory, so that no depth makes a path too long.
+//! A file's location: a name relative to an open directory, so that deep trees do not exceed
+//! `PATH_MAX`.
 
 use std::{
     ffi::OsStr,
@@ -15,22 +16,23 @@ use nix::{
 };
 
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct FileLocation {
     /// The directory in which `-r` found it. Without one, the user named it.
     pub folder: Option<Arc<File>>,
     pub name: PathBuf,
-    /// What messages call it.
-    pub shown: PathBuf,
+    /// The path to show in messages.
+    pub display_path: PathBuf,
 }
 
-impl Place {
+impl FileLocation {
     pub fn named(path: &Path) -> Self {
-        Self { folder: None, name: path.into(), shown: path.into() }
+        Self { folder: None, name: path.into(), display_path: path.into() }
     }
 
     pub fn sibling(&self, name: impl AsRef<OsStr>) -> Self {
-        let (name, shown) = (self.name.with_file_name(&name), self.shown.with_file_name(&name));
-        Self { folder: self.folder.clone(), name, shown }
+        let (name, display_path) =
+            (self.name.with_file_name(&name), self.display_path.with_file_name(&name));
+        Self { folder: self.folder.clone(), name, display_path }
     }
 
     pub fn base(&self) -> BorrowedFd<'_> {
@@ -52,7 +54,7 @@ impl Place {
         fstatat(self.base(), &self.name, AtFlags::empty())
     }
 
-    /// Of a link itself, not of what it points at.
+    /// Like `stat`, but does not follow a symbolic link.
     pub fn lstat(&self) -> nix::Result<FileStat> {
         fstatat(self.base(), &self.name, AtFlags::AT_SYMLINK_NOFOLLOW)
     }
@@ -66,7 +68,7 @@ pub fn has_type(stat: &FileStat, kind: libc::mode_t) -> bool {
     stat.st_mode & libc::S_IFMT == kind
 }
 
-/// Whether a file's content may differ between two looks at it.
+/// Whether a file's content may have changed between two `stat` calls.
 pub fn has_changed(before: &FileStat, now: &FileStat) -> bool {
     let content = |of: &FileStat| (of.st_size, of.st_mtime, of.st_mtime_nsec);
     // A writer can put the modification time back, but not the time of the last status change.

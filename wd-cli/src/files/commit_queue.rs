@@ -1,4 +1,5 @@
-//! Finished work that waits for a sync before its sources go, and the messages that queue behind it.
+//! Defers the removal of each source until its output has been synced, so that many files share one
+//! sync. Messages are queued too, to keep their order.
 
 use std::{
     fs::File,
@@ -12,41 +13,41 @@ use nix::{
     unistd::{fsync, syncfs},
 };
 
-use super::{place::Place, progress::Progress, source::Source};
+use super::{location::FileLocation, progress::Progress, source::Source};
 use crate::{
     problem::{OrCannot, Problem, Result, Status},
     stdio,
 };
 
 const MAX_ENTRIES: usize = 4096;
-/// The most disk space that waiting sources hold.
+/// The most disk space that sources awaiting removal may hold.
 pub const MAX_BYTES: u64 = 32 << 20;
 
-pub struct Ledger<'a> {
+pub struct CommitQueue<'a> {
     status: &'a mut Status,
     progress: &'a Progress,
     is_quiet: bool,
-    entries: Vec<Entry>,
+    entries: Vec<QueuedAction>,
     /// The first few outputs, and the first one on each file system, with their devices.
-    outputs: Vec<(libc::dev_t, File, Place)>,
+    outputs: Vec<(libc::dev_t, File, FileLocation)>,
     max_outputs: usize,
     replacements: usize,
     bytes: u64,
 }
 
-/// A file whose writes go on when the disk is full, if removing the waiting sources makes room.
-pub struct Insistent<'a, 'b> {
+/// A writer that, when the disk is full, removes the sources awaiting removal and retries.
+pub struct RetryingWriter<'a, 'b> {
     pub file: &'a File,
-    pub ledger: &'a mut Ledger<'b>,
+    pub commit_queue: &'a mut CommitQueue<'b>,
 }
 
-enum Entry {
+enum QueuedAction {
     Problem(Problem),
-    Remark(String),
-    Replacement { source: Box<Source>, target: Place, remark: Option<String> },
+    VerboseLine(String),
+    Replacement { source: Box<Source>, target: FileLocation, verbose_line: Option<String> },
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> CommitQueue<'a> {
     pub fn new(
         status: &'a mut Status,
         progress: &'a Progress,
@@ -58,18 +59,22 @@ impl<'a> Ledger<'a> {
     }
 
     /// Up to this many files are synced one by one. For more, syncing their file system is cheaper.
-    fn few(&self) -> usize {
+    fn max_single_syncs(&self) -> usize {
         (self.max_outputs / 2).max(1)
     }
 
-    /// Runs `attempt`, and once more if it lacked the disk space that waiting sources hold.
-    pub fn insist<T>(&mut self, mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    /// Runs `attempt`. If the disk is full and sources await removal, commits them and runs it once
+    /// more.
+    pub fn retry_if_disk_full<T>(
+        &mut self,
+        mut attempt: impl FnMut() -> io::Result<T>,
+    ) -> io::Result<T> {
         match attempt() {
             Err(error)
                 if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
                     && self.replacements > 0 =>
             {
-                self.settle();
+                self.commit_all();
                 attempt()
             }
             result => result,
@@ -83,16 +88,16 @@ impl<'a> Ledger<'a> {
     pub fn record(&mut self, result: Result<()>) {
         if let Err(problem) = result {
             let is_urgent = matches!(problem, Problem::Error(_) | Problem::ClosedPipe);
-            self.push(Entry::Problem(problem));
+            self.push(QueuedAction::Problem(problem));
             if is_urgent {
-                self.settle();
+                self.commit_all();
             }
         }
     }
 
     /// A line of `-v`.
-    pub fn remark(&mut self, line: String) {
-        self.push(Entry::Remark(line));
+    pub fn verbose_line(&mut self, line: String) {
+        self.push(QueuedAction::VerboseLine(line));
     }
 
     /// Removes `source` once `output`, at `target`, would survive a power cut.
@@ -100,11 +105,12 @@ impl<'a> Ledger<'a> {
         &mut self,
         source: Source,
         output: File,
-        target: Place,
-        remark: Option<String>,
+        target: FileLocation,
+        verbose_line: Option<String>,
     ) -> Result<()> {
-        let device = fstat(&output).or_cannot("inspect", &target.shown)?.st_dev;
-        if self.replacements < self.few() || self.outputs.iter().all(|(known, ..)| *known != device)
+        let device = fstat(&output).or_cannot("inspect", &target.display_path)?.st_dev;
+        if self.replacements < self.max_single_syncs()
+            || self.outputs.iter().all(|(known, ..)| *known != device)
         {
             self.outputs.push((device, output, target.clone()));
         } else {
@@ -112,41 +118,45 @@ impl<'a> Ledger<'a> {
         }
         self.replacements += 1;
         self.bytes += source.size().unwrap_or(0);
-        self.push(Entry::Replacement { source: Box::new(source), target, remark });
+        self.push(QueuedAction::Replacement { source: Box::new(source), target, verbose_line });
         Ok(())
     }
 
-    /// Settles first if `bytes` more would be too many, so that long work delays nothing.
+    /// Commits now if `bytes` more would exceed [`MAX_BYTES`], so that finished files do not wait
+    /// for a large one.
     pub fn make_room(&mut self, bytes: u64) {
         if self.bytes.saturating_add(bytes) > MAX_BYTES {
-            self.settle();
+            self.commit_all();
         }
     }
 
-    fn push(&mut self, entry: Entry) {
+    fn push(&mut self, entry: QueuedAction) {
         self.entries.push(entry);
         if self.replacements == 0
             || self.entries.len() >= MAX_ENTRIES
             || self.outputs.len() > self.max_outputs
         {
-            self.settle();
+            self.commit_all();
         }
         self.make_room(0);
     }
 
-    pub fn settle(&mut self) {
+    pub fn commit_all(&mut self) {
         let synced = self.sync();
         (self.replacements, self.bytes) = (0, 0);
         for entry in mem::take(&mut self.entries) {
             match entry {
-                Entry::Problem(problem) => self.tell(problem),
-                Entry::Remark(line) => self.print(&line),
-                Entry::Replacement { source, target, remark } => {
-                    // What could not be synced may not be whole.
+                QueuedAction::Problem(problem) => self.report(problem),
+                QueuedAction::VerboseLine(line) => self.print(&line),
+                QueuedAction::Replacement { source, target, verbose_line } => {
+                    // Remove an output that could not be synced, because it may be incomplete.
                     let synced = synced.inspect_err(|_| _ = target.remove());
-                    match synced.or_cannot("sync", &target.shown).and_then(|()| source.remove()) {
-                        Ok(()) => remark.iter().for_each(|line| self.print(line)),
-                        Err(problem) => self.tell(problem),
+                    match synced
+                        .or_cannot("sync", &target.display_path)
+                        .and_then(|()| source.remove())
+                    {
+                        Ok(()) => verbose_line.iter().for_each(|line| self.print(line)),
+                        Err(problem) => self.report(problem),
                     }
                 }
             }
@@ -155,34 +165,36 @@ impl<'a> Ledger<'a> {
 
     fn sync(&mut self) -> nix::Result<()> {
         let mut outputs = mem::take(&mut self.outputs);
-        if self.replacements > self.few() {
+        if self.replacements > self.max_single_syncs() {
             outputs.sort_by_key(|(device, ..)| *device);
             outputs.dedup_by_key(|(device, ..)| *device);
             return outputs.iter().try_for_each(|(_, file, _)| syncfs(file));
         }
         outputs.iter().try_for_each(|(_, file, _)| fsync(file))?;
-        outputs.dedup_by(|(.., one), (.., other)| one.shown.parent() == other.shown.parent());
-        outputs.iter().try_for_each(|(_, file, place)| sync_name(file, place))
+        outputs.dedup_by(|(.., one), (.., other)| {
+            one.display_path.parent() == other.display_path.parent()
+        });
+        outputs.iter().try_for_each(|(_, file, location)| sync_name(file, location))
     }
 
     fn print(&self, line: &str) {
-        self.progress.aside(|| stdio::print_on_stderr(line));
+        self.progress.suspend(|| stdio::print_on_stderr(line));
     }
 
-    fn tell(&mut self, problem: Problem) {
+    fn report(&mut self, problem: Problem) {
         match problem {
             Problem::Notice(_) if self.is_quiet => {}
             Problem::Warning(_) if self.is_quiet => {
                 *self.status = Status::Warning.max(*self.status)
             }
-            problem => self.progress.aside(|| self.status.record(Err(problem))),
+            problem => self.progress.suspend(|| self.status.record(Err(problem))),
         }
     }
 }
 
-impl Write for Insistent<'_, '_> {
+impl Write for RetryingWriter<'_, '_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.ledger.insist(|| self.file.write(bytes))
+        self.commit_queue.retry_if_disk_full(|| self.file.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -190,19 +202,20 @@ impl Write for Insistent<'_, '_> {
     }
 }
 
-/// A network file system may tell only now that the disk is full.
-pub fn close(output: File, target: &Place) -> Result<()> {
+/// Closes `output` and checks the result: a network file system may report a full disk only now.
+pub fn close(output: File, target: &FileLocation) -> Result<()> {
     nix::unistd::close(output)
         .inspect_err(|_| _ = target.remove())
-        .or_cannot("write", &target.shown)
+        .or_cannot("write", &target.display_path)
 }
 
-/// Makes the name of `file`, which is at `place`, outlast a power cut.
-pub fn sync_name(file: &File, place: &Place) -> nix::Result<()> {
-    match place.open_parent().and_then(fsync) {
+/// Makes the directory entry of `file`, which is at `location`, durable.
+pub fn sync_name(file: &File, location: &FileLocation) -> nix::Result<()> {
+    match location.open_parent().and_then(fsync) {
         // Some network file systems have no such call, and commit each name instead.
         Err(Errno::EINVAL) => Ok(()),
-        // A drop box can be written but not opened, and opening takes a descriptor.
+        // A write-only directory cannot be opened, and descriptors may have run out. Sync the whole
+        // file system instead.
         Err(Errno::EACCES | Errno::EMFILE | Errno::ENFILE) => syncfs(file),
         synced => synced,
     }
