@@ -5,14 +5,14 @@ use std::{error::Error, io::Read};
 use miniz_oxide::inflate::{decompress_to_vec, decompress_to_vec_zlib};
 use wd_comp::Format;
 
-/// An error is something that went wrong, and that no injected fault excuses.
-pub type Checked<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
+/// An error means that the run has failed: no injected fault explains it.
+pub type SoakResult<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 
-pub fn require(holds: bool, otherwise: &str) -> Checked {
+pub fn require(holds: bool, otherwise: &str) -> SoakResult {
     if holds { Ok(()) } else { Err(otherwise.into()) }
 }
 
-pub fn same(got: &[u8], wanted: &[u8]) -> Checked {
+pub fn same(got: &[u8], wanted: &[u8]) -> SoakResult {
     if got == wanted {
         return Ok(());
     }
@@ -20,12 +20,12 @@ pub fn same(got: &[u8], wanted: &[u8]) -> Checked {
     Err(format!("{} bytes came for {}, and differ from byte {at}", got.len(), wanted.len()).into())
 }
 
-pub fn decodes_to(format: Format, packed: &[u8], plain: &[u8]) -> Checked {
+pub fn decodes_to(format: Format, packed: &[u8], plain: &[u8]) -> SoakResult {
     let decoded = decode(format, packed, plain.len());
     same(&decoded.map_err(|error| format!("the {format} output is invalid: {error}"))?, plain)
 }
 
-fn decode(format: Format, packed: &[u8], len: usize) -> Checked<Vec<u8>> {
+fn decode(format: Format, packed: &[u8], len: usize) -> SoakResult<Vec<u8>> {
     let mut plain = Vec::with_capacity(len);
     match format {
         Format::Deflate => plain = decompress_to_vec(packed).map_err(|it| it.to_string())?,

@@ -1,8 +1,8 @@
 //! What glibc's allocator holds, for Rust and for the codecs in C alike.
 #![allow(unsafe_code)]
 
-/// By default glibc raises these two as it goes, and then each arena keeps many free MiB at its end,
-/// out of `malloc_trim`'s reach.
+/// Fixes the mmap and trim thresholds. By default glibc raises them dynamically, and each arena
+/// then keeps many free MiB at its top, which `malloc_trim` does not release.
 pub fn fix_thresholds() {
     #[cfg(target_env = "gnu")]
     // SAFETY: mallopt takes plain numbers, and affects no memory that has been handed out.

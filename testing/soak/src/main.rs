@@ -3,21 +3,21 @@
 
 mod check;
 mod data;
+mod evaluate;
 mod heap;
 mod report;
 mod run;
 mod sample;
-mod tally;
-mod verdict;
+mod stats;
+mod testbed;
 mod watchdog;
 mod work;
-mod world;
 
 use std::{process::ExitCode, time::Duration};
 
 use clap::{Parser, builder::PossibleValuesParser, value_parser};
 
-use crate::{watchdog::Watchdog, work::KINDS};
+use crate::{watchdog::Watchdog, work::WORKLOADS};
 
 /// Runs every kind of work at once under faults, and checks bytes, progress and resources.
 #[derive(Parser)]
@@ -35,7 +35,7 @@ struct Options {
     #[arg(long)]
     tcp: bool,
     /// Only these kinds of work, to narrow a failure down
-    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(KINDS.map(|kind| kind.name)))]
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(WORKLOADS.map(|kind| kind.name)))]
     only: Vec<String>,
     /// Seconds without progress after which a thread counts as hung
     #[arg(long, default_value_t = 120)]
@@ -48,9 +48,9 @@ fn main() -> ExitCode {
     let watchdog = Watchdog::default();
     watchdog.end_process_on_stall(Duration::from_secs(options.patience));
     let failures = match run::soak(&options, &watchdog) {
-        Ok(record) => {
-            report::totals(&record);
-            verdict::failures(&record)
+        Ok(results) => {
+            report::totals(&results);
+            evaluate::failures(&results)
         }
         Err(error) => vec![error.to_string()],
     };

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
+    evaluate::{MIB, RunResults, Trend, trends},
     sample::Sample,
-    verdict::{MIB, Record, Trend, trends},
 };
 
 pub fn heading() {
@@ -24,14 +24,19 @@ pub fn sample(sample: &Sample) {
     );
 }
 
-pub fn totals(record: &Record) {
+pub fn totals(results: &RunResults) {
     println!("\n{:12}{:>10}{:>10}  excused", "work", "checked", "MiB");
-    for (kind, tally) in &record.work {
-        println!("{kind:12}{:10}{:10}  {}", tally.checked, tally.bytes / MIB, list(&tally.excused));
+    for (kind, stats) in &results.work {
+        println!(
+            "{kind:12}{:10}{:10}  {}",
+            stats.checked,
+            stats.bytes / MIB,
+            list(&stats.expected_errors)
+        );
     }
-    println!("\nfaults: {}", list(&record.faults));
+    println!("\nfaults: {}", list(&results.faults));
     println!("\n{:30}{:>8}{:>8}{:>11}", "median", "early", "last", "tolerance");
-    for Trend { name, early, late, tolerance } in trends(&record.samples) {
+    for Trend { name, early, late, tolerance } in trends(&results.samples) {
         println!("{name:30}{early:8}{late:8}{tolerance:11}");
     }
 }

@@ -2,18 +2,20 @@
 
 use std::{fs, time::Duration};
 
-use crate::{check::Checked, heap};
+use crate::{check::SoakResult, heap};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sample {
     pub at: Duration,
-    /// Private memory only. Shared rings become resident bit by bit, so `shared` has them whole.
+    /// Private memory only. Shared rings become resident gradually, so `shared` counts their full
+    /// size instead.
     pub resident: u64,
     pub shared: u64,
     pub heap: u64,
-    /// The bytes that wd says it has left to failed devices, for good.
+    /// The bytes that wd reports as permanently left to failed devices.
     pub quarantined: u64,
-    /// All but those of private memory, which `resident` covers. Each thread's stack has a guard.
+    /// The number of mappings, except those of private memory, which `resident` covers. Each
+    /// thread's stack adds one for its guard page.
     pub mappings: u64,
     pub descriptors: u64,
     pub threads: u64,
@@ -23,12 +25,12 @@ pub struct Sample {
 
 impl Sample {
     /// Fills in what the allocator and the kernel know.
-    pub fn of_process() -> Checked<Self> {
+    pub fn of_process() -> SoakResult<Self> {
         let heap =
             heap::trim_and_measure().ok_or("measuring the heap needs glibc 2.33 or later")?;
         let status = fs::read_to_string("/proc/self/status")?;
         let maps = fs::read_to_string("/proc/self/maps")?;
-        let field = |name| -> Checked<u64> {
+        let field = |name| -> SoakResult<u64> {
             let rest = status.lines().find_map(|line| line.strip_prefix(name));
             let number = rest.and_then(|rest| rest.split_whitespace().next());
             Ok(number.ok_or(format!("/proc/self/status has no {name}"))?.parse()?)

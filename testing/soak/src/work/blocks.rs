@@ -2,22 +2,22 @@
 
 use wd_comp::{Codec, Result};
 
-use super::{Worker, orders::LENGTHS, subject::Subject};
+use super::{SoakWorker, test_codec::TestCodec, tracker::LENGTHS};
 use crate::{
-    check::{Checked, decodes_to, same},
+    check::{SoakResult, decodes_to, same},
     data::piece,
 };
 
-pub fn play(worker: &mut Worker, subject: &Subject) -> Checked {
+pub fn run_once(worker: &mut SoakWorker, test_codec: &TestCodec) -> SoakResult {
     for _ in 0..worker.rng.usize(1..16) {
         let plain = piece(&mut worker.rng, &LENGTHS);
-        match round_trip(&subject.codec, plain, worker.rng.bool()) {
+        match round_trip(&test_codec.codec, plain, worker.rng.bool()) {
             Ok((packed, unpacked)) => {
-                decodes_to(subject.codec.format(), &packed, plain)?;
+                decodes_to(test_codec.codec.format(), &packed, plain)?;
                 same(&unpacked, plain)?;
-                worker.tally.pass(plain.len());
+                worker.stats.pass(plain.len());
             }
-            Err(error) => worker.tally.excuse(&error, subject.may_fail_with(&error))?,
+            Err(error) => worker.stats.expect_error(&error, test_codec.may_fail_with(&error))?,
         }
     }
     Ok(())

@@ -3,32 +3,32 @@
 use wd_rpc::{BulkHandle, Context, Endpoint, Exposure, Region, Result, Transfer};
 
 use super::{
-    Worker,
-    client::Mark,
+    SoakWorker,
+    client::FaultSnapshot,
     transfers::{is_injected, room},
 };
 use crate::{
-    check::{Checked, same},
+    check::{SoakResult, same},
     data::piece,
-    world::service::{BOUNCE, BULK_CONTEXT},
+    testbed::service::{BOUNCE, BULK_CONTEXT},
 };
 
-pub fn play(worker: &mut Worker) -> Checked {
-    let endpoints = &worker.world.endpoints;
+pub fn run_once(worker: &mut SoakWorker) -> SoakResult {
+    let endpoints = &worker.testbed.endpoints;
     let endpoint = &endpoints[worker.rng.usize(..endpoints.len())];
     bounce(worker, endpoint)
 }
 
-pub fn bounce(worker: &mut Worker, endpoint: &Endpoint) -> Checked {
-    let Worker { world, rng, client, tally, .. } = worker;
-    let (endpoint, mark) = (&endpoint.with_tag(BULK_CONTEXT), Mark::now(world));
+pub fn bounce(worker: &mut SoakWorker, endpoint: &Endpoint) -> SoakResult {
+    let SoakWorker { testbed, rng, client, stats, .. } = worker;
+    let (endpoint, snapshot) = (&endpoint.with_tag(BULK_CONTEXT), FaultSnapshot::now(testbed));
     let bytes = piece(rng, &[2, 4096, 100 << 10, 400 << 10]);
-    let result = match lend(&client.context, endpoint, bytes, room(bytes.len(), rng)?) {
+    let result = match register_buffers(&client.context, endpoint, bytes, room(bytes.len(), rng)?) {
         Err(error) => Err(error),
-        Ok(Loan { input, _exposure, put }) => {
+        Ok(BulkBuffers { input, _exposure, put }) => {
             let call = client.context.request(endpoint, BOUNCE, &input).start();
-            let Some(result) = client.wait(call, endpoint, mark)? else {
-                tally.note("lost by a fault", 1);
+            let Some(result) = client.wait(call, endpoint, snapshot)? else {
+                stats.note("lost by a fault", 1);
                 return Ok(());
             };
             result.map(|()| put.wait())
@@ -38,26 +38,33 @@ pub fn bounce(worker: &mut Worker, endpoint: &Endpoint) -> Checked {
         Ok(put) => {
             put.result.map_err(|error| format!("a put succeeded on one side only: {error}"))?;
             same(&put.regions[0], bytes)?;
-            tally.pass(bytes.len());
-            client.found_sound(endpoint, mark);
+            stats.pass(bytes.len());
+            client.note_connected(endpoint, snapshot);
             Ok(())
         }
-        Err(error) => {
-            tally.excuse(&error, is_injected(&error) || client.is_break(world, endpoint, &error))
-        }
+        Err(error) => stats.expect_error(
+            &error,
+            is_injected(&error) || client.is_expected_disconnect(testbed, endpoint, &error),
+        ),
     }
 }
 
-struct Loan {
+struct BulkBuffers {
     input: (BulkHandle, BulkHandle, usize),
     _exposure: Exposure,
     put: Transfer,
 }
 
-fn lend(context: &Context, endpoint: &Endpoint, bytes: &[u8], room: Region) -> Result<Loan> {
+fn register_buffers(
+    context: &Context,
+    endpoint: &Endpoint,
+    bytes: &[u8],
+    room: Region,
+) -> Result<BulkBuffers> {
     let (from, _exposure) = context.bulk_source(endpoint, bytes.to_vec())?;
     let (to, mut put) = context.bulk_destination(endpoint, room)?;
-    // If it failed as it was posted, the handler would wait for it in vain.
+    // If the receive failed as it was posted, stop here: the handler would wait for it until its
+    // timeout.
     put.poll().map(|finished| finished.result).transpose()?;
-    Ok(Loan { input: (from, to, bytes.len()), _exposure, put })
+    Ok(BulkBuffers { input: (from, to, bytes.len()), _exposure, put })
 }

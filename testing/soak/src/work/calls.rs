@@ -4,49 +4,51 @@ use std::time::Duration;
 
 use wd_rpc::{Endpoint, ErrorKind};
 
-use super::{Worker, client::Mark};
+use super::{SoakWorker, client::FaultSnapshot};
 use crate::{
-    check::{Checked, same},
+    check::{SoakResult, same},
     data::piece,
-    world::PATIENCE,
+    testbed::LONG_TIMEOUT,
 };
 
-pub fn play(worker: &mut Worker) -> Checked {
-    let endpoints = &worker.world.endpoints;
+pub fn run_once(worker: &mut SoakWorker) -> SoakResult {
+    let endpoints = &worker.testbed.endpoints;
     let endpoint = &endpoints[worker.rng.usize(..endpoints.len())];
     let count = worker.rng.usize(1..48);
     call(worker, endpoint, count)
 }
 
-pub fn call(worker: &mut Worker, endpoint: &Endpoint, count: usize) -> Checked {
-    let Worker { world, rng, client, tally, .. } = worker;
-    let mark = Mark::now(world);
+pub fn call(worker: &mut SoakWorker, endpoint: &Endpoint, count: usize) -> SoakResult {
+    let SoakWorker { testbed, rng, client, stats, .. } = worker;
+    let snapshot = FaultSnapshot::now(testbed);
     let mut calls = Vec::from_iter((0..count).map(|_| {
-        let (bytes, is_hasty) = (piece(rng, &[9, 9, 600, 4096, 80 << 10]), rng.u8(..16) == 0);
-        let timeout = if is_hasty { Duration::from_micros(rng.u64(..3000)) } else { PATIENCE };
-        (client.echo(endpoint, bytes).timeout(timeout).start(), bytes, is_hasty)
+        let (bytes, has_short_timeout) =
+            (piece(rng, &[9, 9, 600, 4096, 80 << 10]), rng.u8(..16) == 0);
+        let timeout =
+            if has_short_timeout { Duration::from_micros(rng.u64(..3000)) } else { LONG_TIMEOUT };
+        (client.echo(endpoint, bytes).timeout(timeout).start(), bytes, has_short_timeout)
     }));
     rng.shuffle(&mut calls);
-    for (call, bytes, is_hasty) in calls {
+    for (call, bytes, has_short_timeout) in calls {
         if rng.u8(..32) == 0 {
-            tally.note("dropped", 1);
+            stats.note("dropped", 1);
             continue;
         }
         let is_cancelled = rng.u8(..32) == 0 && call.cancel();
-        match client.wait(call, endpoint, mark)? {
-            None => tally.note("lost by a fault", 1),
+        match client.wait(call, endpoint, snapshot)? {
+            None => stats.note("lost by a fault", 1),
             Some(Ok(echoed)) => {
                 same(&echoed, bytes)?;
-                tally.pass(bytes.len());
-                client.found_sound(endpoint, mark);
+                stats.pass(bytes.len());
+                client.note_connected(endpoint, snapshot);
             }
             Some(Err(error)) => {
-                let is_explained = match error.kind() {
+                let is_expected = match error.kind() {
                     ErrorKind::Cancelled => is_cancelled,
-                    ErrorKind::TimedOut => is_hasty,
-                    _ => client.is_break(world, endpoint, &error),
+                    ErrorKind::TimedOut => has_short_timeout,
+                    _ => client.is_expected_disconnect(testbed, endpoint, &error),
                 };
-                tally.excuse(&error, is_explained)?;
+                stats.expect_error(&error, is_expected)?;
             }
         }
     }

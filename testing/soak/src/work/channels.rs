@@ -5,48 +5,50 @@ use std::{os::fd::AsFd, sync::mpsc};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use wd_comp::{Completion, Full, Poller, Submitter};
 
-use super::{Worker, orders::Orders, subject::Subject};
+use super::{SoakWorker, test_codec::TestCodec, tracker::RequestTracker};
 use crate::{
-    check::{Checked, require},
+    check::{SoakResult, require},
     data::pick,
 };
 
-pub fn play(worker: &mut Worker, subject: &Subject) -> Checked {
-    let channel = subject.codec.channel(pick(&mut worker.rng, &[1, 4, 32]))?;
-    let mut orders = Orders::new(subject);
+pub fn run_once(worker: &mut SoakWorker, test_codec: &TestCodec) -> SoakResult {
+    let channel = test_codec.codec.channel(pick(&mut worker.rng, &[1, 4, 32]))?;
+    let mut tracker = RequestTracker::new(test_codec);
     if worker.rng.u8(..4) == 0 {
         let (sender, completions) = mpsc::channel();
         let submitter = channel.poll_in_background(move |done| _ = sender.send(done))?;
-        feed(worker, &mut orders, &submitter, || Ok(vec![completions.recv()?]))?;
+        feed(worker, &mut tracker, &submitter, || Ok(vec![completions.recv()?]))?;
         drop(submitter);
-        completions.iter().try_for_each(|done| orders.settle(done, &mut worker.tally))?;
+        completions
+            .iter()
+            .try_for_each(|done| tracker.check_completion(done, &mut worker.stats))?;
     } else {
         let ((submitter, mut poller), by_descriptor) = (channel.split(), worker.rng.bool());
-        feed(worker, &mut orders, &submitter, || collect(&mut poller, by_descriptor))?;
+        feed(worker, &mut tracker, &submitter, || collect(&mut poller, by_descriptor))?;
         if worker.rng.u8(..6) == 0 {
-            require(poller.in_flight() as u64 == orders.unsettled(), "a request was lost")?;
-            worker.tally.note("dropped", orders.unsettled());
+            require(poller.in_flight() as u64 == tracker.outstanding(), "a request was lost")?;
+            worker.stats.note("dropped", tracker.outstanding());
             return Ok(());
         }
         while poller.in_flight() > 0 {
             for done in collect(&mut poller, by_descriptor)? {
-                orders.settle(done, &mut worker.tally)?;
+                tracker.check_completion(done, &mut worker.stats)?;
             }
         }
     }
-    require(orders.unsettled() == 0, "a request was lost")
+    require(tracker.outstanding() == 0, "a request was lost")
 }
 
 /// Submits and cancels, and calls `collect` whenever the channel is full.
 fn feed(
-    worker: &mut Worker,
-    orders: &mut Orders,
+    worker: &mut SoakWorker,
+    tracker: &mut RequestTracker,
     submitter: &Submitter,
-    mut collect: impl FnMut() -> Checked<Vec<Completion>>,
-) -> Checked {
+    mut collect: impl FnMut() -> SoakResult<Vec<Completion>>,
+) -> SoakResult {
     let mut handles = Vec::new();
     for tag in 0..worker.rng.u64(1..40) {
-        let (mut request, mut terms) = orders.place(&mut worker.rng)?;
+        let (mut request, mut terms) = tracker.new_request(&mut worker.rng)?;
         if let Some(&(_, earlier)) = handles.last().filter(|_| worker.rng.u8(..8) == 0) {
             terms = terms.after(earlier);
         }
@@ -55,17 +57,19 @@ fn feed(
                 Ok(handle) => break handles.push((tag, handle)),
                 Err(Full(refused)) => request = refused,
             }
-            collect()?.into_iter().try_for_each(|done| orders.settle(done, &mut worker.tally))?;
+            collect()?
+                .into_iter()
+                .try_for_each(|done| tracker.check_completion(done, &mut worker.stats))?;
         }
         let (tag, handle) = pick(&mut worker.rng, &handles);
         if worker.rng.u8(..6) == 0 && submitter.cancel(handle) {
-            orders.cancelled(tag)?;
+            tracker.cancelled(tag)?;
         }
     }
     Ok(())
 }
 
-fn collect(poller: &mut Poller, by_descriptor: bool) -> Checked<Vec<Completion>> {
+fn collect(poller: &mut Poller, by_descriptor: bool) -> SoakResult<Vec<Completion>> {
     let mut completions = Vec::new();
     if by_descriptor {
         let descriptor = poller.descriptor()?;

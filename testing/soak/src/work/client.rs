@@ -11,47 +11,49 @@ use serde_bytes::ByteBuf;
 use wd_rpc::{Call, Context, Endpoint, Error, ErrorKind, Message, Node, Request, Result};
 
 use crate::{
-    check::{Checked, require},
-    world::{
-        World, points,
+    check::{SoakResult, require},
+    testbed::{
+        Testbed, points,
         service::{ECHO, NUMBERS_PER_CALLER},
     },
 };
 
-const SUSPICIOUS: Duration = Duration::from_millis(200);
+const PROBE_AFTER: Duration = Duration::from_millis(200);
 
 pub struct Client {
     node: Node,
     pub context: Context,
     number: u64,
-    /// By the URI of each lasting server, `World::breaks` when its connection last worked.
-    sound_at: HashMap<String, u64>,
+    /// For the URI of each long-lived server, the value of `Testbed::disconnects` when its connection last
+    /// worked.
+    last_connected_at: HashMap<String, u64>,
 }
 
-/// The faults so far, as a scene begins.
+/// The fault counters at the start of a scenario.
 #[derive(Clone, Copy)]
-pub struct Mark {
-    breaks: u64,
+pub struct FaultSnapshot {
+    disconnects: u64,
     losses: u64,
 }
 
-impl Mark {
-    pub fn now(world: &World) -> Self {
-        Self { breaks: world.breaks(), losses: points::firings(&points::LOSING) }
+impl FaultSnapshot {
+    pub fn now(testbed: &Testbed) -> Self {
+        Self { disconnects: testbed.disconnects(), losses: points::firings(&points::DROP_CALL) }
     }
 }
 
 impl Client {
-    pub fn new(world: &World) -> Checked<Self> {
+    pub fn new(testbed: &Testbed) -> SoakResult<Self> {
         static CALLERS: AtomicU64 = AtomicU64::new(0);
-        let node = Self::node(world)?;
+        let node = Self::node(testbed)?;
         let number = CALLERS.fetch_add(1, Relaxed) * NUMBERS_PER_CALLER;
-        let sound_at = world.endpoints.iter().map(|it| (it.uri().to_string(), 0)).collect();
-        Ok(Self { context: node.context(0), node, number, sound_at })
+        let last_connected_at =
+            testbed.endpoints.iter().map(|it| (it.uri().to_string(), 0)).collect();
+        Ok(Self { context: node.context(0), node, number, last_connected_at })
     }
 
-    pub fn node(world: &World) -> Result<Node> {
-        Node::builder().network(&world.network).build()
+    pub fn node(testbed: &Testbed) -> Result<Node> {
+        Node::builder().network(&testbed.network).build()
     }
 
     pub fn replace_node(&mut self, node: Node) -> Node {
@@ -70,34 +72,40 @@ impl Client {
         &mut self,
         mut call: Call<O>,
         endpoint: &Endpoint,
-        mark: Mark,
-    ) -> Checked<Option<Result<O>>> {
+        snapshot: FaultSnapshot,
+    ) -> SoakResult<Option<Result<O>>> {
         let mut is_overtaken = false;
         loop {
-            if let Some(result) = call.wait_timeout(SUSPICIOUS) {
+            if let Some(result) = call.wait_timeout(PROBE_AFTER) {
                 return Ok(Some(result));
             }
             if is_overtaken {
-                let has_fired = points::firings(&points::LOSING) > mark.losses;
+                let has_fired = points::firings(&points::DROP_CALL) > snapshot.losses;
                 return require(has_fired, "a call was lost, and no fault did it").map(|()| None);
             }
-            is_overtaken = self.echo(endpoint, &[]).timeout(SUSPICIOUS * 5).call().is_ok();
+            is_overtaken = self.echo(endpoint, &[]).timeout(PROBE_AFTER * 5).call().is_ok();
         }
     }
 
-    /// Notes that a whole scene, begun at `mark`, has met no broken connection.
-    pub fn found_sound(&mut self, endpoint: &Endpoint, mark: Mark) {
-        if let Some(breaks) = self.sound_at.get_mut(&endpoint.uri().to_string()) {
-            *breaks = mark.breaks;
+    /// Records that the connection has worked throughout a scenario that began at `snapshot`.
+    pub fn note_connected(&mut self, endpoint: &Endpoint, snapshot: FaultSnapshot) {
+        if let Some(disconnects) = self.last_connected_at.get_mut(&endpoint.uri().to_string()) {
+            *disconnects = snapshot.disconnects;
         }
     }
 
     /// Whether a fault may have broken the connection since it was last known to work.
-    pub fn is_break(&self, world: &World, endpoint: &Endpoint, error: &Error) -> bool {
+    pub fn is_expected_disconnect(
+        &self,
+        testbed: &Testbed,
+        endpoint: &Endpoint,
+        error: &Error,
+    ) -> bool {
         use ErrorKind::{Cancelled, Unavailable, Unreachable};
-        let now = world.breaks();
+        let now = testbed.disconnects();
         matches!(error.kind(), Unreachable | Unavailable | Cancelled)
             && (now % 2 == 1
-                || now > self.sound_at.get(&endpoint.uri().to_string()).copied().unwrap_or(0))
+                || now
+                    > self.last_connected_at.get(&endpoint.uri().to_string()).copied().unwrap_or(0))
     }
 }

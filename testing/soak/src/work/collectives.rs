@@ -4,26 +4,28 @@ use std::time::Duration;
 
 use wd_rpc::{ErrorKind, Region, Tree};
 
-use super::{Worker, transfers::is_injected};
+use super::{SoakWorker, transfers::is_injected};
 use crate::{
-    check::{Checked, require, same},
+    check::{SoakResult, require, same},
     data::{pick, piece},
-    world::{MEMBERS, service::GATHER},
+    testbed::{MEMBERS, service::GATHER},
 };
 
-/// A call that a fault loses takes this long. A busy machine may too, so timeouts are excused.
+/// A call that a fault drops takes this long. So may any call on a busy machine, so timeouts are
+/// expected errors.
 const TIMEOUT: Duration = Duration::from_secs(1);
 
 pub const TREES: [Tree; 3] = [Tree::Flat, Tree::Kary(2), Tree::Knomial(2)];
 
-pub fn play(worker: &mut Worker) -> Checked {
+pub fn run_once(worker: &mut SoakWorker) -> SoakResult {
     let tree = pick(&mut worker.rng, &TREES);
     gather(worker, tree)
 }
 
-pub fn gather(worker: &mut Worker, tree: Tree) -> Checked {
-    let Worker { world, rng, client, tally, .. } = worker;
-    let request = client.context.collective(&world.group, GATHER, &()).tree(tree).timeout(TIMEOUT);
+pub fn gather(worker: &mut SoakWorker, tree: Tree) -> SoakResult {
+    let SoakWorker { testbed, rng, client, stats, .. } = worker;
+    let request =
+        client.context.collective(&testbed.group, GATHER, &()).tree(tree).timeout(TIMEOUT);
     let bytes = piece(rng, &[1, 600, 4096, 70 << 10]);
     let outcome = match bytes {
         [] => request.call()?,
@@ -39,13 +41,13 @@ pub fn gather(worker: &mut Worker, tree: Tree) -> Checked {
     require(ranks.into_iter().eq(0..MEMBERS), "a rank is missing, or both answered and failed")?;
     for (_, output) in outputs {
         same(&output, bytes)?;
-        tally.pass(bytes.len());
+        stats.pass(bytes.len());
     }
     for (&rank, error) in &outcome.failed {
-        let endpoint = world.group.endpoint(rank).ok_or("a rank has left the group")?;
+        let endpoint = testbed.group.endpoint(rank).ok_or("a rank has left the group")?;
         let is_late = error.kind() == ErrorKind::TimedOut;
-        let is_break = client.is_break(world, &endpoint, error);
-        tally.excuse(error, is_late || is_break || is_injected(error))?;
+        let is_expected_disconnect = client.is_expected_disconnect(testbed, &endpoint, error);
+        stats.expect_error(error, is_late || is_expected_disconnect || is_injected(error))?;
     }
     Ok(())
 }

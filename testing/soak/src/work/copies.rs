@@ -4,15 +4,15 @@ use futures_executor::block_on;
 use wd_comp::{Buffer, ErrorKind, Preference, Result};
 use wd_copy::{Copier, Request, Task};
 
-use super::{Worker, subject::PREFERENCES};
+use super::{SoakWorker, test_codec::PREFERENCES};
 use crate::{
-    check::{Checked, same},
+    check::{SoakResult, same},
     data::{pick, piece},
 };
 
-pub fn play(worker: &mut Worker) -> Checked {
-    let (world, rng) = (worker.world, &mut worker.rng);
-    let machine = if rng.u8(..4) == 0 { &world.corrupting } else { &world.machine };
+pub fn run_once(worker: &mut SoakWorker) -> SoakResult {
+    let (testbed, rng) = (worker.testbed, &mut worker.rng);
+    let machine = if rng.u8(..4) == 0 { &testbed.corrupting } else { &testbed.machine };
     let preference = pick(rng, &PREFERENCES);
     let copier = Copier::builder().engine(&machine.engine).verify(machine.verify);
     let copier = copier.preference(preference).chunk_size(64 << 10).build()?;
@@ -38,12 +38,12 @@ pub fn play(worker: &mut Worker) -> Checked {
             _ => in_parts_on_a_channel(&copier, src),
         };
         match result {
-            Ok(got) => same(&got, &wanted).map(|()| worker.tally.pass(got.len()))?,
+            Ok(got) => same(&got, &wanted).map(|()| worker.stats.pass(got.len()))?,
             Err(error) => {
                 let needs_device = preference == Preference::RequireHardware;
                 worker
-                    .tally
-                    .excuse(&error, needs_device && error.kind() == ErrorKind::Unavailable)?
+                    .stats
+                    .expect_error(&error, needs_device && error.kind() == ErrorKind::Unavailable)?
             }
         }
     }

@@ -2,28 +2,28 @@
 
 use futures_executor::block_on;
 
-use super::{Worker, orders::Orders, subject::Subject};
-use crate::check::{Checked, require};
+use super::{SoakWorker, test_codec::TestCodec, tracker::RequestTracker};
+use crate::check::{SoakResult, require};
 
-pub fn play(worker: &mut Worker, subject: &Subject) -> Checked {
-    let (mut orders, mut futures) = (Orders::new(subject), Vec::new());
+pub fn run_once(worker: &mut SoakWorker, test_codec: &TestCodec) -> SoakResult {
+    let (mut tracker, mut futures) = (RequestTracker::new(test_codec), Vec::new());
     for tag in 0..worker.rng.u64(1..24) {
-        let (request, terms) = orders.place(&mut worker.rng)?;
-        futures.push((tag, subject.codec.submit_with(request, terms)));
+        let (request, terms) = tracker.new_request(&mut worker.rng)?;
+        futures.push((tag, test_codec.codec.submit_with(request, terms)));
     }
     worker.rng.shuffle(&mut futures);
     for (tag, future) in futures {
         match worker.rng.u8(..10) {
             0 => {
-                worker.tally.note("dropped", 1);
+                worker.stats.note("dropped", 1);
                 continue;
             }
-            1 if future.cancel() => orders.cancelled(tag)?,
+            1 if future.cancel() => tracker.cancelled(tag)?,
             _ => {}
         }
         let done = block_on(future);
         require(done.tag == tag, "a future gave another's completion")?;
-        orders.settle(done, &mut worker.tally)?;
+        tracker.check_completion(done, &mut worker.stats)?;
     }
     Ok(())
 }

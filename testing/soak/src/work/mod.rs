@@ -1,4 +1,4 @@
-//! The kinds of work. Each plays one short scene at a time, and checks all that comes of it.
+//! The workloads. Each runs one short scenario at a time, and checks all its results.
 
 mod blocks;
 mod bulk;
@@ -9,63 +9,71 @@ mod client;
 mod collectives;
 mod copies;
 mod futures;
-mod orders;
 mod streams;
-mod subject;
+mod test_codec;
+mod tracker;
 mod transfers;
 
 use fastrand::Rng;
 
-use self::{client::Client, collectives::TREES, subject::Subject, transfers::Pair};
-use crate::{check::Checked, tally::Tally, world::World};
+use self::{client::Client, collectives::TREES, test_codec::TestCodec, transfers::PeerPair};
+use crate::{check::SoakResult, stats::WorkStats, testbed::Testbed};
 
 #[derive(Clone, Copy)]
-pub struct Kind {
+pub struct SoakWorkload {
     pub name: &'static str,
-    scene: fn(&mut Worker) -> Checked,
+    scenario: fn(&mut SoakWorker) -> SoakResult,
 }
 
-pub const KINDS: [Kind; 11] = [
-    Kind { name: "blocks", scene: |it| it.on_devices(blocks::play) },
-    Kind { name: "channels", scene: |it| it.on_devices(channels::play) },
-    Kind { name: "futures", scene: |it| it.on_devices(futures::play) },
-    Kind { name: "streams", scene: streams::play_on_devices },
-    Kind { name: "copies", scene: copies::play },
-    Kind { name: "transfers", scene: transfers::play },
-    Kind { name: "calls", scene: calls::play },
-    Kind { name: "bulk", scene: bulk::play },
-    Kind { name: "collectives", scene: collectives::play },
-    Kind { name: "remote", scene: |it| it.on_servers() },
-    Kind { name: "churn", scene: churn::play },
+pub const WORKLOADS: [SoakWorkload; 11] = [
+    SoakWorkload { name: "blocks", scenario: |it| it.on_devices(blocks::run_once) },
+    SoakWorkload { name: "channels", scenario: |it| it.on_devices(channels::run_once) },
+    SoakWorkload { name: "futures", scenario: |it| it.on_devices(futures::run_once) },
+    SoakWorkload { name: "streams", scenario: streams::run_on_devices },
+    SoakWorkload { name: "copies", scenario: copies::run_once },
+    SoakWorkload { name: "transfers", scenario: transfers::run_once },
+    SoakWorkload { name: "calls", scenario: calls::run_once },
+    SoakWorkload { name: "bulk", scenario: bulk::run_once },
+    SoakWorkload { name: "collectives", scenario: collectives::run_once },
+    SoakWorkload { name: "remote", scenario: |it| it.on_servers() },
+    SoakWorkload { name: "churn", scenario: churn::run_once },
 ];
 
-/// One thread's part, and what it keeps from scene to scene.
-pub struct Worker<'a> {
-    pub kind: Kind,
-    pub tally: Tally,
-    world: &'a World,
+/// One thread's workload, and the state that it keeps between scenarios.
+pub struct SoakWorker<'a> {
+    pub kind: SoakWorkload,
+    pub stats: WorkStats,
+    testbed: &'a Testbed,
     rng: Rng,
     client: Client,
-    pair: Option<Pair>,
+    pair: Option<PeerPair>,
     /// Fixed, since links differ in how many descriptors they take.
     prefers_tcp: bool,
 }
 
-impl<'a> Worker<'a> {
-    pub fn new(world: &'a World, kind: Kind, mut rng: Rng) -> Checked<Self> {
-        let (client, prefers_tcp) = (Client::new(world)?, rng.bool());
-        Ok(Self { kind, tally: Tally::default(), world, rng, client, pair: None, prefers_tcp })
+impl<'a> SoakWorker<'a> {
+    pub fn new(testbed: &'a Testbed, kind: SoakWorkload, mut rng: Rng) -> SoakResult<Self> {
+        let (client, prefers_tcp) = (Client::new(testbed)?, rng.bool());
+        Ok(Self {
+            kind,
+            stats: WorkStats::default(),
+            testbed,
+            rng,
+            client,
+            pair: None,
+            prefers_tcp,
+        })
     }
 
-    pub fn play(&mut self) -> Checked {
-        (self.kind.scene)(self)
+    pub fn run_once(&mut self) -> SoakResult {
+        (self.kind.scenario)(self)
     }
 
-    /// Makes all the connections that it keeps, so that one sample can be compared with another.
-    pub fn reconnect(&mut self) -> Checked {
-        let mut endpoints = self.world.endpoints.iter();
+    /// Opens all the connections that the worker keeps, so that resource samples are comparable.
+    pub fn reconnect(&mut self) -> SoakResult {
+        let mut endpoints = self.testbed.endpoints.iter();
         match self.kind.name {
-            "transfers" if self.pair.is_none() => self.play(),
+            "transfers" if self.pair.is_none() => self.run_once(),
             "calls" => endpoints.try_for_each(|endpoint| calls::call(self, endpoint, 1)),
             "bulk" => endpoints.try_for_each(|endpoint| bulk::bounce(self, endpoint)),
             "collectives" => TREES.into_iter().try_for_each(|tree| collectives::gather(self, tree)),
@@ -73,25 +81,28 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn on_devices(&mut self, scene: fn(&mut Worker, &Subject) -> Checked) -> Checked {
-        let world = self.world;
-        let machine = if self.rng.u8(..4) == 0 { &world.corrupting } else { &world.machine };
-        let subject = Subject::new(&machine.engine, machine.verify, &mut self.rng)?;
-        scene(self, &subject).map_err(|wrong| subject.blame(wrong))
+    fn on_devices(
+        &mut self,
+        scenario: fn(&mut SoakWorker, &TestCodec) -> SoakResult,
+    ) -> SoakResult {
+        let testbed = self.testbed;
+        let machine = if self.rng.u8(..4) == 0 { &testbed.corrupting } else { &testbed.machine };
+        let test_codec = TestCodec::new(&machine.engine, machine.verify, &mut self.rng)?;
+        scenario(self, &test_codec).map_err(|wrong| test_codec.describe_failure(wrong))
     }
 
-    fn on_servers(&mut self) -> Checked {
-        let subject = Subject::on_hardware(&self.world.remote, &mut self.rng)?;
-        self.compress_in_any_way(&subject)
+    fn on_servers(&mut self) -> SoakResult {
+        let test_codec = TestCodec::on_hardware(&self.testbed.remote, &mut self.rng)?;
+        self.compress_in_any_way(&test_codec)
     }
 
-    fn compress_in_any_way(&mut self, subject: &Subject) -> Checked {
-        let scene = match self.rng.u8(..10) {
-            0..3 => blocks::play,
-            3..6 => channels::play,
-            6..9 => futures::play,
-            _ => streams::play,
+    fn compress_in_any_way(&mut self, test_codec: &TestCodec) -> SoakResult {
+        let scenario = match self.rng.u8(..10) {
+            0..3 => blocks::run_once,
+            3..6 => channels::run_once,
+            6..9 => futures::run_once,
+            _ => streams::run_once,
         };
-        scene(self, subject).map_err(|wrong| subject.blame(wrong))
+        scenario(self, test_codec).map_err(|wrong| test_codec.describe_failure(wrong))
     }
 }

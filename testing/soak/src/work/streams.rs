@@ -5,21 +5,22 @@ use std::io::{self, Read, Write};
 use fastrand::Rng;
 use wd_comp::{Codec, Error, Format};
 
-use super::{Worker, subject::Subject};
+use super::{SoakWorker, test_codec::TestCodec};
 use crate::{
-    check::{Checked, decodes_to, same},
+    check::{SoakResult, decodes_to, same},
     data::piece,
 };
 
-/// Only on devices that flip no bytes: a gzip stream notices that at its trailer, and then fails.
-pub fn play_on_devices(worker: &mut Worker) -> Checked {
-    let machine = &worker.world.machine;
-    let subject = Subject::new(&machine.engine, machine.verify, &mut worker.rng)?;
-    play(worker, &subject).map_err(|wrong| subject.blame(wrong))
+/// Uses only devices that do not corrupt output: a gzip stream detects corruption at its trailer,
+/// and then fails.
+pub fn run_on_devices(worker: &mut SoakWorker) -> SoakResult {
+    let machine = &worker.testbed.machine;
+    let test_codec = TestCodec::new(&machine.engine, machine.verify, &mut worker.rng)?;
+    run_once(worker, &test_codec).map_err(|wrong| test_codec.describe_failure(wrong))
 }
 
-pub fn play(worker: &mut Worker, subject: &Subject) -> Checked {
-    let (codec, rng) = (&subject.codec, &mut worker.rng);
+pub fn run_once(worker: &mut SoakWorker, test_codec: &TestCodec) -> SoakResult {
+    let (codec, rng) = (&test_codec.codec, &mut worker.rng);
     if codec.format() == Format::Lz4Block {
         return Ok(());
     }
@@ -34,12 +35,12 @@ pub fn play(worker: &mut Worker, subject: &Subject) -> Checked {
         Ok((unpacked, packed)) => {
             decodes_to(codec.format(), &packed, plain)?;
             same(&unpacked, plain)?;
-            worker.tally.pass(plain.len());
+            worker.stats.pass(plain.len());
             Ok(())
         }
         Err(error) => {
             let error = error.downcast::<Error>()?;
-            worker.tally.excuse(&error, subject.may_fail_with(&error))
+            worker.stats.expect_error(&error, test_codec.may_fail_with(&error))
         }
     }
 }

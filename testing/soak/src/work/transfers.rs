@@ -9,20 +9,20 @@ use wd_copy::{
     Transfer,
 };
 
-use super::Worker;
+use super::SoakWorker;
 use crate::{
-    check::{Checked, require, same},
+    check::{SoakResult, require, same},
     data::{pick, piece},
-    tally::Tally,
+    stats::WorkStats,
 };
 
-pub struct Pair {
+pub struct PeerPair {
     ends: [Peer; 2],
     keys: u64,
 }
 
 /// One transfer, from both sides.
-struct Flight {
+struct ActiveTransfer {
     bytes: &'static [u8],
     /// A pull has none.
     send: Option<Transfer>,
@@ -38,20 +38,20 @@ pub fn is_injected(error: &Error) -> bool {
     error.cause().contains("an injected fault")
 }
 
-pub fn play(worker: &mut Worker) -> Checked {
-    let (world, rng) = (worker.world, &mut worker.rng);
+pub fn run_once(worker: &mut SoakWorker) -> SoakResult {
+    let (testbed, rng) = (worker.testbed, &mut worker.rng);
     let mut pair = match worker.pair.take() {
         Some(pair) => pair,
-        None => Pair::connect(&world.network, &world.new_uri(worker.prefers_tcp))?,
+        None => PeerPair::connect(&testbed.network, &testbed.new_uri(worker.prefers_tcp))?,
     };
     let closes = rng.u16(..500) == 0;
-    pair.exchange(closes, rng, &mut worker.tally)?;
+    pair.exchange(closes, rng, &mut worker.stats)?;
     worker.pair = Some(pair).filter(|_| !closes);
     Ok(())
 }
 
-impl Pair {
-    pub fn connect(network: &Network, uri: &str) -> Checked<Self> {
+impl PeerPair {
+    pub fn connect(network: &Network, uri: &str) -> SoakResult<Self> {
         let mut listener = network.listen(uri)?;
         let uri = listener.uri().to_string();
         thread::scope(|scope| {
@@ -62,29 +62,29 @@ impl Pair {
     }
 
     /// Runs a few transfers. If it `closes`, one end does so while they are under way.
-    pub fn exchange(&mut self, closes: bool, rng: &mut Rng, tally: &mut Tally) -> Checked {
-        let flights = (0..rng.usize(1..5)).map(|_| self.start(rng));
-        let mut flights = flights.collect::<Checked<Vec<_>>>()?;
-        rng.shuffle(&mut flights);
+    pub fn exchange(&mut self, closes: bool, rng: &mut Rng, stats: &mut WorkStats) -> SoakResult {
+        let transfers = (0..rng.usize(1..5)).map(|_| self.start(rng));
+        let mut transfers = transfers.collect::<SoakResult<Vec<_>>>()?;
+        rng.shuffle(&mut transfers);
         if closes {
             thread::sleep(Duration::from_micros(rng.u64(..500)));
             self.ends[rng.usize(..2)].close();
         }
-        for mut flight in flights {
+        for mut transfer in transfers {
             match rng.u8(..24) {
                 0 => {
-                    tally.note("dropped", 1);
+                    stats.note("dropped", 1);
                     continue;
                 }
-                1 => flight.cancel(rng.bool()),
+                1 => transfer.cancel(rng.bool()),
                 _ => {}
             }
-            flight.land(closes, tally)?;
+            transfer.finish_and_check(closes, stats)?;
         }
         Ok(())
     }
 
-    fn start(&mut self, rng: &mut Rng) -> Checked<Flight> {
+    fn start(&mut self, rng: &mut Rng) -> SoakResult<ActiveTransfer> {
         self.keys += 1;
         self.ends.rotate_left(rng.usize(..2));
         let (key, [from, to]) = (self.keys, &self.ends);
@@ -123,22 +123,23 @@ impl Pair {
                 (receive, Some(from.send(key, head.segment(&region, cut..len))), None)
             }
         };
-        Ok(Flight { bytes, send, _exposure, receive, seen, is_cancelled: false })
+        Ok(ActiveTransfer { bytes, send, _exposure, receive, seen, is_cancelled: false })
     }
 }
 
 /// Registered memory, or a plain vector.
-pub fn room(len: usize, rng: &mut Rng) -> Checked<Region> {
+pub fn room(len: usize, rng: &mut Rng) -> SoakResult<Region> {
     Ok(if rng.bool() { Region::new(len)? } else { vec![0; len].into() })
 }
 
-impl Flight {
+impl ActiveTransfer {
     fn cancel(&mut self, on_sending_side: bool) {
         self.send.as_ref().filter(|_| on_sending_side).unwrap_or(&self.receive).cancel();
         self.is_cancelled = true;
     }
 
-    /// A side that ends before the match leaves the other waiting, so that one is cancelled.
+    /// Waits for both sides. A side that fails before the two are matched leaves the other waiting,
+    /// so the other is cancelled.
     fn wait(&mut self) -> (Finished, Option<Finished>) {
         let mut sent = None;
         let received = loop {
@@ -159,9 +160,9 @@ impl Flight {
         (received, sent.or(self.send.take().map(Transfer::wait)))
     }
 
-    fn land(mut self, is_closed: bool, tally: &mut Tally) -> Checked {
+    fn finish_and_check(mut self, is_closed: bool, stats: &mut WorkStats) -> SoakResult {
         let (received, sent) = self.wait();
-        let is_explained = |error: &Error| match error.kind() {
+        let is_expected = |error: &Error| match error.kind() {
             ErrorKind::Cancelled => self.is_cancelled || is_closed,
             ErrorKind::Unavailable => is_closed || is_injected(error),
             _ => false,
@@ -169,15 +170,15 @@ impl Flight {
         let sent = sent.map(|sent| sent.result);
         if let Err(error) = &received.result {
             require(!matches!(sent, Some(Ok(_))), "a send succeeded, and its receive did not")?;
-            let first = sent.and_then(Result::err).filter(is_explained);
+            let first = sent.and_then(Result::err).filter(is_expected);
             let error = first.as_ref().unwrap_or(error);
-            return tally.excuse(error, is_explained(error));
+            return stats.expect_error(error, is_expected(error));
         }
         match &self.seen {
             Some(seen) => same(&seen.lock(), self.bytes)?,
             None => same(&received.regions[0], self.bytes)?,
         }
-        tally.pass(self.bytes.len());
-        sent.and_then(Result::err).map_or(Ok(()), |error| tally.excuse(&error, is_closed))
+        stats.pass(self.bytes.len());
+        sent.and_then(Result::err).map_or(Ok(()), |error| stats.expect_error(&error, is_closed))
     }
 }

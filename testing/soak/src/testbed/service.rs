@@ -10,8 +10,8 @@ use wd_rpc::{
     Result, Source,
 };
 
-use super::PATIENCE;
-use crate::check::Checked;
+use super::LONG_TIMEOUT;
+use crate::check::SoakResult;
 
 /// Takes a number that no other call has, and bytes. It gives the bytes back.
 pub const ECHO: Procedure<(u64, ByteBuf), ByteBuf> = Procedure::new(1, 1, 0);
@@ -25,7 +25,7 @@ pub const BULK_CONTEXT: u8 = 1;
 /// A call's number is its caller's, times this, plus a count.
 pub const NUMBERS_PER_CALLER: u64 = 1 << 40;
 
-pub fn start(network: &Network, uri: &str) -> Checked<Node> {
+pub fn start(network: &Network, uri: &str) -> SoakResult<Node> {
     let node = Node::builder().network(network).contexts(2).listen(uri).build()?;
     let latest = Mutex::new(HashMap::new());
     node.register(ECHO, move |(number, bytes), reply| {
@@ -47,13 +47,13 @@ pub fn start(network: &Network, uri: &str) -> Checked<Node> {
     Ok(node)
 }
 
-pub fn endpoint(node: &Node) -> Checked<Endpoint> {
+pub fn endpoint(node: &Node) -> SoakResult<Endpoint> {
     Ok(Endpoint::new(&node.uri().ok_or("the node does not listen")?.to_string())?)
 }
 
 fn bounce((from, to, len): (BulkHandle, BulkHandle, usize), reply: &Reply<()>) -> Result<()> {
     let mut got = reply.caller().get(from, .., Region::from(vec![0; len]))?.wait();
     got.result?;
-    let source = Source::from(got.regions.remove(0)).timeout(PATIENCE);
+    let source = Source::from(got.regions.remove(0)).timeout(LONG_TIMEOUT);
     reply.caller().put(to, source)?.wait().result.map(drop)
 }

@@ -1,8 +1,8 @@
 //! What all threads share, for the whole run.
 
+mod injector;
 mod machine;
 pub mod points;
-mod saboteur;
 pub mod service;
 
 use std::{
@@ -18,27 +18,28 @@ use wd_remote::{Remote, Server};
 use wd_rpc::{Endpoint, Group, Node};
 
 pub use self::{
-    machine::Machine,
-    saboteur::{Saboteur, quarantine_ration},
+    injector::{FaultInjector, quarantine_budget},
+    machine::SimMachine,
 };
-use crate::check::Checked;
+use crate::check::SoakResult;
 
 /// Longer than any wait for the CPU, so that only a fault makes anything time out.
-pub const PATIENCE: Duration = Duration::from_secs(60);
-/// A shorter one takes a device for hung whenever its thread waits for the CPU.
+pub const LONG_TIMEOUT: Duration = Duration::from_secs(60);
+/// With a shorter timeout, a simulated device would count as hung whenever its thread waits for the
+/// CPU.
 const HANG_TIMEOUT: Duration = Duration::from_secs(1);
 pub const MEMBERS: u32 = 5;
 const TCP: &str = "tcp://127.0.0.1:0";
 
-pub struct World {
-    pub machine: Machine,
+pub struct Testbed {
+    pub machine: SimMachine,
     /// Its devices also flip bytes, so all that runs on it is verified.
-    pub corrupting: Machine,
+    pub corrupting: SimMachine,
     /// Its hardware is the two engine servers.
     pub remote: Engine,
     pub network: Network,
     pub group: Group,
-    /// The steady nodes, and then the members.
+    /// The nodes that never restart, and then the group's members.
     pub endpoints: Vec<Endpoint>,
     has_tcp: bool,
     /// These never restart, so that what they leak adds up.
@@ -48,7 +49,7 @@ pub struct World {
     /// Counts both the start and the end of each restart.
     restart_edges: AtomicU64,
     quarantined_by_dropped_engines: AtomicU64,
-    /// Whether the ration of quarantined memory allows another fault.
+    /// Whether the budget of quarantined memory allows another fault.
     pub may_quarantine: AtomicBool,
 }
 
@@ -57,33 +58,33 @@ pub fn new_shm_uri() -> String {
     format!("shm://wd-soak-{}-{}", process::id(), COUNT.fetch_add(1, SeqCst))
 }
 
-impl World {
-    pub fn new(has_tcp: bool) -> Checked<Self> {
-        let machine = Machine::new(3, HANG_TIMEOUT, Verify::Never)?;
-        let network = Network::builder().engine(&machine.engine).peer_timeout(PATIENCE);
+impl Testbed {
+    pub fn new(has_tcp: bool) -> SoakResult<Self> {
+        let machine = SimMachine::new(3, HANG_TIMEOUT, Verify::Never)?;
+        let network = Network::builder().engine(&machine.engine).peer_timeout(LONG_TIMEOUT);
         let network = network.chunk_size(32 << 10).window(128 << 10).build()?;
-        let farthest_uri = || if has_tcp { TCP.into() } else { new_shm_uri() };
+        let tcp_or_shm_uri = || if has_tcp { TCP.into() } else { new_shm_uri() };
 
         let serve = |uri: String| service::start(&network, &uri);
-        let steady = vec![serve(new_shm_uri())?, serve(farthest_uri())?];
-        let members = (0..MEMBERS).map(|_| serve(new_shm_uri())).collect::<Checked<Vec<_>>>()?;
+        let steady = vec![serve(new_shm_uri())?, serve(tcp_or_shm_uri())?];
+        let members = (0..MEMBERS).map(|_| serve(new_shm_uri())).collect::<SoakResult<Vec<_>>>()?;
         let group = Group::new("soak")?;
         for (rank, member) in (0..).zip(&members) {
             group.add(rank, &service::endpoint(member)?.uri().to_string())?;
         }
 
-        let steady_server = serve_engine(&machine, &network, &farthest_uri())?;
+        let steady_server = serve_engine(&machine, &network, &tcp_or_shm_uri())?;
         let server = serve_engine(&machine, &network, &new_shm_uri())?;
         let servers = [&steady_server, &server].map(|server| server.uri().to_string());
         let remote = machine::cpu_engine().driver(Remote::connect(&network, servers)?);
         Ok(Self {
-            corrupting: Machine::new(1, HANG_TIMEOUT, Verify::Always)?,
-            remote: machine::opened(remote.hang_timeout(HANG_TIMEOUT / 3))?,
+            corrupting: SimMachine::new(1, HANG_TIMEOUT, Verify::Always)?,
+            remote: machine::build_and_probe(remote.hang_timeout(HANG_TIMEOUT / 3))?,
             endpoints: steady
                 .iter()
                 .chain(&members)
                 .map(service::endpoint)
-                .collect::<Checked<_>>()?,
+                .collect::<SoakResult<_>>()?,
             machine,
             network,
             group,
@@ -103,7 +104,7 @@ impl World {
     }
 
     /// Drops a member with its calls in flight, and starts another at its address.
-    fn restart_member(&self, index: usize) -> Checked {
+    fn restart_member(&self, index: usize) -> SoakResult {
         let mut members = self.members.lock();
         let uri = service::endpoint(&members[index])?.uri().to_string();
         self.restart_edges.fetch_add(1, SeqCst);
@@ -113,7 +114,7 @@ impl World {
         Ok(())
     }
 
-    fn restart_engine_server(&self) -> Checked {
+    fn restart_engine_server(&self) -> SoakResult {
         let mut server = self.engine_server.lock();
         let uri = server.take().ok_or("the engine server is gone")?.uri().to_string();
         *server = Some(serve_engine(&self.machine, &self.network, &uri)?);
@@ -122,11 +123,11 @@ impl World {
 
     /// A number that changes whenever a fault breaks or refuses a connection for calls. It is odd
     /// while a member is down.
-    pub fn breaks(&self) -> u64 {
-        self.restart_edges.load(SeqCst) + 2 * points::firings(&points::BREAKING)
+    pub fn disconnects(&self) -> u64 {
+        self.restart_edges.load(SeqCst) + 2 * points::firings(&points::BREAK_CONNECTION)
     }
 
-    pub fn retire(&self, machine: Machine) -> Checked {
+    pub fn retire(&self, machine: SimMachine) -> SoakResult {
         self.quarantined_by_dropped_engines.fetch_add(machine.quarantined(), SeqCst);
         machine.sim.violations().pop().map_or(Ok(()), |violation| Err(violation.into()))
     }
@@ -145,7 +146,7 @@ impl World {
     }
 }
 
-fn serve_engine(machine: &Machine, network: &Network, uri: &str) -> Checked<Server> {
+fn serve_engine(machine: &SimMachine, network: &Network, uri: &str) -> SoakResult<Server> {
     let server = Server::builder(&machine.engine).preference(Preference::Auto);
     Ok(server.network(network).listen(uri).build()?)
 }

@@ -1,4 +1,4 @@
-//! Harms and heals devices, restarts servers, and changes policies.
+//! Injects and clears device faults, restarts servers, and changes policies.
 
 use std::{
     collections::BTreeMap,
@@ -14,54 +14,55 @@ use wd_comp::{
 };
 use wd_driver_sim::Fault;
 
-use super::{MEMBERS, Machine, World, points};
-use crate::{check::Checked, data::pick};
+use super::{MEMBERS, SimMachine, Testbed, points};
+use crate::{check::SoakResult, data::pick};
 
-/// Quarantined memory is never freed. Faults that cause it are rationed to this many bytes so far,
-/// so that they last the run and their memory hides no leak.
-pub fn quarantine_ration(elapsed: Duration) -> u64 {
+/// The most bytes that may be quarantined after `elapsed`. That memory is never freed, so the
+/// faults that cause it are rate-limited: they then continue for the whole run, and their memory
+/// hides no leak.
+pub fn quarantine_budget(elapsed: Duration) -> u64 {
     (16 << 20) + (128 << 10) * elapsed.as_secs()
 }
 
-pub struct Saboteur<'a> {
-    world: &'a World,
+pub struct FaultInjector<'a> {
+    testbed: &'a Testbed,
     rng: Rng,
     start: Instant,
     counts: BTreeMap<String, u64>,
 }
 
-impl<'a> Saboteur<'a> {
-    pub fn new(world: &'a World, rng: Rng) -> Self {
-        Self { world, rng, start: Instant::now(), counts: BTreeMap::new() }
+impl<'a> FaultInjector<'a> {
+    pub fn new(testbed: &'a Testbed, rng: Rng) -> Self {
+        Self { testbed, rng, start: Instant::now(), counts: BTreeMap::new() }
     }
 
     pub fn into_counts(self) -> BTreeMap<String, u64> {
         self.counts
     }
 
-    /// Does one thing, and pauses.
-    pub fn strike(&mut self) -> Checked {
-        let world = self.world;
-        let machine = if self.rng.u8(..4) == 0 { &world.corrupting } else { &world.machine };
-        let may_quarantine = world.quarantined() < quarantine_ration(self.start.elapsed());
-        world.may_quarantine.store(may_quarantine, Relaxed);
+    /// Performs one random fault, restart or policy change, and then pauses.
+    pub fn inject_one(&mut self) -> SoakResult {
+        let testbed = self.testbed;
+        let machine = if self.rng.u8(..4) == 0 { &testbed.corrupting } else { &testbed.machine };
+        let may_quarantine = testbed.quarantined() < quarantine_budget(self.start.elapsed());
+        testbed.may_quarantine.store(may_quarantine, Relaxed);
         match self.rng.u8(..40) {
             0..3 => {
-                world.restart_member(self.rng.u32(..MEMBERS) as usize)?;
+                testbed.restart_member(self.rng.u32(..MEMBERS) as usize)?;
                 self.count("member restart", 1);
             }
             3 => {
-                world.restart_engine_server()?;
+                testbed.restart_engine_server()?;
                 self.count("engine server restart", 1);
             }
             4..8 => self.change_policy(&machine.engine),
-            8..10 => self.change_policy(&world.remote),
+            8..10 => self.change_policy(&testbed.remote),
             10..14 if may_quarantine => {
-                let point = pick(&mut self.rng, &points::QUARANTINING);
+                let point = pick(&mut self.rng, &points::BREAK_QUEUE);
                 let firings = points::fire_once(point, || self.pause());
                 self.count(point, firings);
             }
-            _ => self.harm(machine, may_quarantine),
+            _ => self.inject_device_fault(machine, may_quarantine),
         }
         self.pause();
         Ok(())
@@ -85,7 +86,7 @@ impl<'a> Saboteur<'a> {
     }
 
     /// The device is healed soon, or the scheduler's back-off would keep it out for most of the run.
-    fn harm(&mut self, machine: &Machine, may_quarantine: bool) {
+    fn inject_device_fault(&mut self, machine: &SimMachine, may_quarantine: bool) {
         let device = machine.sim.device(self.rng.usize(..machine.sim.device_count()));
         let delay = Duration::from_millis(pick(&mut self.rng, &[50, 1000]));
         let (name, fault) = match self.rng.u8(..if may_quarantine { 30 } else { 2 }) {

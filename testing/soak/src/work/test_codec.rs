@@ -5,7 +5,7 @@ use std::error;
 use fastrand::Rng;
 use wd_comp::{Codec, Engine, Error, ErrorKind, Format, Preference, Priority, Verify};
 
-use crate::{check::Checked, data::pick};
+use crate::{check::SoakResult, data::pick};
 
 pub const PREFERENCES: [Preference; 4] = [
     Preference::Auto,
@@ -16,20 +16,20 @@ pub const PREFERENCES: [Preference; 4] = [
 pub const PRIORITIES: [Priority; 4] =
     [Priority::High, Priority::Normal, Priority::Normal, Priority::Background];
 
-pub struct Subject {
+pub struct TestCodec {
     pub codec: Codec,
     /// The same on the CPU, to make inputs with.
-    pub packer: Codec,
+    pub cpu_codec: Codec,
     preference: Preference,
 }
 
-impl Subject {
-    pub fn new(engine: &Engine, verify: Verify, rng: &mut Rng) -> Checked<Self> {
+impl TestCodec {
+    pub fn new(engine: &Engine, verify: Verify, rng: &mut Rng) -> SoakResult<Self> {
         Self::build(engine, pick(rng, &PREFERENCES), verify, rng)
     }
 
     /// One that prefers hardware, and so must never fail.
-    pub fn on_hardware(engine: &Engine, rng: &mut Rng) -> Checked<Self> {
+    pub fn on_hardware(engine: &Engine, rng: &mut Rng) -> SoakResult<Self> {
         Self::build(engine, Preference::PreferHardware, Verify::Never, rng)
     }
 
@@ -38,7 +38,7 @@ impl Subject {
         preference: Preference,
         verify: Verify,
         rng: &mut Rng,
-    ) -> Checked<Self> {
+    ) -> SoakResult<Self> {
         let format = match preference == Preference::RequireHardware || rng.u8(..4) == 0 {
             true => pick(rng, &[Format::Gzip, Format::Zlib, Format::Deflate]),
             false => pick(rng, Format::ALL),
@@ -47,18 +47,18 @@ impl Subject {
         let codec = builder().preference(preference).verify(verify);
         Ok(Self {
             codec: codec.priority(pick(rng, &PRIORITIES)).build()?,
-            packer: builder().preference(Preference::CpuOnly).build()?,
+            cpu_codec: builder().preference(Preference::CpuOnly).build()?,
             preference,
         })
     }
 
-    /// Wherever the CPU may take over, no device's fault may show.
+    /// Whether `error` is allowed. If the CPU may take over, no device fault may reach the caller.
     pub fn may_fail_with(&self, error: &Error) -> bool {
         self.preference == Preference::RequireHardware
             && matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::StreamLost)
     }
 
-    pub fn blame(&self, wrong: impl ToString) -> Box<dyn error::Error + Send + Sync> {
+    pub fn describe_failure(&self, wrong: impl ToString) -> Box<dyn error::Error + Send + Sync> {
         format!("{} under {:?}: {}", self.codec.format(), self.preference, wrong.to_string()).into()
     }
 }

@@ -12,12 +12,12 @@ use wd_copy::{
 };
 use wd_driver_sim::{Model, Sim};
 
-use crate::check::Checked;
+use crate::check::SoakResult;
 
-pub struct Machine {
+pub struct SimMachine {
     pub sim: Sim,
     pub engine: Engine,
-    /// What its users must ask for, to get right bytes.
+    /// The verification that its users need in order to get correct bytes.
     pub verify: Verify,
 }
 
@@ -26,23 +26,23 @@ pub fn cpu_engine() -> EngineBuilder {
     Engine::builder().builtin_drivers(false).driver(Cpu).driver(CpuCopy).threads(3)
 }
 
-/// Finds the devices now, while they are well.
-pub fn opened(engine: EngineBuilder) -> Checked<Engine> {
+/// Builds the engine and probes its devices, before any fault is injected.
+pub fn build_and_probe(engine: EngineBuilder) -> SoakResult<Engine> {
     let engine = engine.build()?;
     Codec::builder(Format::Gzip).engine(&engine).build()?;
     Copier::builder().engine(&engine).build()?;
     Ok(engine)
 }
 
-impl Machine {
-    pub fn new(devices: u32, hang_timeout: Duration, verify: Verify) -> Checked<Self> {
+impl SimMachine {
+    pub fn new(devices: u32, hang_timeout: Duration, verify: Verify) -> SoakResult<Self> {
         let model = |index| Model::new().node(index).udma(true).depth(8 << index);
         let sim = (0..devices).map(model).fold(Sim::builder(), |sim, it| sim.device(it)).build()?;
         let engine = cpu_engine().driver(Zip::on(sim.clone())).driver(Udma::on(sim.clone()));
         // Queues come and go all the time.
         let engine = engine.idle_timeout(Duration::from_millis(50));
         // No device is ever retired, so that the hardware paths run to the end.
-        let engine = opened(engine.hang_timeout(hang_timeout).quarantine_limit(u64::MAX))?;
+        let engine = build_and_probe(engine.hang_timeout(hang_timeout).quarantine_limit(u64::MAX))?;
         Ok(Self { sim, engine, verify })
     }
 

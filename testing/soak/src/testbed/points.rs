@@ -2,15 +2,16 @@
 
 use wd_core::fault::{self, Rule};
 
-/// Those that lose one call.
-pub const LOSING: [&str; 2] = ["rpc.send", "rpc.receive"];
-/// Those that fail calls as `Unreachable`.
-pub const BREAKING: [&str; 2] = ["rpc.connect", "rpc.reply"];
+/// The points that drop one call.
+pub const DROP_CALL: [&str; 2] = ["rpc.send", "rpc.receive"];
+/// The points that fail calls as `Unreachable`.
+pub const BREAK_CONNECTION: [&str; 2] = ["rpc.connect", "rpc.reply"];
 
-/// Those that break a queue, and so quarantine memory. The saboteur sets them off one by one.
-pub const QUARANTINING: [&str; 3] = ["sched.submit", "sched.reap", "sched.verify"];
+/// The points that break a queue, and so quarantine memory. The fault injector fires them one at a
+/// time.
+pub const BREAK_QUEUE: [&str; 3] = ["sched.submit", "sched.reap", "sched.verify"];
 
-/// Each of the others fires on one visit in so many.
+/// The points that fire at random, each with a probability of one in the given number.
 const ODDS: [(&str, u32); 14] = [
     ("sched.open", 20),
     ("os_transport.send.begin", 300),

@@ -2,20 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use crate::{sample::Sample, tally::Tally, world::quarantine_ration};
+use crate::{sample::Sample, stats::WorkStats, testbed::quarantine_budget};
 
 pub const MIB: u64 = 1 << 20;
-/// The last fault within the ration may catch this much in flight.
-const RATION_OVERRUN: u64 = 64 * MIB;
+/// The last fault within the budget may quarantine this much more, which was in flight.
+const BUDGET_OVERRUN: u64 = 64 * MIB;
 
 #[derive(Default)]
-pub struct Record {
-    pub work: BTreeMap<&'static str, Tally>,
-    /// How often each device fault, fault point and restart has struck.
+pub struct RunResults {
+    pub work: BTreeMap<&'static str, WorkStats>,
+    /// How often each device fault, fault point and restart has occurred.
     pub faults: BTreeMap<String, u64>,
     pub samples: Vec<Sample>,
-    /// Wrong bytes, errors without an excuse, panics, and the devices' complaints.
-    pub wrongs: Vec<String>,
+    /// Wrong bytes, unexpected errors, panics, and protocol violations that the simulated devices
+    /// saw.
+    pub errors: Vec<String>,
     /// Some kinds of work were left out, so the devices may have had none.
     pub is_partial: bool,
 }
@@ -56,12 +57,12 @@ fn unquarantined(bytes: u64, sample: &Sample) -> i64 {
     (bytes as i64 - sample.quarantined as i64) / MIB as i64
 }
 
-pub fn failures(record: &Record) -> Vec<String> {
-    let Record { work, faults, samples, wrongs, is_partial } = record;
-    if !wrongs.is_empty() {
-        return wrongs.clone();
+pub fn failures(results: &RunResults) -> Vec<String> {
+    let RunResults { work, faults, samples, errors, is_partial } = results;
+    if !errors.is_empty() {
+        return errors.clone();
     }
-    let idle = work.iter().filter(|(_, tally)| tally.checked == 0);
+    let idle = work.iter().filter(|(_, stats)| stats.checked == 0);
     let mut failures = Vec::from_iter(idle.map(|(kind, _)| format!("{kind} completed nothing")));
     if faults.values().all(|&count| count == 0) {
         failures.push("no fault fired".into());
@@ -71,7 +72,7 @@ pub fn failures(record: &Record) -> Vec<String> {
         failures.push("the devices ran nothing in the last third".into());
     }
     if let Some(last) = samples.last()
-        && last.quarantined > quarantine_ration(last.at) + RATION_OVERRUN
+        && last.quarantined > quarantine_budget(last.at) + BUDGET_OVERRUN
     {
         failures.push(format!(
             "{} MiB is quarantined, more than the faults explain; is the machine too busy?",
@@ -92,25 +93,25 @@ mod tests {
 
     use super::*;
 
-    /// A sound run of 30 rounds, but for what `change` does to each round's sample.
-    fn run(change: impl Fn(&mut Sample, u64)) -> Record {
+    /// A passing run of 30 rounds, with `change` applied to each round's sample.
+    fn run(change: impl Fn(&mut Sample, u64)) -> RunResults {
         let sample = |round| {
             let at = Duration::from_secs(60 * round);
             let mut sample = Sample { at, device_requests: 1, ..Sample::default() };
             change(&mut sample, round);
             sample
         };
-        Record {
-            work: [("calls", Tally { checked: 1, ..Tally::default() })].into(),
+        RunResults {
+            work: [("calls", WorkStats { checked: 1, ..WorkStats::default() })].into(),
             faults: [("Reset".into(), 1)].into(),
             samples: (0..30).map(sample).collect(),
-            ..Record::default()
+            ..RunResults::default()
         }
     }
 
     #[track_caller]
-    fn fails(record: &Record, cause: &str) {
-        let failures = failures(record);
+    fn fails(results: &RunResults, cause: &str) {
+        let failures = failures(results);
         assert!(matches!(&failures[..], [only] if only.contains(cause)), "{failures:?}");
     }
 
@@ -151,8 +152,11 @@ mod tests {
     fn a_run_that_proved_nothing_or_saw_a_wrong_fails() {
         let sound = || run(|_, _| ());
         fails(&run(|it, round| it.device_requests = u64::from(round < 20)), "devices ran nothing");
-        fails(&Record { faults: [("Reset".into(), 0)].into(), ..sound() }, "no fault fired");
-        fails(&Record { work: [("bulk", Tally::default())].into(), ..sound() }, "bulk completed");
-        fails(&Record { wrongs: vec!["a wrong byte".into()], ..sound() }, "a wrong byte");
+        fails(&RunResults { faults: [("Reset".into(), 0)].into(), ..sound() }, "no fault fired");
+        fails(
+            &RunResults { work: [("bulk", WorkStats::default())].into(), ..sound() },
+            "bulk completed",
+        );
+        fails(&RunResults { errors: vec!["a wrong byte".into()], ..sound() }, "a wrong byte");
     }
 }
