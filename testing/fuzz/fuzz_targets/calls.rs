@@ -1,4 +1,4 @@
-//! Whatever one client says, the server goes on serving another.
+//! Whatever one client sends, the server continues to serve another.
 #![no_main]
 
 use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
@@ -25,7 +25,8 @@ fuzz_target!(|messages: Vec<&[u8]>| {
         let _ = link.send(message);
     }
     let _ = link.flush();
-    // The node admits connections in order, so this one's welcome shows that it has the first.
+    // The node accepts connections in order, so once this handshake completes, it has accepted the
+    // first connection.
     drop(network.open(&endpoint.uri().to_string(), &purpose).unwrap());
     context.poll(Duration::ZERO);
     let value = ("up".into(), vec![1], None);

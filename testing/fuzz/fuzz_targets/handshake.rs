@@ -1,4 +1,5 @@
-//! Nothing that a peer without the key says gets it a connection, at either end, or causes a panic.
+//! Nothing that a peer without the key sends gets it a connection, at either end, or causes a
+//! panic.
 #![no_main]
 #![allow(unsafe_code)]
 
@@ -12,19 +13,19 @@ use wd_copy::{
 
 const HUNG_UP: Error = Error::new(ErrorKind::Unavailable, "it hung up");
 
-/// A peer that says these messages, one for each poll, and then hangs up.
+/// A peer that sends these messages, one for each poll, and then disconnects.
 #[derive(Clone)]
-struct Script(VecDeque<Vec<u8>>);
+struct ScriptedPeer(VecDeque<Vec<u8>>);
 
-struct OneCaller(Option<Script>);
+struct SingleAcceptor(Option<ScriptedPeer>);
 
-impl Transport for Script {
+impl Transport for ScriptedPeer {
     fn serves(&self, _: &str) -> bool {
         true
     }
 
     fn listen(&self, _: &Uri, _: Audience) -> Result<Box<dyn Acceptor>> {
-        Ok(Box::new(OneCaller(Some(self.clone()))))
+        Ok(Box::new(SingleAcceptor(Some(self.clone()))))
     }
 
     fn connect(&self, _: &Uri, _: Duration) -> Result<Box<dyn Link>> {
@@ -32,7 +33,7 @@ impl Transport for Script {
     }
 }
 
-impl Acceptor for OneCaller {
+impl Acceptor for SingleAcceptor {
     fn uri(&self) -> Uri {
         "script://peer".parse().unwrap()
     }
@@ -47,7 +48,7 @@ impl Acceptor for OneCaller {
 }
 
 // SAFETY: it writes no memory.
-unsafe impl Link for Script {
+unsafe impl Link for ScriptedPeer {
     fn peer(&self) -> String {
         "a script".into()
     }
@@ -94,7 +95,7 @@ fuzz_target!(|case: (bool, Vec<Vec<u8>>)| {
     let turns = messages.len() + 2;
     let [key, control] = [1, 2].map(|byte| Key::new(&[byte; 16]).unwrap());
     let network =
-        Network::builder().transport(Script(messages.into())).key(key).control_key(control);
+        Network::builder().transport(ScriptedPeer(messages.into())).key(key).control_key(control);
     let network = network.build().unwrap();
     assert!(network.open("script://peer", &[]).is_err());
     let mut listener = network.listen("script://peer").unwrap();

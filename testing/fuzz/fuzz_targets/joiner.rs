@@ -39,7 +39,7 @@ fuzz_target!(|chunks: Vec<(u8, u8, u16, &[u8])>| {
         let plain: Vec<u8> = (0..=copies % 32).flat_map(copy).collect();
         setup.level = i32::from(level % 13);
         let chunk = run(&setup, Task::Chunk, &plain, Format::Deflate.bound(plain.len())).unwrap();
-        // Data that ends as the seal begins is refused, and left to serial decoding.
+        // Data that ends with the first bytes of the seal is refused, and left to serial decoding.
         let imitates_seal = plain.ends_with(&Seal::random().as_bytes()[..5]);
         let alone = decode_alone(&setup, &chunk, plain.len());
         assert_eq!(alone.as_ref(), (!imitates_seal).then_some(&plain));

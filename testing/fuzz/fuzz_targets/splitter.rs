@@ -87,10 +87,10 @@ fuzz_target!(|case: Case| {
     let packed = build(&case, serial);
     let ((expected, reference), (result, plain)) =
         (unpack(serial, &packed), unpack(parallel, &packed));
-    let is_sound = expected.is_ok();
+    let is_valid = expected.is_ok();
     let [result, expected] = [result, expected].map(|it| it.map_err(|error| error.kind()));
     assert_eq!(result, expected, "{packed:02x?}");
     // A step that fails may lose its output, and the two take different steps.
-    let shared = if is_sound { usize::MAX } else { plain.len().min(reference.len()) };
+    let shared = if is_valid { usize::MAX } else { plain.len().min(reference.len()) };
     assert!(plain.iter().take(shared).eq(reference.iter().take(shared)), "{packed:02x?}");
 });

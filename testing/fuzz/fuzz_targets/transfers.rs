@@ -1,4 +1,4 @@
-//! Whatever a peer says, in the handshake or after it, every transfer ends and its memory comes back.
+//! Whatever a peer sends, in the handshake or after it, every transfer ends and returns its memory.
 #![no_main]
 
 use std::{
@@ -15,7 +15,7 @@ use wd_copy::{
 use wd_driver_shm::Shm;
 
 const CHUNK: usize = 4096;
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const BYE: &[u8] = &[9];
 
 static SERVER: LazyLock<(Network, String, Mutex<mpsc::Receiver<Peer>>)> = LazyLock::new(|| {
@@ -27,7 +27,7 @@ static SERVER: LazyLock<(Network, String, Mutex<mpsc::Receiver<Peer>>)> = LazyLo
 });
 
 /// Each message follows its length, in one byte.
-fn say(link: &mut dyn Link, mut input: &[u8]) {
+fn send_messages(link: &mut dyn Link, mut input: &[u8]) {
     while let Some((&len, rest)) = input.split_first() {
         let message;
         (message, input) = rest.split_at(rest.len().min(len.into()));
@@ -41,14 +41,14 @@ fn say(link: &mut dyn Link, mut input: &[u8]) {
 fuzz_target!(|input: &[u8]| {
     let (network, uri, accepted) = &*SERVER;
     let input = &input[..input.len().min(2000)];
-    let mut stranger = Shm::new().connect(&uri.parse().unwrap(), PATIENCE).unwrap();
+    let mut raw_link = Shm::new().connect(&uri.parse().unwrap(), TIMEOUT).unwrap();
     let first = input.first().map_or(0, |&len| usize::from(len) + 1).min(input.len());
     if first > 1 {
-        let _ = stranger.send(&input[1..first]).and_then(|_| stranger.flush());
+        let _ = raw_link.send(&input[1..first]).and_then(|_| raw_link.flush());
     }
 
     let mut link = network.open(uri, &[]).unwrap();
-    let peer = accepted.lock().unwrap().recv_timeout(PATIENCE).unwrap();
+    let peer = accepted.lock().unwrap().recv_timeout(TIMEOUT).unwrap();
     link.plaintext_link()
         .unwrap()
         .register(&Arc::new(Memory::new(4 * CHUNK).unwrap()), Access::Offered)
@@ -62,10 +62,10 @@ fuzz_target!(|input: &[u8]| {
         (peer.receive(1, Destination::stream(|_| Ok(())).limit(1 << 20)), 0),
         (peer.pull(2, .., rooms()), 2),
     ];
-    say(link.plaintext_link().unwrap(), input);
+    send_messages(link.plaintext_link().unwrap(), input);
     assert!(!peer.wait_for_end().cause().contains("panicked"));
     for (mut transfer, regions) in transfers {
-        assert_eq!(transfer.wait_timeout(PATIENCE).expect("it ends").regions.len(), regions);
+        assert_eq!(transfer.wait_timeout(TIMEOUT).expect("it ends").regions.len(), regions);
     }
     drop(exposure);
     assert!(Arc::get_mut(&mut source).is_some());
