@@ -12,7 +12,6 @@
 //! # Ok::<(), wd_core::Error>(())
 //! ```
 
-mod speculative;
 #[cfg(target_arch = "x86_64")]
 mod chunk_encoder;
 mod codecs;
@@ -22,6 +21,7 @@ mod deflate;
 mod inflate;
 mod join;
 mod lz4;
+mod speculative;
 mod zstd;
 
 use std::{ops::RangeInclusive, sync::Arc};
