@@ -10,22 +10,22 @@ use std::{
 use wd_copy::Listener;
 use wd_core::{Error, ErrorKind, Result};
 
-use crate::{context, frame::Purpose, node::Common};
+use crate::{context, frame::Purpose, node::NodeShared};
 
-/// How often it looks for bulk connections that have ended, while there are any.
+/// How often ended bulk connections are swept away, while any bulk connection exists.
 const SWEEP_PERIOD: Duration = Duration::from_secs(2);
-/// After an error, such as having no descriptor left.
-const PAUSE: Duration = Duration::from_millis(100);
+/// How long to back off after an accept error, such as running out of descriptors.
+const ERROR_BACKOFF: Duration = Duration::from_millis(100);
 
-pub(crate) struct Accepting {
+pub(crate) struct AcceptThread {
     thread: JoinHandle<()>,
     interrupter: Waker,
 }
 
-impl Accepting {
+impl AcceptThread {
     pub(crate) fn start(
         mut listener: Listener,
-        common: Arc<Common>,
+        common: Arc<NodeShared>,
         contexts: Vec<Arc<context::Shared>>,
     ) -> Result<Self> {
         let interrupter = listener.interrupter()?;
@@ -33,7 +33,7 @@ impl Accepting {
             while !common.is_draining.load(Relaxed) {
                 if let Err(error) = accept(&mut listener, &common, &contexts) {
                     log::warn!("cannot accept a connection: {}", error.cause());
-                    thread::sleep(PAUSE);
+                    thread::sleep(ERROR_BACKOFF);
                 }
             }
         })?;
@@ -51,7 +51,7 @@ impl Accepting {
 
 fn accept(
     listener: &mut Listener,
-    common: &Common,
+    common: &NodeShared,
     contexts: &[Arc<context::Shared>],
 ) -> Result<()> {
     let idle = common.settings.idle_timeout;
@@ -66,7 +66,7 @@ fn accept(
             }
         },
         Some(Purpose::Bulk { session }) => common.peers.admit(common, connection, session)?,
-        None if connection.purpose().starts_with(Purpose::MARK) => {
+        None if connection.purpose().starts_with(Purpose::PREFIX) => {
             context::refuse(&mut connection, "it speaks only version 1 of the protocol of calls")
         }
         None => log::warn!("dropped {}, which did not come for calls", connection.peer()),

@@ -7,11 +7,11 @@ use wd_core::{Error, ErrorKind, Result};
 
 use crate::Node;
 
-pub(crate) const MOST_CONTEXTS: usize = 256;
-pub(crate) const MOST_CREDITS: usize = 256;
+pub(crate) const MAX_CONTEXTS: usize = 256;
+pub(crate) const MAX_CREDITS: usize = 256;
 /// Unread answers and an unused bulk connection are kept for this many idle timeouts.
-pub(crate) const PATIENCE: u32 = 10;
-const LONGEST_MESSAGE: usize = 64 << 20;
+pub(crate) const LONG_IDLE_FACTOR: u32 = 10;
+const MAX_MESSAGE_LEN: usize = 64 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -32,7 +32,7 @@ pub(crate) struct Settings {
 pub struct NodeBuilder {
     pub(crate) settings: Settings,
     pub(crate) network: Option<Network>,
-    /// An error says why the environment gives none.
+    /// The address to listen on. An error says why the environment did not give one.
     pub(crate) uri: Option<Result<String>>,
 }
 
@@ -45,7 +45,7 @@ impl NodeBuilder {
             queue: 4096,
             max_message: 1 << 20,
             max_clients: 1024,
-            calls_per_client: MOST_CREDITS,
+            calls_per_client: MAX_CREDITS,
             idle_timeout: Duration::from_secs(30),
             spin: Duration::from_micros(60),
         };
@@ -126,11 +126,11 @@ impl NodeBuilder {
     /// register the handlers first.
     pub fn build(self) -> Result<Node> {
         let Self { settings, network, uri } = self;
-        let faults = [
-            (!(1..=MOST_CONTEXTS).contains(&settings.contexts), "contexts must be from 1 to 256"),
-            (!(1..=MOST_CREDITS).contains(&settings.credits), "credits must be from 1 to 256"),
+        let checks = [
+            (!(1..=MAX_CONTEXTS).contains(&settings.contexts), "contexts must be from 1 to 256"),
+            (!(1..=MAX_CREDITS).contains(&settings.credits), "credits must be from 1 to 256"),
             (
-                !(1024..=LONGEST_MESSAGE).contains(&settings.max_message),
+                !(1024..=MAX_MESSAGE_LEN).contains(&settings.max_message),
                 "max_message must be from 1 KiB to 64 MiB",
             ),
             (settings.max_clients == 0, "max_clients must not be 0"),
@@ -141,7 +141,7 @@ impl NodeBuilder {
                 "idle_timeout must be at least 10 ms",
             ),
         ];
-        if let Some((_, cause)) = faults.into_iter().find(|&(is_at_fault, _)| is_at_fault) {
+        if let Some((_, cause)) = checks.into_iter().find(|&(is_invalid, _)| is_invalid) {
             return Err(Error::new(ErrorKind::InvalidSetting, cause));
         }
         Node::start(settings, network.map_or_else(Network::new, Ok)?, uri.transpose()?.as_deref())

@@ -20,12 +20,13 @@ use wd_core::{Error, ErrorKind, Result, link::Uri};
 
 use crate::{
     Caller, Context, Endpoint, Refused,
-    builder::PATIENCE,
+    builder::LONG_IDLE_FACTOR,
     frame::{Purpose, Session},
-    node::Common,
+    node::NodeShared,
 };
 
-/// The keys from here on are ours. Those below are left to users of the peer itself.
+/// Transfer keys from this one up are for bulk handles. Lower keys are left to programs that use
+/// the [`Peer`] directly.
 const FIRST_KEY: u64 = 1 << 63;
 
 /// Names a caller's memory. Put it in a call's input, for the handler's [`Caller::get`] or
@@ -36,10 +37,10 @@ pub struct BulkHandle {
 }
 
 #[derive(Default)]
-pub(crate) struct Peers {
+pub(crate) struct BulkPeers {
     secret: OnceLock<Session>,
     servers: Mutex<Servers>,
-    /// Each with the time of its last use.
+    /// The bulk connection of each client, with the time of its last use.
     clients: Mutex<HashMap<Session, (Peer, Instant)>>,
     keys: AtomicU64,
 }
@@ -47,15 +48,16 @@ pub(crate) struct Peers {
 #[derive(Default)]
 struct Servers {
     by_uri: HashMap<Uri, Arc<Server>>,
-    /// When there are this many, those that have gone are forgotten.
+    /// When the map has this many entries, those without a live connection are removed.
     sweep_at: usize,
 }
 
-/// Locked while it connects, which delays no other server.
+/// The bulk connection to one server. Each has its own lock, so that connecting to one server does
+/// not delay the others.
 type Server = Mutex<Option<Peer>>;
 
 impl Servers {
-    /// Takes out those that have no live connection, and are not being connected.
+    /// Removes the servers that have no live connection and are not being connected to.
     fn take_dead(&mut self) -> Vec<Arc<Server>> {
         if self.by_uri.len() < self.sweep_at {
             return Vec::new();
@@ -70,7 +72,7 @@ impl Servers {
     }
 }
 
-impl Peers {
+impl BulkPeers {
     fn server(&self, uri: &Uri) -> Arc<Server> {
         let mut servers = self.servers.lock();
         let dead = servers.take_dead();
@@ -80,8 +82,8 @@ impl Peers {
         server
     }
 
-    /// This node's name at `uri`, which no other server can guess. It is derived, so that nothing is
-    /// kept for a server that has gone.
+    /// This node's session id at `uri`, which no other server can guess. It is derived from a
+    /// secret, so that nothing need be stored for each server.
     pub(crate) fn session(&self, uri: &Uri) -> Result<Session> {
         let mut secret = Session::default();
         getrandom::fill(&mut secret)
@@ -97,7 +99,7 @@ impl Peers {
 
     pub(crate) fn admit(
         &self,
-        common: &Common,
+        common: &NodeShared,
         connection: Connection,
         session: Session,
     ) -> Result<()> {
@@ -114,13 +116,13 @@ impl Peers {
         Ok(())
     }
 
-    /// Forgets the clients that have gone or have long been idle, and counts the others.
+    /// Removes the clients that have disconnected or long been idle. Returns how many remain.
     pub(crate) fn sweep(&self, idle_timeout: Duration) -> usize {
         let mut clients = self.clients.lock();
         for (peer, used) in clients.values_mut() {
             if peer.is_shared() {
                 *used = Instant::now();
-            } else if used.elapsed() / PATIENCE > idle_timeout {
+            } else if used.elapsed() / LONG_IDLE_FACTOR > idle_timeout {
                 peer.close();
             }
         }
@@ -180,9 +182,11 @@ impl Context {
         let connection =
             common.network.open(&endpoint.uri().to_string(), &purpose).map_err(unreachable)?;
         let peer = common.network.peer(connection)?;
-        // A destination is posted before its handle is known, so a put that finds none never will.
+        // A destination is posted before its handle is sent, so a put that finds none would wait
+        // for ever. Refuse it instead.
         peer.refuse_unexpected(FIRST_KEY..);
-        // Nothing has this key. The refusal shows that the server has filed its end.
+        // A round trip on an unused key: once the server refuses it, we know that the server has
+        // registered this connection.
         let _ = peer.pull(FIRST_KEY, .., Vec::new()).wait();
         peer.failure().map(unreachable).map_or(Ok(()), Err)?;
         log::debug!(target: "bulk", "connected to {}", endpoint.uri());

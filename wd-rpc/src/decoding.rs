@@ -5,15 +5,16 @@ use serde::de::DeserializeOwned;
 use wd_core::{Error, ErrorKind, Result};
 
 /// The stack that reading one value may take: some thousands of levels.
-const MOST_STACK: usize = 256 << 10;
+const MAX_STACK: usize = 256 << 10;
 /// On a thread with less stack than that, this much is left for the levels between two checks.
 const SPARE_STACK: usize = 64 << 10;
-/// The stack is checked once in so many tags and lengths, so that short messages pay nothing.
+/// The stack is checked only once per this many tags and lengths, so that short messages need no
+/// check.
 const CHECK_PERIOD: usize = 16;
 
 #[inline]
 pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
-    let input = Shallow { bytes: Slice::new(body), bytes_read: 0, floor: None };
+    let input = DepthLimited { bytes: Slice::new(body), bytes_read: 0, floor: None };
     let mut deserializer = postcard::Deserializer::from_flavor(input);
     match (T::deserialize(&mut deserializer), deserializer.finalize()) {
         (Ok(value), Ok([])) => Ok(value),
@@ -24,23 +25,24 @@ pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     }
 }
 
-/// Every level of a recursive type reads a tag or a length, so the depth is checked there.
-struct Shallow<'a> {
+/// A postcard input that limits nesting. Every level of a recursive type reads a tag or a length,
+/// so the stack is checked on those reads.
+struct DepthLimited<'a> {
     bytes: Slice<'a>,
     bytes_read: usize,
     /// The least stack that must be left. It is set at the first check.
     floor: Option<usize>,
 }
 
-impl Shallow<'_> {
+impl DepthLimited<'_> {
     fn is_too_deep(&mut self) -> bool {
         let Some(left) = stacker::remaining_stack() else { return false };
-        let floor = || left.saturating_sub(MOST_STACK).max(SPARE_STACK.min(left / 2));
+        let floor = || left.saturating_sub(MAX_STACK).max(SPARE_STACK.min(left / 2));
         left < *self.floor.get_or_insert_with(floor)
     }
 }
 
-impl<'a> Flavor<'a> for Shallow<'a> {
+impl<'a> Flavor<'a> for DepthLimited<'a> {
     type Remainder = &'a [u8];
     type Source = &'a [u8];
 

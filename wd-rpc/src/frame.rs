@@ -12,13 +12,14 @@ use wd_core::{Error, ErrorKind, Result};
 use crate::Opcode;
 pub(crate) use crate::decoding::decode;
 
-pub(crate) const LONGEST_HEAD: usize = 40;
+pub(crate) const MAX_HEAD_LEN: usize = 40;
 /// How much of a body one message holds.
-pub(crate) const FRAGMENT: usize = Connection::MAX_MESSAGE - LONGEST_HEAD;
+pub(crate) const FRAGMENT: usize = Connection::MAX_MESSAGE - MAX_HEAD_LEN;
 
-/// A small one takes no allocation.
+/// A serialised input or output. A small one needs no allocation.
 pub(crate) type Body = SmallVec<[u8; 32]>;
-/// Names a node to one server, so that its calls and its bulk connection find each other.
+/// Identifies a node to one server, so that the server can match its calls with its bulk
+/// connection.
 pub(crate) type Session = [u8; 16];
 
 /// Names a call, for [`Context::cancel`](crate::Context::cancel).
@@ -37,20 +38,20 @@ pub(crate) enum Purpose {
 }
 
 impl Purpose {
-    pub(crate) const MARK: &[u8] = b"rpc";
+    pub(crate) const PREFIX: &[u8] = b"rpc";
 
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_extend(self, Self::MARK.to_vec()).expect("plain data always serialises")
+        postcard::to_extend(self, Self::PREFIX.to_vec()).expect("plain data always serialises")
     }
 
     pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes.strip_prefix(Self::MARK)?).ok()
+        postcard::from_bytes(bytes.strip_prefix(Self::PREFIX)?).ok()
     }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Kind {
-    /// More of the body that has begun.
+    /// A further fragment of the current frame's body.
     More,
     /// A one-way call is answered too, without its output, so that it counts against the credits.
     Call {
@@ -71,7 +72,8 @@ pub(crate) enum Kind {
     Idle,
     /// The server closes a connection that it does not want. The body is the cause.
     Refusal,
-    /// The server's first word: how many calls may be unanswered. The client waits for it.
+    /// The server's first message, which says how many calls may be unanswered. The client waits
+    /// for it.
     Welcome {
         credits: u32,
     },
@@ -80,14 +82,14 @@ pub(crate) enum Kind {
 #[derive(Serialize, Deserialize)]
 struct Head {
     kind: Kind,
-    /// Of the whole body.
+    /// The length of the whole body.
     len: u32,
 }
 
 /// Writes one message to `message`. `len` is the whole body's.
 #[inline]
-pub(crate) fn spell(kind: Kind, len: usize, fragment: &[u8], message: &mut Vec<u8>) {
-    let mut head = [0; LONGEST_HEAD];
+pub(crate) fn write_message(kind: Kind, len: usize, fragment: &[u8], message: &mut Vec<u8>) {
+    let mut head = [0; MAX_HEAD_LEN];
     let head = postcard::to_slice(&Head { kind, len: len as u32 }, &mut head).expect("a head fits");
     message.clear();
     message.extend_from_slice(head);
@@ -100,19 +102,20 @@ pub(crate) type Frame = (Kind, Result<Body, usize>);
 /// Puts frames together from messages.
 #[derive(Default)]
 pub(crate) struct Assembler {
-    /// With the number of bytes that are missing.
-    begun: Option<(Frame, usize)>,
+    /// The incomplete frame, with the number of bytes that it still lacks.
+    partial: Option<(Frame, usize)>,
 }
 
 impl Assembler {
-    /// An error is the peer's fault.
+    /// Adds a message, and returns the frame if that completes one. An error means that the peer
+    /// broke the protocol.
     #[inline]
-    pub(crate) fn take(&mut self, message: &[u8], limit: usize) -> Result<Option<Frame>> {
+    pub(crate) fn push(&mut self, message: &[u8], limit: usize) -> Result<Option<Frame>> {
         let (Head { kind, len }, fragment) =
             postcard::take_from_bytes(message).map_err(|_| violation("a malformed message"))?;
         let len = len as usize;
-        let (mut frame, missing) = match (kind, self.begun.take()) {
-            (Kind::More, Some(begun)) if !fragment.is_empty() => begun,
+        let (mut frame, missing) = match (kind, self.partial.take()) {
+            (Kind::More, Some(partial)) if !fragment.is_empty() => partial,
             (Kind::More, _) | (_, Some(_)) => return Err(violation("a fragment out of turn")),
             (kind, None) if len == fragment.len() && len <= limit => {
                 return Ok(Some((kind, Ok(Body::from_slice(fragment)))));
@@ -127,12 +130,13 @@ impl Assembler {
         if missing == 0 {
             return Ok(Some(frame));
         }
-        self.begun = Some((frame, missing));
+        self.partial = Some((frame, missing));
         Ok(None)
     }
 }
 
-/// postcard's own sinks call memcpy for a single byte, or copy a slice byte by byte.
+/// Serialises into a [`Body`]. postcard's own sinks are slower: they call memcpy for a single byte,
+/// or copy a slice byte by byte.
 struct Sink<'a>(&'a mut Body);
 
 impl Flavor for Sink<'_> {
@@ -198,7 +202,7 @@ mod tests {
         ];
         let mut message = Vec::new();
         for (kind, head) in heads {
-            spell(kind, 5, b"ab", &mut message);
+            write_message(kind, 5, b"ab", &mut message);
             assert_eq!(message, [head, b"\x05ab"].concat(), "{kind:?}");
         }
         let session = *b"sixteen bytes...";

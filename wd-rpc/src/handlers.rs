@@ -9,16 +9,17 @@ use std::{
 use parking_lot::RwLock;
 use wd_core::{Error, ErrorKind, Result};
 
-use crate::{Message, Opcode, Procedure, Reply, frame, reply::Debt};
+use crate::{Message, Opcode, Procedure, Reply, frame, reply::PendingReply};
 
-/// From a base to its versions.
+/// The built-in procedure that lists the served versions of a protocol base.
 pub(crate) const VERSIONS: Procedure<u8, Vec<u8>> = Procedure::new(0xff, 1, 0);
 
-type Run = dyn Fn(&[u8], Debt) + Send + Sync;
+type HandlerFn = dyn Fn(&[u8], PendingReply) + Send + Sync;
 
 pub(crate) struct Handler {
-    pub(crate) run: Box<Run>,
-    /// Whether it was quick last time, so that other replies may wait for it and share its flush.
+    pub(crate) run: Box<HandlerFn>,
+    /// Whether its last run was quick. If so, earlier replies are not flushed before it runs, and
+    /// share a flush with its reply.
     pub(crate) is_quick: AtomicBool,
 }
 
@@ -31,16 +32,16 @@ impl Handlers {
         procedure: Procedure<I, O>,
         handler: impl Fn(I, Reply<O>) + Send + Sync + 'static,
     ) -> Result<()> {
-        let run = move |body: &[u8], debt: Debt| match frame::decode(body) {
-            Ok(input) => handler(input, Reply::new(debt)),
-            Err(error) => debt.pay(Err(error)),
+        let run = move |body: &[u8], pending: PendingReply| match frame::decode(body) {
+            Ok(input) => handler(input, Reply::new(pending)),
+            Err(error) => pending.send(Err(error)),
         };
         let mut all = self.0.write();
-        let Entry::Vacant(place) = all.entry(procedure.opcode()) else {
+        let Entry::Vacant(entry) = all.entry(procedure.opcode()) else {
             let message = format!("the opcode {} has a handler already", procedure.opcode());
             return Err(Error::with_message(ErrorKind::InvalidSetting, message));
         };
-        place.insert(Arc::new(Handler { run: Box::new(run), is_quick: false.into() }));
+        entry.insert(Arc::new(Handler { run: Box::new(run), is_quick: false.into() }));
         Ok(())
     }
 

@@ -14,9 +14,9 @@ use wd_core::{ForkCheck, Result, link::Uri};
 
 use crate::{
     Context, Message, NodeBuilder, Procedure, Reply,
-    accepting::Accepting,
+    accepting::AcceptThread,
     builder::Settings,
-    bulk::Peers,
+    bulk::BulkPeers,
     collective::Collectives,
     context,
     handlers::{Handlers, VERSIONS},
@@ -25,23 +25,24 @@ use crate::{
 /// Handlers, an address if it listens, and [`Context`]s. Clones share them. It shuts down when its last
 /// clone and context are gone. A forked child cannot use it.
 #[derive(Clone)]
-pub struct Node(Arc<Owner>);
+pub struct Node(Arc<NodeOwner>);
 
-/// What keeps a node running. Its own threads do not hold this.
-pub(crate) struct Owner {
-    common: Arc<Common>,
+/// Shuts the node down when it is dropped. The node's own threads do not hold one, or it would
+/// never be dropped.
+pub(crate) struct NodeOwner {
+    common: Arc<NodeShared>,
     contexts: Vec<Arc<context::Shared>>,
-    accepting: Mutex<Option<Accepting>>,
+    accepting: Mutex<Option<AcceptThread>>,
     fork: ForkCheck,
 }
 
 /// What a node's contexts share.
-pub(crate) struct Common {
+pub(crate) struct NodeShared {
     pub(crate) settings: Settings,
     pub(crate) network: Network,
     pub(crate) uri: Option<Uri>,
     pub(crate) handlers: Handlers,
-    pub(crate) peers: Peers,
+    pub(crate) peers: BulkPeers,
     pub(crate) collectives: Collectives,
     pub(crate) is_draining: AtomicBool,
 }
@@ -56,18 +57,25 @@ impl Node {
         let listener = uri.map(|uri| network.listen(uri)).transpose()?;
         let (handlers, peers, collectives, is_draining) = Default::default();
         let (uri, tags) = (listener.as_ref().map(|listener| listener.uri()), 0..settings.contexts);
-        let common =
-            Arc::new(Common { settings, network, uri, handlers, peers, collectives, is_draining });
+        let common = Arc::new(NodeShared {
+            settings,
+            network,
+            uri,
+            handlers,
+            peers,
+            collectives,
+            is_draining,
+        });
         common.handlers.add(VERSIONS, |base, reply| {
             let versions = reply.context().common().handlers.versions(base);
             reply.send(&versions);
         })?;
         let contexts = tags.map(|tag| context::Shared::new(common.clone(), tag as u8));
         let contexts = contexts.collect::<Result<Vec<_>>>()?;
-        let accepting =
-            listener.map(|listener| Accepting::start(listener, common.clone(), contexts.clone()));
+        let accepting = listener
+            .map(|listener| AcceptThread::start(listener, common.clone(), contexts.clone()));
         let accepting = Mutex::new(accepting.transpose()?);
-        Ok(Self(Arc::new(Owner { common, contexts, accepting, fork: ForkCheck::new() })))
+        Ok(Self(Arc::new(NodeOwner { common, contexts, accepting, fork: ForkCheck::new() })))
     }
 
     /// The address at which it listens, with the real port if it was asked for port 0.
@@ -116,11 +124,11 @@ impl Node {
     }
 }
 
-impl Owner {
+impl NodeOwner {
     fn drain(&self) {
         self.common.is_draining.store(true, Relaxed);
         let accepting = self.accepting.lock().take();
-        accepting.into_iter().for_each(Accepting::stop);
+        accepting.into_iter().for_each(AcceptThread::stop);
     }
 
     fn shut_down(&self) {
@@ -131,7 +139,7 @@ impl Owner {
     }
 }
 
-impl Drop for Owner {
+impl Drop for NodeOwner {
     fn drop(&mut self) {
         if !self.fork.is_forked_child() {
             self.shut_down();

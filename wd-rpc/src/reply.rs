@@ -13,83 +13,83 @@ use wd_core::{Error, ErrorKind, Result};
 use crate::{
     CallId, Context, Message, context,
     frame::{self, Body, Session},
-    node::Common,
+    node::NodeShared,
 };
 
 /// The right to answer one call. Dropping it fails the call with [`NoReply`](ErrorKind::NoReply), or
 /// in a panic with [`Panicked`](ErrorKind::Panicked).
-pub struct Reply<O>(Debt, PhantomData<fn(O)>);
+pub struct Reply<O>(PendingReply, PhantomData<fn(O)>);
 
 /// Who made a call. Clones are cheap.
 #[derive(Clone)]
-pub struct Caller(pub(crate) Arc<Identity>);
+pub struct Caller(pub(crate) Arc<CallerInfo>);
 
-pub(crate) struct Identity {
+pub(crate) struct CallerInfo {
     pub(crate) name: String,
     pub(crate) has_control: bool,
     pub(crate) session: Session,
-    pub(crate) common: Arc<Common>,
+    pub(crate) common: Arc<NodeShared>,
 }
 
 /// A call that has been accepted and not answered.
-pub(crate) struct Debt {
+pub(crate) struct PendingReply {
     context: Arc<context::Shared>,
-    ticket: Ticket,
-    is_paid: bool,
+    reply_to: ReplyAddress,
+    is_sent: bool,
 }
 
 /// Where an answer goes.
-pub(crate) struct Ticket {
-    pub(crate) line: usize,
-    /// It tells the line from a later one in the same place.
+pub(crate) struct ReplyAddress {
+    pub(crate) conn: usize,
+    /// Distinguishes the connection from a later one that reuses its key.
     pub(crate) caller: Caller,
     pub(crate) id: CallId,
     pub(crate) is_one_way: bool,
     pub(crate) deadline: Instant,
 }
 
-impl Debt {
-    pub(crate) fn new(context: Arc<context::Shared>, ticket: Ticket) -> Self {
-        Self { context, ticket, is_paid: false }
+impl PendingReply {
+    pub(crate) fn new(context: Arc<context::Shared>, reply_to: ReplyAddress) -> Self {
+        Self { context, reply_to, is_sent: false }
     }
 
-    pub(crate) fn pay(mut self, answer: Result<Body>) {
-        self.is_paid = true;
-        self.context.answer(&self.ticket, answer);
+    pub(crate) fn send(mut self, answer: Result<Body>) {
+        self.is_sent = true;
+        self.context.answer(&self.reply_to, answer);
     }
 }
 
-impl Drop for Debt {
+impl Drop for PendingReply {
     fn drop(&mut self) {
-        let answer = match self.ticket.is_one_way {
-            _ if self.is_paid => return,
+        let answer = match self.reply_to.is_one_way {
+            _ if self.is_sent => return,
             _ if thread::panicking() => {
                 Err(Error::new(ErrorKind::Panicked, "the handler panicked"))
             }
             true => Ok(Body::new()),
             false => Err(Error::new(ErrorKind::NoReply, "the handler dropped the call")),
         };
-        self.context.answer(&self.ticket, answer);
+        self.context.answer(&self.reply_to, answer);
     }
 }
 
 impl<O: Message> Reply<O> {
-    pub(crate) fn new(debt: Debt) -> Self {
-        Self(debt, PhantomData)
+    pub(crate) fn new(pending: PendingReply) -> Self {
+        Self(pending, PhantomData)
     }
 
     /// Answers. If the output is too long or cannot be serialised, the caller gets that error.
     pub fn send(self, output: &O) {
         let limit = self.0.context.common.settings.max_message;
         let body =
-            if self.0.ticket.is_one_way { Ok(Body::new()) } else { frame::encode(output, limit) };
-        self.0.pay(body);
+            if self.0.reply_to.is_one_way { Ok(Body::new()) } else { frame::encode(output, limit) };
+        self.0.send(body);
     }
 
     /// Fails the call with `error`. A kind that would speak of the call itself, such as `TimedOut` or
     /// `Unreachable`, arrives as [`Callback`](ErrorKind::Callback).
     pub fn fail(self, error: Error) {
-        self.0.pay(Err(of_a_handler(error)));
+        self.0.send(Err(wrap_handler_error(error)));
     }
 
     /// [`send`](Self::send) or [`fail`](Self::fail).
@@ -100,17 +100,18 @@ impl<O: Message> Reply<O> {
         }
     }
 
-    /// Like `finish`, for wd's own handlers, whose errors do speak of the call.
-    pub(crate) fn conclude(self, result: Result<O>) {
+    /// Like `finish`, but keeps the error's kind. It is for wd's own handlers, whose errors do
+    /// describe the call itself.
+    pub(crate) fn finish_internal(self, result: Result<O>) {
         match result {
             Ok(output) => self.send(&output),
-            Err(error) => self.0.pay(Err(error)),
+            Err(error) => self.0.send(Err(error)),
         }
     }
 
     /// Who called.
     pub fn caller(&self) -> &Caller {
-        &self.0.ticket.caller
+        &self.0.reply_to.caller
     }
 
     /// The context that was called, for further calls.
@@ -120,12 +121,13 @@ impl<O: Message> Reply<O> {
 
     /// How much longer the caller waits, at most.
     pub fn time_left(&self) -> Duration {
-        self.0.ticket.deadline.saturating_duration_since(Instant::now())
+        self.0.reply_to.deadline.saturating_duration_since(Instant::now())
     }
 }
 
-/// Keeps a handler's error from passing for a failure of the call itself.
-pub(crate) fn of_a_handler(error: Error) -> Error {
+/// Changes the kind of a handler's error to `Callback` if the caller could mistake it for a failure
+/// of the call itself.
+pub(crate) fn wrap_handler_error(error: Error) -> Error {
     use ErrorKind::*;
     match error.kind() {
         TimedOut | Cancelled | Unreachable | UnknownOpcode | NoReply | Panicked | GroupVersion => {
@@ -155,7 +157,7 @@ impl Caller {
 
 impl<O> fmt::Debug for Reply<O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Reply").field(&self.0.ticket.caller).finish()
+        f.debug_tuple("Reply").field(&self.0.reply_to.caller).finish()
     }
 }
 

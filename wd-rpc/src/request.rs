@@ -12,7 +12,7 @@ use wd_core::{Error, ErrorKind, Result};
 
 use crate::{
     CallId, Context, Endpoint, Message, Opcode, Procedure,
-    context::{Order, Waiter},
+    context::{OutgoingCall, Waiter},
     frame::{self, Body},
 };
 
@@ -61,7 +61,7 @@ impl<'a, O: Message> Request<'a, O> {
     /// Makes the call, and drives the context until it is over.
     pub fn call(self) -> Result<O> {
         let shared = self.context.shared();
-        let id = self.place(Waiter::Handle(None))?;
+        let id = self.enqueue(Waiter::Handle(None))?;
         frame::decode(&shared.wait_for(id, None).expect("a call has a deadline")?)
     }
 
@@ -69,7 +69,7 @@ impl<'a, O: Message> Request<'a, O> {
     pub fn start(self) -> Call<O> {
         Call {
             context: self.context.clone(),
-            id: self.place(Waiter::Handle(None)),
+            id: self.enqueue(Waiter::Handle(None)),
             output: PhantomData,
         }
     }
@@ -81,13 +81,13 @@ impl<'a, O: Message> Request<'a, O> {
     /// The input is too long, the endpoint's queue is full, or the node has shut down. The callback does
     /// not run then.
     pub fn submit(self, callback: impl FnOnce(Result<O>) + Send + 'static) -> Result<CallId> {
-        self.place(Waiter::Poller(Self::decoding(callback)))
+        self.enqueue(Waiter::Poller(Self::decode_then(callback)))
     }
 
     /// Like [`submit`](Self::submit), but the callback runs where handlers do: on any thread that drives
     /// the context. A handler uses this to make a call of its own without blocking.
     pub fn then(self, callback: impl FnOnce(Result<O>) + Send + 'static) -> Result<CallId> {
-        self.place(Waiter::Driver(Self::decoding(callback)))
+        self.enqueue(Waiter::Driver(Self::decode_then(callback)))
     }
 
     /// Makes it a one-way call: nobody waits, and its failure is only logged. It takes a credit until
@@ -96,19 +96,21 @@ impl<'a, O: Message> Request<'a, O> {
     /// # Errors
     /// As for [`submit`](Self::submit).
     pub fn notify(self) -> Result<()> {
-        self.place(Waiter::Nobody).map(drop)
+        self.enqueue(Waiter::Nobody).map(drop)
     }
 
-    fn decoding(
+    fn decode_then(
         callback: impl FnOnce(Result<O>) + Send + 'static,
     ) -> Box<dyn FnOnce(Result<Body>) + Send> {
         Box::new(move |body| callback(body.and_then(|body| frame::decode(&body))))
     }
 
     #[inline]
-    fn place(self, waiter: Waiter) -> Result<CallId> {
+    fn enqueue(self, waiter: Waiter) -> Result<CallId> {
         let Self { endpoint, opcode, timeout, .. } = self;
-        self.context.shared().place(Order { endpoint, opcode, body: self.body?, timeout }, waiter)
+        self.context
+            .shared()
+            .enqueue(OutgoingCall { endpoint, opcode, body: self.body?, timeout }, waiter)
     }
 }
 
@@ -144,7 +146,7 @@ impl<O: Message> Future for Call<O> {
         if let Err(error) = self.context.run_in_background() {
             return Poll::Ready(Err(error));
         }
-        let answer = self.id.clone().map(|id| self.context.shared().look_at(id, context.waker()));
+        let answer = self.id.clone().map(|id| self.context.shared().poll_call(id, context.waker()));
         self.collect(answer).map_or(Poll::Pending, Poll::Ready)
     }
 }

@@ -14,9 +14,10 @@ use wd_copy::Region;
 use wd_core::{Error, ErrorKind, Result};
 
 use super::{
-    BUSY, Collective, CollectiveCall, LONGEST_PAYLOAD, LONGEST_TIMEOUT, Outcome, TOO_LONG, Tree,
-    round::{Event, Plan},
-    wire::{Header, Order, Place, Report},
+    Collective, CollectiveCall, MAX_PAYLOAD_LEN, MAX_TIMEOUT, Outcome, PAYLOAD_TOO_LONG,
+    TOO_MANY_CALLS, Tree,
+    fanout::{Event, FanoutPlan},
+    wire::{Header, RelayRequest, Report, TreeNode},
 };
 use crate::{Context, Endpoint, Group, Message, Procedure, Rank, frame};
 
@@ -27,12 +28,12 @@ type Job<O> = Box<dyn FnOnce() -> Result<Outcome<O>> + Send>;
 #[must_use = "nothing is sent until it is called or started"]
 pub struct CollectiveRequest<O> {
     context: Context,
-    procedure: Procedure<Order, Report<O>>,
+    procedure: Procedure<RelayRequest, Report<O>>,
     combine: fn(O, O) -> O,
     group: Option<(String, u64)>,
     members: Vec<(Rank, Endpoint)>,
     left_out: BTreeSet<Rank>,
-    /// It also keeps a mistake in the settings.
+    /// The encoded input, or an error in the settings, which is reported when the call is made.
     input: Result<Vec<u8>>,
     payload: Option<Arc<Region>>,
     tree: Tree,
@@ -55,7 +56,7 @@ impl Context {
         }
     }
 
-    /// Prepares a call to endpoints that form no group. Their ranks are their places in the list.
+    /// Prepares a call to endpoints that form no group. Their ranks are their indexes in the list.
     pub fn collective_to<I: Message, O: Message + Send>(
         &self,
         endpoints: &[Endpoint],
@@ -65,7 +66,7 @@ impl Context {
         let settings = &self.common().settings;
         CollectiveRequest {
             context: self.clone(),
-            procedure: collective.on_the_wire(),
+            procedure: collective.wire_procedure(),
             combine: collective.combine,
             group: None,
             members: (0..).zip(endpoints.iter().cloned()).collect(),
@@ -143,25 +144,25 @@ impl<O: Message + Send> CollectiveRequest<O> {
         let context = self.context.clone();
         let callers = &context.common().collectives.callers;
         if !callers.has_room() {
-            return Err(BUSY);
+            return Err(TOO_MANY_CALLS);
         }
         let (run, events) = self.prepare()?;
         callers.run(move || callback(run()))?;
         Ok(events)
     }
 
-    /// Gives the job that makes the call, and the way to interrupt it.
+    /// Returns the job that makes the call, and a sender through which it can be cancelled.
     fn prepare(self) -> Result<(Job<O>, Sender<Event<O>>)> {
         let now = Instant::now();
         let Self { context, procedure, combine, group, input, payload, tree, timeout, .. } = self;
         let mut members = self.members;
         members.retain(|(rank, _)| !self.left_out.contains(rank));
         let (input, payload_len) = (input?, payload.as_ref().map(|payload| payload.len()));
-        if payload_len > Some(LONGEST_PAYLOAD) {
-            return Err(TOO_LONG);
+        if payload_len > Some(MAX_PAYLOAD_LEN) {
+            return Err(PAYLOAD_TOO_LONG);
         }
         let arranged = tree.arrange(members, |(_, member)| member.is_dead())?;
-        let places = Vec::from_iter(arranged.iter().map(|&((rank, ref member), span)| Place {
+        let nodes = Vec::from_iter(arranged.iter().map(|&((rank, ref member), span)| TreeNode {
             rank,
             uri: member.uri().to_string(),
             tag: member.tag(),
@@ -171,25 +172,26 @@ impl<O: Message + Send> CollectiveRequest<O> {
         getrandom::fill(&mut id)
             .map_err(|_| Error::new(ErrorKind::Io, "the system gives no random bytes"))?;
         let header = Header { id: u128::from_le_bytes(id), group, input, payload_len };
-        log::debug!(target: "corpc", "{:032x}: {procedure:?} to {} members", header.id, places.len());
+        log::debug!(target: "corpc", "{:032x}: {procedure:?} to {} members", header.id, nodes.len());
         context.run_in_background()?;
 
-        let (deadline, (sender, heard)) = (now + timeout.min(LONGEST_TIMEOUT), mpsc::channel());
+        let (deadline, (sender, event_receiver)) =
+            (now + timeout.min(MAX_TIMEOUT), mpsc::channel());
         payload.into_iter().for_each(|payload| drop(sender.send(Event::Chunk(payload))));
         let (expiry, is_relay, events) = (deadline, false, sender.clone());
-        let plan = Plan {
+        let plan = FanoutPlan {
             context,
             procedure,
             combine,
             header,
-            places,
+            nodes,
             is_relay,
             deadline,
             expiry,
             events,
         };
         let members = Vec::from_iter(arranged.into_iter().map(|(member, _)| member));
-        Ok((Box::new(move || Ok(Outcome::new(&members, plan.run(&heard)?))), sender))
+        Ok((Box::new(move || Ok(Outcome::new(&members, plan.run(&event_receiver)?))), sender))
     }
 }
 

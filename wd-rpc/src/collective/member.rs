@@ -14,18 +14,19 @@ use wd_copy::{Destination, Region};
 use wd_core::{Error, ErrorKind, Result};
 
 use super::{
-    BUSY, Collective, Collectives, LONGEST_PAYLOAD, LONGEST_TIMEOUT, TOO_LONG, catching,
-    round::{Event, Plan},
-    wire::{Header, Order, Report},
+    Collective, Collectives, MAX_PAYLOAD_LEN, MAX_TIMEOUT, PAYLOAD_TOO_LONG, TOO_MANY_CALLS,
+    catch_panic,
+    fanout::{Event, FanoutPlan},
+    wire::{Header, RelayRequest, Report},
 };
 use crate::{
     BulkHandle, Caller, Context, Group, Message, Node, Rank, Reply, faults, frame,
-    reply::of_a_handler,
+    reply::wrap_handler_error,
 };
 
-const MOST_PAYLOAD_BYTES: usize = 1 << 30;
-/// A relay keeps an eighth of its time for its answer to arrive, and at most this.
-const LONGEST_MARGIN: Duration = Duration::from_secs(1);
+const MAX_TOTAL_PAYLOAD_BYTES: usize = 1 << 30;
+/// A relay reserves an eighth of its time, and at most this, for its report to reach its parent.
+const MAX_REPORT_MARGIN: Duration = Duration::from_secs(1);
 
 type Handler<I, O> = dyn Fn(I, &Invocation) -> Result<O> + Send + Sync;
 
@@ -77,15 +78,15 @@ impl Node {
         handler: impl Fn(I, &Invocation) -> Result<O> + Send + Sync + 'static,
     ) -> Result<()> {
         let handler: Arc<Handler<I, O>> = Arc::new(handler);
-        self.register(collective.on_the_wire(), move |order, reply| {
+        self.register(collective.wire_procedure(), move |request, reply| {
             let (context, handler) = (reply.context(), handler.clone());
             let collectives = &context.common().collectives;
-            match collectives.admit(&order) {
-                Err(error) => reply.conclude(Err(error)),
+            match collectives.admit(&request) {
+                Err(error) => reply.finish_internal(Err(error)),
                 // If no thread starts, the reply is dropped, which fails the request.
                 Ok(()) => drop(collectives.relays.run(move || {
-                    let report = relay(collective, handler, order, &reply);
-                    reply.conclude(report);
+                    let report = relay(collective, handler, request, &reply);
+                    reply.finish_internal(report);
                 })),
             }
         })
@@ -100,12 +101,12 @@ impl Node {
 }
 
 impl Collectives {
-    fn admit(&self, Order { header, payload, places, .. }: &Order) -> Result<()> {
-        if places.is_empty() || payload.is_some() != header.payload_len.is_some() {
+    fn admit(&self, RelayRequest { header, payload, nodes, .. }: &RelayRequest) -> Result<()> {
+        if nodes.is_empty() || payload.is_some() != header.payload_len.is_some() {
             return Err(Error::new(ErrorKind::Corrupt, "the collective call is malformed"));
         }
-        if header.payload_len > Some(LONGEST_PAYLOAD) {
-            return Err(TOO_LONG);
+        if header.payload_len > Some(MAX_PAYLOAD_LEN) {
+            return Err(PAYLOAD_TOO_LONG);
         }
         if let Some((name, version)) = &header.group
             && let Some(own) = self.joined.lock().get(name).map(Group::version)
@@ -114,24 +115,29 @@ impl Collectives {
             let message = format!("group {name} has version {own}, and the caller's has {version}");
             return Err(Error::with_message(ErrorKind::GroupVersion, message));
         }
-        if self.relays.has_room() && self.handlers.has_room() { Ok(()) } else { Err(BUSY) }
+        if self.relays.has_room() && self.handlers.has_room() {
+            Ok(())
+        } else {
+            Err(TOO_MANY_CALLS)
+        }
     }
 }
 
 fn relay<I: Message, O: Message + Send>(
     collective: Collective<I, O>,
     handler: Arc<Handler<I, O>>,
-    Order { header, milliseconds, payload, places, .. }: Order,
+    RelayRequest { header, milliseconds, payload, nodes, .. }: RelayRequest,
     reply: &Reply<Report<O>>,
 ) -> Result<Report<O>> {
-    let (context, now, (events, heard)) = (reply.context(), Instant::now(), mpsc::channel());
-    let time = reply.time_left().min(LONGEST_TIMEOUT);
-    let deadline = now + time - (time / 8).min(LONGEST_MARGIN);
-    let expiry = now + Duration::from_millis(milliseconds.into()).min(LONGEST_TIMEOUT);
-    let (rank, below) = (places[0].rank, places.len() - 1);
+    let (context, now, (events, event_receiver)) =
+        (reply.context(), Instant::now(), mpsc::channel());
+    let time = reply.time_left().min(MAX_TIMEOUT);
+    let deadline = now + time - (time / 8).min(MAX_REPORT_MARGIN);
+    let expiry = now + Duration::from_millis(milliseconds.into()).min(MAX_TIMEOUT);
+    let (rank, below) = (nodes[0].rank, nodes.len() - 1);
     log::debug!(target: "corpc", "{:032x}: rank {rank}, with {below} below it", header.id);
 
-    let room = Room::reserve(&context, header.payload_len.unwrap_or(0))?;
+    let reservation = PayloadReservation::reserve(&context, header.payload_len.unwrap_or(0))?;
     let mut invocation = Invocation {
         context: context.clone(),
         caller: reply.caller().clone(),
@@ -139,45 +145,55 @@ fn relay<I: Message, O: Message + Send>(
         deadline,
         payload: None,
     };
-    let own = (room.clone(), header.clone(), events.clone());
+    let own = (reservation.clone(), header.clone(), events.clone());
     context.common().collectives.handlers.run(move || {
-        let (room, header, events) = own;
+        let (reservation, header, events) = own;
         let chunks = (below > 0).then(|| events.clone());
-        let payload = payload.map(|handle| receive(handle, room.len, &invocation, chunks));
+        let payload = payload.map(|handle| receive(handle, reservation.len, &invocation, chunks));
         let _ = events.send(match payload.transpose() {
             Ok(payload) => {
                 invocation.payload = payload;
                 Event::Output(run_once(&*handler, &header, &invocation, expiry))
             }
-            Err(error) => Event::Broken(error.about("the payload")),
+            Err(error) => Event::Aborted(error.about("the payload")),
         });
     })?;
 
-    let (procedure, combine, is_relay) = (collective.on_the_wire(), collective.combine, true);
-    let plan =
-        Plan { context, procedure, combine, header, places, is_relay, deadline, expiry, events };
-    let report = plan.run(&heard);
+    let (procedure, combine, is_relay) = (collective.wire_procedure(), collective.combine, true);
+    let plan = FanoutPlan {
+        context,
+        procedure,
+        combine,
+        header,
+        nodes,
+        is_relay,
+        deadline,
+        expiry,
+        events,
+    };
+    let report = plan.run(&event_receiver);
     if faults::REPORT.fires().is_some() {
         return Err(Error::new(ErrorKind::Unavailable, "an injected fault"));
     }
     report
 }
 
-/// Waits for the payload, and passes each chunk on as it lands.
+/// Waits for the payload, and forwards each chunk as it arrives.
 fn receive<O: Send + 'static>(
     handle: BulkHandle,
     len: usize,
     invocation: &Invocation,
     chunks: Option<Sender<Event<O>>>,
 ) -> Result<Region> {
-    let mut room = Destination::from(Region::from(vec![0; len])).timeout(invocation.time_left());
+    let mut destination =
+        Destination::from(Region::from(vec![0; len])).timeout(invocation.time_left());
     if let Some(chunks) = chunks {
-        room = room.on_chunk(move |chunk| {
+        destination = destination.on_chunk(move |chunk| {
             let copy = Arc::new(Region::from(chunk.bytes().into_owned()));
             chunks.send(Event::Chunk(copy)).map_err(|_| "the relay has given up".into())
         });
     }
-    let mut finished = invocation.caller.peer()?.receive(handle.key, room).wait();
+    let mut finished = invocation.caller.peer()?.receive(handle.key, destination).wait();
     let is_whole = finished.result?.bytes == len as u64;
     let short = Error::new(ErrorKind::Truncated, "it is shorter than was announced");
     finished.regions.pop().filter(|_| is_whole).ok_or(short)
@@ -190,7 +206,7 @@ fn run_once<I: Message, O: Message>(
     expiry: Instant,
 ) -> Result<O> {
     let (common, key) = (invocation.context.common(), (header.id, invocation.rank));
-    let earlier = common.collectives.memory.lock().claim(key, Instant::now(), expiry)?;
+    let earlier = common.collectives.reply_cache.lock().claim(key, Instant::now(), expiry)?;
     let outcome = match earlier {
         Some(earlier) => {
             log::debug!(target: "corpc", "{:032x} is repeated", header.id);
@@ -200,35 +216,35 @@ fn run_once<I: Message, O: Message>(
         None => {
             let run = || {
                 let input = frame::decode(&header.input)?;
-                let output = handler(input, invocation).map_err(of_a_handler)?;
+                let output = handler(input, invocation).map_err(wrap_handler_error)?;
                 frame::encode(&output, common.settings.max_message)
             };
-            let outcome = catching("the handler", run).flatten();
-            common.collectives.memory.lock().record(key, &outcome);
+            let outcome = catch_panic("the handler", run).flatten();
+            common.collectives.reply_cache.lock().record(key, &outcome);
             outcome
         }
     };
     frame::decode(&outcome?)
 }
 
-/// A share of the node's allowance for payloads.
-struct Room {
+/// Bytes reserved from the node's limit on payload memory. Dropping it releases them.
+struct PayloadReservation {
     context: Context,
     len: usize,
 }
 
-impl Room {
+impl PayloadReservation {
     fn reserve(context: &Context, len: usize) -> Result<Arc<Self>> {
         let held = context.common().collectives.payload_bytes.fetch_add(len, Relaxed);
-        let room = Arc::new(Self { context: context.clone(), len });
-        if len > 0 && held + len > MOST_PAYLOAD_BYTES {
+        let reservation = Arc::new(Self { context: context.clone(), len });
+        if len > 0 && held + len > MAX_TOTAL_PAYLOAD_BYTES {
             return Err(Error::new(ErrorKind::Limit, "it holds at most 1 GiB of payloads"));
         }
-        Ok(room)
+        Ok(reservation)
     }
 }
 
-impl Drop for Room {
+impl Drop for PayloadReservation {
     fn drop(&mut self) {
         self.context.common().collectives.payload_bytes.fetch_sub(self.len, Relaxed);
     }

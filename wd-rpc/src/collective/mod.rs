@@ -3,15 +3,15 @@
 //! Each request carries its subtree, and is answered for exactly that. A relay keeps nothing between
 //! requests but its own handler's outcome, so any parent may repeat one at any time.
 
+mod aggregator;
 mod caller;
+mod fanout;
 mod feeds;
 mod member;
-mod memory;
 mod outcome;
-mod round;
+mod reply_cache;
 #[cfg(test)]
 mod simulation;
-mod tally;
 mod tree;
 mod wire;
 
@@ -33,16 +33,18 @@ pub use self::{
     tree::Tree,
 };
 use self::{
-    memory::Memory,
-    wire::{Order, Report},
+    reply_cache::ReplyCache,
+    wire::{RelayRequest, Report},
 };
 use crate::{Group, Opcode, Procedure};
 
-const LONGEST_PAYLOAD: usize = 256 << 20;
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
-const TOO_LONG: Error = Error::new(ErrorKind::Limit, "a collective's payload is at most 256 MiB");
+const MAX_PAYLOAD_LEN: usize = 256 << 20;
+const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
+const PAYLOAD_TOO_LONG: Error =
+    Error::new(ErrorKind::Limit, "a collective's payload is at most 256 MiB");
 const THREADS_PER_POOL: usize = 256;
-const BUSY: Error = Error::new(ErrorKind::Limit, "256 collective calls are under way already");
+const TOO_MANY_CALLS: Error =
+    Error::new(ErrorKind::Limit, "256 collective calls are under way already");
 
 /// A [`Procedure`] for many members at once, with the way to combine their outputs. All sides use the
 /// same constant.
@@ -63,7 +65,7 @@ impl<I, O> Collective<I, O> {
         self.procedure.opcode()
     }
 
-    fn on_the_wire(self) -> Procedure<Order, Report<O>> {
+    fn wire_procedure(self) -> Procedure<RelayRequest, Report<O>> {
         let Opcode { base, version, index } = self.opcode();
         Procedure::new(base, version, index)
     }
@@ -83,11 +85,11 @@ impl<I, O> fmt::Debug for Collective<I, O> {
     }
 }
 
-/// What a node keeps for collective calls. Each kind of job has threads of its own, since each waits
-/// for the next.
+/// A node's state for collective calls. Each kind of job has its own thread pool, because it blocks
+/// on jobs of the next kind and a shared pool could deadlock.
 pub(crate) struct Collectives {
     joined: Mutex<HashMap<String, Group>>,
-    memory: Mutex<Memory>,
+    reply_cache: Mutex<ReplyCache>,
     payload_bytes: AtomicUsize,
     callers: ThreadPool,
     relays: ThreadPool,
@@ -97,14 +99,14 @@ pub(crate) struct Collectives {
 
 impl Default for Collectives {
     fn default() -> Self {
-        let (joined, memory, payload_bytes) = Default::default();
+        let (joined, reply_cache, payload_bytes) = Default::default();
         let [callers, relays, handlers, connectors] =
             [(); 4].map(|()| ThreadPool::new("wd-corpc", THREADS_PER_POOL));
-        Self { joined, memory, payload_bytes, callers, relays, handlers, connectors }
+        Self { joined, reply_cache, payload_bytes, callers, relays, handlers, connectors }
     }
 }
 
-fn catching<T>(what: &str, run: impl FnOnce() -> T) -> Result<T> {
+fn catch_panic<T>(what: &str, run: impl FnOnce() -> T) -> Result<T> {
     panic::catch_unwind(AssertUnwindSafe(run))
         .map_err(|_| Error::with_message(ErrorKind::Panicked, format!("{what} panicked")))
 }

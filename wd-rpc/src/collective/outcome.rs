@@ -12,7 +12,7 @@ use std::{
 use futures_channel::oneshot;
 use wd_core::{Error, ErrorKind, Result, wait::block_on};
 
-use super::{round::Event, wire::Report};
+use super::{fanout::Event, wire::Report};
 use crate::{Endpoint, Rank};
 
 /// Each rank that was called is in either `answered` or `failed`.
@@ -29,12 +29,12 @@ pub struct Outcome<O> {
 }
 
 impl<O> Outcome<O> {
-    /// It also marks the members as dead or alive.
+    /// Builds the outcome from the final report, and marks each member's endpoint as dead or alive.
     pub(super) fn new(members: &[(Rank, Endpoint)], report: Report<O>) -> Self {
         let mut failures = BTreeMap::from_iter(report.failures);
         let (mut answered, mut failed) = (Vec::new(), BTreeMap::new());
-        for (place, (rank, member)) in members.iter().enumerate() {
-            let failure = failures.remove(&place);
+        for (index, (rank, member)) in members.iter().enumerate() {
+            let failure = failures.remove(&index);
             // The caller's own shutdown says nothing about a member.
             if failure.as_ref().is_none_or(|failure| failure.code != ErrorKind::Cancelled.code()) {
                 member.set_dead(failure.as_ref().is_some_and(|failure| failure.is_dead));
@@ -56,11 +56,11 @@ type Callback<O> = Box<dyn FnOnce(Result<Outcome<O>>) + Send>;
 /// the call.
 #[must_use = "dropping a call cancels it"]
 pub struct CollectiveCall<O> {
-    /// Or why there will be no outcome.
-    running: Result<Running<O>>,
+    /// The running call, or the error that it gives instead of an outcome.
+    running: Result<RunningCall<O>>,
 }
 
-struct Running<O> {
+struct RunningCall<O> {
     outcome: oneshot::Receiver<Result<Outcome<O>>>,
     events: Sender<Event<O>>,
 }
@@ -69,7 +69,7 @@ impl<O: Send + 'static> CollectiveCall<O> {
     pub(super) fn new(launch: impl FnOnce(Callback<O>) -> Result<Sender<Event<O>>>) -> Self {
         let (sender, outcome) = oneshot::channel();
         let events = launch(Box::new(move |outcome| drop(sender.send(outcome))));
-        Self { running: events.map(|events| Running { outcome, events }) }
+        Self { running: events.map(|events| RunningCall { outcome, events }) }
     }
 
     /// Waits until the call is over.
@@ -87,7 +87,7 @@ impl<O> CollectiveCall<O> {
     /// Fails it as [`Cancelled`](ErrorKind::Cancelled), unless its last answer comes first. Returns
     /// false if it is over already. Handlers may still run.
     pub fn cancel(&self) -> bool {
-        let event = Event::Broken(Error::new(ErrorKind::Cancelled, "the call was cancelled"));
+        let event = Event::Aborted(Error::new(ErrorKind::Cancelled, "the call was cancelled"));
         self.running.as_ref().is_ok_and(|running| running.events.send(event).is_ok())
     }
 }

@@ -13,33 +13,33 @@ enum Health {
 }
 
 #[derive(Default)]
-struct Run {
+struct Simulation {
     health: Vec<Health>,
     requests: usize,
     depth: usize,
-    /// The most requests that one parent sends at a time.
+    /// The largest number of requests that one parent sends.
     widest: usize,
     reached: Vec<usize>,
 }
 
-impl Run {
+impl Simulation {
     /// Returns the ranks that answered, and those that failed.
-    fn parent(&mut self, places: &[(usize, usize)], depth: usize) -> [Vec<usize>; 2] {
+    fn parent(&mut self, nodes: &[(usize, usize)], depth: usize) -> [Vec<usize>; 2] {
         let first = usize::from(depth > 0);
-        let spans = places.iter().map(|&(_, span)| span).collect();
+        let spans = nodes.iter().map(|&(_, span)| span).collect();
         let (mut branches, mut due) = Branches::new(spans, first);
-        let mut ranks = [Vec::from_iter(places[..first].iter().map(|&(rank, _)| rank)), Vec::new()];
+        let mut ranks = [Vec::from_iter(nodes[..first].iter().map(|&(rank, _)| rank)), Vec::new()];
         let mut sent = 0;
         while let Some(branch) = due.pop() {
-            let rank = places[branch.head].0;
+            let rank = nodes[branch.head].0;
             let health = self.health[rank];
             sent += 1;
             let report = (health != Health::Dead).then(|| {
                 self.reached[rank] += 1;
                 self.depth = self.depth.max(depth + 1);
-                self.parent(&places[branch.places()], depth + 1)
+                self.parent(&nodes[branch.indexes()], depth + 1)
             });
-            assert!(branches.settle(branch) && !branches.settle(branch));
+            assert!(branches.close(branch) && !branches.close(branch));
             match health {
                 Health::Alive => {
                     ranks.iter_mut().zip(report.unwrap()).for_each(|(all, new)| all.extend(new));
@@ -63,11 +63,11 @@ impl Run {
     fn new(tree: Tree, health: Vec<Health>, are_dead_known: bool) -> Self {
         let ranks = 0..health.len();
         let is_known = |&rank: &usize| are_dead_known && health[rank] == Health::Dead;
-        let places = tree.arrange(ranks.clone().collect(), is_known).unwrap();
+        let nodes = tree.arrange(ranks.clone().collect(), is_known).unwrap();
         let survives = |&rank: &usize| matches!(health[rank], Health::Alive | Health::Slow);
         let expected: (Vec<_>, Vec<_>) = ranks.partition(survives);
         let mut run = Self { reached: vec![0; health.len()], health, ..Self::default() };
-        let mut outcome = run.parent(&places, 0);
+        let mut outcome = run.parent(&nodes, 0);
         outcome.iter_mut().for_each(|ranks| ranks.sort_unstable());
         assert_eq!(outcome, <[_; 2]>::from(expected), "{tree:?}");
         run
@@ -95,7 +95,7 @@ fn the_manual_has_the_simulated_figures() {
     for tree in [Flat, Kary(2), Kary(16), Kary(64), Knomial(2), Knomial(4), Knomial(64)] {
         table += &format!("| `{tree:?}` |");
         for (health, count) in [(Health::Alive, 0), (Health::Dead, 1000), (Health::Dying, 100)] {
-            let run = Run::new(tree, with(health, count), false);
+            let run = Simulation::new(tree, with(health, count), false);
             if health != Health::Dying {
                 run.assert_each_live_rank_was_reached_once();
             }
@@ -112,12 +112,12 @@ fn each_rank_is_counted_once_whoever_dies() {
     for round in 0..600 {
         let k = if random.bool() { random.u8(2..5) } else { random.u8(2..=64) };
         let tree = [Tree::Flat, Tree::Kary(k), Tree::Knomial(k)][round % 3];
-        let (ills, percent) = ([Health::Dead, Health::Dying, Health::Slow], random.u8(..=100));
+        let (faults, percent) = ([Health::Dead, Health::Dying, Health::Slow], random.u8(..=100));
         let kinds = if round % 2 == 0 { 1 } else { 3 };
         let health = Vec::from_iter((0..random.usize(..300)).map(|_| {
-            if random.u8(..100) < percent { ills[random.usize(..kinds)] } else { Health::Alive }
+            if random.u8(..100) < percent { faults[random.usize(..kinds)] } else { Health::Alive }
         }));
-        let run = Run::new(tree, health, random.bool());
+        let run = Simulation::new(tree, health, random.bool());
         if kinds == 1 {
             run.assert_each_live_rank_was_reached_once();
         }
@@ -137,7 +137,7 @@ fn trees_have_their_textbook_shapes() {
 }
 
 #[test]
-fn nonsensical_spans_still_cover_each_place_once() {
+fn nonsensical_spans_still_cover_each_node_once() {
     let (_, branches) = Branches::new(vec![0, 0, 2, 9, usize::MAX, 0], 1);
-    assert!(branches.iter().flat_map(|branch| branch.places()).eq(1..6));
+    assert!(branches.iter().flat_map(|branch| branch.indexes()).eq(1..6));
 }

@@ -1,7 +1,7 @@
 //! Trees and adoption, with no clock and no link, so that a simulation runs the same code.
 //!
-//! A tree is a list in depth-first order. Each place has a *span*: the size of its subtree, which
-//! therefore is a slice of the list.
+//! A tree is a list of nodes in depth-first order. Each node has a *span*: the size of its subtree,
+//! which therefore is a slice of the list.
 
 use std::{collections::BTreeSet, iter, ops::Range};
 
@@ -40,8 +40,9 @@ impl Tree {
         }
     }
 
-    /// Puts `members` in depth-first order, with their spans. The caller has no place. Those known to
-    /// be dead become the caller's own leaves, so that nobody waits behind them.
+    /// Puts `members` in depth-first order, with their spans. The caller is not in the list.
+    /// Members known to be dead become leaves directly under the caller, so that no live member
+    /// depends on them.
     pub(super) fn arrange<T>(
         self,
         members: Vec<T>,
@@ -58,21 +59,21 @@ impl Tree {
         for number in (1..=live.len()).rev() {
             spans[self.parent(number)] += spans[number];
         }
-        // For each number, the place of its next child.
+        // For each number, the list index of its next child.
         let (mut next, mut placed) = (vec![0; spans.len()], Vec::new());
         for (number, member) in (1..).zip(live) {
-            let place = next[self.parent(number)];
+            let index = next[self.parent(number)];
             next[self.parent(number)] += spans[number];
-            next[number] = place + 1;
-            placed.push((place, (member, spans[number])));
+            next[number] = index + 1;
+            placed.push((index, (member, spans[number])));
         }
-        placed.sort_unstable_by_key(|&(place, _)| place);
+        placed.sort_unstable_by_key(|&(index, _)| index);
         let leaves = dead.into_iter().map(|member| (member, 1));
         Ok(placed.into_iter().map(|(_, member)| member).chain(leaves).collect())
     }
 }
 
-/// The places that one request answers for. It goes to the first.
+/// The range of nodes that one request covers. The request goes to the first of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Branch {
     pub(super) head: usize,
@@ -80,12 +81,12 @@ pub(super) struct Branch {
 }
 
 impl Branch {
-    pub(super) fn places(self) -> Range<usize> {
+    pub(super) fn indexes(self) -> Range<usize> {
         self.head..self.head + self.len
     }
 }
 
-/// The branches that one parent waits for. They never overlap, and each is settled once, so no place
+/// The branches that one parent waits for. They never overlap, and each is closed once, so no node
 /// is counted twice.
 pub(super) struct Branches {
     spans: Vec<usize>,
@@ -93,19 +94,20 @@ pub(super) struct Branches {
 }
 
 impl Branches {
-    /// Opens the branches that cover the places from `first` on. It returns them too.
+    /// Opens the branches that cover the nodes from index `first` on, and also returns them.
     pub(super) fn new(spans: Vec<usize>, first: usize) -> (Self, Vec<Branch>) {
         let (all, mut branches) = (first..spans.len(), Self { spans, open: BTreeSet::new() });
         let opened = branches.cover(all);
         (branches, opened)
     }
 
-    /// Whatever the spans are, each place comes to lie in exactly one branch.
-    fn cover(&mut self, mut places: Range<usize>) -> Vec<Branch> {
+    /// Opens branches over `indexes`. Each node ends up in exactly one, even if the spans are
+    /// invalid.
+    fn cover(&mut self, mut indexes: Range<usize>) -> Vec<Branch> {
         let next = || {
-            let head = places.clone().next()?;
-            let len = self.spans[head].clamp(1, places.len());
-            places.start += len;
+            let head = indexes.clone().next()?;
+            let len = self.spans[head].clamp(1, indexes.len());
+            indexes.start += len;
             Some(Branch { head, len })
         };
         let opened = Vec::from_iter(iter::from_fn(next));
@@ -114,14 +116,14 @@ impl Branches {
     }
 
     /// Returns whether it was open. If not, its answer must be ignored.
-    pub(super) fn settle(&mut self, branch: Branch) -> bool {
+    pub(super) fn close(&mut self, branch: Branch) -> bool {
         self.open.remove(&branch)
     }
 
-    /// Opens the children of a settled branch whose head has not relayed. A head that may be alive is
-    /// opened again as a leaf.
+    /// Opens the children of a closed branch whose head has not relayed. A head that may be alive
+    /// is opened again as a leaf.
     pub(super) fn adopt(&mut self, branch: Branch, may_be_alive: bool) -> Vec<Branch> {
-        let mut opened = self.cover(branch.head + 1..branch.places().end);
+        let mut opened = self.cover(branch.head + 1..branch.indexes().end);
         if may_be_alive {
             opened.extend(self.cover(branch.head..branch.head + 1));
         }

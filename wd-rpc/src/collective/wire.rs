@@ -1,4 +1,4 @@
-//! What a parent and its child say to each other.
+//! The messages between a parent and its child in a collective call.
 
 use serde::{Deserialize, Serialize};
 use wd_core::Error;
@@ -9,39 +9,40 @@ use crate::{BulkHandle, Rank};
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Header {
     pub(super) id: u128,
-    /// Its name and version.
+    /// The group's name and version.
     pub(super) group: Option<(String, u64)>,
     pub(super) input: Vec<u8>,
     pub(super) payload_len: Option<usize>,
 }
 
-/// Of an order and its report. The opcode's version is the program's, so they have their own. A member
-/// that does not know it runs nothing, and fails the request as corrupt.
+/// The format version of a request and its report. The opcode's version belongs to the program, so
+/// it cannot serve for this. A member that does not know the layout runs nothing, and fails the
+/// request as corrupt.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Layout {
     First,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Order {
+pub(super) struct RelayRequest {
     pub(super) layout: Layout,
     pub(super) header: Header,
     /// For how much longer the call may be repeated.
     pub(super) milliseconds: u32,
     pub(super) payload: Option<BulkHandle>,
     /// The receiver and its subtree, depth first.
-    pub(super) places: Vec<Place>,
+    pub(super) nodes: Vec<TreeNode>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Place {
+pub(super) struct TreeNode {
     pub(super) rank: Rank,
     pub(super) uri: String,
     pub(super) tag: u8,
     pub(super) span: usize,
 }
 
-/// Every place of the order is either in the aggregate or among the failures.
+/// Every node of the request is either in the aggregate or among the failures.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Report<O> {
     pub(super) aggregate: Option<O>,
@@ -58,7 +59,7 @@ pub(super) struct Failure {
 
 impl From<&Error> for Failure {
     fn from(error: &Error) -> Self {
-        // The caller says which member it came from.
+        // Leave out the prefix that names the peer, because the caller adds its own.
         let cause = if error.is_from_peer() { error.reason() } else { error.cause() };
         let cause = cause.chars().take(300).collect();
         Self { code: error.kind().code(), cause, is_dead: false }
@@ -74,14 +75,15 @@ mod tests {
     fn the_first_layout_never_changes() {
         let (group, input) = (Some(("g".into(), 2)), vec![200]);
         let header = Header { id: 300, group, input, payload_len: Some(5) };
-        let places = vec![Place { rank: 8, uri: "u".into(), tag: 9, span: 1 }];
+        let nodes = vec![TreeNode { rank: 8, uri: "u".into(), tag: 9, span: 1 }];
         let payload = Some(BulkHandle { key: 7 });
-        let order = Order { layout: Layout::First, header, milliseconds: 6, payload, places };
+        let request =
+            RelayRequest { layout: Layout::First, header, milliseconds: 6, payload, nodes };
         let mut bytes = [0, 0xac, 2, 1, 1, b'g', 2, 1, 200, 1, 5, 6, 1, 7, 1, 8, 1, b'u', 9, 1];
-        assert_eq!(encode(&order, 99).unwrap()[..], bytes);
-        assert!(decode::<Order>(&bytes).is_ok());
+        assert_eq!(encode(&request, 99).unwrap()[..], bytes);
+        assert!(decode::<RelayRequest>(&bytes).is_ok());
         bytes[0] = 1;
-        assert!(decode::<Order>(&bytes).is_err());
+        assert!(decode::<RelayRequest>(&bytes).is_err());
 
         let failure = Failure { code: 7, cause: "x".into(), is_dead: true };
         let report = Report { aggregate: Some(4_u8), failures: vec![(3, failure)] };

@@ -7,7 +7,7 @@ use wd_core::{Error, ErrorKind, Result};
 
 use super::{
     Shared,
-    running::{DEEPEST, DEPTH},
+    running::{DEPTH, MAX_DEPTH},
     state::State,
 };
 use crate::{Endpoint, accepting::spawn, faults, frame::Purpose};
@@ -28,13 +28,15 @@ impl Shared {
         }
     }
 
-    /// Drives for the connecting thread, so that the first calls leave though nobody else drives.
+    /// Drives the context until the server's welcome arrives, so that the first calls are sent even
+    /// if no other thread drives it.
     fn await_welcome(self: &Arc<Self>, route: usize) {
-        // It is no thread for handlers.
-        DEPTH.set(DEEPEST);
+        // Pretend to be at the nesting limit, so that this thread runs no handlers or callbacks.
+        DEPTH.set(MAX_DEPTH);
         let deadline = Instant::now() + self.common.network.peer_timeout();
         self.drive(Some(deadline), false, |state, _| (!state.awaits_welcome(route)).then_some(()));
-        // The user's own event loop may have missed what this thread has seen.
+        // This thread may have consumed events that the user's own event loop waits for, so wake
+        // that loop.
         self.with(|state| state.wants_wake_up = true);
     }
 

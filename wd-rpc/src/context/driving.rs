@@ -18,8 +18,8 @@ use wd_core::{
 };
 
 use super::{
-    calling::{Order, Waiter},
-    lines::EVENTS,
+    calling::{OutgoingCall, Waiter},
+    conns::MAX_EPOLL_EVENTS,
     running::WILL_FLUSH,
     state::State,
 };
@@ -27,22 +27,23 @@ use crate::{
     CallId,
     accepting::spawn,
     frame::{Body, Session},
-    node::Common,
-    reply::Ticket,
+    node::NodeShared,
+    reply::ReplyAddress,
 };
 
-/// A thread that has spun this long lets others have its core between looks.
-/// Yielding sooner would add to a round trip over tcp.
-const POLITE_AFTER: Duration = Duration::from_micros(25);
-/// For this long it polls a lone connection without reading the clock each time.
-const EAGER_FOR: Duration = Duration::from_micros(3);
-/// After this long without a look, a connection may have been closed unnoticed.
-const STALE: Duration = Duration::from_millis(5);
+/// A thread that has spun this long yields its core between polls. Yielding sooner would lengthen a
+/// round trip over tcp.
+const YIELD_AFTER: Duration = Duration::from_micros(25);
+/// For this long after going idle, a single hot connection is polled in bursts, without reading the
+/// clock each time.
+const BURST_POLL_FOR: Duration = Duration::from_micros(3);
+/// After this long without a poll, a connection may have been closed unnoticed.
+const STALE_AFTER: Duration = Duration::from_millis(5);
 /// The notifier's key in epoll. The others are connections.
 const NOTIFIER_KEY: u64 = u64::MAX;
 
 pub(crate) struct Shared {
-    pub(crate) common: Arc<Common>,
+    pub(crate) common: Arc<NodeShared>,
     pub(super) tag: u8,
     state: Mutex<State>,
     /// For threads that wait while another sleeps in epoll.
@@ -55,7 +56,7 @@ pub(crate) struct Shared {
 pub(super) type Locked<'a> = MutexGuard<'a, State>;
 
 impl Shared {
-    pub(crate) fn new(common: Arc<Common>, tag: u8) -> Result<Arc<Self>> {
+    pub(crate) fn new(common: Arc<NodeShared>, tag: u8) -> Result<Arc<Self>> {
         let notifier = Notifier::open()?;
         let open = || {
             let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
@@ -82,15 +83,16 @@ impl Shared {
     pub(super) fn with<T>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let value = change(&mut state);
-        self.release(state, false);
+        self.unlock(state, false);
         value
     }
 
-    /// Flushes unless somebody soon will, and tells those who sleep.
+    /// Releases the lock and wakes the waiting threads. It flushes first, unless a flush will soon
+    /// follow anyway.
     #[inline]
-    fn release(self: &Arc<Self>, mut state: Locked<'_>, may_wait: bool) {
-        if state.wants_wake_up || !(may_wait || ptr::eq(WILL_FLUSH.get(), &**self)) {
-            state.lines.flush();
+    fn unlock(self: &Arc<Self>, mut state: Locked<'_>, may_defer_flush: bool) {
+        if state.wants_wake_up || !(may_defer_flush || ptr::eq(WILL_FLUSH.get(), &**self)) {
+            state.conns.flush();
         }
         self.start_connecting(&mut state);
         let (must_notify, wakers) =
@@ -108,26 +110,31 @@ impl Shared {
     }
 
     #[inline]
-    pub(crate) fn place(self: &Arc<Self>, order: Order<'_>, waiter: Waiter) -> Result<CallId> {
+    pub(crate) fn enqueue(
+        self: &Arc<Self>,
+        call: OutgoingCall<'_>,
+        waiter: Waiter,
+    ) -> Result<CallId> {
         let (mut state, now) = (self.state.lock(), Instant::now());
-        if !state.has_sleeper && now - state.last_look > STALE {
-            // One look may end at the peer's last message, before the news that it has gone.
-            let _ = state.look(now) && state.look(now);
+        if !state.has_sleeper && now - state.last_poll > STALE_AFTER {
+            // Poll twice: the first poll may stop at the peer's last message, before the
+            // disconnect.
+            let _ = state.poll_once(now) && state.poll_once(now);
         }
-        let (id, may_wait) = match state.route_to(order.endpoint) {
+        let (id, may_defer_flush) = match state.route_to(call.endpoint) {
             Ok(route) => {
-                let may_wait = matches!(waiter, Waiter::Poller(_)) && state.is_busy(route);
-                (Ok(state.place(route, order, waiter, now)), may_wait)
+                let may_defer_flush = matches!(waiter, Waiter::Poller(_)) && state.is_busy(route);
+                (Ok(state.enqueue(route, call, waiter, now)), may_defer_flush)
             }
             Err(error) => (Err(error), false),
         };
-        self.release(state, may_wait);
+        self.unlock(state, may_defer_flush);
         id
     }
 
     #[inline]
-    pub(crate) fn answer(self: &Arc<Self>, ticket: &Ticket, answer: Result<Body>) {
-        self.with(|state| state.answer(ticket, &answer));
+    pub(crate) fn answer(self: &Arc<Self>, reply_to: &ReplyAddress, answer: Result<Body>) {
+        self.with(|state| state.answer(reply_to, &answer));
     }
 
     pub(crate) fn wait_for(
@@ -138,7 +145,7 @@ impl Shared {
         self.drive(deadline, false, |state, _| state.collect(id))
     }
 
-    pub(crate) fn look_at(&self, id: CallId, waker: &Waker) -> Option<Result<Body>> {
+    pub(crate) fn poll_call(&self, id: CallId, waker: &Waker) -> Option<Result<Body>> {
         let (waker, mut state) = (waker.clone(), self.state.lock());
         let answer = state.collect(id);
         let unwanted =
@@ -172,8 +179,8 @@ impl Shared {
     pub(super) fn arm(self: &Arc<Self>) -> Option<BorrowedFd<'_>> {
         let mut state = self.state.lock();
         self.notifier.arm();
-        let has_work = state.look(Instant::now()) || state.due(true) > 0;
-        let is_armed = !has_work && state.lines.cool(Instant::now());
+        let has_work = state.poll_once(Instant::now()) || state.due(true) > 0;
+        let is_armed = !has_work && state.conns.arm_idle(Instant::now());
         let wakers = mem::take(&mut state.wakers);
         self.start_connecting(&mut state);
         state.wants_wake_up = is_armed;
@@ -187,23 +194,24 @@ impl Shared {
         self.poll(None);
     }
 
-    /// Works until `goal`, which is told how many handlers and callbacks have run, or until `deadline`.
+    /// Polls and runs handlers until `goal` returns a value, or until `deadline`. `goal` is given
+    /// the number of handlers and callbacks that have run.
     pub(super) fn drive<T>(
         self: &Arc<Self>,
         deadline: Option<Instant>,
         is_poller: bool,
         mut goal: impl FnMut(&mut State, usize) -> Option<T>,
     ) -> Option<T> {
-        let (mut state, mut ran, mut has_looked) = (self.state.lock(), 0, false);
-        let mut spinner = Spinner::yielding_after(POLITE_AFTER);
-        let eager = EAGER_FOR.min(self.common.settings.spin);
+        let (mut state, mut ran, mut has_polled) = (self.state.lock(), 0, false);
+        let mut spinner = Spinner::yielding_after(YIELD_AFTER);
+        let burst_time = BURST_POLL_FOR.min(self.common.settings.spin);
         loop {
             ran += self.run_due(&mut state, is_poller);
             if let Some(value) = goal(&mut state, ran) {
                 return Some(value);
             }
             let now = Instant::now();
-            if mem::replace(&mut has_looked, true)
+            if mem::replace(&mut has_polled, true)
                 && deadline.is_some_and(|deadline| now >= deadline)
             {
                 return None;
@@ -216,7 +224,9 @@ impl Shared {
                     Some(deadline) => _ = self.changed.wait_until(&mut state, deadline),
                     None => self.changed.wait(&mut state),
                 }
-            } else if state.look(now) || (spinner.note_idle(now) < eager && state.stare(now)) {
+            } else if state.poll_once(now)
+                || (spinner.note_idle(now) < burst_time && state.poll_burst(now))
+            {
                 self.start_connecting(&mut state);
                 spinner.reset();
             } else {
@@ -226,13 +236,13 @@ impl Shared {
     }
 
     fn idle(&self, state: &mut Locked<'_>, spinner: &mut Spinner, deadline: Option<Instant>) {
-        let now = state.last_look;
+        let now = state.last_poll;
         let is_spinning = spinner.note_idle(now) < self.common.settings.spin
             || deadline.is_some_and(|deadline| now >= deadline);
-        if is_spinning || !state.lines.cool(now) {
+        if is_spinning || !state.conns.arm_idle(now) {
             return MutexGuard::unlocked(state, || spinner.pause());
         }
-        let timeout = deadline.into_iter().chain(state.next_alarm()).min().map_or(
+        let timeout = deadline.into_iter().chain(state.next_timer()).min().map_or(
             EpollTimeout::NONE,
             |until| {
                 EpollTimeout::try_from((until - now).as_micros().div_ceil(1000))
@@ -241,14 +251,14 @@ impl Shared {
         );
         (state.has_sleeper, state.wants_wake_up) = (true, true);
         self.notifier.arm();
-        let mut events = [EpollEvent::empty(); EVENTS];
+        let mut events = [EpollEvent::empty(); MAX_EPOLL_EVENTS];
         let count =
             MutexGuard::unlocked(state, || self.epoll.wait(&mut events, timeout).unwrap_or(0));
         (state.has_sleeper, state.wants_wake_up) = (false, false);
         for event in &events[..count] {
             match event.data() {
                 NOTIFIER_KEY => {}
-                key => state.lines.heat(key as usize),
+                key => state.conns.mark_hot(key as usize),
             }
         }
         self.changed.notify_all();

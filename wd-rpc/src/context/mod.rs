@@ -4,8 +4,8 @@
 
 mod calling;
 mod connecting;
+mod conns;
 mod driving;
-mod lines;
 mod routes;
 mod running;
 mod serving;
@@ -21,14 +21,14 @@ use std::{
 use wd_core::Result;
 
 pub(crate) use self::{
-    calling::{Order, Waiter},
+    calling::{OutgoingCall, Waiter},
     driving::Shared,
     serving::refuse,
 };
 use crate::{
     CallId, Endpoint, Message, Procedure, Request,
     handlers::VERSIONS,
-    node::{Common, Owner},
+    node::{NodeOwner, NodeShared},
 };
 
 /// Makes calls, and serves those that are addressed to its tag. Clones share it, and any number of
@@ -39,11 +39,11 @@ use crate::{
 #[derive(Clone)]
 pub struct Context {
     shared: Arc<Shared>,
-    _owner: Option<Arc<Owner>>,
+    _owner: Option<Arc<NodeOwner>>,
 }
 
 impl Context {
-    pub(crate) fn new(shared: Arc<Shared>, owner: Option<Arc<Owner>>) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, owner: Option<Arc<NodeOwner>>) -> Self {
         Self { shared, _owner: owner }
     }
 
@@ -53,7 +53,7 @@ impl Context {
     }
 
     #[inline]
-    pub(crate) fn common(&self) -> &Common {
+    pub(crate) fn common(&self) -> &NodeShared {
         &self.shared.common
     }
 

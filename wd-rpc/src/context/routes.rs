@@ -1,4 +1,5 @@
-//! The way to each endpoint: made on first use, and removed when its connection ends.
+//! The state of a context's calls to each endpoint. A route is made on first use, and removed when
+//! its connection ends.
 
 use std::collections::VecDeque;
 
@@ -6,8 +7,8 @@ use wd_copy::Connection;
 use wd_core::{Error, ErrorKind, Result};
 
 use super::{
-    calling::Stage,
-    lines::Role,
+    calling::CallStage,
+    conns::ConnRole,
     state::{SHUT_DOWN, State},
 };
 use crate::{CallId, Endpoint};
@@ -15,8 +16,9 @@ use crate::{CallId, Endpoint};
 pub(super) struct Route {
     pub(super) endpoint: Endpoint,
     /// `None` while it is being connected.
-    pub(super) line: Option<usize>,
-    /// It may hold calls that are over.
+    pub(super) conn: Option<usize>,
+    /// The calls that wait to be sent. It may still hold calls that have timed out or been
+    /// cancelled.
     pub(super) queue: VecDeque<CallId>,
     pub(super) waiting: usize,
     pub(super) in_flight: usize,
@@ -25,7 +27,8 @@ pub(super) struct Route {
 }
 
 impl State {
-    /// Where a call to `endpoint` would go, if it is not refused.
+    /// Finds or makes the route to `endpoint`. Fails if its queue is full or the node has shut
+    /// down.
     #[inline]
     pub(super) fn route_to(&mut self, endpoint: &Endpoint) -> Result<usize> {
         if self.is_closed {
@@ -34,10 +37,10 @@ impl State {
         if self.routes.get(self.last_route).is_none_or(|route| route.endpoint != *endpoint) {
             self.last_route = *self.route_of.entry(endpoint.clone()).or_insert_with(|| {
                 self.to_connect.push(self.routes.vacant_key());
-                let (line, queue, waiting, in_flight, credits) = Default::default();
+                let (conn, queue, waiting, in_flight, credits) = Default::default();
                 self.routes.insert(Route {
                     endpoint: endpoint.clone(),
-                    line,
+                    conn,
                     queue,
                     waiting,
                     in_flight,
@@ -64,28 +67,30 @@ impl State {
             && self
                 .routes
                 .get(route)
-                .is_some_and(|route| route.line.is_some() && route.credits == 0)
+                .is_some_and(|route| route.conn.is_some() && route.credits == 0)
     }
 
     pub(super) fn connected(&mut self, route: usize, connection: Result<Connection>) {
         match connection {
             _ if self.is_closed => {}
             Ok(connection) => {
-                self.routes[route].line = Some(self.lines.add(connection, Role::Calling { route }));
+                self.routes[route].conn =
+                    Some(self.conns.add(connection, ConnRole::Client { route }));
             }
             Err(error) => self.fail_route(route, &error),
         }
     }
 
-    /// The server has closed the connection, and has run none of the calls that are unanswered.
-    pub(super) fn start_again(&mut self, key: usize) {
+    /// Reconnects and queues the unanswered calls again, after the server has closed an idle
+    /// connection. The server has run none of them.
+    pub(super) fn reconnect(&mut self, key: usize) {
         let queue = self.unfinished(|slot| slot.route == key);
         if queue.is_empty() {
             return self.remove_route(key);
         }
-        queue.iter().for_each(|id| self.calls[id.index as usize].stage = Stage::Waiting);
+        queue.iter().for_each(|id| self.calls[id.index as usize].stage = CallStage::Waiting);
         let route = &mut self.routes[key];
-        route.line.take().into_iter().for_each(|line| drop(self.lines.remove(line)));
+        route.conn.take().into_iter().for_each(|conn| drop(self.conns.remove(conn)));
         (route.waiting, route.in_flight, route.queue) = (queue.len(), 0, queue.into());
         route.credits = 0;
         self.to_connect.push(key);
@@ -104,8 +109,8 @@ impl State {
     }
 
     fn remove_route(&mut self, route: usize) {
-        let Route { endpoint, line, .. } = self.routes.remove(route);
+        let Route { endpoint, conn, .. } = self.routes.remove(route);
         self.route_of.remove(&endpoint);
-        line.into_iter().for_each(|line| drop(self.lines.remove(line)));
+        conn.into_iter().for_each(|conn| drop(self.conns.remove(conn)));
     }
 }

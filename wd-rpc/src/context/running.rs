@@ -14,13 +14,15 @@ use std::{
 use parking_lot::MutexGuard;
 use wd_core::{Error, ErrorKind};
 
-use super::{Shared, driving::Locked, serving::Incoming, state::State};
-use crate::reply::Debt;
+use super::{Shared, driving::Locked, serving::QueuedCall, state::State};
+use crate::reply::PendingReply;
 
-/// A handler that takes less lets the replies before it wait for it.
-const QUICK: Duration = Duration::from_micros(20);
-/// A blocking call inside a handler or a callback runs others, to this depth.
-pub(super) const DEEPEST: u32 = 16;
+/// Replies are batched across handlers that take less than this. Before a slower handler runs, they
+/// are flushed.
+const QUICK_HANDLER_TIME: Duration = Duration::from_micros(20);
+/// A blocking call inside a handler or a callback runs other handlers and callbacks, nested to at
+/// most this depth.
+pub(super) const MAX_DEPTH: u32 = 16;
 
 thread_local! {
     pub(super) static DEPTH: Cell<u32> = const { Cell::new(0) };
@@ -37,12 +39,12 @@ impl Shared {
             MutexGuard::unlocked(state, || wakers.into_iter().for_each(Waker::wake));
         }
         let (due, mut ran) = (state.due(is_poller), 0);
-        // Reading the clock costs as much as a quick handler, so each is timed from the last reading.
-        // That can only make one seem slow.
-        let mut clock = if due > 1 { Instant::now() } else { state.last_look };
+        // Reading the clock costs as much as a quick handler, so each handler is timed from the
+        // previous reading. That can only overestimate its time.
+        let mut clock = if due > 1 { Instant::now() } else { state.last_poll };
         while ran < due && state.due(is_poller) > 0 {
             ran += 1;
-            let is_pollers = state.for_drivers.is_empty();
+            let is_poller_callback = state.for_drivers.is_empty();
             let callback = state
                 .for_drivers
                 .pop_front()
@@ -50,17 +52,17 @@ impl Shared {
             if let Some((callback, answer)) = callback {
                 let result = self.run_user_code(state, ran < due, || callback(answer));
                 // Only a poller's own callbacks may unwind through it.
-                if let (Err(panic), true) = (result, is_pollers) {
-                    state.lines.flush();
+                if let (Err(panic), true) = (result, is_poller_callback) {
+                    state.conns.flush();
                     resume_unwind(panic);
                 }
             } else if let Some(request) = state.requests.pop_front() {
                 self.run_handler(state, request, ran < due, &mut clock);
             }
         }
-        state.lines.flush();
+        state.conns.flush();
         if ran > 0 && state.wants_wake_up {
-            // The sleeper may wait for what these have done.
+            // The thread that sleeps in epoll may be waiting for something that these have done.
             self.notifier.notify();
         }
         ran
@@ -69,33 +71,33 @@ impl Shared {
     fn run_handler(
         self: &Arc<Self>,
         state: &mut Locked<'_>,
-        request: Incoming,
+        request: QueuedCall,
         has_more: bool,
         clock: &mut Instant,
     ) {
-        let Incoming { ticket, opcode, body } = request;
+        let QueuedCall { reply_to, opcode, body } = request;
         let Some(handler) = self.common.handlers.get(opcode) else {
             let message = format!("the opcode {opcode} has no handler");
             return state
-                .answer(&ticket, &Err(Error::with_message(ErrorKind::UnknownOpcode, message)));
+                .answer(&reply_to, &Err(Error::with_message(ErrorKind::UnknownOpcode, message)));
         };
         let was_quick = handler.is_quick.load(Relaxed);
         if !was_quick {
-            state.lines.flush();
+            state.conns.flush();
             *clock = Instant::now();
-            if !ticket.is_one_way && *clock > ticket.deadline {
+            if !reply_to.is_one_way && *clock > reply_to.deadline {
                 return state.answer(
-                    &ticket,
+                    &reply_to,
                     &Err(Error::new(ErrorKind::TimedOut, "its turn came too late")),
                 );
             }
         }
-        let debt = Debt::new(self.clone(), ticket);
-        // Its debt tells the caller of a panic.
+        let pending = PendingReply::new(self.clone(), reply_to);
+        // If the handler panics, dropping the `PendingReply` reports that to the caller.
         let _ = self.run_user_code(state, has_more && was_quick, move || {
-            (handler.run)(&body, debt);
+            (handler.run)(&body, pending);
             let started = mem::replace(clock, Instant::now());
-            if (*clock - started < QUICK) != was_quick {
+            if (*clock - started < QUICK_HANDLER_TIME) != was_quick {
                 handler.is_quick.store(!was_quick, Relaxed);
             }
         });
@@ -122,7 +124,7 @@ impl State {
     #[inline]
     pub(super) fn due(&self, is_poller: bool) -> usize {
         let for_pollers = if is_poller { self.for_pollers.len() } else { 0 };
-        if DEPTH.get() < DEEPEST {
+        if DEPTH.get() < MAX_DEPTH {
             self.requests.len() + self.for_drivers.len() + for_pollers
         } else {
             0

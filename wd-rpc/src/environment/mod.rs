@@ -21,7 +21,7 @@ use wd_core::{Error, ErrorKind, Result, trusted_var};
 
 use crate::{
     NodeBuilder,
-    builder::{MOST_CONTEXTS, MOST_CREDITS},
+    builder::{MAX_CONTEXTS, MAX_CREDITS},
 };
 
 const BOM: &str = "\u{feff}";
@@ -73,16 +73,16 @@ impl Environment<'_> {
             builder = builder.timeout(Duration::from_secs(seconds as u64));
         }
         if let Some(credits) = self.number("CRT_CREDIT_EP_CTX", 0..=u32::MAX as usize)? {
-            let is_unbounded = credits == 0 || credits > MOST_CREDITS;
-            builder = builder.credits(if is_unbounded { MOST_CREDITS } else { credits });
+            let is_unbounded = credits == 0 || credits > MAX_CREDITS;
+            builder = builder.credits(if is_unbounded { MAX_CREDITS } else { credits });
         }
-        if let Some(count) = self.number("CRT_CTX_NUM", 1..=MOST_CONTEXTS)? {
+        if let Some(count) = self.number("CRT_CTX_NUM", 1..=MAX_CONTEXTS)? {
             builder = builder.contexts(count);
         }
-        if self.switch("CRT_CTX_SHARE_ADDR")? == Some(false) {
+        if self.flag("CRT_CTX_SHARE_ADDR")? == Some(false) {
             log::warn!(target: "rpc", "CRT_CTX_SHARE_ADDR is off, but contexts always share an address");
         }
-        if self.switch("CRT_MRC_ENABLE")? == Some(true) {
+        if self.flag("CRT_MRC_ENABLE")? == Some(true) {
             log::warn!(target: "rpc", "CRT_MRC_ENABLE is on, but wd uses no registration cache");
         }
         if let Some(network) = self.network()? {
@@ -94,10 +94,10 @@ impl Environment<'_> {
     fn server(&self) -> Result<NodeBuilder> {
         const PIN: &str = "CRT_ENABLE_MEM_PIN";
         let unset =
-            || self.reject(INTERFACE, "a server with no URI needs an interface, such as eth0");
+            || self.invalid(INTERFACE, "a server with no URI needs an interface, such as eth0");
         let builder = NodeBuilder { uri: Some(self.uri()?.ok_or_else(unset)), ..self.client()? };
-        if self.switch(PIN)? == Some(true) && !heap::pin() {
-            return Err(self.reject(PIN, "this C library's malloc has no such setting"));
+        if self.flag(PIN)? == Some(true) && !heap::pin() {
+            return Err(self.invalid(PIN, "this C library's malloc has no such setting"));
         }
         Ok(builder)
     }
@@ -107,7 +107,7 @@ impl Environment<'_> {
         Ok(fabric.map(|fabric| Network::builder().transport(fabric)))
     }
 
-    /// `None` if it takes an interface, and none is named.
+    /// `None` if the provider needs an interface, and none is named.
     fn uri(&self) -> Result<Option<String>> {
         const PROVIDER: &str = "CRT_PHY_ADDR_STR";
         static NEXT: AtomicUsize = AtomicUsize::new(0);
@@ -123,7 +123,7 @@ impl Environment<'_> {
             "verbs" => "verbs",
             _ => {
                 let why = "expected sm, ofi+sockets, ofi+tcp;ofi_rxm or ofi+verbs;ofi_rxm";
-                return Err(self.reject(PROVIDER, why));
+                return Err(self.invalid(PROVIDER, why));
             }
         };
         let port = self.number("OFI_PORT", 0..=u16::MAX.into())?.unwrap_or(0);
@@ -142,16 +142,16 @@ impl Environment<'_> {
         let found = exact.or(hosts.iter().find(|(_, name)| name.eq_ignore_ascii_case(wanted)));
         found.map(|(host, _)| *host).ok_or_else(|| {
             let names = hosts.iter().map(|(_, name)| &**name).collect::<Vec<_>>().join(", ");
-            self.reject(INTERFACE, &format!("expected an interface with an IPv4 address: {names}"))
+            self.invalid(INTERFACE, &format!("expected an interface with an IPv4 address: {names}"))
         })
     }
 
     fn attach_dir(&self) -> PathBuf {
-        self.tidy("CRT_ATTACH_INFO_PATH").map_or("/tmp".into(), PathBuf::from)
+        self.trimmed("CRT_ATTACH_INFO_PATH").map_or("/tmp".into(), PathBuf::from)
     }
 
-    /// An empty value counts as unset.
-    fn tidy(&self, name: &str) -> Option<OsString> {
+    /// The value without a byte order mark or outer whitespace. An empty value counts as unset.
+    fn trimmed(&self, name: &str) -> Option<OsString> {
         let value = self.0(name)?;
         let bytes = value.as_bytes();
         let bytes = bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes).trim_ascii();
@@ -159,31 +159,31 @@ impl Environment<'_> {
     }
 
     fn text(&self, name: &str) -> Result<Option<String>> {
-        let text = self.tidy(name).map(OsString::into_string).transpose();
-        text.map_err(|_| self.reject(name, "it is not UTF-8"))
+        let text = self.trimmed(name).map(OsString::into_string).transpose();
+        text.map_err(|_| self.invalid(name, "it is not UTF-8"))
     }
 
     fn number(&self, name: &str, range: RangeInclusive<usize>) -> Result<Option<usize>> {
         let Some(text) = self.text(name)? else { return Ok(None) };
         let why = || format!("expected a whole number from {} to {}", range.start(), range.end());
         let number = text.parse().ok().filter(|number| range.contains(number));
-        number.map(Some).ok_or_else(|| self.reject(name, &why()))
+        number.map(Some).ok_or_else(|| self.invalid(name, &why()))
     }
 
-    fn switch(&self, name: &str) -> Result<Option<bool>> {
+    fn flag(&self, name: &str) -> Result<Option<bool>> {
         let Some(text) = self.text(name)? else { return Ok(None) };
         match &*text.to_ascii_lowercase() {
             "true" | "yes" | "on" => Ok(Some(true)),
             "false" | "no" | "off" => Ok(Some(false)),
             text => match text.parse::<u32>() {
                 Ok(number) => Ok(Some(number != 0)),
-                Err(_) => Err(self.reject(name, "expected 0 or 1")),
+                Err(_) => Err(self.invalid(name, "expected 0 or 1")),
             },
         }
     }
 
-    fn reject(&self, name: &str, why: &str) -> Error {
-        let value = self.tidy(name).unwrap_or_default();
+    fn invalid(&self, name: &str, why: &str) -> Error {
+        let value = self.trimmed(name).unwrap_or_default();
         Error::with_message(ErrorKind::InvalidSetting, format!("{name}: {value:?}: {why}"))
     }
 }

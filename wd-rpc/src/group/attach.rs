@@ -10,10 +10,10 @@ use std::{
 
 use wd_core::{Error, ErrorKind, Result};
 
-use super::{Group, Rank, check_name, planted};
+use super::{Group, Rank, check_name, ownership};
 
-const LONGEST_FILE: u64 = 16 << 20;
-const LONGEST_QUOTE: usize = 80;
+const MAX_FILE_LEN: u64 = 16 << 20;
+const MAX_QUOTE_LEN: usize = 80;
 
 /// Which members an attach file lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,7 @@ impl Group {
         let path = path_in(dir.as_ref(), name)?;
         let group = Self::from_attach_file(&path)?;
         if group.name() != name {
-            return Err(bad(format!("{path:?} describes group {}, not {name}", group.name())));
+            return Err(invalid(format!("{path:?} describes group {}, not {name}", group.name())));
         }
         Ok(group)
     }
@@ -47,21 +47,22 @@ impl Group {
     /// shared folder. The message names it, and the line.
     pub fn from_attach_file(path: impl AsRef<Path>) -> Result<Self> {
         let (path, mut bytes) = (path.as_ref(), Vec::new());
-        planted::refuse(path)
+        ownership::check_path(path)
             .and_then(|()| File::open(path))
-            .and_then(|file| file.take(LONGEST_FILE + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(MAX_FILE_LEN + 1).read_to_end(&mut bytes))
             .map_err(|error| {
                 Error::from_io(ErrorKind::Io, format_args!("cannot read {path:?}"), error)
             })?;
-        if bytes.len() as u64 > LONGEST_FILE {
+        if bytes.len() as u64 > MAX_FILE_LEN {
             let message = format!("{path:?} is longer than 16 MiB, the limit for an attach file");
             return Err(Error::with_message(ErrorKind::Limit, message));
         }
         let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
-        let text = text.ok_or_else(|| bad(format!("{path:?} is not text; save it as UTF-8")))?;
+        let text =
+            text.ok_or_else(|| invalid(format!("{path:?} is not text; save it as UTF-8")))?;
         let mut lines = Lines::new(text);
         parse(&mut lines)
-            .map_err(|error| bad(format!("{path:?}, line {}: {}", lines.number, error.cause())))
+            .map_err(|error| invalid(format!("{path:?}, line {}: {}", lines.number, error.cause())))
     }
 
     /// Writes `DIR/NAME.attach_info_tmp`, and returns that path. A reader finds the earlier file or
@@ -92,7 +93,7 @@ fn path_in(dir: &Path, name: &str) -> Result<PathBuf> {
     check_name(name)?;
     if name.contains('/') || name.trim() != name {
         let why = "has a slash or an outer space, so it cannot have an attach file";
-        return Err(bad(format!("the group name {name:?} {why}")));
+        return Err(invalid(format!("the group name {name:?} {why}")));
     }
     Ok(dir.join(format!("{name}.attach_info_tmp")))
 }
@@ -117,7 +118,7 @@ fn parse(lines: &mut Lines) -> Result<Group> {
     };
     for found in 0..promised {
         let line = lines.next().ok_or_else(|| {
-            bad(format!("{word} promises {promised} members, but the file ends after {found}"))
+            invalid(format!("{word} promises {promised} members, but the file ends after {found}"))
         })?;
         let (rank, uri) = line
             .split_once(char::is_whitespace)
@@ -134,7 +135,7 @@ fn parse(lines: &mut Lines) -> Result<Group> {
 /// The lines that are neither blank nor comments, trimmed.
 struct Lines<'a> {
     rest: &'a str,
-    /// Of the last one read.
+    /// The number of the last line read.
     number: usize,
 }
 
@@ -172,11 +173,11 @@ fn number(what: &str, text: &str) -> Result<Rank> {
 }
 
 fn expected(what: impl fmt::Display, found: Option<&str>) -> Error {
-    let start = found.map(|text| text.chars().take(LONGEST_QUOTE).collect::<String>());
+    let start = found.map(|text| text.chars().take(MAX_QUOTE_LEN).collect::<String>());
     let found = start.map_or("the end of the file".into(), |start| format!("{start:?}"));
-    bad(format!("expected {what}, but found {found}"))
+    invalid(format!("expected {what}, but found {found}"))
 }
 
-fn bad(message: String) -> Error {
+fn invalid(message: String) -> Error {
     Error::with_message(ErrorKind::InvalidSetting, message)
 }

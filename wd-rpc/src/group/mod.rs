@@ -1,7 +1,7 @@
 //! Groups: nodes that are known by rank.
 
 mod attach;
-mod planted;
+mod ownership;
 mod snapshot;
 
 use std::{
@@ -19,7 +19,7 @@ use crate::Endpoint;
 /// A member's number within its group. Ranks need not be consecutive.
 pub type Rank = u32;
 
-const LONGEST_NAME: usize = 63;
+const MAX_NAME_LEN: usize = 63;
 
 /// A named set of nodes, as this process knows it. Clones share it. Changes are not sent to the members:
 /// each process makes them for itself.
@@ -28,12 +28,12 @@ pub struct Group(Arc<Shared>);
 
 struct Shared {
     name: String,
-    lineage: Option<Lineage>,
+    mapping: Option<ParentMapping>,
     state: Mutex<State>,
 }
 
 /// Where a subgroup's members come from.
-struct Lineage {
+struct ParentMapping {
     parent: Group,
     parent_ranks: Vec<Rank>,
     own_ranks: HashMap<Rank, Rank>,
@@ -43,7 +43,7 @@ struct Lineage {
 struct State {
     version: u64,
     members: BTreeMap<Rank, Endpoint>,
-    /// Made on demand, so that a run of changes copies nothing.
+    /// Made on demand, so that a series of changes does not copy the members each time.
     snapshot: Option<Arc<Snapshot>>,
     subgroups: Vec<Weak<Shared>>,
 }
@@ -57,9 +57,9 @@ impl Group {
         Self::with(name, None, State::default())
     }
 
-    fn with(name: &str, lineage: Option<Lineage>, state: State) -> Result<Self> {
+    fn with(name: &str, mapping: Option<ParentMapping>, state: State) -> Result<Self> {
         check_name(name)?;
-        Ok(Self(Arc::new(Shared { name: name.into(), lineage, state: Mutex::new(state) })))
+        Ok(Self(Arc::new(Shared { name: name.into(), mapping, state: Mutex::new(state) })))
     }
 
     /// Its name.
@@ -83,17 +83,17 @@ impl Group {
     /// # Errors
     /// The rank is taken, the URI is bad, or this is a subgroup, whose members are its parent's.
     pub fn add(&self, rank: Rank, uri: &str) -> Result<()> {
-        if self.0.lineage.is_some() {
-            return Err(self.refuse("a subgroup cannot grow; make a new one"));
+        if self.0.mapping.is_some() {
+            return Err(self.invalid("a subgroup cannot grow; make a new one"));
         }
         let endpoint = Endpoint::new(uri)?;
         let mut state = self.0.state.lock();
         if state.members.contains_key(&rank) {
-            return Err(self.refuse(format_args!("rank {rank} is a member already")));
+            return Err(self.invalid(format_args!("rank {rank} is a member already")));
         }
         log::debug!(target: "grp", "{}: rank {rank} is {}", self.name(), endpoint.uri());
         state.members.insert(rank, endpoint);
-        state.advance();
+        state.bump_version();
         Ok(())
     }
 
@@ -104,7 +104,7 @@ impl Group {
     pub fn remove(&self, rank: Rank) -> Result<()> {
         let mut state = self.0.state.lock();
         state.members.remove(&rank).ok_or_else(|| self.no_member(rank))?;
-        state.advance();
+        state.bump_version();
         log::debug!(target: "grp", "{}: rank {rank} is removed", self.name());
         for subgroup in state.subgroups.iter().filter_map(Weak::upgrade).map(Self) {
             if let Some(rank) = subgroup.rank_from_parent(rank) {
@@ -148,13 +148,13 @@ impl Group {
         for (own, &rank) in (0..).zip(ranks) {
             let endpoint = state.members.get(&rank).ok_or_else(|| self.no_member(rank))?;
             if own_ranks.insert(rank, own).is_some() {
-                return Err(self.refuse(format_args!("rank {rank} is given twice")));
+                return Err(self.invalid(format_args!("rank {rank} is given twice")));
             }
             members.insert(own, endpoint.clone());
         }
-        let lineage = Lineage { parent: self.clone(), parent_ranks: ranks.into(), own_ranks };
+        let mapping = ParentMapping { parent: self.clone(), parent_ranks: ranks.into(), own_ranks };
         let own_state = State { version: ranks.len() as u64, members, ..State::default() };
-        let subgroup = Self::with(name, Some(lineage), own_state)?;
+        let subgroup = Self::with(name, Some(mapping), own_state)?;
         state.subgroups.retain(|subgroup| subgroup.strong_count() > 0);
         state.subgroups.push(Arc::downgrade(&subgroup.0));
         Ok(subgroup)
@@ -162,45 +162,45 @@ impl Group {
 
     /// The group that this is a subgroup of.
     pub fn parent(&self) -> Option<&Self> {
-        self.0.lineage.as_ref().map(|lineage| &lineage.parent)
+        self.0.mapping.as_ref().map(|mapping| &mapping.parent)
     }
 
     /// The parent's rank for a member of this subgroup.
     pub fn rank_in_parent(&self, rank: Rank) -> Option<Rank> {
         self.endpoint(rank)?;
-        self.0.lineage.as_ref()?.parent_ranks.get(rank as usize).copied()
+        self.0.mapping.as_ref()?.parent_ranks.get(rank as usize).copied()
     }
 
     /// This subgroup's rank for a member of its parent.
     pub fn rank_from_parent(&self, parent_rank: Rank) -> Option<Rank> {
-        let rank = *self.0.lineage.as_ref()?.own_ranks.get(&parent_rank)?;
+        let rank = *self.0.mapping.as_ref()?.own_ranks.get(&parent_rank)?;
         self.endpoint(rank).map(|_| rank)
     }
 
     fn no_member(&self, rank: Rank) -> Error {
-        self.refuse(format_args!("rank {rank} is not a member"))
+        self.invalid(format_args!("rank {rank} is not a member"))
     }
 
-    fn refuse(&self, why: impl fmt::Display) -> Error {
+    fn invalid(&self, why: impl fmt::Display) -> Error {
         Error::with_message(ErrorKind::InvalidSetting, format!("group {}: {why}", self.name()))
     }
 }
 
 impl State {
-    fn advance(&mut self) {
+    fn bump_version(&mut self) {
         (self.version, self.snapshot) = (self.version.wrapping_add(1), None);
     }
 }
 
 fn check_name(name: &str) -> Result<()> {
     let is_allowed = |byte| matches!(byte, b' '..=b'~') && !b"'\"`\\;".contains(&byte);
-    if (1..=LONGEST_NAME).contains(&name.len()) && name.bytes().all(is_allowed) {
+    if (1..=MAX_NAME_LEN).contains(&name.len()) && name.bytes().all(is_allowed) {
         return Ok(());
     }
     let message = format!(
-        "{:?} is no group name: use 1 to {LONGEST_NAME} printable ASCII characters, without quotes, \
+        "{:?} is no group name: use 1 to {MAX_NAME_LEN} printable ASCII characters, without quotes, \
          backslashes or semicolons",
-        name.chars().take(LONGEST_NAME + 1).collect::<String>()
+        name.chars().take(MAX_NAME_LEN + 1).collect::<String>()
     );
     Err(Error::with_message(ErrorKind::InvalidSetting, message))
 }

@@ -22,7 +22,7 @@ const RANKS: Collective<(), Vec<Rank>> = Collective::new(2, 1, 0, |a, b| {
 });
 
 /// In `Kary(2)`, rank 0 has the children 2 and 3, and rank 2 has 6 and 7.
-struct Team {
+struct TestGroup {
     group: Group,
     nodes: Vec<Node>,
     runs: Arc<Vec<AtomicUsize>>,
@@ -35,7 +35,7 @@ fn own_rank(call: &Invocation) -> Result<Vec<Rank>> {
     Ok(vec![call.rank()])
 }
 
-impl Team {
+impl TestGroup {
     /// Nobody drives the `hung`.
     fn new(size: Rank, hung: &[Rank], handler: Arc<Handler>) -> Self {
         let network = Network::builder().chunk_size(4096).build().unwrap();
@@ -83,7 +83,7 @@ fn check(outcome: Result<Outcome<Vec<Rank>>>, size: usize, failed: &[(Rank, Erro
 
 #[test]
 fn every_tree_filter_and_form_reaches_each_rank_once() {
-    let team = Team::new(9, &[], Arc::new(own_rank));
+    let team = TestGroup::new(9, &[], Arc::new(own_rank));
     check(team.request().tree(Tree::Flat).call(), 9, &[]);
     check(team.request().tree(Tree::Knomial(2)).start().wait(), 9, &[]);
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
@@ -103,7 +103,7 @@ fn every_tree_filter_and_form_reaches_each_rank_once() {
 
 #[test]
 fn bad_settings_are_refused_before_anything_runs() {
-    let team = Team::new(2, &[], Arc::new(own_rank));
+    let team = TestGroup::new(2, &[], Arc::new(own_rank));
     fails(team.request().tree(Tree::Kary(1)).call(), ErrorKind::InvalidSetting, "2 to 64");
     fails(team.request().tree(Tree::Knomial(65)).start().wait(), ErrorKind::InvalidSetting, "65");
     fails(team.request().only(&[0, 7]).call(), ErrorKind::InvalidSetting, "rank 7");
@@ -123,7 +123,7 @@ fn payloads_arrive_whole_past_dead_relays() {
             assert!(call.payload() == Some(&bytes));
             own_rank(call)
         };
-        let team = Team::new(9, &[], Arc::new(handler));
+        let team = TestGroup::new(9, &[], Arc::new(handler));
         team.nodes[2].shut_down();
         check(team.request().payload(payload).call(), 9, &[(2, ErrorKind::Unreachable)]);
         assert_eq!(team.group.dead_ranks(), [2]);
@@ -139,7 +139,7 @@ fn a_relay_that_dies_midway_makes_nobody_run_twice() {
         drop(call.rank().is_multiple_of(3).then(|| waited_at.read()));
         own_rank(call)
     };
-    let team = Team::new(9, &[], Arc::new(handler));
+    let team = TestGroup::new(9, &[], Arc::new(handler));
     let call = team.request().payload(Region::from(vec![7; 20_000])).start();
     until(|| team.runs() == [1; 9]);
     team.nodes[0].shut_down();
@@ -151,7 +151,7 @@ fn a_relay_that_dies_midway_makes_nobody_run_twice() {
 
 #[test]
 fn a_call_can_be_cancelled_until_it_is_over() {
-    let team = Team::new(2, &[0], Arc::new(own_rank));
+    let team = TestGroup::new(2, &[0], Arc::new(own_rank));
     let mut call = team.request().start();
     assert!(call.wait_timeout(SOON).is_none() && call.cancel());
     fails(call.wait_timeout(LONG).unwrap(), ErrorKind::Cancelled, "cancelled");
@@ -161,7 +161,7 @@ fn a_call_can_be_cancelled_until_it_is_over() {
 
 #[test]
 fn hung_relays_cut_off_nobody_and_are_no_relays_next_time() {
-    let team = Team::new(8, &[0, 2], Arc::new(own_rank));
+    let team = TestGroup::new(8, &[0, 2], Arc::new(own_rank));
     let outcome = team.request().timeout(Duration::from_millis(1500)).call();
     check(outcome, 8, &[(0, ErrorKind::TimedOut), (2, ErrorKind::TimedOut)]);
     assert_eq!(team.group.dead_ranks(), [0, 2]);
@@ -176,7 +176,7 @@ fn hung_relays_cut_off_nobody_and_are_no_relays_next_time() {
 
 #[test]
 fn a_relay_that_was_only_slow_is_counted_once() {
-    let team = Team::new(4, &[0], Arc::new(own_rank));
+    let team = TestGroup::new(4, &[0], Arc::new(own_rank));
     let call = team.request().timeout(Duration::from_secs(4)).start();
     until(|| team.runs() == [0, 1, 1, 1]);
     team.nodes[0].context(0).run_in_background().unwrap();
@@ -195,7 +195,7 @@ fn a_relays_own_failure_is_only_its_own() {
         }
         _ => own_rank(call),
     };
-    let team = Team::new(10, &[], Arc::new(handler));
+    let team = TestGroup::new(10, &[], Arc::new(handler));
     team.nodes[2].join(&Group::new("team").unwrap());
     let outcome = team.request().timeout(Duration::from_secs(2)).call();
     assert_eq!(outcome.as_ref().unwrap().failed[&1].cause(), "at the member: no disk");
@@ -206,21 +206,22 @@ fn a_relays_own_failure_is_only_its_own() {
 #[test]
 fn a_panic_in_aggregation_names_the_ranks_that_it_lost() {
     let handler = |call: &Invocation| Ok(vec![if call.rank() == 2 { POISON } else { call.rank() }]);
-    let team = Team::new(3, &[], Arc::new(handler));
+    let team = TestGroup::new(3, &[], Arc::new(handler));
     check(team.request().call(), 3, &[(0, ErrorKind::Panicked), (2, ErrorKind::Panicked)]);
 }
 
 #[test]
 fn an_aggregate_too_long_for_a_relay_goes_round_it() {
     let handler = |call: &Invocation| Ok([vec![call.rank()], vec![POISON + 1; 300]].concat());
-    let team = Team::new(8, &[], Arc::new(handler));
+    let team = TestGroup::new(8, &[], Arc::new(handler));
     check(team.request().call(), 8, &[]);
     assert_eq!(team.runs(), [1; 8]);
 }
 
 #[test]
 fn a_list_of_endpoints_needs_no_group() {
-    let (team, stranger) = (Team::new(3, &[], Arc::new(own_rank)), Server::new(Node::builder()));
+    let (team, stranger) =
+        (TestGroup::new(3, &[], Arc::new(own_rank)), Server::new(Node::builder()));
     let members = (0..3).map(|rank| team.group.endpoint(rank).unwrap());
     let endpoints = Vec::from_iter([stranger.endpoint.clone()].into_iter().chain(members));
     let outcome = team.caller.collective_to(&endpoints, RANKS, &()).tree(Tree::Kary(2)).call();
@@ -232,7 +233,7 @@ fn a_handlers_error_does_not_pass_for_a_failure_of_the_call() {
     use ErrorKind::*;
     let kinds = [Unreachable, TimedOut, GroupVersion];
     let handler = move |call: &Invocation| Err(Error::new(kinds[call.rank() as usize], "nested"));
-    let team = Team::new(3, &[], Arc::new(handler));
+    let team = TestGroup::new(3, &[], Arc::new(handler));
     check(team.request().call(), 3, &[(0, Callback), (1, Callback), (2, Callback)]);
 }
 
@@ -244,7 +245,7 @@ fn a_relay_that_drains_finishes_its_call() {
         drop(waited_at.read());
         own_rank(call)
     };
-    let team = Team::new(3, &[], Arc::new(handler));
+    let team = TestGroup::new(3, &[], Arc::new(handler));
     let mut call = team.request().timeout(Duration::from_secs(6)).start();
     until(|| team.runs() == [1; 3]);
     team.nodes[0].drain();
@@ -256,7 +257,8 @@ fn a_relay_that_drains_finishes_its_call() {
 
 #[test]
 fn a_caller_that_shuts_down_revives_nobody() {
-    let (team, caller) = (Team::new(1, &[0], Arc::new(own_rank)), Node::builder().build().unwrap());
+    let (team, caller) =
+        (TestGroup::new(1, &[0], Arc::new(own_rank)), Node::builder().build().unwrap());
     check(team.request().timeout(SOON).call(), 1, &[(0, ErrorKind::TimedOut)]);
     let call = caller.context(0).collective(&team.group, RANKS, &()).start();
     caller.shut_down();
@@ -266,10 +268,10 @@ fn a_caller_that_shuts_down_revives_nobody() {
 
 #[test]
 fn a_report_with_neither_output_nor_failure_is_no_answer() {
-    // An order without a group or a payload, and a report, as they lie on the wire.
-    type Order = (u8, u128, Option<()>, Vec<u8>, Option<()>, u32, Option<()>, Vec<Place>);
-    type Place = (Rank, String, u8, usize);
-    let hollow = wd_rpc::Procedure::<Order, (Option<()>, Vec<()>)>::new(2, 1, 0);
+    // A request without a group or a payload, and a report, as they lie on the wire.
+    type RelayRequest = (u8, u128, Option<()>, Vec<u8>, Option<()>, u32, Option<()>, Vec<TreeNode>);
+    type TreeNode = (Rank, String, u8, usize);
+    let hollow = wd_rpc::Procedure::<RelayRequest, (Option<()>, Vec<()>)>::new(2, 1, 0);
     let (member, caller) = (Server::new(Node::builder()), client(Node::builder()));
     let (sender, orders) = mpsc::channel();
     let answer = move |order, reply: wd_rpc::Reply<_>| {

@@ -21,38 +21,39 @@ use crate::{
     frame::{self, Assembler, FRAGMENT, Frame, Kind},
 };
 
-/// How often a busy context asks epoll about the others.
+/// How often a busy context asks epoll about its cold connections.
 const COLD_PERIOD: Duration = Duration::from_micros(20);
-pub(super) const EVENTS: usize = 64;
+pub(super) const MAX_EPOLL_EVENTS: usize = 64;
 
-pub(super) struct Line {
-    pub(super) role: Role,
+pub(super) struct Conn {
+    pub(super) role: ConnRole,
     connection: Connection,
     assembler: Assembler,
     /// Messages that the link had no room for, each with whether it ends a frame.
     outbox: VecDeque<(Vec<u8>, bool)>,
     pub(super) queued_frames: usize,
-    /// An error outside a poll. It waits until what the peer said last has been read.
+    /// An error from a send or a flush. It is reported only after the peer's last messages have
+    /// been read.
     error: Option<Error>,
     is_hot: bool,
     is_unflushed: bool,
     pub(super) last_work: Instant,
 }
 
-pub(super) enum Role {
-    Calling {
+pub(super) enum ConnRole {
+    Client {
         route: usize,
     },
-    /// `last_deadline` is the latest of its calls'.
-    Serving {
+    /// A client's connection. `last_deadline` is the latest deadline of any of its calls.
+    Server {
         caller: Caller,
         unanswered: usize,
         last_deadline: Instant,
     },
 }
 
-pub(super) struct Lines {
-    pub(super) all: Slab<Line>,
+pub(super) struct ConnTable {
+    pub(super) all: Slab<Conn>,
     hot: Vec<usize>,
     unflushed: Vec<usize>,
     epoll: Arc<Epoll>,
@@ -60,16 +61,16 @@ pub(super) struct Lines {
     message: Vec<u8>,
 }
 
-impl Lines {
+impl ConnTable {
     pub(super) fn new(epoll: Arc<Epoll>) -> Self {
         let (all, hot, unflushed, message) = Default::default();
         Self { all, hot, unflushed, epoll, cold_checked: Instant::now(), message }
     }
 
-    pub(super) fn add(&mut self, connection: Connection, role: Role) -> usize {
+    pub(super) fn add(&mut self, connection: Connection, role: ConnRole) -> usize {
         let (assembler, outbox, queued_frames, error, is_hot, is_unflushed) = Default::default();
         let last_work = Instant::now();
-        let key = self.all.insert(Line {
+        let key = self.all.insert(Conn {
             role,
             connection,
             assembler,
@@ -80,53 +81,53 @@ impl Lines {
             is_unflushed,
             last_work,
         });
-        self.heat(key);
+        self.mark_hot(key);
         key
     }
 
-    /// Closes it, after starting what has been sent on it.
-    pub(super) fn remove(&mut self, key: usize) -> Role {
+    /// Flushes the connection and closes it.
+    pub(super) fn remove(&mut self, key: usize) -> ConnRole {
         self.hot.retain(|&other| other != key);
-        let mut line = self.all.remove(key);
-        line.flush();
-        line.role
+        let mut conn = self.all.remove(key);
+        conn.flush();
+        conn.role
     }
 
     #[inline]
-    pub(super) fn heat(&mut self, key: usize) {
-        if self.all.get_mut(key).is_some_and(|line| !mem::replace(&mut line.is_hot, true)) {
+    pub(super) fn mark_hot(&mut self, key: usize) {
+        if self.all.get_mut(key).is_some_and(|conn| !mem::replace(&mut conn.is_hot, true)) {
             self.hot.push(key);
         }
     }
 
-    /// The hot line at `place`.
+    /// The key of the hot connection at `index`.
     #[inline]
-    pub(super) fn hot(&self, place: usize) -> Option<usize> {
-        self.hot.get(place).copied()
+    pub(super) fn hot(&self, index: usize) -> Option<usize> {
+        self.hot.get(index).copied()
     }
 
     #[inline]
     pub(super) fn post(&mut self, key: usize, kind: Kind, body: &[u8]) {
-        self.heat(key);
-        let (line, mut kind, mut rest) = (&mut self.all[key], kind, body);
+        self.mark_hot(key);
+        let (conn, mut kind, mut rest) = (&mut self.all[key], kind, body);
         loop {
             let fragment;
             (fragment, rest) = rest.split_at(rest.len().min(FRAGMENT));
-            frame::spell(
+            frame::write_message(
                 mem::replace(&mut kind, Kind::More),
                 body.len(),
                 fragment,
                 &mut self.message,
             );
-            if !(line.outbox.is_empty() && line.send(&self.message)) {
-                line.outbox.push_back((self.message.clone(), rest.is_empty()));
-                line.queued_frames += usize::from(rest.is_empty());
+            if !(conn.outbox.is_empty() && conn.send(&self.message)) {
+                conn.outbox.push_back((self.message.clone(), rest.is_empty()));
+                conn.queued_frames += usize::from(rest.is_empty());
             }
             if rest.is_empty() {
                 break;
             }
         }
-        if !mem::replace(&mut line.is_unflushed, true) {
+        if !mem::replace(&mut conn.is_unflushed, true) {
             self.unflushed.push(key);
         }
     }
@@ -134,33 +135,34 @@ impl Lines {
     #[inline]
     pub(super) fn flush(&mut self) {
         while let Some(key) = self.unflushed.pop() {
-            self.all.get_mut(key).into_iter().for_each(Line::flush);
+            self.all.get_mut(key).into_iter().for_each(Conn::flush);
         }
     }
 
-    /// Heats the cold lines that have work, now and then.
+    /// Marks the cold connections that have work as hot, at most once per `COLD_PERIOD`.
     #[inline]
     pub(super) fn check_cold(&mut self, now: Instant) {
         if self.all.len() > self.hot.len() && now - self.cold_checked >= COLD_PERIOD {
             self.cold_checked = now;
-            let mut events = [EpollEvent::empty(); EVENTS];
+            let mut events = [EpollEvent::empty(); MAX_EPOLL_EVENTS];
             let count = self.epoll.wait(&mut events, EpollTimeout::ZERO).unwrap_or(0);
-            events[..count].iter().for_each(|event| self.heat(event.data() as usize));
+            events[..count].iter().for_each(|event| self.mark_hot(event.data() as usize));
         }
     }
 
-    /// Arms the hot lines that have had no work since `since`. Returns whether all are cold.
-    pub(super) fn cool(&mut self, since: Instant) -> bool {
+    /// Arms the hot connections that have had no work since `since`, and leaves them to epoll.
+    /// Returns whether all are now cold.
+    pub(super) fn arm_idle(&mut self, since: Instant) -> bool {
         self.hot.retain(|&key| {
-            let line = &mut self.all[key];
-            line.is_hot = line.last_work > since || !line.watch(&self.epoll, key);
-            line.is_hot
+            let conn = &mut self.all[key];
+            conn.is_hot = conn.last_work > since || !conn.arm(&self.epoll, key);
+            conn.is_hot
         });
         self.hot.is_empty()
     }
 }
 
-impl Line {
+impl Conn {
     pub(super) fn name(&self) -> String {
         self.connection.peer()
     }
@@ -181,18 +183,19 @@ impl Line {
         }
     }
 
-    /// Appends to `frames`, also before an error. Returns whether there was work.
+    /// Appends the received frames to `frames`, even if it then fails. Returns whether there was
+    /// work.
     #[inline]
     pub(super) fn poll(&mut self, limit: usize, frames: &mut Vec<Frame>) -> Result<bool> {
-        let mut refusal = None;
+        let mut violation = None;
         let polled = self.connection.poll(&mut |event| {
-            if let (Event::Message(message), None) = (event, &refusal) {
-                refusal =
-                    self.assembler.take(message, limit).map(|frame| frames.extend(frame)).err();
+            if let (Event::Message(message), None) = (event, &violation) {
+                violation =
+                    self.assembler.push(message, limit).map(|frame| frames.extend(frame)).err();
             }
         });
-        if let Some(refusal) = refusal {
-            return Err(refusal);
+        if let Some(violation) = violation {
+            return Err(violation);
         }
         let worked = polled?;
         match &self.error {
@@ -218,8 +221,8 @@ impl Line {
         has_sent
     }
 
-    /// Returns whether epoll will tell of its next work.
-    fn watch(&mut self, epoll: &Epoll, key: usize) -> bool {
+    /// Arms the connection and registers it with epoll. Returns false if it must still be polled.
+    fn arm(&mut self, epoll: &Epoll, key: usize) -> bool {
         let Some(fd) = self.connection.arm().filter(|_| self.error.is_none()) else { return false };
         let mut event = EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, key as u64);
         match epoll.modify(fd, &mut event) {
