@@ -8,7 +8,7 @@ use wd_core::{Error, ErrorKind};
 /// [`Callback`](ErrorKind::Callback). Its text reaches the sender too.
 pub type CallbackError = Box<dyn std::error::Error + Send + Sync>;
 
-pub(crate) fn failure_of(error: CallbackError) -> Error {
+pub(crate) fn callback_error(error: CallbackError) -> Error {
     match error.downcast::<Error>() {
         Ok(own) => *own,
         Err(other) => Error::with_message(ErrorKind::Callback, other.to_string()),
@@ -18,12 +18,12 @@ pub(crate) fn failure_of(error: CallbackError) -> Error {
 /// One chunk that has landed, and has passed its checksum if it has one.
 #[derive(Clone, Copy)]
 pub struct Chunk<'a> {
-    pub(crate) notice: Notice,
+    pub(crate) info: ChunkInfo,
     pub(crate) parts: &'a [&'a [u8]],
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Notice {
+pub(crate) struct ChunkInfo {
     pub(crate) request: u64,
     pub(crate) index: u64,
     pub(crate) is_last: bool,
@@ -34,27 +34,27 @@ pub(crate) struct Notice {
 impl<'a> Chunk<'a> {
     /// The request's id: over a link, the transfer's key.
     pub fn request(&self) -> u64 {
-        self.notice.request
+        self.info.request
     }
 
     /// Its number within the transfer, from 0.
     pub fn index(&self) -> u64 {
-        self.notice.index
+        self.info.index
     }
 
     /// Whether it ends the transfer. Every transfer has such a chunk, which may be empty.
     pub fn is_last(&self) -> bool {
-        self.notice.is_last
+        self.info.is_last
     }
 
     /// How many bytes came before it.
     pub fn offset(&self) -> u64 {
-        self.notice.offset
+        self.info.offset
     }
 
     /// The length of the whole transfer, if the sender knows it.
     pub fn total(&self) -> Option<u64> {
-        self.notice.total
+        self.info.total
     }
 
     /// Its length.
@@ -83,6 +83,6 @@ impl<'a> Chunk<'a> {
 
 impl fmt::Debug for Chunk<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Chunk").field(&self.notice).field(&self.len()).finish()
+        f.debug_tuple("Chunk").field(&self.info).field(&self.len()).finish()
     }
 }

@@ -1,4 +1,4 @@
-//! Where a transfer lands, and who is told.
+//! The memory that a transfer is received into, and its callback.
 
 use std::{fmt, time::Duration};
 

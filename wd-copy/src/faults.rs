@@ -13,7 +13,7 @@ pub(crate) static CALLBACK: Point = Point::new("os_transport.notify_callback", 1
 pub(crate) static ALLOCATE: Point = Point::new("os_transport.task_group.alloc", 1107);
 
 /// Fails if `point` fires, unless its rule's argument is `sleep MILLISECONDS` or `print`.
-pub(crate) fn visit(point: &Point) -> Result<()> {
+pub(crate) fn check(point: &Point) -> Result<()> {
     let Some(firing) = point.fires() else { return Ok(()) };
     let argument = firing.argument().unwrap_or_default().to_ascii_lowercase();
     match argument.split_whitespace().collect::<Vec<_>>()[..] {

@@ -1,4 +1,4 @@
-//! A send whose bytes are given bit by bit.
+//! A send whose bytes are supplied incrementally.
 
 use std::{collections::VecDeque, io, mem, ops::Range, sync::Arc};
 
@@ -7,7 +7,7 @@ use wd_core::Result;
 use crate::{Region, Transfer, source::Segment};
 
 /// Writing waits while the receiver is more than this many chunks behind.
-const BACKLOG: u64 = 4;
+const MAX_BACKLOG: u64 = 4;
 
 /// A send that takes its bytes as they come, by [`Write`](io::Write) or [`push`](Self::push).
 /// Dropping it without [`finish`](Self::finish) cancels the transfer.
@@ -19,15 +19,16 @@ pub struct Feed {
     transfer: Transfer,
     chunk_size: usize,
     pushed: u64,
-    /// Written, and not yet a whole chunk.
+    /// Bytes that have been written, and do not yet fill a chunk.
     partial: Vec<u8>,
-    /// Buffers that the transfer has or had, oldest first.
-    lent: VecDeque<Arc<Region>>,
+    /// Buffers that were given to the transfer, oldest first. Each is reused once the transfer has
+    /// released it.
+    submitted: VecDeque<Arc<Region>>,
 }
 
 impl Feed {
     pub(crate) fn new(transfer: Transfer, chunk_size: usize, pushed: u64) -> Self {
-        Self { transfer, chunk_size, pushed, partial: Vec::new(), lent: VecDeque::new() }
+        Self { transfer, chunk_size, pushed, partial: Vec::new(), submitted: VecDeque::new() }
     }
 
     /// Appends a part of `region` without a copy, and never waits.
@@ -67,17 +68,17 @@ impl Feed {
         }
         let len = self.partial.len();
         let region = Arc::new(Region::from(mem::take(&mut self.partial)));
-        let spare = self.lent.pop_front_if(|oldest| Arc::get_mut(oldest).is_some());
+        let spare = self.submitted.pop_front_if(|oldest| Arc::get_mut(oldest).is_some());
         self.partial = spare.and_then(Arc::into_inner).map_or_else(Vec::new, Region::into_vec);
         self.partial.clear();
-        self.lent.push_back(region.clone());
+        self.submitted.push_back(region.clone());
         self.append(Segment::new(region, 0..len))
     }
 }
 
 impl io::Write for Feed {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let caught_up = self.pushed.saturating_sub(BACKLOG * self.chunk_size as u64);
+        let caught_up = self.pushed.saturating_sub(MAX_BACKLOG * self.chunk_size as u64);
         self.transfer.progress.wait_for_bytes(caught_up)?;
         let len = bytes.len().min(self.chunk_size - self.partial.len());
         self.partial.try_reserve(len)?;

@@ -48,7 +48,7 @@ impl Region {
     /// # Errors
     /// It is larger than the machine's memory and swap, or the system refuses it.
     pub fn new(len: usize) -> Result<Self> {
-        // The kernel would grant it, and kill some process as it fills.
+        // Otherwise the kernel would overcommit, and kill some process as the region fills.
         let most = sysinfo().map_or(u64::MAX, |info| info.ram_total() + info.swap_total());
         if len as u64 > most {
             let message = format!("a region of {len} bytes is larger than this machine's memory");
@@ -59,7 +59,7 @@ impl Region {
         Ok(region)
     }
 
-    /// Like `new`, but its pages are taken only as they are used.
+    /// Like `new`, but its pages are allocated only as they are used.
     pub(crate) fn untouched(len: usize) -> Result<Self> {
         let memory = Memory::new(len)?;
         let start = memory.bytes().cast();
@@ -71,7 +71,7 @@ impl Region {
         let mapping = MmapRaw::from(MmapMut::map_anon(len).map_err(|error| {
             Error::from_io(ErrorKind::Limit, format!("cannot get {len} bytes of memory"), error)
         })?);
-        // Small pages serve if the kernel refuses.
+        // If the kernel refuses, ordinary pages will do.
         let _ = mapping.advise(Advice::HugePage);
         let start = NonNull::new(mapping.as_mut_ptr()).expect("a mapping is never at address zero");
         Ok(Self { storage: Arc::new(Storage::Anonymous { _mapping: mapping }), start, len })
@@ -113,7 +113,7 @@ impl Region {
         }
     }
 
-    /// The bytes, for a reader that outlasts a borrow.
+    /// A raw pointer to the bytes, for a reader that outlives a borrow.
     pub(crate) fn as_raw(&self) -> *const [u8] {
         std::ptr::slice_from_raw_parts(self.start.as_ptr(), self.len)
     }

@@ -149,10 +149,10 @@ impl Segments {
         part
     }
 
-    /// Copies them all to the start of `room`.
-    pub(crate) fn gather(&self, mut room: &mut [u8]) {
+    /// Copies all segments to the start of `dst`.
+    pub(crate) fn gather(&self, mut dst: &mut [u8]) {
         for slice in self.slices() {
-            room.split_off_mut(..slice.len()).expect("the room holds them").copy_from_slice(slice);
+            dst.split_off_mut(..slice.len()).expect("the room holds them").copy_from_slice(slice);
         }
     }
 }

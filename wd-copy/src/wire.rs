@@ -5,15 +5,15 @@ use wd_core::{Error, ErrorKind, Result, comp::Format};
 
 use crate::net::Seal;
 
-pub(crate) const SMALLEST_CHUNK: usize = 4 << 10;
-pub(crate) const LARGEST_CHUNK: usize = 64 << 20;
-pub(crate) const MOST_PIECES: usize = 64;
-const LONGEST_CAUSE: usize = 500;
-/// A format's code is its place here.
+pub(crate) const MIN_CHUNK_SIZE: usize = 4 << 10;
+pub(crate) const MAX_CHUNK_SIZE: usize = 64 << 20;
+pub(crate) const MAX_PIECES: usize = 64;
+const MAX_CAUSE_LEN: usize = 500;
+/// A format's code on the wire is its index here.
 const FORMATS: [Format; 6] =
     [Format::Deflate, Format::Zlib, Format::Gzip, Format::Zstd, Format::Lz4, Format::Lz4Block];
 
-/// A transfer goes by its sender's `id`, which rises and is never used again.
+/// A transfer is identified by its sender's `id`, which increases and is never reused.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Message {
     Offer(Offer),
@@ -30,7 +30,7 @@ pub(crate) enum Message {
         id: u64,
         failure: Failure,
     },
-    /// From the receiver, once for each offer: it reads the sender's memory no more.
+    /// From the receiver, once for each offer: it has stopped reading the sender's memory.
     End {
         id: u64,
         failure: Option<Failure>,
@@ -95,23 +95,23 @@ pub(crate) struct Failure {
 }
 
 impl Message {
-    /// Refuses whatever is wrong regardless of what came before.
+    /// Decodes a message, and makes the checks that do not depend on earlier messages.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let message = match postcard::take_from_bytes(bytes) {
             Ok((message, [])) => message,
             _ => return Err(violation("a malformed message")),
         };
         match &message {
-            Self::Offer(offer) if !offer.is_sound() => Err(violation("an impossible offer")),
-            Self::Chunk(chunk) if !chunk.is_sound() => Err(violation("an impossible chunk")),
+            Self::Offer(offer) if !offer.is_valid() => Err(violation("an impossible offer")),
+            Self::Chunk(chunk) if !chunk.is_valid() => Err(violation("an impossible chunk")),
             _ => Ok(message),
         }
     }
 }
 
 impl Offer {
-    fn is_sound(&self) -> bool {
-        (SMALLEST_CHUNK..=LARGEST_CHUNK).contains(&(self.chunk_size as usize))
+    fn is_valid(&self) -> bool {
+        (MIN_CHUNK_SIZE..=MAX_CHUNK_SIZE).contains(&(self.chunk_size as usize))
             && self.format.is_none_or(|code| usize::from(code) < FORMATS.len())
     }
 
@@ -130,10 +130,10 @@ impl Announcement {
         self.pieces.iter().map(|piece| u64::from(piece.len)).sum()
     }
 
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         let fits =
             |piece: &Piece| piece.len > 0 && piece.address.checked_add(piece.len.into()).is_some();
-        self.pieces.len() <= MOST_PIECES
+        self.pieces.len() <= MAX_PIECES
             && self.pieces.iter().all(fits)
             && self.wire_len() <= self.len.into()
     }
@@ -143,7 +143,7 @@ impl Failure {
     pub(crate) fn of(error: &Error) -> Self {
         Self {
             kind: error.kind().code(),
-            cause: error.cause().chars().take(LONGEST_CAUSE).collect(),
+            cause: error.cause().chars().take(MAX_CAUSE_LEN).collect(),
         }
     }
 
@@ -215,10 +215,10 @@ mod tests {
             OutputFull, Limit, InvalidSetting, Unsupported, Unavailable, StreamLost, Cancelled,
             TimedOut, Io, Callback, Unreachable, UnknownOpcode, NoReply, Panicked, GroupVersion,
         ];
-        let heard = |kind| Failure { kind, cause: String::new() }.into_error("peer").kind();
+        let decoded = |kind| Failure { kind, cause: String::new() }.into_error("peer").kind();
         for (code, kind) in (0..).zip(kinds) {
-            assert_eq!((kind.code(), heard(code)), (code, kind));
+            assert_eq!((kind.code(), decoded(code)), (code, kind));
         }
-        assert_eq!(heard(u8::MAX), Unavailable);
+        assert_eq!(decoded(u8::MAX), Unavailable);
     }
 }

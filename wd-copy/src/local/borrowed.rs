@@ -4,24 +4,27 @@ use wd_core::{Error, Result, copy::Task};
 
 use super::{
     Copier,
-    cutter::Cutter,
+    chunker::Chunker,
     pipeline::{Pipeline, write_all},
 };
 use crate::{
     CallbackError, Chunk,
-    chunk::{Notice, failure_of},
+    chunk::{ChunkInfo, callback_error},
 };
 
-/// Below this, waking a worker costs about what it saves.
-const SHARED_FROM: usize = 4 << 20;
-/// From here on, source and destination together overflow a typical last-level cache.
-const COLD_FROM: usize = 16 << 20;
-/// What a thread takes at a time of a plain copy, and the most that a device is given.
-pub(super) const PIECE: usize = 1 << 20;
-/// A few cores use up a node's memory bandwidth.
-const MOST_WORKERS: usize = 7;
-/// A chunked copy below this is over before a worker has woken.
-const OVERLAPPED_FROM: usize = 256 << 10;
+/// Copies of this length and more use workers. Below it, waking a worker costs about as much as it
+/// saves.
+const MIN_PARALLEL_LEN: usize = 4 << 20;
+/// Copies of this length and more bypass the cache, since source and destination together overflow
+/// a typical last-level cache.
+const MIN_UNCACHED_LEN: usize = 16 << 20;
+/// How much of a plain copy a thread takes at a time, and the most that a device is given in one
+/// request.
+pub(super) const PIECE_LEN: usize = 1 << 20;
+/// More workers would not help, because a few cores saturate a NUMA node's memory bandwidth.
+const MAX_WORKERS: usize = 7;
+/// A shorter chunked copy uses no workers, because it is done before one has woken.
+const MIN_OVERLAPPED_LEN: usize = 256 << 10;
 
 impl Copier {
     /// Copies `src` to the start of `dst`. If that is too short, it fails with
@@ -39,7 +42,7 @@ impl Copier {
 
     /// Like [`copy`](Self::copy), where each side is its segments laid end to end.
     pub fn copy_segments(&self, src: &[&[u8]], dst: &mut [&mut [u8]]) -> Result<()> {
-        self.spread(Task::COPY, Cutter::copying(src, dst, PIECE)?)
+        self.write_parallel(Task::COPY, Chunker::copying(src, dst, PIECE_LEN)?)
     }
 
     /// Like [`copy`](Self::copy), and shows each chunk of `dst` to `callback` as soon as it and all
@@ -66,14 +69,14 @@ impl Copier {
         dst: &mut [&mut [u8]],
         mut callback: impl FnMut(Chunk<'_>) -> Result<(), CallbackError>,
     ) -> Result<()> {
-        let cutter = Cutter::copying(src, dst, self.chunk_size)?;
-        let (count, window) = (cutter.count(), self.chunks_in_flight);
-        let workers = self.workers(cutter.left() >= OVERLAPPED_FROM).min(window).min(count - 1);
-        let total = Some(cutter.left() as u64);
-        Pipeline::new(&self.borrowed, Task::COPY, cutter, window).run(workers, |index, parts| {
+        let chunker = Chunker::copying(src, dst, self.chunk_size)?;
+        let (count, window) = (chunker.count(), self.chunks_in_flight);
+        let workers = self.workers(chunker.left() >= MIN_OVERLAPPED_LEN).min(window).min(count - 1);
+        let total = Some(chunker.left() as u64);
+        Pipeline::new(&self.borrowed, Task::COPY, chunker, window).run(workers, |index, parts| {
             let (offset, is_last) = ((index * self.chunk_size) as u64, index + 1 == count);
-            let notice = Notice { request, index: index as u64, is_last, offset, total };
-            callback(Chunk { notice, parts: &parts }).map_err(failure_of)
+            let info = ChunkInfo { request, index: index as u64, is_last, offset, total };
+            callback(Chunk { info, parts: &parts }).map_err(callback_error)
         })
     }
 
@@ -82,22 +85,24 @@ impl Copier {
     pub(super) fn write(&self, task: Task, src: &[u8], dst: &mut [u8]) -> Result<usize> {
         let len = if task.fill.is_some() { dst.len() } else { src.len() };
         let dst = dst.get_mut(..len).ok_or_else(Error::output_full)?;
-        if len < SHARED_FROM && self.is_borrowing_on_cpu() {
+        if len < MIN_PARALLEL_LEN && self.copies_slices_on_cpu() {
             write_all(&self.borrowed, task, src, dst)?;
         } else {
-            self.spread(task, Cutter::new(&[src], &mut [dst], len, PIECE))?;
+            self.write_parallel(task, Chunker::new(&[src], &mut [dst], len, PIECE_LEN))?;
         }
         Ok(len)
     }
 
-    fn spread(&self, task: Task, cutter: Cutter<'_>) -> Result<()> {
-        let task = task.cold(task.is_cold || cutter.left() >= COLD_FROM);
-        let workers = self.workers(cutter.left() >= SHARED_FROM).min(self.engine().threads() - 1);
-        Pipeline::new(&self.borrowed, task, cutter, usize::MAX).run(workers, |_, _| Ok(()))
+    fn write_parallel(&self, task: Task, chunker: Chunker<'_>) -> Result<()> {
+        let task = task.cold(task.is_cold || chunker.left() >= MIN_UNCACHED_LEN);
+        let workers =
+            self.workers(chunker.left() >= MIN_PARALLEL_LEN).min(self.engine().threads() - 1);
+        Pipeline::new(&self.borrowed, task, chunker, usize::MAX).run(workers, |_, _| Ok(()))
     }
 
-    /// Workers are shared, so none is made to wait for a device.
+    /// How many workers to use. A copy on a device gets none, because the shared workers must not
+    /// block on a device.
     fn workers(&self, is_large: bool) -> usize {
-        if is_large && self.is_borrowing_on_cpu() { MOST_WORKERS } else { 0 }
+        if is_large && self.copies_slices_on_cpu() { MAX_WORKERS } else { 0 }
     }
 }

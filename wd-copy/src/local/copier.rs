@@ -16,7 +16,8 @@ use crate::{Channel, Pending, Request};
 #[derive(Clone, Debug)]
 pub struct Copier {
     owned: Session<Copying>,
-    /// Slices reach a device only by way of two copies on the CPU, so this avoids devices if it may.
+    /// The session for calls on slices. It avoids devices unless hardware is required, because a
+    /// slice reaches a device only through two extra copies on the CPU.
     pub(super) borrowed: Session<Copying>,
     pub(super) chunk_size: usize,
     pub(super) chunks_in_flight: usize,
@@ -54,11 +55,11 @@ impl Copier {
     /// Runs `request` and waits for it. A copy engine works straight on its buffers. Returns the
     /// bytes written.
     ///
-    /// If a device fails and may still use the buffers, they are left to it for ever, and the
-    /// request gets copies.
+    /// If a device fails and may still access the buffers, they are leaked, and the request gets
+    /// copies of them.
     pub fn run(&self, request: &mut Request) -> Result<usize> {
         let Request { task, src, dst, .. } = request;
-        if !self.is_borrowing_on_cpu() || self.owned.hardware_contexts(*task, src.len()) > 0 {
+        if !self.copies_slices_on_cpu() || self.owned.hardware_contexts(*task, src.len()) > 0 {
             return Ok(self.owned.run(request)?.produced);
         }
         dst.set_len(0);
@@ -83,7 +84,7 @@ impl Copier {
         self.owned.submit(request, terms)
     }
 
-    pub(super) fn is_borrowing_on_cpu(&self) -> bool {
+    pub(super) fn copies_slices_on_cpu(&self) -> bool {
         self.borrowed.options().preference == Preference::CpuOnly
     }
 }

@@ -1,8 +1,8 @@
 //! Copy and fill within this process.
 
 mod borrowed;
+mod chunker;
 mod copier;
-mod cutter;
 mod pipeline;
 
 pub use copier::{Copier, CopierBuilder};

@@ -1,4 +1,4 @@
-//! Chunks that any thread may copy, and that the caller sees in order.
+//! Copies chunks on several threads, and delivers them to the caller in order.
 
 use std::{
     collections::VecDeque,
@@ -14,12 +14,12 @@ use wd_core::{
 use wd_sched::{Preference, Session, Team};
 
 use super::{
-    borrowed::PIECE,
-    cutter::{Cut, Cutter},
+    borrowed::PIECE_LEN,
+    chunker::{ChunkSlices, Chunker},
 };
 
 /// The parts of the destination that one chunk has filled.
-pub(super) type Landed<'a> = Vec<&'a [u8]>;
+pub(super) type WrittenParts<'a> = Vec<&'a [u8]>;
 
 pub(super) struct Pipeline<'a> {
     session: &'a Session<Copying>,
@@ -28,15 +28,15 @@ pub(super) struct Pipeline<'a> {
     /// The most chunks that may be begun and not yet delivered.
     window: usize,
     state: Mutex<State<'a>>,
-    next_has_landed: Condvar,
+    next_is_written: Condvar,
 }
 
 struct State<'a> {
-    cutter: Cutter<'a>,
+    chunker: Chunker<'a>,
     delivered: usize,
     /// The chunks from `delivered` on; `None` while one is being copied.
-    begun: VecDeque<Option<Result<Landed<'a>>>>,
-    /// Workers that have been called, and have not yet run out of work.
+    started: VecDeque<Option<Result<WrittenParts<'a>>>>,
+    /// Workers that have been woken, and have not yet run out of work.
     working: usize,
 }
 
@@ -44,53 +44,60 @@ impl<'a> Pipeline<'a> {
     pub(super) fn new(
         session: &'a Session<Copying>,
         task: Task,
-        cutter: Cutter<'a>,
+        chunker: Chunker<'a>,
         window: usize,
     ) -> Self {
-        let count = cutter.count();
-        let state = Mutex::new(State { cutter, delivered: 0, begun: VecDeque::new(), working: 0 });
-        Self { session, task, count, window, state, next_has_landed: Condvar::new() }
+        let count = chunker.count();
+        let state =
+            Mutex::new(State { chunker, delivered: 0, started: VecDeque::new(), working: 0 });
+        Self { session, task, count, window, state, next_is_written: Condvar::new() }
     }
 
     /// Copies with the help of up to `workers`, and stops at the first error.
     pub(super) fn run(
         &self,
         workers: usize,
-        mut deliver: impl FnMut(usize, Landed<'a>) -> Result<()>,
+        mut deliver: impl FnMut(usize, WrittenParts<'a>) -> Result<()>,
     ) -> Result<()> {
-        let mut lead = |team: Option<&Team<'_>>| {
+        let mut deliver_all = |team: Option<&Team<'_>>| {
             (0..self.count).try_for_each(|index| deliver(index, self.next(team)?))
         };
         if workers == 0 {
-            return lead(None);
+            return deliver_all(None);
         }
-        let near = self.state.lock().cutter.middle();
-        self.session.engine().with_team(near, workers, || self.step(), |team| lead(Some(team)))
+        let near = self.state.lock().chunker.middle();
+        self.session.engine().with_team(
+            near,
+            workers,
+            || self.step(),
+            |team| deliver_all(Some(team)),
+        )
     }
 
-    /// The caller's part: it copies until the next chunk in order has landed.
-    fn next(&self, team: Option<&Team<'_>>) -> Result<Landed<'a>> {
+    /// Runs on the calling thread: copies chunks until the next one in order is done, and returns
+    /// it.
+    fn next(&self, team: Option<&Team<'_>>) -> Result<WrittenParts<'a>> {
         let mut state = self.state.lock();
         loop {
-            if let Some(landed) = state.begun.front_mut().and_then(Option::take) {
-                state.begun.pop_front();
+            if let Some(written) = state.started.front_mut().and_then(Option::take) {
+                state.started.pop_front();
                 state.delivered += 1;
-                if landed.is_ok() {
-                    self.call_workers(&mut state, team);
+                if written.is_ok() {
+                    self.wake_workers(&mut state, team);
                 }
-                return landed;
+                return written;
             }
             match self.begin(&mut state) {
                 Some(chunk) => {
-                    self.call_workers(&mut state, team);
+                    self.wake_workers(&mut state, team);
                     self.finish(&mut state, chunk);
                 }
-                None => self.next_has_landed.wait(&mut state),
+                None => self.next_is_written.wait(&mut state),
             }
         }
     }
 
-    /// A worker's part. Returns whether there was a chunk to copy.
+    /// Runs on a worker: copies one chunk. Returns whether there was one.
     fn step(&self) -> bool {
         let mut state = self.state.lock();
         let Some(chunk) = self.begin(&mut state) else {
@@ -101,9 +108,9 @@ impl<'a> Pipeline<'a> {
         true
     }
 
-    fn call_workers(&self, state: &mut MutexGuard<'_, State<'a>>, team: Option<&Team<'_>>) {
+    fn wake_workers(&self, state: &mut MutexGuard<'_, State<'a>>, team: Option<&Team<'_>>) {
         let Some(team) = team else { return };
-        let wanted = (team.size() - state.working).min(self.may_begin(state));
+        let wanted = (team.size() - state.working).min(self.startable(state));
         if wanted > 0 {
             state.working += wanted;
             MutexGuard::unlocked(state, || team.call(wanted));
@@ -111,36 +118,40 @@ impl<'a> Pipeline<'a> {
     }
 
     /// How many more chunks may be begun now.
-    fn may_begin(&self, state: &State<'a>) -> usize {
-        self.window.min(self.count - state.delivered) - state.begun.len()
+    fn startable(&self, state: &State<'a>) -> usize {
+        self.window.min(self.count - state.delivered) - state.started.len()
     }
 
-    fn begin(&self, state: &mut State<'a>) -> Option<(usize, Cut<'a>)> {
-        (self.may_begin(state) > 0).then(|| {
-            state.begun.push_back(None);
-            (state.delivered + state.begun.len() - 1, state.cutter.cut())
+    fn begin(&self, state: &mut State<'a>) -> Option<(usize, ChunkSlices<'a>)> {
+        (self.startable(state) > 0).then(|| {
+            state.started.push_back(None);
+            (state.delivered + state.started.len() - 1, state.chunker.next_chunk())
         })
     }
 
-    fn finish(&self, state: &mut MutexGuard<'_, State<'a>>, (index, cut): (usize, Cut<'a>)) {
-        // A chunk that never landed would leave the caller waiting for ever.
-        let write = || catch_unwind(AssertUnwindSafe(|| self.write(cut)));
-        let landed = MutexGuard::unlocked(state, write)
+    fn finish(
+        &self,
+        state: &mut MutexGuard<'_, State<'a>>,
+        (index, slices): (usize, ChunkSlices<'a>),
+    ) {
+        // Catch a panic, because the caller would wait for ever for a chunk that has no result.
+        let write = || catch_unwind(AssertUnwindSafe(|| self.write(slices)));
+        let written = MutexGuard::unlocked(state, write)
             .unwrap_or(Err(Error::new(ErrorKind::Unavailable, "the driver panicked")));
-        let place = index - state.delivered;
-        state.begun[place] = Some(landed);
-        if place == 0 {
-            self.next_has_landed.notify_one();
+        let position = index - state.delivered;
+        state.started[position] = Some(written);
+        if position == 0 {
+            self.next_is_written.notify_one();
         }
     }
 
-    fn write(&self, Cut { src, mut dst }: Cut<'a>) -> Result<Landed<'a>> {
+    fn write(&self, ChunkSlices { src, mut dst }: ChunkSlices<'a>) -> Result<WrittenParts<'a>> {
         let is_on_cpu = self.session.options().preference == Preference::CpuOnly;
-        let longest = if is_on_cpu { usize::MAX } else { PIECE };
+        let max_len = if is_on_cpu { usize::MAX } else { PIECE_LEN };
         let (mut sources, mut source) = (src.into_iter(), &[][..]);
-        for mut room in dst.iter_mut().map(|part| &mut **part) {
-            while !room.is_empty() {
-                let (mut len, mut from) = (room.len().min(longest), &[][..]);
+        for mut unwritten in dst.iter_mut().map(|part| &mut **part) {
+            while !unwritten.is_empty() {
+                let (mut len, mut from) = (unwritten.len().min(max_len), &[][..]);
                 if self.task.fill.is_none() {
                     if source.is_empty() {
                         source = sources.next().expect("the sides are equally long");
@@ -149,7 +160,7 @@ impl<'a> Pipeline<'a> {
                     (from, source) = source.split_at(len);
                 }
                 let to;
-                (to, room) = mem::take(&mut room).split_at_mut(len);
+                (to, unwritten) = mem::take(&mut unwritten).split_at_mut(len);
                 write_all(self.session, self.task, from, to)?;
             }
         }
@@ -157,7 +168,8 @@ impl<'a> Pipeline<'a> {
     }
 }
 
-/// The scheduler lets a driver write less than it has room for; here that would leave a hole.
+/// Runs one request, and fails if the driver wrote less than all of `dst`, which would leave a
+/// hole.
 #[inline]
 pub(super) fn write_all(
     session: &Session<Copying>,

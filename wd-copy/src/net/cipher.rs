@@ -1,7 +1,7 @@
 //! AES-GCM for a connection's messages and chunks, under the keys that its handshake gave.
 //!
-//! As in TLS 1.3, traffic keys come from a secret by HKDF, and nonces are counters. So what is
-//! replayed, reordered or left out fails to open.
+//! As in TLS 1.3, traffic keys are derived from a secret by HKDF, and nonces are counters. So a
+//! record that is replayed or reordered, or that follows a missing one, fails authentication.
 
 use aws_lc_rs::{
     aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey},
@@ -9,44 +9,45 @@ use aws_lc_rs::{
 };
 use serde::{Deserialize, Serialize};
 
-pub(super) const TAG: usize = 16;
-/// A counter advances by one for each this many bytes, and at least once for each use.
-const UNIT: usize = 16 << 10;
-/// A key serves this many counts, which is 64 GiB: within RFC 8446's limit for AES-GCM.
+pub(super) const TAG_LEN: usize = 16;
+/// The nonce counter advances by one per this many bytes, and by at least one per message or chunk.
+const BYTES_PER_COUNT: usize = 16 << 10;
+/// The key changes after this many counts, which is 64 GiB and within RFC 8446's limit for AES-GCM.
 const COUNTS_PER_KEY: u64 = 1 << 22;
 
-/// What the receiver needs to open a chunk. It travels in an encrypted message.
+/// The nonce counter and the tag that the receiver needs to decrypt a chunk. They travel in an
+/// encrypted message.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Seal {
     count: u64,
-    tag: [u8; TAG],
+    tag: [u8; TAG_LEN],
 }
 
 /// The keys of one direction of a connection.
-pub(super) struct Direction {
-    messages: Keys,
-    chunks: Keys,
+pub(super) struct DirectionKeys {
+    messages: KeySchedule,
+    chunks: KeySchedule,
 }
 
-struct Keys {
+struct KeySchedule {
     secret: Prk,
     label: &'static [u8],
-    /// The key that was used last, and its place among them all.
+    /// The key that was used last, with its epoch.
     latest: Option<(u64, LessSafeKey)>,
     next_count: u64,
 }
 
-impl Keys {
+impl KeySchedule {
     fn new(secret: &[u8], label: &'static [u8]) -> Self {
         Self { secret: Prk::new_less_safe(HKDF_SHA256, secret), label, latest: None, next_count: 0 }
     }
 
     fn take_count(&mut self, len: usize) -> u64 {
-        let next = self.next_count + len.div_ceil(UNIT).max(1) as u64;
+        let next = self.next_count + len.div_ceil(BYTES_PER_COUNT).max(1) as u64;
         std::mem::replace(&mut self.next_count, next)
     }
 
-    fn at(&mut self, count: u64) -> (&LessSafeKey, Nonce) {
+    fn key_and_nonce(&mut self, count: u64) -> (&LessSafeKey, Nonce) {
         let epoch = count / COUNTS_PER_KEY;
         self.latest.take_if(|(latest, _)| *latest != epoch);
         let (_, key) = self.latest.get_or_insert_with(|| {
@@ -60,25 +61,25 @@ impl Keys {
     }
 
     fn seal(&mut self, plain: &[u8], sealed: &mut [u8]) -> Seal {
-        let (count, mut tag) = (self.take_count(plain.len()), [0; TAG]);
-        let (key, nonce) = self.at(count);
+        let (count, mut tag) = (self.take_count(plain.len()), [0; TAG_LEN]);
+        let (key, nonce) = self.key_and_nonce(count);
         key.seal_out_of_place_scatter(nonce, Aad::empty(), plain, sealed, &[], &mut tag)
             .expect("the lengths agree");
         Seal { count, tag }
     }
 
     fn open(&mut self, Seal { count, tag }: Seal, sealed: &[u8], plain: &mut [u8]) -> bool {
-        let (key, nonce) = self.at(count);
+        let (key, nonce) = self.key_and_nonce(count);
         let opened = key.open_separate_gather(nonce, Aad::empty(), sealed, &tag, plain);
         opened.inspect_err(|_| plain.fill(0)).is_ok()
     }
 }
 
-impl Direction {
+impl DirectionKeys {
     pub(super) fn new(secret: &[u8]) -> Self {
         Self {
-            messages: Keys::new(secret, b"wd messages"),
-            chunks: Keys::new(secret, b"wd chunks"),
+            messages: KeySchedule::new(secret, b"wd messages"),
+            chunks: KeySchedule::new(secret, b"wd chunks"),
         }
     }
 
@@ -121,7 +122,7 @@ mod tests {
     /// The records are those of Python's `cryptography`, by HKDFExpand and AESGCM.
     #[test]
     fn records_match_another_library_also_under_the_second_key() {
-        let (mut sender, mut record) = (Direction::new(&[7; 32]), Vec::new());
+        let (mut sender, mut record) = (DirectionKeys::new(&[7; 32]), Vec::new());
         sender.messages.next_count = COUNTS_PER_KEY - 1;
         for expected in [
             "20cefba9c529188616a285919d4413b51e86591cfc",
@@ -134,7 +135,8 @@ mod tests {
 
     #[test]
     fn a_chunk_opens_only_under_its_own_seal() {
-        let (mut sender, mut receiver) = (Direction::new(&[7; 32]), Direction::new(&[7; 32]));
+        let (mut sender, mut receiver) =
+            (DirectionKeys::new(&[7; 32]), DirectionKeys::new(&[7; 32]));
         let (mut sealed, mut plain) = ([[0; 40]; 2], [0; 40]);
         let seals = [0, 1].map(|index| sender.seal_chunk(&[9; 40], &mut sealed[index]));
         assert!(receiver.open_chunk(seals[1], &sealed[1], &mut plain) && plain == [9; 40]);

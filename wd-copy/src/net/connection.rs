@@ -7,7 +7,7 @@ use wd_core::{
     link::{self, Event, Link},
 };
 
-use super::cipher::{Direction, Seal, TAG};
+use super::cipher::{DirectionKeys, Seal, TAG_LEN};
 
 pub(super) const ALTERED_MESSAGE: Error = Error::new(
     ErrorKind::Unavailable,
@@ -17,7 +17,7 @@ const ALTERED_CHUNK: Error = Error::new(
     ErrorKind::Unavailable,
     "a chunk failed authentication: it was altered or replayed on its way",
 );
-const ALERTED: Error = Error::new(
+const PEER_ALERT: Error = Error::new(
     ErrorKind::Unavailable,
     "what was sent to it failed authentication: it was altered, replayed or reordered on its way",
 );
@@ -30,28 +30,29 @@ const ALERTED: Error = Error::new(
 pub struct Connection {
     link: Box<dyn Link>,
     /// `None` for plaintext.
-    session: Option<Box<Session>>,
+    session: Option<Box<CipherState>>,
     purpose: Vec<u8>,
     has_control: bool,
-    /// Records that came right behind the handshake's last.
+    /// Records that arrived together with the handshake's last message, and are not yet delivered.
     early: Vec<Vec<u8>>,
 }
 
-pub(super) struct Session {
-    pub(super) outgoing: Direction,
-    pub(super) incoming: Direction,
+pub(super) struct CipherState {
+    pub(super) outgoing: DirectionKeys,
+    pub(super) incoming: DirectionKeys,
     record: Vec<u8>,
-    /// The link had no room for `record`. It cannot be made again, since its nonce is spent.
+    /// The link had no room for `record`. It must be kept, because its nonce is used up and the
+    /// message cannot be encrypted again.
     is_record_waiting: bool,
     message: Vec<u8>,
     failure: Option<Error>,
 }
 
-impl Session {
+impl CipherState {
     pub(super) fn new(outgoing: &[u8], incoming: &[u8]) -> Box<Self> {
         Box::new(Self {
-            outgoing: Direction::new(outgoing),
-            incoming: Direction::new(incoming),
+            outgoing: DirectionKeys::new(outgoing),
+            incoming: DirectionKeys::new(incoming),
             record: Vec::new(),
             is_record_waiting: false,
             message: Vec::new(),
@@ -80,7 +81,7 @@ impl Session {
             Event::Message(record) if !self.incoming.open_message(record, &mut self.message) => {
                 self.failure = Some(ALTERED_MESSAGE)
             }
-            Event::Message(_) if self.message.is_empty() => self.failure = Some(ALERTED),
+            Event::Message(_) if self.message.is_empty() => self.failure = Some(PEER_ALERT),
             Event::Message(_) => receive(Event::Message(&self.message)),
             other => receive(other),
         }
@@ -97,11 +98,11 @@ impl Session {
 
 impl Connection {
     /// The longest message.
-    pub const MAX_MESSAGE: usize = link::MAX_MESSAGE - TAG;
+    pub const MAX_MESSAGE: usize = link::MAX_MESSAGE - TAG_LEN;
 
     pub(super) fn new(
         link: Box<dyn Link>,
-        session: Option<Box<Session>>,
+        session: Option<Box<CipherState>>,
         purpose: Vec<u8>,
         has_control: bool,
         early: Vec<Vec<u8>>,
@@ -161,11 +162,12 @@ impl Connection {
     #[inline]
     pub fn poll(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
         let Self { link, session, early, .. } = self;
-        let Some(session) = session else { return poll_after(early, &mut **link, receive) };
+        let Some(session) = session else { return poll_with_early(early, &mut **link, receive) };
         if let Some(failure) = &session.failure {
             return Err(failure.clone());
         }
-        let polled = poll_after(early, &mut **link, &mut |event| session.deliver(event, receive));
+        let polled =
+            poll_with_early(early, &mut **link, &mut |event| session.deliver(event, receive));
         if let Some(failure) = session.failure.clone() {
             session.alert(&mut **link, &failure);
             return Err(failure);
@@ -197,7 +199,7 @@ impl Connection {
         Some(session.outgoing.seal_chunk(plain, sealed))
     }
 
-    /// A failure ends the connection.
+    /// Decrypts a chunk. A failure ends the connection.
     pub(crate) fn open_chunk(&mut self, seal: Seal, sealed: &[u8], plain: &mut [u8]) -> Result<()> {
         let session = self.session.as_mut().expect("only an encrypted connection takes a seal");
         if session.incoming.open_chunk(seal, sealed, plain) {
@@ -210,7 +212,7 @@ impl Connection {
 }
 
 #[inline]
-fn poll_after(
+fn poll_with_early(
     early: &mut Vec<Vec<u8>>,
     link: &mut dyn Link,
     receive: &mut dyn FnMut(Event<'_>),

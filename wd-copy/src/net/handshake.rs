@@ -1,9 +1,9 @@
 //! The handshake: Noise's NNpsk0, whose pre-shared key is the hash of the network's key.
 //!
 //! The first two messages are Noise's. The caller's can be replayed, so the listener admits it only
-//! after a third, the first record under the new keys, which holds its purpose. The listener's first
-//! record tells the caller that it is admitted. A stranger gets only a refusal, and so nothing to guess
-//! keys against.
+//! after a third, the first record under the new keys, which holds its purpose. The listener's
+//! first record tells the caller that it is admitted. A caller without the key gets only a refusal,
+//! and so has nothing to test guessed keys against.
 
 use std::{
     mem,
@@ -21,23 +21,23 @@ use wd_core::{
 
 use super::{
     Connection, Key,
-    connection::{ALTERED_MESSAGE, Session},
+    connection::{ALTERED_MESSAGE, CipherState},
     sleep, user_key,
 };
 use crate::wire::{Failure, violation};
 
 const MAGIC: [u8; 4] = *b"wdln";
-/// Of the whole wire protocol. Both ends must have the same.
+/// The version of the whole wire protocol. Both ends must have the same.
 const VERSION: u8 = 2;
 const NOISE: &str = "Noise_NNpsk0_25519_ChaChaPoly_SHA256";
-const PUBLIC_KEY: usize = 32;
+const PUBLIC_KEY_LEN: usize = 32;
 /// Room for either of Noise's messages.
-const NOISE_MESSAGE: usize = 64;
-pub(super) const LONGEST_PURPOSE: usize = 256;
+const MAX_NOISE_MESSAGE: usize = 64;
+pub(super) const MAX_PURPOSE_LEN: usize = 256;
 /// How long a caller may take for each of its two messages.
-const PATIENCE: Duration = Duration::from_secs(5);
+const MESSAGE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What one end brings to a handshake.
+/// One end's keys and its choice of plaintext.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Credentials {
     pub(super) key: Option<Key>,
@@ -57,7 +57,7 @@ struct Prologue {
 /// Noise's first message. Its payload is one byte: whether the caller asks for plaintext.
 #[derive(Serialize, Deserialize)]
 struct Hello {
-    public_key: [u8; PUBLIC_KEY],
+    public_key: [u8; PUBLIC_KEY_LEN],
     payload: Vec<u8>,
 }
 
@@ -72,8 +72,9 @@ enum Answer {
 }
 
 impl Credentials {
-    /// With no key given, only the same user may connect: by the kernel's word, or else by a key that
-    /// only this user can read.
+    /// The key to use on `link`. If none was given, only the same user may connect. That is checked
+    /// by the kernel's peer credentials if the link has them, and otherwise by a key file that only
+    /// this user can read.
     fn key_for(&self, link: &dyn Link) -> Result<Option<Key>> {
         match &self.key {
             None if !link.is_same_user() => user_key::load().map(Some),
@@ -97,7 +98,7 @@ fn noise(key: Option<&Key>, prologue: &[u8], is_caller: bool) -> Result<Handshak
 }
 
 fn write_noise(state: &mut HandshakeState, payload: &[u8]) -> Result<Vec<u8>> {
-    let mut message = [0; NOISE_MESSAGE];
+    let mut message = [0; MAX_NOISE_MESSAGE];
     let len = state.write_message(payload, &mut message).map_err(cannot_start)?;
     Ok(message[..len].into())
 }
@@ -106,8 +107,8 @@ fn cannot_start(error: snow::Error) -> Error {
     Error::with_message(ErrorKind::Unavailable, format!("cannot start a handshake: {error}"))
 }
 
-/// The caller's side.
-pub(super) fn call(
+/// Runs the caller's side of the handshake.
+pub(super) fn initiate(
     mut link: Box<dyn Link>,
     credentials: &Credentials,
     purpose: &[u8],
@@ -119,23 +120,26 @@ pub(super) fn call(
     let mut state = noise(credentials.key_for(&*link)?.as_ref(), &prologue, true)?;
     let first = write_noise(&mut state, &[is_plaintext.into()])?;
     let (&public_key, payload) = first.split_first_chunk().expect("it starts with a public key");
-    say(&mut *link, &[prologue, encode(&Hello { public_key, payload: payload.into() })].concat())?;
+    send_message(
+        &mut *link,
+        &[prologue, encode(&Hello { public_key, payload: payload.into() })].concat(),
+    )?;
 
-    match decode(&hear(&mut *link, &mut inbox, deadline)?)? {
+    match decode(&receive_message(&mut *link, &mut inbox, deadline)?)? {
         (Answer::Refusal(failure), _) => return Err(failure.into_error("listener (unverified)")),
         (Answer::Acceptance { version: VERSION }, second) => {
-            state.read_message(second, &mut [0; NOISE_MESSAGE]).map_err(|_| {
+            state.read_message(second, &mut [0; MAX_NOISE_MESSAGE]).map_err(|_| {
                 refused("the listener does not have the key, or its answer was altered")
             })?
         }
         (Answer::Acceptance { version }, _) => return Err(other_version("listener", version)),
     };
     let (outgoing, incoming) = state.dangerously_get_raw_split();
-    let (mut session, mut record) = (Session::new(&outgoing, &incoming), Vec::new());
+    let (mut session, mut record) = (CipherState::new(&outgoing, &incoming), Vec::new());
     session.outgoing.seal_message(purpose, &mut record);
-    say(&mut *link, &record)?;
+    send_message(&mut *link, &record)?;
 
-    let welcome = hear(&mut *link, &mut inbox, deadline)?;
+    let welcome = receive_message(&mut *link, &mut inbox, deadline)?;
     if !session.incoming.open_message(&welcome, &mut record) {
         return Err(ALTERED_MESSAGE);
     }
@@ -143,7 +147,11 @@ pub(super) fn call(
 }
 
 /// The next message. Those that came with it stay in `inbox`.
-fn hear(link: &mut dyn Link, inbox: &mut Vec<Vec<u8>>, deadline: Instant) -> Result<Vec<u8>> {
+fn receive_message(
+    link: &mut dyn Link,
+    inbox: &mut Vec<Vec<u8>>,
+    deadline: Instant,
+) -> Result<Vec<u8>> {
     while inbox.is_empty() {
         if Instant::now() >= deadline {
             return Err(Error::new(ErrorKind::TimedOut, "the listener did not answer"));
@@ -160,31 +168,35 @@ fn hear(link: &mut dyn Link, inbox: &mut Vec<Vec<u8>>, deadline: Instant) -> Res
     Ok(inbox.remove(0))
 }
 
-/// The listener's side, which never waits.
-pub(super) struct Caller {
+/// The listener's side of one handshake. It never blocks.
+pub(super) struct PendingHandshake {
     pub(super) link: Box<dyn Link>,
     pub(super) deadline: Instant,
-    stage: Stage,
+    stage: HandshakeStage,
 }
 
-enum Stage {
-    Silent,
-    Answered(Terms),
-    Welcomed(Terms, Vec<u8>),
-    /// The link stays open until the caller has read why.
+enum HandshakeStage {
+    AwaitingHello,
+    Answered(Negotiated),
+    Established(Negotiated, Vec<u8>),
+    /// The link stays open so that the caller can read the refusal.
     Refused,
 }
 
-struct Terms {
-    session: Box<Session>,
+struct Negotiated {
+    session: Box<CipherState>,
     is_plaintext: bool,
     has_control: bool,
 }
 
-impl Caller {
+impl PendingHandshake {
     pub(super) fn new(mut link: Box<dyn Link>) -> Self {
         link.set_on_probation(true);
-        Self { link, deadline: Instant::now() + PATIENCE, stage: Stage::Silent }
+        Self {
+            link,
+            deadline: Instant::now() + MESSAGE_TIMEOUT,
+            stage: HandshakeStage::AwaitingHello,
+        }
     }
 
     /// Returns whether there was any work. After an error, drop it.
@@ -197,23 +209,25 @@ impl Caller {
             }
         })?;
         let Some(message) = first else { return Ok(worked) };
-        let next = match mem::replace(&mut self.stage, Stage::Refused) {
-            Stage::Refused => return Err(violation("a message after its refusal")),
-            Stage::Silent if count == 1 => self.answer(&message, credentials),
-            Stage::Answered(terms) if count == 1 => self.welcome(&message, terms),
+        let next = match mem::replace(&mut self.stage, HandshakeStage::Refused) {
+            HandshakeStage::Refused => return Err(violation("a message after its refusal")),
+            HandshakeStage::AwaitingHello if count == 1 => self.answer(&message, credentials),
+            HandshakeStage::Answered(negotiated) if count == 1 => {
+                self.establish(&message, negotiated)
+            }
             _ => Err(violation("a message out of turn")),
         };
         match next {
             Ok(stage) => self.stage = stage,
             Err(error) => {
                 log::warn!("refused {}: {}", self.link.peer(), error.cause());
-                say(&mut *self.link, &encode(&Answer::Refusal(Failure::of(&error))))?;
+                send_message(&mut *self.link, &encode(&Answer::Refusal(Failure::of(&error))))?;
             }
         }
         Ok(true)
     }
 
-    fn answer(&mut self, message: &[u8], credentials: &Credentials) -> Result<Stage> {
+    fn answer(&mut self, message: &[u8], credentials: &Credentials) -> Result<HandshakeStage> {
         let (Prologue { magic, version, has_key }, rest) = decode(message)?;
         if magic != MAGIC {
             return Err(violation("a greeting that is not wd's"));
@@ -223,16 +237,16 @@ impl Caller {
         let (prologue, (hello, _)) =
             (&message[..message.len() - rest.len()], decode::<Hello>(rest)?);
         let (first, mut payload) = ([&hello.public_key[..], &hello.payload].concat(), [0; 1]);
-        let mut proves = |key: Option<&Key>| -> Result<_> {
+        let mut try_key = |key: Option<&Key>| -> Result<_> {
             let mut state = noise(key, prologue, false)?;
             Ok(state.read_message(&first, &mut payload).is_ok().then_some(state))
         };
-        let controller =
-            credentials.control_key.as_ref().map(|key| proves(Some(key))).transpose()?;
-        let has_control = controller.as_ref().is_none_or(Option::is_some);
-        let mut state = match controller.flatten() {
+        let control_state =
+            credentials.control_key.as_ref().map(|key| try_key(Some(key))).transpose()?;
+        let has_control = control_state.as_ref().is_none_or(Option::is_some);
+        let mut state = match control_state.flatten() {
             Some(state) => state,
-            None => proves(credentials.key_for(&*self.link).map_err(own_key_unusable)?.as_ref())?
+            None => try_key(credentials.key_for(&*self.link).map_err(own_key_unusable)?.as_ref())?
                 .ok_or(refused(why_keys_differ(has_key, credentials)))?,
         };
         let is_plaintext = credentials.wants_plaintext(&*self.link);
@@ -243,47 +257,51 @@ impl Caller {
             return Err(Error::with_message(ErrorKind::Unavailable, message));
         }
         let second = write_noise(&mut state, &[])?;
-        say(&mut *self.link, &[encode(&Answer::Acceptance { version: VERSION }), second].concat())?;
-        // Its first message may have waited for the next call of `accept`.
-        self.deadline = Instant::now() + PATIENCE;
+        send_message(
+            &mut *self.link,
+            &[encode(&Answer::Acceptance { version: VERSION }), second].concat(),
+        )?;
+        // Restart the timeout, because the first message may have waited for the next call of
+        // `accept`.
+        self.deadline = Instant::now() + MESSAGE_TIMEOUT;
         let (incoming, outgoing) = state.dangerously_get_raw_split();
-        Ok(Stage::Answered(Terms {
-            session: Session::new(&outgoing, &incoming),
+        Ok(HandshakeStage::Answered(Negotiated {
+            session: CipherState::new(&outgoing, &incoming),
             is_plaintext,
             has_control,
         }))
     }
 
-    fn welcome(&mut self, record: &[u8], mut terms: Terms) -> Result<Stage> {
+    fn establish(&mut self, record: &[u8], mut negotiated: Negotiated) -> Result<HandshakeStage> {
         let (mut purpose, mut welcome) = (Vec::new(), Vec::new());
-        if !terms.session.incoming.open_message(record, &mut purpose) {
+        if !negotiated.session.incoming.open_message(record, &mut purpose) {
             return Err(ALTERED_MESSAGE);
-        } else if purpose.len() > LONGEST_PURPOSE {
+        } else if purpose.len() > MAX_PURPOSE_LEN {
             return Err(violation("too long a purpose"));
         }
         self.link.set_on_probation(false);
-        terms.session.outgoing.seal_message(&[], &mut welcome);
-        say(&mut *self.link, &welcome)?;
-        Ok(Stage::Welcomed(terms, purpose))
+        negotiated.session.outgoing.seal_message(&[], &mut welcome);
+        send_message(&mut *self.link, &welcome)?;
+        Ok(HandshakeStage::Established(negotiated, purpose))
     }
 
-    pub(super) fn is_welcome(&self) -> bool {
-        matches!(self.stage, Stage::Welcomed(..))
+    pub(super) fn is_established(&self) -> bool {
+        matches!(self.stage, HandshakeStage::Established(..))
     }
 
     /// Whether the log already says why it is not admitted.
     pub(super) fn is_refused(&self) -> bool {
-        matches!(self.stage, Stage::Refused)
+        matches!(self.stage, HandshakeStage::Refused)
     }
 
     pub(super) fn into_connection(self) -> Option<Connection> {
-        let Stage::Welcomed(terms, purpose) = self.stage else { return None };
-        let session = (!terms.is_plaintext).then_some(terms.session);
-        Some(Connection::new(self.link, session, purpose, terms.has_control, Vec::new()))
+        let HandshakeStage::Established(negotiated, purpose) = self.stage else { return None };
+        let session = (!negotiated.is_plaintext).then_some(negotiated.session);
+        Some(Connection::new(self.link, session, purpose, negotiated.has_control, Vec::new()))
     }
 }
 
-/// The cause names our files, so it is not for a stranger.
+/// The cause names our files, so it is logged and not sent to an unauthenticated caller.
 fn own_key_unusable(cause: Error) -> Error {
     log::error!("{cause}");
     refused("the listener cannot read its user's key; its log says why")
@@ -311,7 +329,7 @@ fn other_version(who: &str, version: u8) -> Error {
     Error::with_message(ErrorKind::Unsupported, message)
 }
 
-fn say(link: &mut dyn Link, message: &[u8]) -> Result<()> {
+fn send_message(link: &mut dyn Link, message: &[u8]) -> Result<()> {
     if !link.send(message)? {
         return Err(refused("the new link has no room for a message"));
     }
@@ -322,7 +340,7 @@ fn encode(message: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(message).expect("plain data always serialises")
 }
 
-/// Also gives what follows the value.
+/// Returns the value, and the bytes that follow it.
 fn decode<'a, T: Deserialize<'a>>(message: &'a [u8]) -> Result<(T, &'a [u8])> {
     postcard::take_from_bytes(message).map_err(|_| violation("a malformed handshake"))
 }

@@ -15,11 +15,11 @@ use wd_core::{
     wait::Signal,
 };
 
-use super::{Connection, Network, handshake::Caller, sleep};
+use super::{Connection, Network, handshake::PendingHandshake, sleep};
 use crate::Peer;
 
-/// One more caller pushes out the one that has been silent for longest.
-const MOST_CALLERS: usize = 64;
+/// The most handshakes in progress. One more evicts the oldest.
+const MAX_HANDSHAKES: usize = 64;
 
 /// An address at which peers can connect. They are answered only while a thread is accepting.
 ///
@@ -27,13 +27,13 @@ const MOST_CALLERS: usize = 64;
 pub struct Listener {
     network: Network,
     acceptor: Box<dyn Acceptor>,
-    callers: VecDeque<Caller>,
+    handshakes: VecDeque<PendingHandshake>,
     interruption: Option<Arc<Signal>>,
 }
 
 impl Listener {
     pub(super) fn new(network: Network, acceptor: Box<dyn Acceptor>) -> Self {
-        Self { network, acceptor, callers: VecDeque::new(), interruption: None }
+        Self { network, acceptor, handshakes: VecDeque::new(), interruption: None }
     }
 
     /// Its address, with the real port if it was asked for port 0.
@@ -68,32 +68,36 @@ impl Listener {
         let deadline = Instant::now().checked_add(timeout);
         loop {
             let (mut worked, now) = (false, Instant::now());
-            // The time between two calls is not the callers' fault, so they get a look first.
-            self.callers.retain_mut(|caller| {
-                if caller.is_welcome() {
+            // Poll each handshake before checking its deadline, so that the time between two calls
+            // of this function does not count against it.
+            self.handshakes.retain_mut(|handshake| {
+                if handshake.is_established() {
                     return true;
                 }
-                let cause = match caller.advance(self.network.credentials()) {
-                    Ok(has_worked) if caller.is_welcome() || now < caller.deadline => {
+                let cause = match handshake.advance(self.network.credentials()) {
+                    Ok(has_worked) if handshake.is_established() || now < handshake.deadline => {
                         worked |= has_worked;
                         return true;
                     }
                     Ok(_) => "it did not finish its handshake in time".into(),
                     Err(error) => error.cause().to_string(),
                 };
-                log_refusal(caller, &cause);
+                log_refusal(handshake, &cause);
                 false
             });
-            if let Some(index) = self.callers.iter().position(Caller::is_welcome) {
-                return Ok(self.callers.remove(index).and_then(Caller::into_connection));
+            if let Some(index) = self.handshakes.iter().position(PendingHandshake::is_established) {
+                return Ok(self
+                    .handshakes
+                    .remove(index)
+                    .and_then(PendingHandshake::into_connection));
             }
             if let Some(link) = self.acceptor.accept()? {
-                if self.callers.len() == MOST_CALLERS
-                    && let Some(oldest) = self.callers.pop_front()
+                if self.handshakes.len() == MAX_HANDSHAKES
+                    && let Some(oldest) = self.handshakes.pop_front()
                 {
                     log_refusal(&oldest, "too many callers are in their handshake");
                 }
-                self.callers.push_back(Caller::new(link));
+                self.handshakes.push_back(PendingHandshake::new(link));
                 worked = true;
             }
             let is_interrupted = self.interruption.as_ref().is_some_and(|signal| signal.take());
@@ -107,18 +111,20 @@ impl Listener {
     }
 
     fn sleep(&mut self, deadline: Option<Instant>) {
-        let until =
-            deadline.into_iter().chain(self.callers.iter().map(|caller| caller.deadline)).min();
+        let until = deadline
+            .into_iter()
+            .chain(self.handshakes.iter().map(|handshake| handshake.deadline))
+            .min();
         let raw = |fd: Option<BorrowedFd<'_>>| fd.map(|fd| fd.as_raw_fd());
-        let callers = self.callers.iter_mut().map(|caller| raw(caller.link.arm()));
+        let handshakes = self.handshakes.iter_mut().map(|handshake| raw(handshake.link.arm()));
         let interruption = self.interruption.iter().map(|signal| raw(signal.arm()));
-        sleep(callers.chain([raw(self.acceptor.arm())]).chain(interruption), until);
+        sleep(handshakes.chain([raw(self.acceptor.arm())]).chain(interruption), until);
     }
 }
 
-fn log_refusal(caller: &Caller, cause: &str) {
-    if !caller.is_refused() {
-        log::warn!("refused {}: {cause}", caller.link.peer());
+fn log_refusal(handshake: &PendingHandshake, cause: &str) {
+    if !handshake.is_refused() {
+        log::warn!("refused {}: {cause}", handshake.link.peer());
     }
 }
 

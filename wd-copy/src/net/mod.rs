@@ -1,4 +1,4 @@
-//! Finding peers, and making sure of who they are.
+//! Connecting to peers, and authenticating them.
 
 mod cipher;
 mod connection;

@@ -20,12 +20,12 @@ use super::{
 use crate::{
     Peer,
     peer::Codecs,
-    wire::{LARGEST_CHUNK, SMALLEST_CHUNK},
+    wire::{MAX_CHUNK_SIZE, MIN_CHUNK_SIZE},
 };
 
-const MOST_WORKERS: usize = 1024;
-const MOST_CREDITS: usize = 64;
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+const MAX_WORKERS: usize = 1024;
+const MAX_CREDITS: usize = 64;
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 /// Connects and listens. Clones are cheap, and share the settings and the workers.
 #[derive(Clone)]
@@ -81,7 +81,7 @@ impl Network {
         let acceptor = self.transport(&uri).and_then(|transport| transport.listen(&uri, audience));
         let acceptor = acceptor.map_err(|error| error.about(&uri))?;
         if !has_key && uri.scheme() != "shm" {
-            // Without it, nobody could be admitted.
+            // Load the user's key now, to fail early: without it no caller could be admitted.
             super::user_key::load()?;
         }
         Ok(Listener::new(self.clone(), acceptor))
@@ -96,12 +96,12 @@ impl Network {
     /// up to 256 bytes.
     pub fn open(&self, uri: &str, purpose: &[u8]) -> Result<Connection> {
         let (uri, timeout): (Uri, _) = (uri.parse()?, self.peer_timeout());
-        if purpose.len() > handshake::LONGEST_PURPOSE {
+        if purpose.len() > handshake::MAX_PURPOSE_LEN {
             return Err(Error::new(ErrorKind::Limit, "a purpose has at most 256 bytes"));
         }
         let deadline = Instant::now() + timeout;
         let link = self.transport(&uri).and_then(|transport| transport.connect(&uri, timeout));
-        link.and_then(|link| handshake::call(link, self.credentials(), purpose, deadline))
+        link.and_then(|link| handshake::initiate(link, self.credentials(), purpose, deadline))
             .map_err(|error| error.about(&uri))
     }
 
@@ -122,7 +122,7 @@ impl Network {
 
     /// How many chunks of `size` one transfer may have under way.
     pub(crate) fn credits(&self, size: usize) -> u64 {
-        (self.0.settings.window / size).clamp(1, MOST_CREDITS) as u64
+        (self.0.settings.window / size).clamp(1, MAX_CREDITS) as u64
     }
 
     pub(crate) fn codecs(&self) -> &Codecs {
@@ -215,14 +215,14 @@ impl NetworkBuilder {
 
     /// Checks the settings and makes the network. It loads the fault file of `D_FI_CONFIG` too.
     pub fn build(mut self) -> Result<Network> {
-        let faults = [
+        let checks = [
             (
-                !(SMALLEST_CHUNK..=LARGEST_CHUNK).contains(&self.chunk_size),
+                !(MIN_CHUNK_SIZE..=MAX_CHUNK_SIZE).contains(&self.chunk_size),
                 "the chunk size must be from 4 KiB to 64 MiB",
             ),
-            (self.workers > MOST_WORKERS, "there can be at most 1024 callback workers"),
+            (self.workers > MAX_WORKERS, "there can be at most 1024 callback workers"),
             (
-                !(Duration::from_millis(10)..=LONGEST_TIMEOUT).contains(&self.peer_timeout),
+                !(Duration::from_millis(10)..=MAX_TIMEOUT).contains(&self.peer_timeout),
                 "the peer timeout must be from 10 ms to a day",
             ),
             (
@@ -235,7 +235,7 @@ impl NetworkBuilder {
                 "the control key must differ from the key, or every caller would have control",
             ),
         ];
-        if let Some((_, cause)) = faults.into_iter().find(|&(is_at_fault, _)| is_at_fault) {
+        if let Some((_, cause)) = checks.into_iter().find(|&(is_invalid, _)| is_invalid) {
             return Err(Error::new(ErrorKind::InvalidSetting, cause));
         }
         wd_core::fault::init_from_env()?;

@@ -1,4 +1,5 @@
-//! The key by which processes of one user know each other when they are given none.
+//! The per-user key, by which processes of one user authenticate each other when they are given no
+//! key.
 
 use std::{
     env,
@@ -26,7 +27,7 @@ pub(super) fn load() -> Result<Key> {
     };
     let in_home = home.map(|home| home.join(".local/state/wd"));
     let in_home = in_home.filter(|folder| !make(folder).is_err_and(cannot_write));
-    // In a home, only its user can have made a link.
+    // Symbolic links are followed in the home folder, where only its user can have made them.
     let folder = match in_home {
         Some(folder) => fs::canonicalize(&folder).unwrap_or(folder),
         None => PathBuf::from(format!("/tmp/wd-{}", geteuid())),
@@ -60,7 +61,7 @@ fn key_file_in(folder: &Path) -> io::Result<PathBuf> {
         getrandom::fill(&mut secret).map_err(io::Error::other)?;
         secret.iter().try_for_each(|byte| write!(file, "{byte:02x}"))?;
         file.as_file().sync_all()?;
-        // Of two processes that start at once, one makes it.
+        // If two processes start at once, the first one's file wins.
         if let Err(failure) = file.persist_noclobber(&path)
             && failure.error.kind() != io::ErrorKind::AlreadyExists
         {

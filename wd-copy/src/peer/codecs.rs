@@ -13,7 +13,7 @@ use wd_core::{
 };
 use wd_sched::{Engine, Pending, Session, SessionBuilder, Terms};
 
-/// Sessions, each made on first use.
+/// The compression sessions, by format and level. Each is made on first use.
 pub(crate) struct Codecs {
     builder: SessionBuilder,
     sessions: Mutex<HashMap<(Format, i32), Session<Compression>>>,
@@ -39,15 +39,15 @@ impl Codecs {
     }
 }
 
-/// A request on the engine.
-pub(super) struct Coding(Pending<Compression>);
+/// A compression or decompression that is running on the engine.
+pub(super) struct CodecJob(Pending<Compression>);
 
-impl Coding {
+impl CodecJob {
     pub(super) fn start(session: &Session<Compression>, request: Request<Compression>) -> Self {
         Self(session.submit(request, Terms::new()))
     }
 
-    /// The output, once there is one. Until then, `waker` will be told.
+    /// The output, or `None` while it is running. `waker` is woken when it finishes.
     pub(super) fn output(&mut self, waker: &Waker) -> Option<Result<Buffer>> {
         match Pin::new(&mut self.0).poll(&mut Context::from_waker(waker)) {
             Poll::Ready(done) => Some(done.result.map(|_| done.dst)),

@@ -12,60 +12,60 @@ use wd_sched::Session;
 
 use super::{
     Progress,
-    codecs::Coding,
-    landing::{Landing, Part, zeroed},
-    progress::Landed,
-    state::Means,
+    codecs::CodecJob,
+    progress::ReceivedChunk,
+    receive_memory::{Part, ReceiveMemory, zeroed},
+    state::TransferContext,
 };
 use crate::{
     Destination, Finished, Region, Summary,
-    chunk::Notice,
+    chunk::ChunkInfo,
     faults,
     net::Seal,
     wire::{Announcement, Failure, Message, Offer, Piece, violation},
 };
 
-/// A transfer this long would push itself out of the caches anyway.
-const COLD_FROM: u64 = 16 << 20;
+/// A transfer of this length or more bypasses the cache, since it would evict its own data anyway.
+const MIN_UNCACHED_LEN: u64 = 16 << 20;
 
 pub(super) struct Incoming {
     pub(super) progress: Arc<Progress>,
     pub(super) key: u64,
     /// `None` until it has been matched.
     pub(super) offer: Option<Offer>,
-    landing: Landing,
-    room: u64,
+    memory: ReceiveMemory,
+    capacity: u64,
     limit: u64,
     codec: Option<Session<Compression>>,
     waker: Waker,
     /// Chunks that have been announced and have not gone to the callback, in order.
-    flights: VecDeque<Flight>,
+    in_flight: VecDeque<IncomingChunk>,
     announced: Summary,
     has_last: bool,
-    /// These count chunks from the first.
+    /// How many chunks have been fetched, and how many the callback has finished with.
     fetched: u64,
     consumed: u64,
     credit_given: (u64, u64),
-    /// How many chunks the callback has, or is due to have.
-    lent: usize,
+    /// How many chunks are in the callback or queued for it.
+    in_callback: usize,
     result: Option<Result<()>>,
-    has_told_sender: bool,
+    has_sent_end: bool,
 }
 
-struct Flight {
+struct IncomingChunk {
     tag: u64,
-    notice: Notice,
+    info: ChunkInfo,
     len: usize,
     checksum: Option<u32>,
     parts: Vec<Part>,
     /// Where an encrypted chunk is fetched to, so that no byte is used before it is authenticated.
-    sealed: Option<Sealed>,
+    sealed: Option<EncryptedChunk>,
     /// Where a compressed chunk is fetched or decrypted to.
-    packed: Option<Buffer>,
-    coding: Option<Coding>,
+    compressed: Option<Buffer>,
+    codec_job: Option<CodecJob>,
 }
 
-struct Sealed {
+struct EncryptedChunk {
     seal: Seal,
     buffer: Region,
     len: usize,
@@ -78,32 +78,32 @@ impl Incoming {
         destination: Destination,
         waker: Waker,
     ) -> Self {
-        let landing = Landing::new(destination.regions);
+        let memory = ReceiveMemory::new(destination.regions);
         Self {
             progress,
             key,
             offer: None,
-            room: landing.room().unwrap_or(u64::MAX),
+            capacity: memory.room().unwrap_or(u64::MAX),
             limit: destination.limit,
-            landing,
+            memory,
             codec: None,
             waker,
-            flights: VecDeque::new(),
+            in_flight: VecDeque::new(),
             announced: Summary::default(),
             has_last: false,
             fetched: 0,
             consumed: 0,
             credit_given: (0, 0),
-            lent: 0,
+            in_callback: 0,
             result: None,
-            has_told_sender: false,
+            has_sent_end: false,
         }
     }
 
-    pub(super) fn accept(&mut self, offer: Offer, means: &Means) {
+    pub(super) fn accept(&mut self, offer: Offer, context: &TransferContext) {
         self.offer = Some(offer);
         let codec = self.check_length(offer.total.unwrap_or(0)).and_then(|()| {
-            let codecs = means.network.codecs();
+            let codecs = context.network.codecs();
             offer.format().map(|format| codecs.session(format, format.default_level())).transpose()
         });
         match codec {
@@ -115,7 +115,9 @@ impl Incoming {
     fn check_length(&self, len: u64) -> Result<()> {
         let (kind, most, what) = match len {
             _ if len > self.limit => (ErrorKind::Limit, self.limit, "the limit is"),
-            _ if len > self.room => (ErrorKind::OutputFull, self.room, "the destination holds"),
+            _ if len > self.capacity => {
+                (ErrorKind::OutputFull, self.capacity, "the destination holds")
+            }
             _ => return Ok(()),
         };
         Err(Error::with_message(
@@ -124,8 +126,13 @@ impl Incoming {
         ))
     }
 
-    /// An error is the peer's fault.
-    pub(super) fn take_chunk(&mut self, chunk: Announcement, means: &mut Means) -> Result<()> {
+    /// Handles a chunk's announcement, and starts fetching it. An error means that the peer broke
+    /// the protocol.
+    pub(super) fn handle_chunk(
+        &mut self,
+        chunk: Announcement,
+        context: &mut TransferContext,
+    ) -> Result<()> {
         let (Some(offer), None) = (self.offer, &self.result) else { return Ok(()) };
         let (offset, len) = (self.announced.bytes, chunk.len as usize);
         let (end, wire_len) = (offset + len as u64, chunk.wire_len() as usize);
@@ -143,37 +150,47 @@ impl Incoming {
         if !fits || (wire_len < len && self.codec.is_none()) {
             return Err(violation("a chunk of the wrong length"));
         }
-        if chunk.seal.is_some() != (means.wiring.is_encrypted && wire_len > 0) {
+        if chunk.seal.is_some() != (context.link.is_encrypted && wire_len > 0) {
             return Err(violation("a chunk that is not encrypted as agreed"));
         }
-        let allowed = self.check_length(end).and_then(|()| faults::visit(&faults::FETCH));
-        let room = allowed.and_then(|()| {
-            let packed = (wire_len < len).then(|| zeroed(wire_len)).transpose()?;
+        let allowed = self.check_length(end).and_then(|()| faults::check(&faults::FETCH));
+        let buffers = allowed.and_then(|()| {
+            let compressed = (wire_len < len).then(|| zeroed(wire_len)).transpose()?;
             let sealed = chunk.seal.map(|seal| {
-                means.scratch.take(wire_len).map(|buffer| Sealed { seal, buffer, len: wire_len })
+                context.scratch.take(wire_len).map(|buffer| EncryptedChunk {
+                    seal,
+                    buffer,
+                    len: wire_len,
+                })
             });
-            Ok((sealed.transpose()?, packed, self.landing.take(len)?))
+            Ok((sealed.transpose()?, compressed, self.memory.take(len)?))
         });
-        let Ok((sealed, packed, parts)) = room.map_err(|error| self.fail(error)) else {
+        let Ok((sealed, compressed, parts)) = buffers.map_err(|error| self.fail(error)) else {
             return Ok(());
         };
         let Announcement { index, is_last, checksum, .. } = chunk;
-        let mut flight = Flight {
-            tag: means.new_tag(self.progress.id),
-            notice: Notice { request: self.key, index, is_last, offset, total: offer.total },
+        let mut pending = IncomingChunk {
+            tag: context.new_tag(self.progress.id),
+            info: ChunkInfo { request: self.key, index, is_last, offset, total: offer.total },
             len,
             checksum,
             parts,
             sealed,
-            packed,
-            coding: None,
+            compressed,
+            codec_job: None,
         };
-        // A callback alone does not count: it runs on another core, and loses less than the copy gains.
-        let is_reused = matches!(self.landing, Landing::Stream(_));
+        // Bypass the cache unless we read or overwrite the bytes soon. A callback does not count as
+        // a reader: it runs on another core, and loses less from the cache misses than the copy
+        // gains.
+        let is_reused = matches!(self.memory, ReceiveMemory::Stream(_));
         let is_read_soon =
-            is_reused || flight.sealed.is_some() || checksum.is_some() || self.codec.is_some();
-        flight.start(chunk.pieces, !is_read_soon && offer.total >= Some(COLD_FROM), means);
-        self.flights.push_back(flight);
+            is_reused || pending.sealed.is_some() || checksum.is_some() || self.codec.is_some();
+        pending.start(
+            chunk.pieces,
+            !is_read_soon && offer.total >= Some(MIN_UNCACHED_LEN),
+            context,
+        );
+        self.in_flight.push_back(pending);
         let wire_bytes = self.announced.wire_bytes + wire_len as u64;
         self.announced = Summary { bytes: end, chunks: index + 1, wire_bytes };
         self.has_last = is_last;
@@ -181,31 +198,31 @@ impl Incoming {
     }
 
     /// Returns whether it may have more to do at once.
-    pub(super) fn advance(&mut self, means: &mut Means) -> bool {
+    pub(super) fn advance(&mut self, context: &mut TransferContext) -> bool {
         let (Some(offer), None) = (self.offer, &self.result) else { return false };
-        let first = self.announced.chunks - self.flights.len() as u64;
-        for flight in self.flights.iter_mut().skip((self.fetched - first) as usize) {
-            if means.wiring.is_fetching(flight.tag) {
+        let first = self.announced.chunks - self.in_flight.len() as u64;
+        for pending in self.in_flight.iter_mut().skip((self.fetched - first) as usize) {
+            if context.link.is_fetching(pending.tag) {
                 break;
             }
             self.fetched += 1;
-            if let Err(error) = flight.unpack(self.codec.as_ref(), means) {
+            if let Err(error) = pending.decode(self.codec.as_ref(), context) {
                 self.fail(error);
                 return true;
             }
         }
-        let front = self.flights.front_mut().filter(|_| self.fetched > first);
-        let verdict = front.and_then(|flight| flight.verify(&self.waker));
-        let has_worked = verdict.is_some();
-        match verdict {
-            Some(Ok(())) => self.deliver(means),
+        let front = self.in_flight.front_mut().filter(|_| self.fetched > first);
+        let verified = front.and_then(|pending| pending.verify(&self.waker));
+        let has_worked = verified.is_some();
+        match verified {
+            Some(Ok(())) => self.deliver(context),
             Some(Err(error)) => self.fail(error),
             None => {}
         }
         let credit =
-            (self.fetched, self.consumed + means.network.credits(offer.chunk_size as usize));
+            (self.fetched, self.consumed + context.network.credits(offer.chunk_size as usize));
         if self.result.is_none() && mem::replace(&mut self.credit_given, credit) != credit {
-            means.wiring.post(Message::Credit {
+            context.link.post(Message::Credit {
                 id: offer.id,
                 fetched: credit.0,
                 allowed: credit.1,
@@ -214,25 +231,28 @@ impl Incoming {
         has_worked
     }
 
-    fn deliver(&mut self, means: &mut Means) {
-        let Some(Flight { notice, parts, len, .. }) = self.flights.pop_front() else { return };
+    fn deliver(&mut self, context: &mut TransferContext) {
+        let Some(IncomingChunk { info, parts, len, .. }) = self.in_flight.pop_front() else {
+            return;
+        };
         self.progress.add_bytes(len as u64);
-        self.lent += 1;
+        self.in_callback += 1;
         if self.progress.has_callback {
-            self.progress.deliver(Landed { notice, parts });
-            means.news.push(self.progress.clone());
+            self.progress.deliver(ReceivedChunk { info, parts });
+            context.to_notify.push(self.progress.clone());
         } else {
-            self.consume(Landed { notice, parts }, Ok(()));
+            self.consume(ReceivedChunk { info, parts }, Ok(()));
         }
     }
 
     /// Takes a chunk back from the callback.
-    pub(super) fn consume(&mut self, chunk: Landed, result: Result<()>) {
-        self.landing.put_back(chunk.parts);
-        (self.lent, self.consumed) = (self.lent - 1, self.consumed + 1);
+    pub(super) fn consume(&mut self, chunk: ReceivedChunk, result: Result<()>) {
+        self.memory.put_back(chunk.parts);
+        (self.in_callback, self.consumed) = (self.in_callback - 1, self.consumed + 1);
         match result {
-            // The user has acted on all of it, so a cancel that came meanwhile is too late.
-            Ok(()) if chunk.notice.is_last => self.result = Some(Ok(())),
+            // The callback has processed every chunk, so success overrides a cancellation that came
+            // meanwhile.
+            Ok(()) if chunk.info.is_last => self.result = Some(Ok(())),
             Ok(()) => {}
             Err(error) => self.fail(error),
         }
@@ -240,9 +260,9 @@ impl Incoming {
 
     pub(super) fn fail(&mut self, error: Error) {
         self.result.get_or_insert(Err(error));
-        for chunk in self.progress.recall() {
-            self.landing.put_back(chunk.parts);
-            self.lent -= 1;
+        for chunk in self.progress.take_undelivered() {
+            self.memory.put_back(chunk.parts);
+            self.in_callback -= 1;
         }
     }
 
@@ -250,111 +270,117 @@ impl Incoming {
         matches!(self.result, Some(Err(_)))
     }
 
-    /// Gives the verdict as soon as it is final and the sender's memory is free. Only the last chunk's
-    /// callback can still change it.
-    pub(super) fn tell_sender(&mut self, means: &mut Means) {
+    /// Sends `End` as soon as the result is final and no fetch reads the sender's memory. Only the
+    /// last chunk's callback can still change the result.
+    pub(super) fn send_end_if_final(&mut self, context: &mut TransferContext) {
         let is_on_last =
-            self.lent > 0 && self.has_last && self.consumed + 1 == self.announced.chunks;
+            self.in_callback > 0 && self.has_last && self.consumed + 1 == self.announced.chunks;
         if let (Some(Offer { id, .. }), Some(result)) = (self.offer, &self.result)
-            && !(self.has_told_sender
-                || self.is_written(means)
-                || (is_on_last && self.flights.is_empty()))
+            && !(self.has_sent_end
+                || self.is_fetching(context)
+                || (is_on_last && self.in_flight.is_empty()))
         {
-            means.wiring.post(Message::End { id, failure: result.as_ref().err().map(Failure::of) });
-            self.has_told_sender = true;
+            context.link.post(Message::End { id, failure: result.as_ref().err().map(Failure::of) });
+            self.has_sent_end = true;
         }
     }
 
-    pub(super) fn is_written(&self, means: &Means) -> bool {
-        self.flights.iter().any(|flight| means.wiring.is_fetching(flight.tag))
+    pub(super) fn is_fetching(&self, context: &TransferContext) -> bool {
+        self.in_flight.iter().any(|pending| context.link.is_fetching(pending.tag))
     }
 
-    pub(super) fn is_over(&self, means: &Means) -> bool {
+    pub(super) fn is_finished(&self, context: &TransferContext) -> bool {
         self.result.is_some()
-            && self.lent == 0
-            && (means.failure.is_some() || !self.is_written(means))
+            && self.in_callback == 0
+            && (context.failure.is_some() || !self.is_fetching(context))
     }
 
-    pub(super) fn finish(mut self, means: &mut Means) {
-        let is_withheld = self.is_written(means);
+    pub(super) fn finish(mut self, context: &mut TransferContext) {
+        let must_leak = self.is_fetching(context);
         let result = self.result.expect("it is over");
-        let regions = if is_withheld {
-            mem::forget(self.flights);
+        let regions = if must_leak {
+            mem::forget(self.in_flight);
             Vec::new()
         } else {
-            self.flights.into_iter().for_each(|flight| self.landing.put_back(flight.parts));
-            self.landing.into_regions()
+            self.in_flight.into_iter().for_each(|pending| self.memory.put_back(pending.parts));
+            self.memory.into_regions()
         };
         self.progress.end(Finished { result: result.map(|()| self.announced), regions });
-        means.news.push(self.progress);
+        context.to_notify.push(self.progress);
     }
 }
 
-impl Flight {
-    /// One fetch for each overlap of a piece and a part.
-    fn start(&mut self, pieces: Vec<Piece>, is_cold: bool, means: &mut Means) {
-        let rooms: Vec<(&mut [u8], Option<u64>)> = match (&mut self.sealed, &mut self.packed) {
-            (Some(Sealed { buffer, len, .. }), _) => vec![(&mut buffer[..*len], None)],
-            (None, Some(packed)) => vec![(packed, None)],
+impl IncomingChunk {
+    /// Starts one fetch for each overlap of a source piece and a destination part.
+    fn start(&mut self, pieces: Vec<Piece>, is_cold: bool, context: &mut TransferContext) {
+        let targets: Vec<(&mut [u8], Option<u64>)> = match (&mut self.sealed, &mut self.compressed)
+        {
+            (Some(EncryptedChunk { buffer, len, .. }), _) => vec![(&mut buffer[..*len], None)],
+            (None, Some(compressed)) => vec![(compressed, None)],
             (None, None) => self
                 .parts
                 .iter_mut()
                 .map(|Part { region, .. }| {
                     let landing =
-                        means.wiring.place(region, Access::Landing).map(|place| place.key);
+                        context.link.place(region, Access::Landing).map(|place| place.key);
                     (&mut **region, landing)
                 })
                 .collect(),
         };
         let mut pieces = VecDeque::from(pieces);
-        for (mut room, landing) in rooms {
-            while let Some(piece) = pieces.front_mut().filter(|_| !room.is_empty()) {
-                let len = room.len().min(piece.len as usize);
-                let to = room.split_off_mut(..len).expect("the room is that long");
+        for (mut target, landing) in targets {
+            while let Some(piece) = pieces.front_mut().filter(|_| !target.is_empty()) {
+                let len = target.len().min(piece.len as usize);
+                let to = target.split_off_mut(..len).expect("the room is that long");
                 let mut fetch =
                     Fetch::new(self.tag, Place { key: piece.key, address: piece.address }, to);
                 (fetch.landing, fetch.is_cold) = (landing, is_cold);
-                // SAFETY: the flight owns the room. While its tag is being fetched, `advance` leaves
-                // it alone, and `finish` forgets it.
-                unsafe { means.wiring.fetch(fetch) };
+                // SAFETY: this chunk owns the target memory. While its tag is being fetched,
+                // `advance` does not touch it, and `finish` leaks it.
+                unsafe { context.link.fetch(fetch) };
                 (piece.address, piece.len) = (piece.address + len as u64, piece.len - len as u32);
                 pieces.pop_front_if(|piece| piece.len == 0);
             }
         }
-        if !means.wiring.is_fetching(self.tag) {
-            means.owner_of(self.tag);
+        if !context.link.is_fetching(self.tag) {
+            context.release_tag(self.tag);
         }
     }
 
     /// Call once it has been fetched. It decrypts the chunk, and starts decompressing it.
-    fn unpack(&mut self, codec: Option<&Session<Compression>>, means: &mut Means) -> Result<()> {
-        if let Some(Sealed { seal, buffer, len }) = self.sealed.take() {
-            match (&mut self.packed, &mut self.parts[..]) {
-                (Some(packed), _) => means.wiring.open(seal, &buffer[..len], packed)?,
-                (None, [part]) => means.wiring.open(seal, &buffer[..len], &mut part.region)?,
+    fn decode(
+        &mut self,
+        codec: Option<&Session<Compression>>,
+        context: &mut TransferContext,
+    ) -> Result<()> {
+        if let Some(EncryptedChunk { seal, buffer, len }) = self.sealed.take() {
+            match (&mut self.compressed, &mut self.parts[..]) {
+                (Some(compressed), _) => context.link.open(seal, &buffer[..len], compressed)?,
+                (None, [part]) => context.link.open(seal, &buffer[..len], &mut part.region)?,
                 (None, parts) => {
-                    let mut plain = means.scratch.take(len)?;
-                    means.wiring.open(seal, &buffer[..len], &mut plain[..len])?;
+                    let mut plain = context.scratch.take(len)?;
+                    context.link.open(seal, &buffer[..len], &mut plain[..len])?;
                     scatter(&plain, parts);
-                    means.scratch.put_back(plain);
+                    context.scratch.put_back(plain);
                 }
             }
-            means.scratch.put_back(buffer);
+            context.scratch.put_back(buffer);
         }
-        if let (Some(packed), Some(codec)) = (self.packed.take(), codec) {
-            let request = Request::decompress(packed, Buffer::try_with_capacity(self.len)?);
-            self.coding = Some(Coding::start(codec, request));
+        if let (Some(compressed), Some(codec)) = (self.compressed.take(), codec) {
+            let request = Request::decompress(compressed, Buffer::try_with_capacity(self.len)?);
+            self.codec_job = Some(CodecJob::start(codec, request));
         }
         Ok(())
     }
 
-    /// Call after [`unpack`](Self::unpack). `None` while it is being decompressed.
+    /// Checks the chunk, after [`decode`](Self::decode). Returns `None` while it is being
+    /// decompressed.
     fn verify(&mut self, waker: &Waker) -> Option<Result<()>> {
         let damaged = |kind, what| {
-            Some(Err(Error::with_message(kind, format!("chunk {} {what}", self.notice.index))))
+            Some(Err(Error::with_message(kind, format!("chunk {} {what}", self.info.index))))
         };
-        if let Some(coding) = &mut self.coding {
-            let plain = match coding.output(waker)? {
+        if let Some(codec_job) = &mut self.codec_job {
+            let plain = match codec_job.output(waker)? {
                 Ok(plain) if plain.len() == self.len => plain,
                 Err(error) if error.kind() != ErrorKind::OutputFull => return Some(Err(error)),
                 _ => return damaged(ErrorKind::Corrupt, "decompresses to the wrong length"),

@@ -1,4 +1,4 @@
-//! Offers and receives that wait for each other.
+//! Matches the peer's offers with our receives, by key.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -10,18 +10,18 @@ use wd_core::Result;
 use crate::wire::{Announcement, Offer, violation};
 
 /// The most sends that may be unfinished, and so the most offers that may wait.
-pub(super) const MOST_SENDS: usize = 4096;
+pub(super) const MAX_SENDS: usize = 4096;
 
 /// Ids rise, so each set has a key's entries in the order of their arrival.
 #[derive(Default)]
 pub(super) struct Matching {
-    /// Keys, with our ids.
+    /// The receives that wait, as pairs of key and our id.
     receives: BTreeSet<(u64, u64)>,
-    /// Keys, with the sender's ids.
+    /// The offers that wait, as pairs of key and the sender's id.
     offers: BTreeSet<(u64, u64)>,
     waiting: HashMap<u64, Unmatched>,
-    /// The keys whose offers may not wait.
-    pub(super) posted_first: Option<RangeFrom<u64>>,
+    /// The keys whose offers are refused unless a receive is posted already.
+    pub(super) must_be_posted: Option<RangeFrom<u64>>,
 }
 
 pub(super) struct Unmatched {
@@ -46,7 +46,7 @@ impl Matching {
 
     /// Whether an offer with `key` would have to wait, and may not.
     pub(super) fn is_unexpected(&self, key: u64) -> bool {
-        self.posted_first.as_ref().is_some_and(|keys| keys.contains(&key))
+        self.must_be_posted.as_ref().is_some_and(|keys| keys.contains(&key))
             && self.receives.range((key, 0)..=(key, u64::MAX)).next().is_none()
     }
 
@@ -57,7 +57,7 @@ impl Matching {
             self.offers.insert((key, offer.id));
             self.waiting.insert(offer.id, Unmatched { key, offer, first_chunk: None });
         }
-        if self.waiting.len() > MOST_SENDS { Err(violation("too many offers")) } else { Ok(found) }
+        if self.waiting.len() > MAX_SENDS { Err(violation("too many offers")) } else { Ok(found) }
     }
 
     /// Keeps a waiting offer's first chunk. A chunk of no such offer is stale.

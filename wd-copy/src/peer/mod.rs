@@ -1,19 +1,19 @@
 //! Transfers with one peer.
 //!
-//! All that is known of them is in one [`State`] behind a lock. The user's calls start their own work
-//! in it, and the peer's thread carries that on. No user code runs with the lock held.
+//! Their whole state is in one [`State`] behind a lock. The user's calls start work in it, and the
+//! peer's thread continues that work. No user code runs with the lock held.
 
 mod codecs;
+mod event_loop;
 mod incoming;
-mod landing;
 mod matching;
 mod outgoing;
 mod progress;
-mod pump;
+mod queued_link;
+mod receive_memory;
 mod registry;
 mod staging;
 mod state;
-mod wiring;
 
 use std::{
     fmt,
@@ -25,7 +25,7 @@ use std::{
 use wd_core::{Error, ErrorKind, ForkCheck, Result};
 
 pub(crate) use self::{codecs::Codecs, progress::Progress};
-use self::{pump::Shared, state::State};
+use self::{event_loop::Shared, state::State};
 use crate::{Connection, Destination, Feed, Network, Source, Transfer, source::Segment};
 
 /// Another process, to which this one is connected. Clones share the connection.
@@ -33,9 +33,9 @@ use crate::{Connection, Destination, Feed, Network, Source, Transfer, source::Se
 /// It has a thread of its own, so a slow or dead peer delays no other. The connection closes when the
 /// last clone and the last transfer are gone. A forked child cannot use it.
 #[derive(Clone)]
-pub struct Peer(Arc<Handle>);
+pub struct Peer(Arc<PeerHandle>);
 
-struct Handle {
+struct PeerHandle {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
     fork: ForkCheck,
@@ -52,11 +52,13 @@ pub struct Exposure {
 impl Peer {
     pub(crate) fn start(network: Network, connection: Connection) -> Result<Self> {
         let shared = Shared::new(network, connection)?;
-        let pumped = shared.clone();
-        let thread = thread::Builder::new().name("wd-peer".into()).spawn(move || pumped.pump());
+        let for_thread = shared.clone();
+        let thread = thread::Builder::new()
+            .name("wd-peer".into())
+            .spawn(move || for_thread.run_event_loop());
         let thread = thread
             .map_err(|error| Error::from_io(ErrorKind::Io, "cannot start a thread", error))?;
-        Ok(Self(Arc::new(Handle { shared, thread: Some(thread), fork: ForkCheck::new() })))
+        Ok(Self(Arc::new(PeerHandle { shared, thread: Some(thread), fork: ForkCheck::new() })))
     }
 
     /// Sends to the peer's receive with the same `key`, which may be posted before or after. Those
@@ -149,7 +151,7 @@ impl Peer {
     /// Ends the connection at once. Unfinished transfers fail.
     pub fn close(&self) {
         self.0.shared.with(|state| {
-            state.break_off(&Error::new(ErrorKind::Cancelled, "the connection was closed"))
+            state.disconnect(&Error::new(ErrorKind::Cancelled, "the connection was closed"))
         });
     }
 
@@ -168,7 +170,7 @@ impl Peer {
     }
 
     pub(crate) fn fail(&self, id: u64, error: Error) {
-        if self.0.is_ours() {
+        if self.0.is_in_own_process() {
             self.0.shared.with(|state| state.fail(id, error));
         }
     }
@@ -185,27 +187,28 @@ impl Peer {
 
 impl Drop for Exposure {
     fn drop(&mut self) {
-        if self.peer.0.is_ours() {
+        if self.peer.0.is_in_own_process() {
             self.peer.0.shared.with(|state| state.withdraw(self.key));
         }
     }
 }
 
-impl Handle {
-    /// A forked child has only a copy, which it may drop.
-    fn is_ours(&self) -> bool {
+impl PeerHandle {
+    /// False in a forked child, which may drop its copy but must not use the connection.
+    fn is_in_own_process(&self) -> bool {
         !self.fork.is_forked_child()
     }
 }
 
-impl Drop for Handle {
-    /// Waits for the goodbye, so that a program which now exits has told its peer all that it knows.
+impl Drop for PeerHandle {
+    /// Sends `Bye` and joins the thread, so that every queued message has been sent if the program
+    /// now exits.
     fn drop(&mut self) {
         let Some(thread) = self.thread.take() else { return };
-        if !self.is_ours() {
+        if !self.is_in_own_process() {
             return std::mem::forget(thread);
         }
-        self.shared.with(State::say_goodbye);
+        self.shared.with(State::begin_close);
         if thread.thread().id() != thread::current().id() {
             let _ = thread.join();
         }

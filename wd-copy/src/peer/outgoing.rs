@@ -9,78 +9,78 @@ use wd_core::{
 };
 use wd_sched::Session;
 
-use super::{Progress, codecs::Coding, staging::Slot, state::Means};
+use super::{Progress, codecs::CodecJob, staging::StagingSlot, state::TransferContext};
 use crate::{
     Finished, Source, Summary, faults,
     net::Seal,
     source::{Segment, Segments},
-    wire::{self, Address, Announcement, Failure, MOST_PIECES, Message, Offer, Piece, violation},
+    wire::{self, Address, Announcement, Failure, MAX_PIECES, Message, Offer, Piece, violation},
 };
 
-/// The most chunks that go untried after one that did not compress.
-const LONGEST_PAUSE: u64 = 16;
+/// After a chunk that did not compress, at most this many are sent without trying.
+const MAX_SKIPPED_CHUNKS: u64 = 16;
 /// Copying a shorter segment costs less than registering it.
-const SHORTEST_OFFER: u64 = 32 << 10;
+const MIN_OFFER_LEN: u64 = 32 << 10;
 
 pub(super) struct Outgoing {
     id: u64,
     /// `None` if the peer pulled it.
     progress: Option<Arc<Progress>>,
     total: Option<u64>,
-    uncut: Segments,
+    remaining: Segments,
     /// Whether a feed may add to it.
     is_open: bool,
     checksums: bool,
-    packer: Option<Packer>,
-    cut_chunks: u64,
-    cut_bytes: u64,
+    compressor: Option<ChunkCompressor>,
+    prepared_chunks: u64,
+    prepared_bytes: u64,
     has_last: bool,
-    prepared: VecDeque<Cut>,
-    /// What the receiver may be reading.
-    unfetched: VecDeque<Lent>,
+    prepared: VecDeque<PreparedChunk>,
+    /// The announced chunks, which the receiver may still be reading.
+    unfetched: VecDeque<AnnouncedChunk>,
     announced: Summary,
-    /// `None` until the receiver has matched it.
+    /// How many chunks the receiver's credit allows. `None` until it has matched the offer.
     allowed: Option<u64>,
     failure: Option<Error>,
 }
 
-struct Packer {
+struct ChunkCompressor {
     session: Session<Compression>,
     waker: Waker,
-    pause: u64,
+    skip: u64,
     resume_at: u64,
 }
 
-struct Cut {
+struct PreparedChunk {
     bytes: Segments,
     is_last: bool,
     checksum: Option<u32>,
-    coding: Option<Coding>,
-    packed: Option<Buffer>,
+    codec_job: Option<CodecJob>,
+    compressed: Option<Buffer>,
 }
 
-struct Lent {
+struct AnnouncedChunk {
     bytes: Segments,
-    loan: Loan,
+    resources: ChunkResources,
 }
 
-/// What a chunk holds for as long as the receiver may fetch it.
-enum Loan {
-    /// Its regions are registered anyway.
+/// The resources that a chunk holds for as long as the receiver may fetch it.
+enum ChunkResources {
+    /// None, because its regions are registered as a whole.
     Nothing,
     Offers(Vec<Place>),
-    Slot(Slot),
+    StagingSlot(StagingSlot),
 }
 
-impl Loan {
-    fn end(self, means: &mut Means) {
+impl ChunkResources {
+    fn release(self, context: &mut TransferContext) {
         match self {
             Self::Nothing => {}
             Self::Offers(places) => {
-                means.wiring.withdraw(places);
-                means.slots.offer_ended();
+                context.link.withdraw(places);
+                context.slots.offer_ended();
             }
-            Self::Slot(slot) => means.slots.put_back(slot),
+            Self::StagingSlot(slot) => context.slots.put_back(slot),
         }
     }
 }
@@ -92,33 +92,38 @@ pub(super) enum Step {
 }
 
 impl Outgoing {
-    /// Makes the offer, unless it fails.
+    /// Starts a send, and posts its offer.
     pub(super) fn offer(
         (id, progress): (u64, Option<Arc<Progress>>),
         address: Address,
         source: Source,
         (total, is_open): (Option<u64>, bool),
-        means: &mut Means,
+        context: &mut TransferContext,
     ) -> Result<Self> {
-        faults::visit(&faults::SEND)?;
-        let session =
-            source.compression.map(|(format, level)| means.network.codecs().session(format, level));
-        let packer =
-            |session| Packer { session, waker: means.wake_ups.waker(id), pause: 0, resume_at: 0 };
-        let packer = session.transpose()?.map(packer);
+        faults::check(&faults::SEND)?;
+        let session = source
+            .compression
+            .map(|(format, level)| context.network.codecs().session(format, level));
+        let compressor = |session| ChunkCompressor {
+            session,
+            waker: context.wake_ups.waker(id),
+            skip: 0,
+            resume_at: 0,
+        };
+        let compressor = session.transpose()?.map(compressor);
         let format = source.compression.and_then(|(format, _)| wire::format_code(format));
-        let chunk_size = means.network.chunk_size() as u32;
-        means.wiring.post(Message::Offer(Offer { id, address, total, chunk_size, format }));
+        let chunk_size = context.network.chunk_size() as u32;
+        context.link.post(Message::Offer(Offer { id, address, total, chunk_size, format }));
         let mut outgoing = Self {
             id,
             progress,
             total,
-            uncut: source.segments,
+            remaining: source.segments,
             is_open,
             checksums: source.checksums,
-            packer,
-            cut_chunks: 0,
-            cut_bytes: 0,
+            compressor,
+            prepared_chunks: 0,
+            prepared_bytes: 0,
             has_last: false,
             prepared: VecDeque::new(),
             unfetched: VecDeque::new(),
@@ -126,111 +131,126 @@ impl Outgoing {
             allowed: None,
             failure: None,
         };
-        outgoing.check_total(means);
+        outgoing.check_total(context);
         Ok(outgoing)
     }
 
     /// `None` ends the feed.
-    pub(super) fn feed(&mut self, segment: Option<Segment>, means: &mut Means) -> Result<()> {
+    pub(super) fn feed(
+        &mut self,
+        segment: Option<Segment>,
+        context: &mut TransferContext,
+    ) -> Result<()> {
         match segment.filter(|_| self.failure.is_none()) {
-            Some(segment) => self.uncut.push(segment),
+            Some(segment) => self.remaining.push(segment),
             None => self.is_open = false,
         }
-        self.check_total(means);
+        self.check_total(context);
         self.failure.clone().map_or(Ok(()), Err)
     }
 
-    fn check_total(&mut self, means: &mut Means) {
-        let given = self.cut_bytes + self.uncut.len();
+    fn check_total(&mut self, context: &mut TransferContext) {
+        let given = self.prepared_bytes + self.remaining.len();
         if let Some(total) =
             self.total.filter(|&total| given > total || (given < total && !self.is_open))
         {
             let message = format!("{total} bytes were declared, and {given} were given");
-            self.fail(Error::with_message(ErrorKind::InvalidSetting, message), means);
+            self.fail(Error::with_message(ErrorKind::InvalidSetting, message), context);
         }
     }
 
-    pub(super) fn advance(&mut self, means: &mut Means) -> Step {
+    pub(super) fn advance(&mut self, context: &mut TransferContext) -> Step {
         if self.failure.is_some() {
             return Step::Waiting;
         }
-        let has_cut = self.cut(means);
-        match self.announce(means) {
-            Ok(Step::Waiting) if has_cut => Step::Worked,
+        let has_prepared = self.prepare_chunk(context);
+        match self.announce(context) {
+            Ok(Step::Waiting) if has_prepared => Step::Worked,
             Ok(step) => step,
             Err(error) => {
-                self.fail(error, means);
+                self.fail(error, context);
                 Step::Waiting
             }
         }
     }
 
     /// Prepares one more chunk, if the receiver has room for it and its bytes are here.
-    fn cut(&mut self, means: &Means) -> bool {
-        let size = means.network.chunk_size();
-        let under_way = (self.prepared.len() + self.unfetched.len()) as u64;
-        // A feed's last chunk waits for its end, so that one which is given too much never succeeds.
-        let is_final = self.total.is_some_and(|total| total - self.cut_bytes <= size as u64);
+    fn prepare_chunk(&mut self, context: &TransferContext) -> bool {
+        let size = context.network.chunk_size();
+        let in_flight = (self.prepared.len() + self.unfetched.len()) as u64;
+        // A feed's last chunk is held back until the feed ends, so that a feed which is given too
+        // many bytes cannot succeed.
+        let is_final = self.total.is_some_and(|total| total - self.prepared_bytes <= size as u64);
         if self.has_last
-            || self.cut_chunks >= self.allowed.unwrap_or(1)
-            || under_way >= means.network.credits(size)
-            || (self.is_open && (is_final || self.uncut.len() < size as u64))
+            || self.prepared_chunks >= self.allowed.unwrap_or(1)
+            || in_flight >= context.network.credits(size)
+            || (self.is_open && (is_final || self.remaining.len() < size as u64))
         {
             return false;
         }
-        let bytes = self.uncut.take(size as u64);
-        self.has_last = !self.is_open && self.uncut.len() == 0;
+        let bytes = self.remaining.take(size as u64);
+        self.has_last = !self.is_open && self.remaining.len() == 0;
         let checksum = self.checksums.then(|| wire::checksum(bytes.slices()));
-        let packer = self.packer.as_ref().filter(|packer| self.cut_chunks >= packer.resume_at);
-        let coding = packer.filter(|_| bytes.len() >= 64).and_then(|packer| {
-            // Without the memory to compress it in, a chunk goes as it is.
+        let compressor = self
+            .compressor
+            .as_ref()
+            .filter(|compressor| self.prepared_chunks >= compressor.resume_at);
+        let codec_job = compressor.filter(|_| bytes.len() >= 64).and_then(|compressor| {
+            // If there is no memory to compress it in, the chunk is sent uncompressed.
             let mut plain = Vec::new();
             plain.try_reserve_exact(bytes.len() as usize).ok()?;
             bytes.slices().for_each(|slice| plain.extend_from_slice(slice));
-            let room = Buffer::try_with_capacity(plain.len() - plain.len() / 8).ok()?;
-            Some(Coding::start(&packer.session, Request::compress(plain, room)))
+            let output = Buffer::try_with_capacity(plain.len() - plain.len() / 8).ok()?;
+            Some(CodecJob::start(&compressor.session, Request::compress(plain, output)))
         });
-        (self.cut_chunks, self.cut_bytes) = (self.cut_chunks + 1, self.cut_bytes + bytes.len());
-        self.prepared.push_back(Cut {
+        (self.prepared_chunks, self.prepared_bytes) =
+            (self.prepared_chunks + 1, self.prepared_bytes + bytes.len());
+        self.prepared.push_back(PreparedChunk {
             bytes,
             is_last: self.has_last,
             checksum,
-            coding,
-            packed: None,
+            codec_job,
+            compressed: None,
         });
         true
     }
 
-    fn announce(&mut self, means: &mut Means) -> Result<Step> {
-        let Some(cut) = self.prepared.front_mut() else { return Ok(Step::Waiting) };
-        if let (Some(coding), Some(packer)) = (&mut cut.coding, &mut self.packer) {
-            let Some(output) = coding.output(&packer.waker) else { return Ok(Step::Waiting) };
-            (cut.coding, cut.packed) = (None, output.ok());
-            packer.pause =
-                if cut.packed.is_some() { 0 } else { (2 * packer.pause).clamp(1, LONGEST_PAUSE) };
-            packer.resume_at = self.announced.chunks + 1 + packer.pause;
+    fn announce(&mut self, context: &mut TransferContext) -> Result<Step> {
+        let Some(next) = self.prepared.front_mut() else { return Ok(Step::Waiting) };
+        if let (Some(codec_job), Some(compressor)) = (&mut next.codec_job, &mut self.compressor) {
+            let Some(output) = codec_job.output(&compressor.waker) else {
+                return Ok(Step::Waiting);
+            };
+            (next.codec_job, next.compressed) = (None, output.ok());
+            compressor.skip = if next.compressed.is_some() {
+                0
+            } else {
+                (2 * compressor.skip).clamp(1, MAX_SKIPPED_CHUNKS)
+            };
+            compressor.resume_at = self.announced.chunks + 1 + compressor.skip;
         }
-        let (pieces, seal, loan) = match cut.in_place(means) {
-            Some((pieces, loan)) => (pieces, Ok(None), loan),
-            None => match means.slots.take(self.allowed.is_some(), &mut means.wiring)? {
+        let (pieces, seal, resources) = match next.in_place(context) {
+            Some((pieces, resources)) => (pieces, Ok(None), resources),
+            None => match context.slots.take(self.allowed.is_some(), &mut context.link)? {
                 Some(mut slot) => {
-                    let len = cut.packed.as_ref().map_or(cut.bytes.len() as usize, |it| it.len());
-                    let seal = cut.stage(&mut slot.region[..len], means);
-                    (vec![piece(slot.place, 0, len)], seal, Loan::Slot(slot))
+                    let len =
+                        next.compressed.as_ref().map_or(next.bytes.len() as usize, |it| it.len());
+                    let seal = next.stage(&mut slot.region[..len], context);
+                    (vec![piece(slot.place, 0, len)], seal, ChunkResources::StagingSlot(slot))
                 }
                 None if self.allowed.is_some() => return Ok(Step::NeedsSlot),
                 None => return Ok(Step::Waiting),
             },
         };
-        let Some(Cut { bytes, is_last, checksum, .. }) = self.prepared.pop_front() else {
+        let Some(PreparedChunk { bytes, is_last, checksum, .. }) = self.prepared.pop_front() else {
             unreachable!("it was just seen")
         };
         let (index, len) = (self.announced.chunks, bytes.len() as u32);
         let point = if index == 0 { &faults::FIRST_CHUNK } else { &faults::ANNOUNCE };
-        let seal = match faults::visit(point).and(seal) {
+        let seal = match faults::check(point).and(seal) {
             Ok(seal) => seal,
             Err(error) => {
-                loan.end(means);
+                resources.release(context);
                 return Err(error);
             }
         };
@@ -238,42 +258,42 @@ impl Outgoing {
         self.announced.chunks += 1;
         self.announced.bytes += bytes.len();
         self.announced.wire_bytes += chunk.wire_len();
-        self.unfetched.push_back(Lent { bytes, loan });
-        means.wiring.post(Message::Chunk(chunk));
+        self.unfetched.push_back(AnnouncedChunk { bytes, resources });
+        context.link.post(Message::Chunk(chunk));
         Ok(Step::Worked)
     }
 
-    /// An error is the peer's fault.
-    pub(super) fn take_credit(
+    /// Handles the receiver's credit. An error means that the peer broke the protocol.
+    pub(super) fn handle_credit(
         &mut self,
         fetched: u64,
         allowed: u64,
-        means: &mut Means,
+        context: &mut TransferContext,
     ) -> Result<()> {
         if fetched > self.announced.chunks {
             return Err(violation("credit for a chunk that was not sent"));
         }
         self.allowed = self.allowed.max(Some(allowed));
-        self.release(self.announced.chunks - fetched, true, means);
+        self.release(self.announced.chunks - fetched, true, context);
         Ok(())
     }
 
-    /// Keeps only the last `left` chunks.
-    fn release(&mut self, left: u64, have_arrived: bool, means: &mut Means) {
+    /// Releases all announced chunks but the last `left`.
+    fn release(&mut self, left: u64, have_arrived: bool, context: &mut TransferContext) {
         let count = (self.unfetched.len() as u64).saturating_sub(left) as usize;
-        for Lent { bytes, loan } in self.unfetched.drain(..count) {
-            loan.end(means);
+        for AnnouncedChunk { bytes, resources } in self.unfetched.drain(..count) {
+            resources.release(context);
             if let Some(progress) = self.progress.as_ref().filter(|_| have_arrived) {
                 progress.add_bytes(bytes.len());
                 // Only a feed waits for bytes.
-                means.news.extend(self.is_open.then(|| progress.clone()));
+                context.to_notify.extend(self.is_open.then(|| progress.clone()));
             }
         }
     }
 
-    pub(super) fn fail(&mut self, error: Error, means: &mut Means) {
+    pub(super) fn fail(&mut self, error: Error, context: &mut TransferContext) {
         if self.failure.is_none() {
-            means.wiring.post(Message::Abort { id: self.id, failure: Failure::of(&error) });
+            context.link.post(Message::Abort { id: self.id, failure: Failure::of(&error) });
             self.failure = Some(error);
             self.prepared.clear();
         }
@@ -292,72 +312,73 @@ impl Outgoing {
     }
 
     pub(super) fn is_all_sent(&self) -> bool {
-        self.has_last && self.announced.chunks == self.cut_chunks
+        self.has_last && self.announced.chunks == self.prepared_chunks
     }
 
-    /// Call once the receiver reads no more. Its `verdict` holds for both sides.
-    pub(super) fn finish(mut self, verdict: Result<()>, means: &mut Means) {
-        if means.wiring.may_be_read {
+    /// Call once the receiver has stopped reading. Its `outcome` decides the result on both sides.
+    pub(super) fn finish(mut self, outcome: Result<()>, context: &mut TransferContext) {
+        if context.link.may_be_read {
             mem::forget(mem::take(&mut self.unfetched));
         }
-        self.release(0, verdict.is_ok(), means);
+        self.release(0, outcome.is_ok(), context);
         let result =
-            verdict.map(|()| self.announced).map_err(|error| self.failure.take().unwrap_or(error));
+            outcome.map(|()| self.announced).map_err(|error| self.failure.take().unwrap_or(error));
         let progress = self.progress.take();
-        // The user must find the regions unshared.
+        // Drop our references first, so that the regions are unshared when the user sees the
+        // result.
         drop(self);
         if let Some(progress) = progress {
             progress.end(Finished { result, regions: Vec::new() });
-            means.news.push(progress);
+            context.to_notify.push(progress);
         }
     }
 }
 
-impl Cut {
+impl PreparedChunk {
     /// Its pieces, if the receiver can fetch them from where they are.
-    fn in_place(&self, means: &mut Means) -> Option<(Vec<Piece>, Loan)> {
-        let (wiring, count) = (&mut means.wiring, self.bytes.iter().len());
+    fn in_place(&self, context: &mut TransferContext) -> Option<(Vec<Piece>, ChunkResources)> {
+        let (link, count) = (&mut context.link, self.bytes.iter().len());
         let is_registered = |segment: &Segment| segment.region.memory().is_some();
         if count == 0 {
-            return Some((Vec::new(), Loan::Nothing));
-        } else if wiring.is_encrypted
-            || self.packed.is_some()
-            || count > MOST_PIECES
+            return Some((Vec::new(), ChunkResources::Nothing));
+        } else if link.is_encrypted
+            || self.compressed.is_some()
+            || count > MAX_PIECES
             || !self.bytes.iter().all(is_registered)
         {
             return None;
-        } else if wiring.is_same_user {
+        } else if link.is_same_user {
             let pieces = self.bytes.iter().map(|Segment { region, range }| {
-                Some(piece(wiring.place(region, Access::Offered)?, range.start, range.len()))
+                Some(piece(link.place(region, Access::Offered)?, range.start, range.len()))
             });
-            return Some((pieces.collect::<Option<_>>()?, Loan::Nothing));
-        } else if self.bytes.len() < count as u64 * SHORTEST_OFFER {
+            return Some((pieces.collect::<Option<_>>()?, ChunkResources::Nothing));
+        } else if self.bytes.len() < count as u64 * MIN_OFFER_LEN {
             return None;
         }
-        let places = Vec::from_iter(self.bytes.iter().map_while(|segment| wiring.offer(segment)));
+        let places = Vec::from_iter(self.bytes.iter().map_while(|segment| link.offer(segment)));
         if places.len() < count {
-            wiring.withdraw(places);
+            link.withdraw(places);
             return None;
         }
         let pieces = places.iter().zip(self.bytes.iter());
         let pieces = pieces.map(|(&place, segment)| piece(place, 0, segment.range.len())).collect();
-        means.slots.offer_began();
-        Some((pieces, Loan::Offers(places)))
+        context.slots.offer_began();
+        Some((pieces, ChunkResources::Offers(places)))
     }
 
-    /// Fills `slot`, which is as long as what is sent.
-    fn stage(&self, slot: &mut [u8], means: &mut Means) -> Result<Option<Seal>> {
+    /// Copies or encrypts the chunk into `slot`, which has exactly the length to be sent.
+    fn stage(&self, slot: &mut [u8], context: &mut TransferContext) -> Result<Option<Seal>> {
         let only_slice = self.bytes.slices().next().filter(|first| first.len() == slot.len());
-        if let Some(plain) = self.packed.as_deref().or(only_slice) {
-            return means.wiring.seal(plain, slot);
-        } else if !means.wiring.is_encrypted {
+        if let Some(plain) = self.compressed.as_deref().or(only_slice) {
+            return context.link.seal(plain, slot);
+        } else if !context.link.is_encrypted {
             self.bytes.gather(slot);
             return Ok(None);
         }
-        let mut plain = means.scratch.take(slot.len())?;
+        let mut plain = context.scratch.take(slot.len())?;
         self.bytes.gather(&mut plain);
-        let seal = means.wiring.seal(&plain[..slot.len()], slot);
-        means.scratch.put_back(plain);
+        let seal = context.link.seal(&plain[..slot.len()], slot);
+        context.scratch.put_back(plain);
         seal
     }
 }

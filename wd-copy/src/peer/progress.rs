@@ -1,4 +1,5 @@
-//! Where a transfer's state meets its handle: landed chunks, the callback and the outcome.
+//! What a transfer's state shares with its handle: the received chunks, the callback and the
+//! outcome.
 
 use std::{
     collections::VecDeque,
@@ -12,10 +13,10 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 use wd_core::{Error, ErrorKind, Result};
 
-use super::{landing::Part, pump::Shared};
+use super::{event_loop::Shared, receive_memory::Part};
 use crate::{
     Chunk, Finished,
-    chunk::{Notice, failure_of},
+    chunk::{ChunkInfo, callback_error},
     destination::Callback,
     faults,
 };
@@ -32,7 +33,7 @@ pub(crate) struct Progress {
 #[derive(Default)]
 struct Inner {
     bytes: u64,
-    landed: VecDeque<Landed>,
+    received: VecDeque<ReceivedChunk>,
     /// `None` while it runs, and once the handle is done with it.
     callback: Option<Callback>,
     is_running: bool,
@@ -43,9 +44,9 @@ struct Inner {
     waker: Option<Waker>,
 }
 
-/// A chunk on its way to the callback, with the memory that it landed in.
-pub(super) struct Landed {
-    pub(super) notice: Notice,
+/// A received chunk that waits for the callback, with the memory that holds it.
+pub(super) struct ReceivedChunk {
+    pub(super) info: ChunkInfo,
     pub(super) parts: Vec<Part>,
 }
 
@@ -65,13 +66,13 @@ impl Progress {
         self.inner.lock().bytes += bytes;
     }
 
-    pub(super) fn deliver(&self, chunk: Landed) {
-        self.inner.lock().landed.push_back(chunk);
+    pub(super) fn deliver(&self, chunk: ReceivedChunk) {
+        self.inner.lock().received.push_back(chunk);
     }
 
     /// Takes back the chunks that the callback has not begun.
-    pub(super) fn recall(&self) -> VecDeque<Landed> {
-        mem::take(&mut self.inner.lock().landed)
+    pub(super) fn take_undelivered(&self) -> VecDeque<ReceivedChunk> {
+        mem::take(&mut self.inner.lock().received)
     }
 
     pub(super) fn end(&self, outcome: Finished) {
@@ -79,44 +80,46 @@ impl Progress {
         (inner.outcome, inner.has_ended) = (Some(outcome), true);
     }
 
-    /// Tells whoever waits, or a worker, to look. It may run a waker, so hold no lock.
-    pub(super) fn announce(self: Arc<Self>) {
+    /// Wakes the waiting thread or task, or schedules a worker. It may run a waker, so call it with
+    /// no lock held.
+    pub(super) fn notify(self: Arc<Self>) {
         let mut inner = self.inner.lock();
         let needs_worker = self.is_on_workers && !inner.is_queued && inner.has_work();
         inner.is_queued |= needs_worker;
-        let is_ripe = inner.has_ended || (!self.is_on_workers && inner.has_work());
-        let waker = inner.waker.take_if(|_| is_ripe);
+        let should_wake = inner.has_ended || (!self.is_on_workers && inner.has_work());
+        let waker = inner.waker.take_if(|_| should_wake);
         drop(inner);
         self.changed.notify_all();
         waker.into_iter().for_each(Waker::wake);
         if needs_worker && let Some(peer) = self.peer.upgrade() {
             let (this, workers) = (self.clone(), peer.network.workers());
             if workers.is_some_and(|workers| workers.run(move || this.work()).is_err()) {
-                // No thread can start, and the transfer must still finish.
+                // No worker thread could start, so run the callback here: the transfer must still
+                // finish.
                 self.work();
             }
         }
     }
 
-    /// One chunk at a time, so that the workers serve all transfers in turn.
+    /// Runs the callback for one chunk only, so that the workers serve all transfers in turn.
     pub(super) fn work(self: Arc<Self>) {
         self.run_callback();
         self.inner.lock().is_queued = false;
-        self.announce();
+        self.notify();
     }
 
-    /// Returns whether there was a chunk to run it for.
+    /// Runs the callback for the next chunk. Returns whether there was one.
     fn run_callback(&self) -> bool {
         let mut inner = self.inner.lock();
         let Some(peer) = self.peer.upgrade().filter(|_| inner.has_work()) else { return false };
-        let (Some(mut callback), Some(chunk)) = (inner.callback.take(), inner.landed.pop_front())
+        let (Some(mut callback), Some(chunk)) = (inner.callback.take(), inner.received.pop_front())
         else {
             unreachable!("there is work")
         };
         inner.is_running = true;
         drop(inner);
-        let result = call(&mut callback, &chunk);
-        peer.hand_back(self.id, chunk, result);
+        let result = call_callback(&mut callback, &chunk);
+        peer.return_chunk(self.id, chunk, result);
         let mut inner = self.inner.lock();
         inner.is_running = false;
         if !inner.is_abandoned {
@@ -124,14 +127,15 @@ impl Progress {
             return true;
         }
         drop(inner);
-        // A worker must outlive whatever the callback's captures do.
+        // A panic in the destructor of a captured value must not kill the worker.
         let _ = catch_unwind(AssertUnwindSafe(|| drop(callback)));
         true
     }
 
     pub(crate) fn poll(&self, waker: Option<&Waker>) -> Option<Finished> {
-        // A fast link must not keep the caller here for ever.
-        let due = if self.is_on_workers { 0 } else { self.inner.lock().landed.len() };
+        // Handle only the chunks that are here now, or a fast link could keep the caller here for
+        // ever.
+        let due = if self.is_on_workers { 0 } else { self.inner.lock().received.len() };
         (0..due).take_while(|_| self.run_callback()).for_each(drop);
         let (mut inner, new) = (self.inner.lock(), waker.cloned());
         let (outcome, old) = (inner.collect(), mem::replace(&mut inner.waker, new));
@@ -172,18 +176,18 @@ impl Progress {
         self.inner.lock().has_ended
     }
 
-    /// Drops the user's things on the user's thread, with no lock held.
+    /// Drops the user's callback and waker on the user's thread, with no lock held.
     pub(crate) fn abandon(&self) {
         let mut inner = self.inner.lock();
         inner.is_abandoned = true;
-        let things = (inner.callback.take(), inner.waker.take());
-        drop((inner, things));
+        let user_values = (inner.callback.take(), inner.waker.take());
+        drop((inner, user_values));
     }
 }
 
 impl Inner {
     fn has_work(&self) -> bool {
-        self.callback.is_some() && !self.landed.is_empty()
+        self.callback.is_some() && !self.received.is_empty()
     }
 
     fn collect(&mut self) -> Option<Finished> {
@@ -197,10 +201,10 @@ impl Inner {
     }
 }
 
-fn call(callback: &mut Callback, chunk: &Landed) -> Result<()> {
-    faults::visit(&faults::CALLBACK)?;
+fn call_callback(callback: &mut Callback, chunk: &ReceivedChunk) -> Result<()> {
+    faults::check(&faults::CALLBACK)?;
     let parts: Vec<&[u8]> = chunk.parts.iter().map(|part| &*part.region).collect();
-    let run = || callback(Chunk { notice: chunk.notice, parts: &parts }).map_err(failure_of);
+    let run = || callback(Chunk { info: chunk.info, parts: &parts }).map_err(callback_error);
     catch_unwind(AssertUnwindSafe(run))
         .unwrap_or(Err(Error::new(ErrorKind::Callback, "it panicked")))
 }

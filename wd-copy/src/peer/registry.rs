@@ -12,10 +12,11 @@ use wd_core::{
 
 use crate::{Region, region::Storage};
 
-/// Further regions are sent through the slots.
-const MOST_REGISTRATIONS: usize = 1024;
+/// Regions beyond this number are copied through the staging slots instead.
+const MAX_REGISTRATIONS: usize = 1024;
 
-/// Registrations by their storage's address, which the weak reference keeps from being used again.
+/// Registrations, keyed by the address of their storage. The weak reference keeps that address from
+/// being reused.
 #[derive(Default)]
 pub(super) struct Registry(HashMap<(usize, Access), (Weak<Storage>, Place)>);
 
@@ -28,17 +29,17 @@ impl Registry {
         access: Access,
     ) -> Result<Option<Place>> {
         let Some(memory) = region.memory() else { return Ok(None) };
-        let name = (Arc::as_ptr(region.storage()).addr(), access);
-        if !self.0.contains_key(&name) {
+        let key = (Arc::as_ptr(region.storage()).addr(), access);
+        if !self.0.contains_key(&key) {
             self.sweep(link)?;
-            if self.0.len() < MOST_REGISTRATIONS
+            if self.0.len() < MAX_REGISTRATIONS
                 && let Some(place) = link.register(memory, access)?
             {
-                self.0.insert(name, (Arc::downgrade(region.storage()), place));
+                self.0.insert(key, (Arc::downgrade(region.storage()), place));
             }
         }
         let offset = region.offset() as u64;
-        Ok(self.0.get(&name).map(|&(_, place)| Place { address: place.address + offset, ..place }))
+        Ok(self.0.get(&key).map(|&(_, place)| Place { address: place.address + offset, ..place }))
     }
 
     /// Ends the registrations of regions that have been dropped.

@@ -2,27 +2,28 @@
 
 use wd_core::{Error, ErrorKind, Result, link::Place};
 
-use super::wiring::Wiring;
+use super::queued_link::QueuedLink;
 use crate::Region;
 
-/// Room for one chunk, which the peer can fetch. No other peer sees it.
-pub(super) struct Slot {
+/// A buffer for one chunk, which this peer can fetch from and no other can.
+pub(super) struct StagingSlot {
     pub(super) region: Region,
     pub(super) place: Place,
 }
 
-pub(super) struct Slots {
-    /// Made on first need. The one used last is on top, since it is still in the cache.
-    free: Option<Vec<Slot>>,
+pub(super) struct StagingSlots {
+    /// Allocated on first use. It is a stack, since the slot that was used last is still in the
+    /// cache.
+    free: Option<Vec<StagingSlot>>,
     count: usize,
     size: usize,
-    /// How many chunks are lent by offers. Each takes from the link's room for registrations.
+    /// How many chunks are offered in place. Each counts against the link's limit on registrations.
     offers: usize,
-    /// There was no room for slots, and there may be once an offer has ended.
+    /// Registering the slots hit the link's limit. It is tried again once an offer has ended.
     awaits_room: bool,
 }
 
-impl Slots {
+impl StagingSlots {
     pub(super) fn new(count: usize, size: usize) -> Self {
         Self { free: None, count: count.max(2), size, offers: 0, awaits_room: false }
     }
@@ -39,10 +40,15 @@ impl Slots {
         (self.offers, self.awaits_room) = (self.offers - 1, false);
     }
 
-    /// A send that no receive has matched may hold its slot for long, so half are kept from those.
-    pub(super) fn take(&mut self, is_matched: bool, wiring: &mut Wiring) -> Result<Option<Slot>> {
+    /// Takes a free slot. Half of the slots are reserved for matched sends, because an unmatched
+    /// one may hold its slot for a long time.
+    pub(super) fn take(
+        &mut self,
+        is_matched: bool,
+        link: &mut QueuedLink,
+    ) -> Result<Option<StagingSlot>> {
         if self.free.is_none() {
-            let slots = match self.make(wiring) {
+            let slots = match self.make(link) {
                 Err(error) if error.kind() == ErrorKind::Limit && self.offers > 0 => {
                     self.awaits_room = true;
                     return Ok(None);
@@ -57,12 +63,12 @@ impl Slots {
         Ok(self.free.as_mut().and_then(Vec::pop))
     }
 
-    /// Makes fewer if the link cannot register that many.
-    fn make(&self, wiring: &mut Wiring) -> Result<Vec<Slot>> {
+    /// Allocates the slots, or fewer of them if the link cannot register that many.
+    fn make(&self, link: &mut QueuedLink) -> Result<Vec<StagingSlot>> {
         let mut count = self.count;
         while count > 0 {
-            if let Some((mut all, first)) = wiring.offer_new(count * self.size)? {
-                let slot = |start: usize| Slot {
+            if let Some((mut all, first)) = link.offer_new(count * self.size)? {
+                let slot = |start: usize| StagingSlot {
                     region: all.split_off(start),
                     place: Place { address: first.address + start as u64, ..first },
                 };
@@ -78,14 +84,15 @@ impl Slots {
         Err(Error::with_message(ErrorKind::Limit, message))
     }
 
-    pub(super) fn put_back(&mut self, slot: Slot) {
+    pub(super) fn put_back(&mut self, slot: StagingSlot) {
         if let Some(free) = &mut self.free {
             free.push(slot);
         }
     }
 }
 
-/// Private buffers that are kept between chunks, since fresh pages cost more than the cipher.
+/// Private buffers that are reused between chunks, since faulting in fresh pages costs more than
+/// the encryption.
 #[derive(Default)]
 pub(super) struct Scratch(Vec<Region>);
 

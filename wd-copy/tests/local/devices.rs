@@ -9,8 +9,8 @@ use wd_sched::{Custody, Engine, Preference, Verify};
 
 use crate::{KIB, MIB, is_all, noise};
 
-const PATIENT: Duration = Duration::from_secs(60);
-const IMPATIENT: Duration = Duration::from_millis(100);
+const LONG_TIMEOUT: Duration = Duration::from_secs(60);
+const SHORT_TIMEOUT: Duration = Duration::from_millis(100);
 /// It comes only when a test flushes it.
 const LATE_WRITE: Fault = Fault::LateWrite { delay: Duration::from_secs(3600) };
 
@@ -26,7 +26,7 @@ fn copy_of(src: &[u8]) -> Request {
 
 #[test]
 fn the_device_gets_requests_and_no_slices() {
-    let (sim, copier) = on_udma(Preference::PreferHardware, PATIENT);
+    let (sim, copier) = on_udma(Preference::PreferHardware, LONG_TIMEOUT);
     let (copier, src, mut dst) = (copier.build().unwrap(), noise(1, 5 * MIB), vec![0; 5 * MIB]);
     copier.copy(&src[..KIB], &mut dst).unwrap();
     copier.copy(&src, &mut dst).unwrap();
@@ -47,7 +47,7 @@ fn the_device_gets_requests_and_no_slices() {
 
 #[test]
 fn slices_reach_a_device_that_is_required() {
-    let (sim, copier) = on_udma(Preference::RequireHardware, PATIENT);
+    let (sim, copier) = on_udma(Preference::RequireHardware, LONG_TIMEOUT);
     let copier = copier.build().unwrap();
     for len in [0, 1, 3 * MIB + 1] {
         let (src, mut dst) = (noise(2, len), vec![0; len]);
@@ -72,7 +72,7 @@ fn slices_reach_a_device_that_is_required() {
 #[test]
 fn requests_survive_a_reset_a_hang_and_a_late_write() {
     for (fault, timeout) in
-        [(Fault::Reset, PATIENT), (Fault::Hang, IMPATIENT), (LATE_WRITE, IMPATIENT)]
+        [(Fault::Reset, LONG_TIMEOUT), (Fault::Hang, SHORT_TIMEOUT), (LATE_WRITE, SHORT_TIMEOUT)]
     {
         let (sim, copier) = on_udma(Preference::PreferHardware, timeout);
         let (mut channel, mut all) = (copier.build().unwrap().channel(8).unwrap(), Vec::new());
@@ -86,7 +86,7 @@ fn requests_survive_a_reset_a_hang_and_a_late_write() {
         for done in &all {
             assert!(done.result.is_ok() && *done.dst == noise(done.tag, 64 * KIB), "{fault:?}");
         }
-        if timeout == IMPATIENT {
+        if timeout == SHORT_TIMEOUT {
             assert!(all.iter().any(|done| done.custody == Custody::Replaced), "{fault:?}");
         }
     }
@@ -96,8 +96,10 @@ fn requests_survive_a_reset_a_hang_and_a_late_write() {
 fn a_call_survives_them_and_wrong_output() {
     for fault in [Fault::Reset, Fault::Hang, LATE_WRITE, Fault::CorruptOutput] {
         let is_silent = matches!(fault, Fault::Hang | Fault::LateWrite { .. });
-        let (sim, copier) =
-            on_udma(Preference::PreferHardware, if is_silent { IMPATIENT } else { PATIENT });
+        let (sim, copier) = on_udma(
+            Preference::PreferHardware,
+            if is_silent { SHORT_TIMEOUT } else { LONG_TIMEOUT },
+        );
         let (copier, src) = (copier.verify(Verify::Always).build().unwrap(), noise(3, 64 * KIB));
         let mut request = copy_of(&src);
         sim.device(0).inject_after(0, fault);
@@ -113,7 +115,7 @@ fn a_call_survives_them_and_wrong_output() {
 
 #[test]
 fn a_late_write_never_reaches_a_slice() {
-    let (sim, copier) = on_udma(Preference::RequireHardware, IMPATIENT);
+    let (sim, copier) = on_udma(Preference::RequireHardware, SHORT_TIMEOUT);
     let (copier, mut dst) = (copier.build().unwrap(), vec![0; 64 * KIB]);
     sim.device(0).inject_after(0, LATE_WRITE);
     copier.fill(&mut dst, 1).unwrap_err();

@@ -1,4 +1,4 @@
-//! What this process's own calls do to the state.
+//! The state changes that this process's own calls make.
 
 use std::{collections::hash_map::Entry, ops::RangeFrom, sync::Arc};
 
@@ -8,7 +8,8 @@ use super::State;
 use crate::{
     Destination, Finished, Source, faults,
     peer::{
-        Progress, incoming::Incoming, matching::MOST_SENDS, outgoing::Outgoing, progress::Landed,
+        Progress, incoming::Incoming, matching::MAX_SENDS, outgoing::Outgoing,
+        progress::ReceivedChunk,
     },
     source::Segment,
     wire::{Address, Message},
@@ -21,7 +22,7 @@ impl State {
     }
 
     fn check_open(&self) -> Result<()> {
-        self.failure().cloned().map_or_else(|| faults::visit(&faults::ALLOCATE), Err)
+        self.failure().cloned().map_or_else(|| faults::check(&faults::ALLOCATE), Err)
     }
 
     pub(in crate::peer) fn send(
@@ -32,43 +33,45 @@ impl State {
         total: Option<u64>,
         is_open: bool,
     ) {
-        let names = (progress.id, Some(progress.clone()));
-        if let Err(error) = self.offer(names, Address::Key(key), source, (total, is_open)) {
+        let identity = (progress.id, Some(progress.clone()));
+        if let Err(error) = self.offer(identity, Address::Key(key), source, (total, is_open)) {
             progress.end(Finished { result: Err(error), regions: Vec::new() });
         }
     }
 
     pub(super) fn offer(
         &mut self,
-        names: (u64, Option<Arc<Progress>>),
+        identity: (u64, Option<Arc<Progress>>),
         address: Address,
         source: Source,
         extent: (Option<u64>, bool),
     ) -> Result<()> {
         self.check_open()?;
-        let is_pulled = names.1.is_none();
-        if MOST_SENDS <= if is_pulled { self.pulled } else { self.outgoing.len() - self.pulled } {
+        let is_pulled = identity.1.is_none();
+        if MAX_SENDS <= if is_pulled { self.pulled } else { self.outgoing.len() - self.pulled } {
             let cause = "at most 4096 sends to one peer, and 4096 pulls from it, may be unfinished";
             return Err(Error::new(ErrorKind::Limit, cause));
         }
-        let (id, timeout) = (names.0, source.timeout);
-        self.outgoing.insert(id, Outgoing::offer(names, address, source, extent, &mut self.means)?);
+        let (id, timeout) = (identity.0, source.timeout);
+        self.outgoing
+            .insert(id, Outgoing::offer(identity, address, source, extent, &mut self.context)?);
         self.pulled += usize::from(is_pulled);
         self.set_deadline(id, timeout);
         self.advance(id);
         Ok(())
     }
 
-    /// `None` ends the feed. The handle reports a transfer that is over.
+    /// Appends to a feed, or ends it with `None`. If the transfer has finished, this does nothing,
+    /// and its handle reports the result.
     pub(in crate::peer) fn feed(&mut self, id: u64, segment: Option<Segment>) -> Result<()> {
         self.outgoing
             .get_mut(&id)
-            .map_or(Ok(()), |outgoing| outgoing.feed(segment, &mut self.means))?;
+            .map_or(Ok(()), |outgoing| outgoing.feed(segment, &mut self.context))?;
         self.advance(id);
         Ok(())
     }
 
-    /// With a range, it is a pull.
+    /// Posts a receive, or a pull if there is a `range`.
     pub(in crate::peer) fn receive(
         &mut self,
         progress: Arc<Progress>,
@@ -79,29 +82,29 @@ impl State {
         let id = progress.id;
         self.set_deadline(id, destination.timeout);
         self.incoming
-            .insert(id, Incoming::new(progress, key, destination, self.means.wake_ups.waker(id)));
-        if let Err(error) = self.check_open().and_then(|()| faults::visit(&faults::RECEIVE)) {
+            .insert(id, Incoming::new(progress, key, destination, self.context.wake_ups.waker(id)));
+        if let Err(error) = self.check_open().and_then(|()| faults::check(&faults::RECEIVE)) {
             return self.fail(id, error);
         }
         if let Some((start, end)) = range {
             self.pulls.insert(id);
-            self.means.wiring.post(Message::Pull { pull: id, key, start, end });
+            self.context.link.post(Message::Pull { pull: id, key, start, end });
         } else if let Some(waiting) = self.matching.add_receive(key, id) {
             self.accept(id, waiting.offer, waiting.first_chunk)
-                .unwrap_or_else(|error| self.break_off(&error));
+                .unwrap_or_else(|error| self.disconnect(&error));
         }
     }
 
     pub(in crate::peer) fn refuse_unexpected(&mut self, keys: RangeFrom<u64>) {
-        self.matching.posted_first = Some(keys);
+        self.matching.must_be_posted = Some(keys);
     }
 
     pub(in crate::peer) fn expose(&mut self, key: u64, source: Source) -> Result<()> {
-        let Entry::Vacant(place) = self.exposed.entry(key) else {
+        let Entry::Vacant(entry) = self.exposed.entry(key) else {
             let message = format!("another source is exposed under the key {key}");
             return Err(Error::with_message(ErrorKind::InvalidSetting, message));
         };
-        place.insert(source);
+        entry.insert(source);
         Ok(())
     }
 
@@ -109,7 +112,7 @@ impl State {
         self.exposed.remove(&key);
     }
 
-    pub(in crate::peer) fn consume(&mut self, id: u64, chunk: Landed, result: Result<()>) {
+    pub(in crate::peer) fn consume(&mut self, id: u64, chunk: ReceivedChunk, result: Result<()>) {
         self.incoming
             .get_mut(&id)
             .expect("a receive outlasts its callbacks")
@@ -119,7 +122,7 @@ impl State {
 
     pub(in crate::peer) fn fail(&mut self, id: u64, error: Error) {
         if let Some(outgoing) = self.outgoing.get_mut(&id) {
-            outgoing.fail(error, &mut self.means);
+            outgoing.fail(error, &mut self.context);
         } else if let Some(incoming) = self.incoming.get_mut(&id) {
             incoming.fail(error);
         }

@@ -1,7 +1,7 @@
-//! All transfers with one peer, and whose turn it is.
+//! The state of all transfers with one peer, and their round-robin scheduling.
 
-mod arrivals;
 mod calls;
+mod messages;
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet, VecDeque},
@@ -15,25 +15,25 @@ use wd_core::{Error, ErrorKind, Result};
 
 use super::{
     Progress,
+    event_loop::WakeUps,
     incoming::Incoming,
     matching::Matching,
     outgoing::{Outgoing, Step},
-    pump::WakeUps,
-    staging::{Scratch, Slots},
-    wiring::Wiring,
+    queued_link::QueuedLink,
+    staging::{Scratch, StagingSlots},
 };
 use crate::{Connection, Network, Source, wire::Message};
 
 /// The peer's timeout is counted in ticks, so that the time for which we ourselves were stopped does
 /// not count against it.
 const TICKS: u32 = 8;
-/// How long a goodbye may wait for its answer.
+/// How long to wait for the peer to close the connection after `Bye`.
 const LINGER: Duration = Duration::from_secs(1);
-/// Turns between two looks at the link. Each handles at most one chunk's bytes.
-const TURNS: usize = 4;
+/// How many transfers are advanced between two polls of the link. Each handles at most one chunk.
+const TRANSFERS_PER_POLL: usize = 4;
 
 pub(super) struct State {
-    means: Means,
+    context: TransferContext,
     name: String,
     last_id: u64,
     outgoing: HashMap<u64, Outgoing>,
@@ -47,51 +47,52 @@ pub(super) struct State {
     pulls: HashSet<u64>,
     last_offer: u64,
     exposed: HashMap<u64, Source>,
-    due: Turns,
-    short_of_slots: Turns,
+    runnable: RunQueue,
+    awaiting_slot: RunQueue,
     deadlines: BTreeSet<(Instant, u64)>,
     deadline_of: HashMap<u64, Instant>,
-    /// The transfers that have failed, and whose deadline is for their end.
+    /// The failed transfers that wait for the peer to confirm. Their deadline is the end of that
+    /// grace period.
     in_grace: HashSet<u64>,
     next_tick: Instant,
     silent_ticks: u32,
-    leaves_at: Option<Instant>,
+    close_deadline: Option<Instant>,
 }
 
-/// What a transfer works with.
-pub(super) struct Means {
+/// The resources that all transfers with one peer share.
+pub(super) struct TransferContext {
     pub(super) network: Network,
-    pub(super) wiring: Wiring,
-    pub(super) slots: Slots,
+    pub(super) link: QueuedLink,
+    pub(super) slots: StagingSlots,
     pub(super) scratch: Scratch,
     pub(super) wake_ups: Arc<WakeUps>,
-    /// The transfers whose handles must be told, once the lock is free.
-    pub(super) news: Vec<Arc<Progress>>,
+    /// The transfers whose handles must be notified once the lock is released.
+    pub(super) to_notify: Vec<Arc<Progress>>,
     /// Why the connection has ended.
     pub(super) failure: Option<Error>,
     last_tag: u64,
-    owners: HashMap<u64, u64>,
+    transfer_of_tag: HashMap<u64, u64>,
 }
 
-impl Means {
+impl TransferContext {
     /// A tag for the fetches of one chunk of the transfer `id`.
     pub(super) fn new_tag(&mut self, id: u64) -> u64 {
         self.last_tag += 1;
-        self.owners.insert(self.last_tag, id);
+        self.transfer_of_tag.insert(self.last_tag, id);
         self.last_tag
     }
 
-    /// Forgets the tag.
-    pub(super) fn owner_of(&mut self, tag: u64) -> Option<u64> {
-        self.owners.remove(&tag)
+    /// Removes the tag, and returns the id of its transfer.
+    pub(super) fn release_tag(&mut self, tag: u64) -> Option<u64> {
+        self.transfer_of_tag.remove(&tag)
     }
 }
 
 /// A queue of ids, each in it once.
 #[derive(Default)]
-struct Turns(VecDeque<u64>, HashSet<u64>);
+struct RunQueue(VecDeque<u64>, HashSet<u64>);
 
-impl Turns {
+impl RunQueue {
     fn push(&mut self, id: u64) {
         self.0.extend(self.1.insert(id).then_some(id));
     }
@@ -104,23 +105,23 @@ impl Turns {
 impl State {
     pub(super) fn new(network: Network, connection: Connection, wake_ups: Arc<WakeUps>) -> Self {
         let (name, size) = (connection.peer(), network.chunk_size());
-        let (scratch, news, failure, last_tag, owners) = Default::default();
+        let (scratch, to_notify, failure, last_tag, transfer_of_tag) = Default::default();
         let (outgoing, incoming, matched, matching, pulls, exposed) = Default::default();
-        let (due, short_of_slots, deadlines, deadline_of) = Default::default();
-        let (wiring, slots) =
-            (Wiring::new(connection), Slots::new(network.credits(size) as usize, size));
+        let (runnable, awaiting_slot, deadlines, deadline_of) = Default::default();
+        let (link, slots) =
+            (QueuedLink::new(connection), StagingSlots::new(network.credits(size) as usize, size));
         Self {
             next_tick: Instant::now() + network.peer_timeout() / TICKS,
-            means: Means {
+            context: TransferContext {
                 network,
-                wiring,
+                link,
                 slots,
                 scratch,
                 wake_ups,
-                news,
+                to_notify,
                 failure,
                 last_tag,
-                owners,
+                transfer_of_tag,
             },
             name,
             last_id: 0,
@@ -131,67 +132,71 @@ impl State {
             pulls,
             last_offer: 0,
             exposed,
-            due,
-            short_of_slots,
+            runnable,
+            awaiting_slot,
             deadlines,
             deadline_of,
             in_grace: HashSet::new(),
             pulled: 0,
             silent_ticks: 0,
-            leaves_at: None,
+            close_deadline: None,
         }
     }
 
     pub(super) fn failure(&self) -> Option<&Error> {
-        self.means.failure.as_ref()
+        self.context.failure.as_ref()
     }
 
     pub(super) fn has_transfers(&self) -> bool {
         !(self.outgoing.is_empty() && self.matched.is_empty())
     }
 
-    pub(super) fn take_news(&mut self) -> Vec<Arc<Progress>> {
-        mem::take(&mut self.means.news)
+    pub(super) fn take_to_notify(&mut self) -> Vec<Arc<Progress>> {
+        mem::take(&mut self.context.to_notify)
     }
 
     pub(super) fn arm(&mut self) -> Option<RawFd> {
-        self.means.wiring.arm()
+        self.context.link.arm()
     }
 
-    pub(super) fn next_alarm(&self) -> Instant {
-        let others =
-            self.deadlines.first().map(|&(deadline, _)| deadline).into_iter().chain(self.leaves_at);
+    pub(super) fn next_timer(&self) -> Instant {
+        let others = self
+            .deadlines
+            .first()
+            .map(|&(deadline, _)| deadline)
+            .into_iter()
+            .chain(self.close_deadline);
         others.fold(self.next_tick, Instant::min)
     }
 
     /// Does a bounded amount of work, and returns whether there was any.
     pub(super) fn step(&mut self, now: Instant) -> bool {
         self.try_step(now).unwrap_or_else(|error| {
-            self.break_off(&error);
+            self.disconnect(&error);
             true
         })
     }
 
     fn try_step(&mut self, now: Instant) -> Result<bool> {
-        let mut worked = self.take_arrivals()?;
-        self.keep_time(now)?;
-        self.means.wake_ups.take_ids().into_iter().for_each(|id| self.due.push(id));
+        let mut worked = self.poll_link()?;
+        self.run_timers(now)?;
+        self.context.wake_ups.take_ids().into_iter().for_each(|id| self.runnable.push(id));
         // Encrypting several chunks in a row would leave the link idle meanwhile.
-        for _ in 0..if self.means.wiring.is_encrypted { 1 } else { TURNS } {
-            let has_slot = self.means.slots.available() > 0;
-            let first = if has_slot { self.short_of_slots.pop() } else { None };
-            let Some(id) = first.or_else(|| self.due.pop()) else { break };
+        for _ in 0..if self.context.link.is_encrypted { 1 } else { TRANSFERS_PER_POLL } {
+            let has_slot = self.context.slots.available() > 0;
+            let first = if has_slot { self.awaiting_slot.pop() } else { None };
+            let Some(id) = first.or_else(|| self.runnable.pop()) else { break };
             self.advance(id);
             worked = true;
         }
-        Ok(self.means.wiring.flush() || worked)
+        Ok(self.context.link.flush() || worked)
     }
 
     pub(super) fn flush(&mut self) {
-        self.means.wiring.flush();
+        self.context.link.flush();
     }
 
-    fn keep_time(&mut self, now: Instant) -> Result<()> {
+    fn run_timers(&mut self, now: Instant) -> Result<()> {
         while let Some(&(_, id)) = self.deadlines.first().filter(|&&(deadline, _)| deadline <= now)
         {
             self.deadlines.pop_first();
@@ -204,32 +209,32 @@ impl State {
                 );
             }
         }
-        if self.leaves_at.is_some_and(|time| now >= time) {
+        if self.close_deadline.is_some_and(|time| now >= time) {
             return Err(Error::new(ErrorKind::Cancelled, "the connection was closed"));
         }
         if now < self.next_tick {
             return Ok(());
         }
-        let timeout = self.means.network.peer_timeout();
+        let timeout = self.context.network.peer_timeout();
         (self.next_tick, self.silent_ticks) = (now + timeout / TICKS, self.silent_ticks + 1);
         if self.silent_ticks > TICKS {
             let message = format!("it has not answered for {timeout:?}");
             return Err(Error::with_message(ErrorKind::Unavailable, message));
         }
         if self.silent_ticks > 1 {
-            self.means.wiring.post(Message::Ping);
-            self.means.scratch.clear();
+            self.context.link.post(Message::Ping);
+            self.context.scratch.clear();
         }
-        self.means.wiring.sweep();
+        self.context.link.sweep();
         Ok(())
     }
 
     /// Gives a transfer one turn, and finishes a receive that is over.
     fn advance(&mut self, id: u64) {
         if let Some(outgoing) = self.outgoing.get_mut(&id) {
-            match outgoing.advance(&mut self.means) {
-                Step::Worked => self.due.push(id),
-                Step::NeedsSlot => self.short_of_slots.push(id),
+            match outgoing.advance(&mut self.context) {
+                Step::Worked => self.runnable.push(id),
+                Step::NeedsSlot => self.awaiting_slot.push(id),
                 Step::Waiting => {}
             }
             if outgoing.has_failed() {
@@ -237,11 +242,11 @@ impl State {
             }
         }
         let Some(incoming) = self.incoming.get_mut(&id) else { return };
-        if incoming.advance(&mut self.means) {
-            self.due.push(id);
+        if incoming.advance(&mut self.context) {
+            self.runnable.push(id);
         }
-        incoming.tell_sender(&mut self.means);
-        if !incoming.is_over(&self.means) {
+        incoming.send_end_if_final(&mut self.context);
+        if !incoming.is_finished(&self.context) {
             if incoming.has_failed() {
                 self.begin_grace(id);
             }
@@ -250,16 +255,17 @@ impl State {
             self.pulls.remove(&id);
             incoming.offer.inspect(|offer| _ = self.matched.remove(&offer.id));
             self.clear_deadline(id);
-            incoming.finish(&mut self.means);
+            incoming.finish(&mut self.context);
         }
     }
 
-    /// A failed transfer waits only so long for its peer.
+    /// Starts the grace period, which limits how long a failed transfer waits for the peer to
+    /// confirm.
     fn begin_grace(&mut self, id: u64) {
         if !self.in_grace.contains(&id) {
             self.clear_deadline(id);
-            // Two ticks longer, so that a silent peer is reported as that.
-            self.set_deadline(id, Some(self.means.network.peer_timeout() / TICKS * (TICKS + 2)));
+            // Two ticks longer than the peer timeout, so that a silent peer is reported as silent.
+            self.set_deadline(id, Some(self.context.network.peer_timeout() / TICKS * (TICKS + 2)));
             self.in_grace.insert(id);
         }
     }
@@ -267,7 +273,7 @@ impl State {
     fn end_grace(&mut self, id: u64) -> Result<()> {
         let stuck = Error::new(ErrorKind::Unavailable, "it does not let a failed transfer end");
         if self.outgoing.get(&id).is_some_and(Outgoing::is_being_read)
-            || self.incoming.get(&id).is_some_and(|incoming| incoming.is_written(&self.means))
+            || self.incoming.get(&id).is_some_and(|incoming| incoming.is_fetching(&self.context))
         {
             return Err(stuck);
         }
@@ -275,11 +281,11 @@ impl State {
         Ok(())
     }
 
-    fn finish_send(&mut self, id: u64, verdict: Result<()>) {
+    fn finish_send(&mut self, id: u64, outcome: Result<()>) {
         if let Some(outgoing) = self.outgoing.remove(&id) {
             self.pulled -= usize::from(outgoing.is_pulled());
             self.clear_deadline(id);
-            outgoing.finish(verdict, &mut self.means);
+            outgoing.finish(outcome, &mut self.context);
         }
     }
 
@@ -297,14 +303,14 @@ impl State {
             .inspect(|&deadline| _ = self.deadlines.remove(&(deadline, id)));
     }
 
-    pub(super) fn say_goodbye(&mut self) {
-        self.means.wiring.post(Message::Bye);
-        self.leaves_at = Some(Instant::now() + LINGER);
+    pub(super) fn begin_close(&mut self) {
+        self.context.link.post(Message::Bye);
+        self.close_deadline = Some(Instant::now() + LINGER);
     }
 
     /// Ends the connection, and with it every transfer.
-    pub(super) fn break_off(&mut self, cause: &Error) {
-        if self.means.failure.is_some() {
+    pub(super) fn disconnect(&mut self, cause: &Error) {
+        if self.context.failure.is_some() {
             return;
         }
         let kind = if cause.kind() == ErrorKind::Cancelled {
@@ -314,8 +320,8 @@ impl State {
         };
         let error = cause.clone().with_kind(kind).about(&self.name);
         log::debug!("{}", error.cause());
-        self.means.wiring.break_off();
-        self.means.failure = Some(error.clone());
+        self.context.link.disconnect();
+        self.context.failure = Some(error.clone());
         self.matching = Matching::default();
         for id in Vec::from_iter(self.outgoing.keys().copied()) {
             self.finish_send(id, Err(error.clone()));

@@ -1,24 +1,24 @@
-//! What the peer's messages do to the state. An error here is the peer's fault, and ends the
-//! connection. A message about a transfer that is over is stale, and is ignored.
+//! Handles the peer's messages. An error here means that the peer broke the protocol, and ends the
+//! connection. A message about a transfer that has finished is ignored.
 
 use wd_core::{Error, ErrorKind, Result};
 
 use super::State;
 use crate::{
     Source,
-    peer::wiring::Arrival,
+    peer::queued_link::LinkEvent,
     wire::{Address, Announcement, Failure, Message, Offer, violation},
 };
 
 impl State {
-    pub(super) fn take_arrivals(&mut self) -> Result<bool> {
-        let mut arrivals = Vec::new();
-        let polled = self.means.wiring.poll(&mut arrivals);
-        for arrival in arrivals {
-            match arrival {
-                Arrival::Message(message) => self.take_message(message)?,
-                Arrival::Fetched(tag) => {
-                    self.means.owner_of(tag).into_iter().for_each(|id| self.advance(id))
+    pub(super) fn poll_link(&mut self) -> Result<bool> {
+        let mut events = Vec::new();
+        let polled = self.context.link.poll(&mut events);
+        for event in events {
+            match event {
+                LinkEvent::Message(message) => self.handle_message(message)?,
+                LinkEvent::Fetched(tag) => {
+                    self.context.release_tag(tag).into_iter().for_each(|id| self.advance(id))
                 }
             }
             self.silent_ticks = 0;
@@ -26,30 +26,30 @@ impl State {
         polled
     }
 
-    fn take_message(&mut self, message: Message) -> Result<()> {
+    fn handle_message(&mut self, message: Message) -> Result<()> {
         match message {
-            Message::Offer(offer) => self.take_offer(offer)?,
+            Message::Offer(offer) => self.handle_offer(offer)?,
             Message::Chunk(chunk) => match self.matched.get(&chunk.id) {
-                Some(&id) => self.take_chunk(id, chunk)?,
+                Some(&id) => self.handle_chunk(id, chunk)?,
                 None => self.matching.add_chunk(chunk)?,
             },
             Message::Credit { id, fetched, allowed } => {
                 if let Some(outgoing) = self.outgoing.get_mut(&id) {
-                    outgoing.take_credit(fetched, allowed, &mut self.means)?;
-                    self.due.push(id);
+                    outgoing.handle_credit(fetched, allowed, &mut self.context)?;
+                    self.runnable.push(id);
                 }
             }
             Message::Abort { id, failure } => match self.matched.get(&id) {
                 Some(&ours) => self.fail(ours, failure.into_error("sender")),
                 None if self.matching.remove_offer(id) => {
-                    self.means.wiring.post(Message::End { id, failure: Some(failure) });
+                    self.context.link.post(Message::End { id, failure: Some(failure) });
                 }
                 None => {}
             },
-            Message::End { id, failure } => self.take_end(id, failure)?,
+            Message::End { id, failure } => self.handle_end(id, failure)?,
             Message::Pull { pull, key, start, end } => {
                 if let Err(error) = self.serve_pull(pull, key, start, end) {
-                    self.means.wiring.post(Message::Refusal { pull, failure: Failure::of(&error) });
+                    self.context.link.post(Message::Refusal { pull, failure: Failure::of(&error) });
                 }
             }
             Message::Refusal { pull, failure } => {
@@ -57,7 +57,7 @@ impl State {
                     self.fail(pull, failure.into_error("sender"));
                 }
             }
-            Message::Ping => self.means.wiring.post(Message::Pong),
+            Message::Ping => self.context.link.post(Message::Pong),
             Message::Pong => {}
             Message::Bye => {
                 return Err(Error::new(ErrorKind::Unavailable, "it closed the connection"));
@@ -66,7 +66,7 @@ impl State {
         Ok(())
     }
 
-    fn take_offer(&mut self, offer: Offer) -> Result<()> {
+    fn handle_offer(&mut self, offer: Offer) -> Result<()> {
         if offer.id <= self.last_offer {
             return Err(violation("a repeated offer"));
         }
@@ -86,7 +86,7 @@ impl State {
 
     fn decline(&mut self, offer: Offer, cause: &'static str) -> Result<()> {
         let failure = Failure::of(&Error::new(ErrorKind::Cancelled, cause));
-        self.means.wiring.post(Message::End { id: offer.id, failure: Some(failure) });
+        self.context.link.post(Message::End { id: offer.id, failure: Some(failure) });
         Ok(())
     }
 
@@ -96,21 +96,24 @@ impl State {
         offer: Offer,
         first_chunk: Option<Announcement>,
     ) -> Result<()> {
-        self.incoming.get_mut(&id).expect("a receive that waits exists").accept(offer, &self.means);
-        self.matched.insert(offer.id, id);
-        self.advance(id);
-        first_chunk.map_or(Ok(()), |chunk| self.take_chunk(id, chunk))
-    }
-
-    fn take_chunk(&mut self, id: u64, chunk: Announcement) -> Result<()> {
         self.incoming
             .get_mut(&id)
-            .map_or(Ok(()), |incoming| incoming.take_chunk(chunk, &mut self.means))?;
+            .expect("a receive that waits exists")
+            .accept(offer, &self.context);
+        self.matched.insert(offer.id, id);
+        self.advance(id);
+        first_chunk.map_or(Ok(()), |chunk| self.handle_chunk(id, chunk))
+    }
+
+    fn handle_chunk(&mut self, id: u64, chunk: Announcement) -> Result<()> {
+        self.incoming
+            .get_mut(&id)
+            .map_or(Ok(()), |incoming| incoming.handle_chunk(chunk, &mut self.context))?;
         self.advance(id);
         Ok(())
     }
 
-    fn take_end(&mut self, id: u64, failure: Option<Failure>) -> Result<()> {
+    fn handle_end(&mut self, id: u64, failure: Option<Failure>) -> Result<()> {
         if failure.is_none()
             && self.outgoing.get(&id).is_some_and(|outgoing| !outgoing.is_all_sent())
         {

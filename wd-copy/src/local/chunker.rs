@@ -1,11 +1,11 @@
-//! Cutting two lists of segments into chunks.
+//! Splits the source and destination segments of a copy into chunks.
 
 use std::{collections::VecDeque, mem};
 
 use wd_core::{Error, Result};
 
-/// What is left to hand out.
-pub(super) struct Cutter<'a> {
+/// The parts of the source and the destination that no chunk has taken yet.
+pub(super) struct Chunker<'a> {
     /// Neither list has an empty segment.
     src: VecDeque<&'a [u8]>,
     dst: VecDeque<&'a mut [u8]>,
@@ -14,19 +14,19 @@ pub(super) struct Cutter<'a> {
 }
 
 /// One chunk's segments. The sides are equally long, unless it is a fill and has no source.
-pub(super) struct Cut<'a> {
+pub(super) struct ChunkSlices<'a> {
     pub(super) src: Vec<&'a [u8]>,
     pub(super) dst: Vec<&'a mut [u8]>,
 }
 
-impl<'a> Cutter<'a> {
+impl<'a> Chunker<'a> {
     /// For a copy of all of `src`, if it fits.
     pub(super) fn copying(
         src: &[&'a [u8]],
         dst: &'a mut [&mut [u8]],
         chunk_size: usize,
     ) -> Result<Self> {
-        // Sources may overlap, so their sum has no bound.
+        // Source segments may overlap, so the sum of their lengths can overflow.
         let len = src.iter().map(|segment| segment.len()).fold(0, usize::saturating_add);
         if len > dst.iter().map(|segment| segment.len()).sum::<usize>() {
             return Err(Error::output_full());
@@ -52,12 +52,13 @@ impl<'a> Cutter<'a> {
         self.left
     }
 
-    /// The chunks that are left. No bytes make one chunk.
+    /// The number of chunks that are left. An empty copy counts as one chunk.
     pub(super) fn count(&self) -> usize {
         self.left.div_ceil(self.chunk_size).max(1)
     }
 
-    /// The address halfway through the destination. Its start may share a page with other data.
+    /// The address halfway through the destination, for finding its NUMA node. The start would not
+    /// do, as it may share a page with other data.
     pub(super) fn middle(&self) -> *const u8 {
         let mut offset = self.left / 2;
         for segment in &self.dst {
@@ -69,10 +70,10 @@ impl<'a> Cutter<'a> {
         std::ptr::null()
     }
 
-    pub(super) fn cut(&mut self) -> Cut<'a> {
+    pub(super) fn next_chunk(&mut self) -> ChunkSlices<'a> {
         let len = self.left.min(self.chunk_size);
         self.left -= len;
-        Cut {
+        ChunkSlices {
             src: take(&mut self.src, len, <[u8]>::split_at),
             dst: take(&mut self.dst, len, <[u8]>::split_at_mut),
         }

@@ -1,4 +1,4 @@
-//! The link as transfers use it: whatever it has no room for waits here.
+//! Wraps the link for transfers, and queues the messages and fetches that it has no room for.
 #![allow(unsafe_code)]
 
 use std::{
@@ -14,13 +14,14 @@ use wd_core::{
 use super::registry::Registry;
 use crate::{Connection, Region, net::Seal, source::Segment, wire::Message};
 
-/// A peer that makes us answer this often without reading is cut off.
-const LONGEST_OUTBOX: usize = 1 << 19;
+/// A peer that leaves this many of our messages unread is disconnected.
+const MAX_OUTBOX_LEN: usize = 1 << 19;
 
-pub(super) struct Wiring {
-    /// `None` once it has been broken off.
+pub(super) struct QueuedLink {
+    /// `None` once it has been closed.
     connection: Option<Connection>,
-    /// The first error outside a poll. It waits until what the peer said last has been read.
+    /// The first error outside a poll. It is reported only after the peer's last messages have been
+    /// read.
     error: Option<Error>,
     registry: Registry,
     outbox: VecDeque<Message>,
@@ -31,18 +32,18 @@ pub(super) struct Wiring {
     pub(super) is_encrypted: bool,
     /// Whether the peer may read whole regions, and not only what is sent to it.
     pub(super) is_same_user: bool,
-    /// It was broken off with no proof that the peer has stopped reading.
+    /// The link was closed with no proof that the peer has stopped reading our memory.
     pub(super) may_be_read: bool,
 }
 
 /// What a poll has found.
-pub(super) enum Arrival {
+pub(super) enum LinkEvent {
     Message(Message),
     /// Every fetch with this tag is done.
     Fetched(u64),
 }
 
-impl Wiring {
+impl QueuedLink {
     pub(super) fn new(mut connection: Connection) -> Self {
         let (error, registry, outbox, unstarted, unfinished, scratch) = Default::default();
         Self {
@@ -59,7 +60,7 @@ impl Wiring {
         }
     }
 
-    fn attempt<T>(
+    fn try_on_link<T>(
         &mut self,
         work: impl FnOnce(&mut dyn Link, &mut Registry) -> Result<T>,
     ) -> Option<T> {
@@ -69,18 +70,18 @@ impl Wiring {
 
     /// Registers all the memory that `region` is a part of, for as long as that lives.
     pub(super) fn place(&mut self, region: &Region, access: Access) -> Option<Place> {
-        self.attempt(|link, registry| registry.place(link, region, access))?
+        self.try_on_link(|link, registry| registry.place(link, region, access))?
     }
 
     /// Offers only these bytes of a registered region, until they are [withdrawn](Self::withdraw).
     pub(super) fn offer(&mut self, Segment { region, range }: &Segment) -> Option<Place> {
         let owner = region.memory()?.clone();
         // SAFETY: the bytes lie in that memory, which is a mapping.
-        self.attempt(|link, _| unsafe { link.offer(&region[range.clone()], owner) })?
+        self.try_on_link(|link, _| unsafe { link.offer(&region[range.clone()], owner) })?
     }
 
     pub(super) fn withdraw(&mut self, places: Vec<Place>) {
-        self.attempt(|link, _| places.into_iter().try_for_each(|place| link.deregister(place)));
+        self.try_on_link(|link, _| places.into_iter().try_for_each(|place| link.deregister(place)));
     }
 
     /// New memory that is offered for as long as the link lasts, if the link has room for it.
@@ -111,7 +112,7 @@ impl Wiring {
     }
 
     pub(super) fn sweep(&mut self) {
-        self.attempt(|link, registry| registry.sweep(link));
+        self.try_on_link(|link, registry| registry.sweep(link));
     }
 
     pub(super) fn post(&mut self, message: Message) {
@@ -130,7 +131,8 @@ impl Wiring {
         self.unfinished.contains_key(&tag)
     }
 
-    /// Starts all that the link has room for. Returns whether there was any, or an error to poll for.
+    /// Starts as many queued messages and fetches as the link has room for. Returns whether it
+    /// started any, or has an error that the next poll will report.
     pub(super) fn flush(&mut self) -> bool {
         self.error.is_some()
             || self.try_flush().map_err(|error| self.error = Some(error)).unwrap_or(true)
@@ -159,33 +161,33 @@ impl Wiring {
         Ok(self.outbox.len() + self.unstarted.len() < waiting)
     }
 
-    /// Appends to `arrivals`, also before an error. Returns whether the link had work.
-    pub(super) fn poll(&mut self, arrivals: &mut Vec<Arrival>) -> Result<bool> {
+    /// Appends to `events`, even if it then fails. Returns whether the link had work.
+    pub(super) fn poll(&mut self, events: &mut Vec<LinkEvent>) -> Result<bool> {
         let Some(link) = &mut self.connection else { return Ok(false) };
-        if self.outbox.len() > LONGEST_OUTBOX {
+        if self.outbox.len() > MAX_OUTBOX_LEN {
             return Err(Error::new(ErrorKind::Unavailable, "it does not read its messages"));
         }
-        let mut refusal = Ok(());
+        let mut validity = Ok(());
         let worked = link.poll(&mut |event| match event {
-            Event::Message(bytes) if refusal.is_ok() => {
-                refusal =
-                    Message::parse(bytes).map(|message| arrivals.push(Arrival::Message(message)));
+            Event::Message(bytes) if validity.is_ok() => {
+                validity =
+                    Message::parse(bytes).map(|message| events.push(LinkEvent::Message(message)));
             }
             Event::Fetched(tag) => match self.unfinished.get_mut(&tag) {
                 Some(1) => {
                     self.unfinished.remove(&tag);
-                    arrivals.push(Arrival::Fetched(tag));
+                    events.push(LinkEvent::Fetched(tag));
                 }
                 Some(left) => *left -= 1,
                 None => {
-                    refusal = Err(Error::new(ErrorKind::Unavailable, "the link made up a fetch"))
+                    validity = Err(Error::new(ErrorKind::Unavailable, "the link made up a fetch"))
                 }
             },
             _ => {}
         });
-        refusal?;
+        validity?;
         match &self.error {
-            Some(error) if arrivals.is_empty() => Err(error.clone()),
+            Some(error) if events.is_empty() => Err(error.clone()),
             _ => worked,
         }
     }
@@ -195,7 +197,7 @@ impl Wiring {
     }
 
     /// Closes the link. Fetches that it cannot prove to have stopped stay unfinished for ever.
-    pub(super) fn break_off(&mut self) {
+    pub(super) fn disconnect(&mut self) {
         let Some(mut link) = self.connection.take() else { return };
         (self.outbox, self.unstarted, self.registry) = Default::default();
         self.may_be_read = !link.link().quiesce();

@@ -1,4 +1,4 @@
-//! A destination's memory, cut into chunks and put together again.
+//! A destination's memory, which is split into chunks and joined again afterwards.
 
 use std::collections::VecDeque;
 
@@ -6,16 +6,16 @@ use wd_core::{Buffer, Result};
 
 use crate::Region;
 
-/// A chunk's share of one segment.
+/// The part of one destination region that one chunk fills.
 pub(super) struct Part {
     segment: usize,
-    /// Its place among all parts.
+    /// Its position among all parts, by which they are joined again.
     serial: u64,
     pub(super) region: Region,
 }
 
-pub(super) enum Landing {
-    /// Buffers of our own, free to be used again.
+pub(super) enum ReceiveMemory {
+    /// For a stream: our own buffers that are free to be reused.
     Stream(Vec<Region>),
     Regions {
         untouched: VecDeque<Part>,
@@ -30,7 +30,7 @@ pub(super) fn zeroed(len: usize) -> Result<Buffer> {
     Ok(buffer)
 }
 
-impl Landing {
+impl ReceiveMemory {
     pub(super) fn new(regions: Option<Vec<Region>>) -> Self {
         let Some(regions) = regions else { return Self::Stream(Vec::new()) };
         let part = |(segment, region)| Part { segment, serial: u64::MAX, region };
@@ -38,7 +38,7 @@ impl Landing {
         Self::Regions { untouched, returned: Vec::new(), next_serial: 0 }
     }
 
-    /// The room that is left, or `None` if there is no end to it.
+    /// The capacity that is left, or `None` for a stream, which has no limit.
     pub(super) fn room(&self) -> Option<u64> {
         let Self::Regions { untouched, .. } = self else { return None };
         Some(untouched.iter().map(|part| part.region.len() as u64).sum())
@@ -54,7 +54,7 @@ impl Landing {
                     segment: 0,
                     serial: 0,
                     region: fitting
-                        .map_or_else(|| zeroed(len).map(|room| room.into_vec().into()), Ok)?,
+                        .map_or_else(|| zeroed(len).map(|buffer| buffer.into_vec().into()), Ok)?,
                 });
             }
             Self::Regions { untouched, next_serial, .. } => {
@@ -91,7 +91,8 @@ impl Landing {
     }
 }
 
-/// Joins `part` to the last if it follows on, so that the list stays as short as the user's.
+/// Joins `part` to the last one if they are adjacent, so that the list has as many regions as the
+/// user gave.
 fn append(parts: &mut Vec<Part>, part: Part) {
     let rest = match parts.last_mut() {
         Some(last) if last.segment == part.segment => last.region.join(part.region).err(),

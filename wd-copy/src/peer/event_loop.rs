@@ -1,4 +1,4 @@
-//! The lock around a peer's state, and the thread that keeps it going.
+//! The lock around a peer's state, and the event loop of the peer's thread.
 
 use std::{
     mem,
@@ -15,7 +15,7 @@ use wd_core::{
     wait::{SPIN, Signal, Spinner},
 };
 
-use super::{State, progress::Landed};
+use super::{State, progress::ReceivedChunk};
 use crate::{Connection, Network, net::sleep};
 
 pub(super) struct Shared {
@@ -23,12 +23,12 @@ pub(super) struct Shared {
     pub(super) name: String,
     state: Mutex<State>,
     /// Chunks that callbacks have finished with during the thread's step. `None` between steps.
-    handed_back: Mutex<Option<Vec<(u64, Landed)>>>,
+    returned: Mutex<Option<Vec<(u64, ReceivedChunk)>>>,
     ended: Condvar,
     wake_ups: Arc<WakeUps>,
 }
 
-/// Wakes the thread, for work that the link knows nothing of.
+/// Wakes the peer's thread for work that does not come from the link.
 pub(super) struct WakeUps {
     signal: Signal,
     /// The transfers whose compression has finished.
@@ -63,37 +63,38 @@ impl Shared {
             network,
             name,
             state,
-            handed_back: Mutex::default(),
+            returned: Mutex::default(),
             ended: Condvar::new(),
             wake_ups,
         }))
     }
 
-    /// Changes the state from outside, and starts whatever messages that gives.
+    /// Changes the state from another thread, and sends the messages that result.
     pub(super) fn with<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let value = change(&mut state);
         state.flush();
-        self.release(state);
+        self.unlock(state);
         self.wake_ups.signal.set();
         value
     }
 
-    /// Takes a chunk back from its callback. A step may copy a whole chunk, and the next callback
-    /// does not wait for that, unless this one has ended the transfer.
-    pub(super) fn hand_back(&self, id: u64, chunk: Landed, result: Result<()>) {
+    /// Takes a chunk back from its callback. A step can hold the state's lock while it copies a
+    /// whole chunk, so during a step the chunk is only queued, and the next callback need not wait.
+    /// A chunk that ends the transfer always takes the lock.
+    pub(super) fn return_chunk(&self, id: u64, chunk: ReceivedChunk, result: Result<()>) {
         if result.is_ok()
-            && !chunk.notice.is_last
-            && let Some(chunks) = &mut *self.handed_back.lock()
+            && !chunk.info.is_last
+            && let Some(chunks) = &mut *self.returned.lock()
         {
             return chunks.push((id, chunk));
         }
         self.with(|state| state.consume(id, chunk, result));
     }
 
-    /// Returns whether anything was handed back.
+    /// Consumes the chunks that were returned during the step. Returns whether there were any.
     fn end_step(&self, state: &mut State) -> bool {
-        let chunks = self.handed_back.lock().take().unwrap_or_default();
+        let chunks = self.returned.lock().take().unwrap_or_default();
         if chunks.is_empty() {
             return false;
         }
@@ -102,15 +103,15 @@ impl Shared {
         true
     }
 
-    /// Unlocks, and only then wakes those for whom there is news.
-    fn release(&self, mut state: MutexGuard<'_, State>) {
-        let news = state.take_news();
+    /// Unlocks, and only then notifies the transfers that have changed.
+    fn unlock(&self, mut state: MutexGuard<'_, State>) {
+        let to_notify = state.take_to_notify();
         if state.failure().is_some() {
             self.ended.notify_all();
         }
-        // Fairly, or the busy thread would keep the user's calls out.
+        // Unlock fairly, or the busy event loop would starve the user's calls.
         MutexGuard::unlock_fair(state);
-        news.into_iter().for_each(|progress| progress.announce());
+        to_notify.into_iter().for_each(|progress| progress.notify());
     }
 
     pub(super) fn failure(&self) -> Option<Error> {
@@ -127,39 +128,39 @@ impl Shared {
         }
     }
 
-    pub(super) fn pump(&self) {
-        if catch_unwind(AssertUnwindSafe(|| self.pump_until_the_end())).is_err() {
+    pub(super) fn run_event_loop(&self) {
+        if catch_unwind(AssertUnwindSafe(|| self.run_until_closed())).is_err() {
             self.with(|state| {
-                state.break_off(&Error::new(ErrorKind::Unavailable, "its thread panicked"));
+                state.disconnect(&Error::new(ErrorKind::Unavailable, "its thread panicked"));
                 self.end_step(state);
             });
         }
     }
 
-    fn pump_until_the_end(&self) {
+    fn run_until_closed(&self) {
         // It yields at once, because the thread that waits for a transfer may need this core.
         let mut spinner = Spinner::yielding_after(Duration::ZERO);
         loop {
             let mut state = self.state.lock();
             let now = Instant::now();
             self.wake_ups.signal.take();
-            *self.handed_back.lock() = Some(Vec::new());
+            *self.returned.lock() = Some(Vec::new());
             let worked = state.step(now) | self.end_step(&mut state);
-            let was_moving = state.has_transfers();
+            let has_transfers = state.has_transfers();
             if state.failure().is_some() {
-                return self.release(state);
+                return self.unlock(state);
             }
             if worked || spinner.note_idle(now) < SPIN {
-                self.release(state);
+                self.unlock(state);
                 if !worked {
                     spinner.pause();
-                } else if was_moving {
+                } else if has_transfers {
                     spinner.reset();
                 }
                 continue;
             }
-            let (link, until) = (state.arm(), state.next_alarm());
-            self.release(state);
+            let (link, until) = (state.arm(), state.next_timer());
+            self.unlock(state);
             sleep([link, self.wake_ups.signal.arm().map(|fd| fd.as_raw_fd())], Some(until));
         }
     }
