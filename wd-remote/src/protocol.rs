@@ -1,4 +1,4 @@
-//! What a client and a server say to each other. A change to any type needs a new version.
+//! The messages between a client and a server. A change to any type needs a new version.
 
 use std::ops::RangeInclusive;
 
@@ -11,13 +11,15 @@ use wd_core::{
 use wd_rpc::Procedure;
 
 pub(crate) const OFFER: Procedure<(), Offer> = Procedure::new(0xfd, 1, 0);
-/// A job's own failure is an output, so that every error of the call is the link's or the server's.
-pub(crate) const RUN: Procedure<Order, Result<Product, Failure>> = Procedure::new(0xfd, 1, 1);
+/// Runs one job. The job's own failure is part of the output, so an error of the call always means
+/// that the link or the server has failed.
+pub(crate) const RUN: Procedure<RunRequest, Result<RunResponse, Failure>> =
+    Procedure::new(0xfd, 1, 1);
 
-/// Longer data goes by bulk.
-pub(crate) const INLINE: usize = 32 << 10;
+/// The longest data that travels inside a call. Longer data goes by a bulk transfer.
+pub(crate) const MAX_INLINE_LEN: usize = 32 << 10;
 
-/// These two are numbered by their place. New ones go at the end.
+/// A format's or a task's code on the wire is its index in these lists, so new ones go at the end.
 pub(crate) const FORMATS: [Format; 6] =
     [Format::Deflate, Format::Zlib, Format::Gzip, Format::Zstd, Format::Lz4, Format::Lz4Block];
 pub(crate) const TASKS: [Task; 5] =
@@ -33,13 +35,13 @@ pub(crate) struct Work {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Offer {
-    /// With the lengths of input that it takes.
+    /// Each kind of work that the server takes, with the lengths of input that it accepts.
     pub(crate) work: Vec<(Work, RangeInclusive<usize>)>,
     pub(crate) max_output: usize,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct RunRequest {
     pub(crate) work: Work,
     pub(crate) max_window_bits: u8,
     pub(crate) input: Data,
@@ -49,7 +51,7 @@ pub(crate) struct Order {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Product {
+pub(crate) struct RunResponse {
     pub(crate) output: Data,
     pub(crate) consumed: usize,
     pub(crate) checksum: u32,
@@ -90,7 +92,7 @@ impl Work {
 
 impl Data {
     pub(crate) fn describe(bytes: &[u8]) -> Self {
-        let inline = (bytes.len() <= INLINE).then(|| ByteBuf::from(bytes));
+        let inline = (bytes.len() <= MAX_INLINE_LEN).then(|| ByteBuf::from(bytes));
         Self { len: bytes.len(), crc: crc32fast::hash(bytes), inline }
     }
 
@@ -116,7 +118,8 @@ impl From<Failure> for Error {
         match error.kind() {
             Corrupt | Truncated | Checksum | TrailingData | DictionaryNeeded | WrongDictionary
             | OutputFull | Limit | Unsupported => error,
-            // A server may not end a request as cancelled or timed out.
+            // Any other kind counts as the server being unavailable, so that a server cannot end a
+            // request as cancelled or timed out.
             _ => error.with_kind(Unavailable),
         }
     }
@@ -126,13 +129,13 @@ pub(crate) fn compresses(task: Task) -> bool {
     matches!(task, Task::Compress | Task::Chunk)
 }
 
-/// The most output that a server makes room for.
-pub(crate) fn most_output(format: Format, task: Task, len: usize, max_output: usize) -> usize {
+/// The size of the largest output buffer that a server allocates for a job.
+pub(crate) fn output_bound(format: Format, task: Task, len: usize, max_output: usize) -> usize {
     if compresses(task) { format.bound(len) } else { max_output }
 }
 
 #[cfg(test)]
-pub(crate) fn spelled(value: &impl Serialize) -> Vec<u8> {
+pub(crate) fn encoded(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).unwrap()
 }
 
@@ -142,25 +145,30 @@ mod tests {
 
     #[test]
     fn version_1_never_changes() {
-        assert_eq!(spelled(&[OFFER.opcode(), RUN.opcode()]), [0xfd, 1, 0, 0xfd, 1, 1]);
+        assert_eq!(encoded(&[OFFER.opcode(), RUN.opcode()]), [0xfd, 1, 0, 0xfd, 1, 1]);
         let (formats, tasks) = (format!("{FORMATS:?}"), format!("{TASKS:?}"));
         assert!(formats.starts_with("[Deflate, Zlib, Gzip, Zstd, Lz4, Lz4Block"));
         assert!(tasks.starts_with("[Compress, Decompress, Chunk, DecodeMembers, DecodeChunk"));
 
         let work = Work { format: 3, level: -3, task: 2 };
         let offer = Offer { work: vec![(work, 4..=300)], max_output: 9 };
-        assert_eq!(spelled(&offer), [1, 3, 5, 2, 4, 0xac, 2, 9]);
-        let order =
-            Order { work, max_window_bits: 27, input: Data::describe(b"hello"), room: 8, key: 7 };
+        assert_eq!(encoded(&offer), [1, 3, 5, 2, 4, 0xac, 2, 9]);
+        let request = RunRequest {
+            work,
+            max_window_bits: 27,
+            input: Data::describe(b"hello"),
+            room: 8,
+            key: 7,
+        };
         // The CRC-32 is 0x3610a686.
         assert_eq!(
-            spelled(&order),
+            encoded(&request),
             b"\x03\x05\x02\x1b\x05\x86\xcd\xc2\xb0\x03\x01\x05hello\x08\x07"
         );
         let output = Data { len: 4, crc: 5, inline: None };
-        let product = Product { output, consumed: 6, checksum: 7, ended: true };
-        let answers = [Ok(product), Err(Failure::from(Error::new(ErrorKind::Limit, "x")))];
-        assert_eq!(spelled(&answers), [0, 4, 5, 0, 6, 7, 1, 1, 7, 1, b'x']);
-        assert_eq!(INLINE, 32768);
+        let response = RunResponse { output, consumed: 6, checksum: 7, ended: true };
+        let answers = [Ok(response), Err(Failure::from(Error::new(ErrorKind::Limit, "x")))];
+        assert_eq!(encoded(&answers), [0, 4, 5, 0, 6, 7, 1, 1, 7, 1, b'x']);
+        assert_eq!(MAX_INLINE_LEN, 32768);
     }
 }

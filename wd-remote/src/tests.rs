@@ -13,7 +13,7 @@ use wd_rpc::{Endpoint, Node};
 
 use crate::{Error, ErrorKind, Network, Remote, Server, protocol::*};
 
-/// The CPU, while nobody else has the lock.
+/// The CPU driver, which blocks while a test holds the lock.
 #[derive(Default)]
 struct Locked(Mutex<()>);
 
@@ -40,12 +40,12 @@ fn work() -> Work {
 
 #[test]
 fn a_wrong_answer_sends_the_request_elsewhere() {
-    let lies: [fn(Product) -> Result<Product, Error>; 7] = [
-        |true_one| Ok(Product { consumed: 4, ..true_one }),
-        |true_one| Ok(Product { output: Data::describe(&[0; 9000]), ..true_one }),
-        |it| Ok(Product { output: Data { len: 1, ..it.output }, ..it }),
-        |it| Ok(Product { output: Data { crc: !it.output.crc, ..it.output }, ..it }),
-        |it| Ok(Product { output: Data { inline: None, ..it.output }, ..it }),
+    let lies: [fn(RunResponse) -> Result<RunResponse, Error>; 7] = [
+        |valid| Ok(RunResponse { consumed: 4, ..valid }),
+        |valid| Ok(RunResponse { output: Data::describe(&[0; 9000]), ..valid }),
+        |it| Ok(RunResponse { output: Data { len: 1, ..it.output }, ..it }),
+        |it| Ok(RunResponse { output: Data { crc: !it.output.crc, ..it.output }, ..it }),
+        |it| Ok(RunResponse { output: Data { inline: None, ..it.output }, ..it }),
         |_| Err(Error::output_full()),
         |_| Err(Error::new(ErrorKind::Cancelled, "for no reason")),
     ];
@@ -56,8 +56,8 @@ fn a_wrong_answer_sends_the_request_elsewhere() {
         liar.register(OFFER, move |(), reply| reply.send(&offer)).unwrap();
         liar.register(RUN, move |_, reply| {
             let output = Data::describe(b"not gzip");
-            let product = Product { output, consumed: 5, checksum: 0, ended: false };
-            reply.send(&lie(product).map_err(Failure::from));
+            let response = RunResponse { output, consumed: 5, checksum: 0, ended: false };
+            reply.send(&lie(response).map_err(Failure::from));
         })
         .unwrap();
         liar.context(0).run_in_background().unwrap();
@@ -74,7 +74,7 @@ fn a_wrong_answer_sends_the_request_elsewhere() {
 }
 
 #[test]
-fn bad_and_overdue_orders_never_reach_the_engine() {
+fn bad_and_overdue_requests_never_reach_the_engine() {
     let uri = format!("shm://wd-remote-orders-{}", std::process::id());
     let device = Arc::new(Locked::default());
     let engine = Engine::builder().builtin_drivers(false).driver(Device::Compute(device.clone()));
@@ -82,36 +82,38 @@ fn bad_and_overdue_orders_never_reach_the_engine() {
     let _server = Server::builder(&engine).depth(1).listen(&uri).build().unwrap();
     let (client, endpoint) =
         (Node::builder().build().unwrap().context(0), Endpoint::new(&uri).unwrap());
-    let order = || Order {
+    let request = || RunRequest {
         work: work(),
         max_window_bits: 27,
         input: Data::describe(b"hello"),
         room: usize::MAX,
         key: 0,
     };
-    let input = |input| Order { input, ..order() };
-    for (order, cause) in [
+    let input = |input| RunRequest { input, ..request() };
+    for (request, cause) in [
         (input(Data { len: usize::MAX, crc: 0, inline: None }), "max_input"),
         (input(Data { len: 5, crc: 0, inline: None }), "no bulk connection"),
-        (input(Data { crc: 0, ..order().input }), "checksum"),
+        (input(Data { crc: 0, ..request().input }), "checksum"),
         (
-            input(Data { inline: Some(vec![0; INLINE + 1].into()), ..order().input }),
+            input(Data { inline: Some(vec![0; MAX_INLINE_LEN + 1].into()), ..request().input }),
             "inside a call",
         ),
-        (Order { max_window_bits: 99, ..order() }, "max_window_bits"),
+        (RunRequest { max_window_bits: 99, ..request() }, "max_window_bits"),
     ] {
-        let error = Error::from(client.call(&endpoint, RUN, &order).unwrap().err().unwrap());
+        let error = Error::from(client.call(&endpoint, RUN, &request).unwrap().err().unwrap());
         assert!(error.cause().contains(cause), "{error}");
     }
     let hold = device.0.lock();
-    let first = client.request(&endpoint, RUN, &order()).start();
-    let hasty = client.request(&endpoint, RUN, &order()).timeout(Duration::from_millis(5)).start();
-    // Calls arrive in order, so the server's clock for it has started by this one's answer.
+    let first = client.request(&endpoint, RUN, &request()).start();
+    let overdue =
+        client.request(&endpoint, RUN, &request()).timeout(Duration::from_millis(5)).start();
+    // Calls arrive in order, so once this one is answered, the server has started the timeout of
+    // the one before.
     client.call(&endpoint, OFFER, &()).unwrap();
     thread::sleep(Duration::from_millis(10));
     drop(hold);
-    assert!(first.wait().unwrap().is_ok() && !matches!(hasty.wait(), Ok(Ok(_))));
-    assert!(client.call(&endpoint, RUN, &order()).unwrap().is_ok());
+    assert!(first.wait().unwrap().is_ok() && !matches!(overdue.wait(), Ok(Ok(_))));
+    assert!(client.call(&endpoint, RUN, &request()).unwrap().is_ok());
     assert_eq!(engine.stats().by_driver().iter().map(|(_, it)| it.requests).sum::<u64>(), 2);
 }
 

@@ -1,5 +1,5 @@
-//! The connections to one server, which all its queues share. A thread brings them back after a
-//! failure, so that no caller waits for a dead server.
+//! The connections to one server, which all its queues share. After a failure a background thread
+//! reconnects, so that no caller waits for a dead server.
 
 use std::{
     mem,
@@ -18,12 +18,12 @@ use wd_rpc::{Context, Endpoint, Network, Node, Peer};
 use crate::protocol::{OFFER, Offer};
 
 const CREDITS: usize = 256;
-/// How long a server that is in doubt has to answer.
-const PATIENCE: Duration = Duration::from_secs(1);
-const FIRST_PAUSE: Duration = Duration::from_millis(5);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// How long a server has to answer a probe.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+const MIN_BACKOFF: Duration = Duration::from_millis(5);
+const MAX_BACKOFF: Duration = Duration::from_secs(1);
 
-pub(super) struct Link {
+pub(super) struct ServerLink {
     pub(super) context: Context,
     pub(super) endpoint: Endpoint,
     state: Mutex<State>,
@@ -37,12 +37,12 @@ struct State {
     is_probing: bool,
 }
 
-impl Link {
+impl ServerLink {
     pub(super) fn connect(network: &Network, endpoint: &Endpoint) -> Result<(Arc<Self>, Offer)> {
-        // Jobs are too long for spinning to gain anything, and the cores have other work.
+        // Do not spin: jobs take too long for it to gain anything, and the cores have other work.
         let node = Node::builder().network(network).credits(CREDITS).spin(Duration::ZERO);
         let context = node.build()?.context(0);
-        let (offer, peer) = greet(&context, endpoint, network.peer_timeout())?;
+        let (offer, peer) = fetch_offer(&context, endpoint, network.peer_timeout())?;
         context.run_in_background()?;
         let state = Mutex::new(State { peer: Ok(peer), is_probing: false });
         let (endpoint, fork) = (endpoint.clone(), ForkCheck::new());
@@ -67,44 +67,46 @@ impl Link {
         })
     }
 
-    /// Starts asking the server whether it is there, until it is.
+    /// Starts a thread that probes the server until it answers, unless one is running.
     pub(super) fn probe(self: &Arc<Self>) {
         if mem::replace(&mut self.state.lock().is_probing, true) {
             return;
         }
         let (link, thread) = (Arc::downgrade(self), thread::Builder::new());
-        if let Err(error) = thread.name("wd-remote-probe".into()).spawn(move || insist(&link)) {
+        if let Err(error) =
+            thread.name("wd-remote-probe".into()).spawn(move || probe_until_reachable(&link))
+        {
             log::warn!("cannot start a thread to reach {}: {error}", self.endpoint.uri());
             self.state.lock().is_probing = false;
         }
     }
 }
 
-impl Drop for Link {
+impl Drop for ServerLink {
     fn drop(&mut self) {
         if self.is_inherited() {
-            // The connection is the parent's.
+            // The connection belongs to the parent process, so a forked child must not close it.
             mem::forget(self.state.get_mut().peer.clone());
         }
     }
 }
 
-fn insist(link: &Weak<Link>) {
-    let mut pause = FIRST_PAUSE;
+fn probe_until_reachable(link: &Weak<ServerLink>) {
+    let mut backoff = MIN_BACKOFF;
     while let Some(link) = link.upgrade() {
-        let peer = greet(&link.context, &link.endpoint, PATIENCE).map(|(_, peer)| peer);
+        let peer = fetch_offer(&link.context, &link.endpoint, PROBE_TIMEOUT).map(|(_, peer)| peer);
         let is_probing = peer.is_err();
         *link.state.lock() = State { peer, is_probing };
         if !is_probing {
             return;
         }
         drop(link);
-        thread::sleep(pause);
-        pause = LONGEST_PAUSE.min(2 * pause);
+        thread::sleep(backoff);
+        backoff = MAX_BACKOFF.min(2 * backoff);
     }
 }
 
-fn greet(context: &Context, endpoint: &Endpoint, timeout: Duration) -> Result<(Offer, Peer)> {
+fn fetch_offer(context: &Context, endpoint: &Endpoint, timeout: Duration) -> Result<(Offer, Peer)> {
     let explain = |error: Error| match error.kind() {
         ErrorKind::UnknownOpcode => Error::new(
             ErrorKind::Unsupported,

@@ -1,8 +1,8 @@
 //! The driver.
 
-mod flight;
 mod link;
 mod queue;
+mod remote_job;
 
 use std::{fmt, ops::RangeInclusive, sync::Arc};
 
@@ -14,7 +14,7 @@ use wd_core::{
 };
 use wd_rpc::{Endpoint, Network};
 
-use self::{link::Link, queue::RemoteQueue};
+use self::{link::ServerLink, queue::RemoteQueue};
 use crate::protocol::{Offer, Work};
 
 /// A driver with one device for each [`Server`](crate::Server), for
@@ -26,7 +26,7 @@ struct RemoteDevice {
     network: Network,
     endpoint: Endpoint,
     offer: Offer,
-    link: Mutex<Arc<Link>>,
+    link: Mutex<Arc<ServerLink>>,
 }
 
 impl Remote {
@@ -43,7 +43,7 @@ impl Remote {
         for uri in uris {
             let (network, endpoint) = (network.clone(), Endpoint::new(uri.as_ref())?);
             if devices.iter().all(|device| device.endpoint != endpoint) {
-                let (link, offer) = Link::connect(&network, &endpoint)?;
+                let (link, offer) = ServerLink::connect(&network, &endpoint)?;
                 if offer.work.iter().all(|(work, _)| work.parse().is_err()) {
                     let cause = "it offers nothing that this version of wd can use";
                     return Err(Error::new(ErrorKind::Unsupported, cause).about(endpoint.uri()));
@@ -78,7 +78,7 @@ impl QueueDevice<Compression> for RemoteDevice {
     fn open(&self, _lane: usize) -> Result<Box<dyn Queue<Compression>>> {
         let mut link = self.link.lock().clone();
         if link.is_inherited() {
-            let connected = Link::connect(&self.network, &self.endpoint);
+            let connected = ServerLink::connect(&self.network, &self.endpoint);
             (link, _) = connected.map_err(|error| error.with_kind(ErrorKind::Unavailable))?;
             *self.link.lock() = link.clone();
         }

@@ -16,26 +16,27 @@ use wd_core::{
 };
 
 use super::{
-    flight::{Flight, Landing},
-    link::Link,
+    link::ServerLink,
+    remote_job::{RemoteJob, RemoteResult},
 };
 
 const DEPTH: usize = 32;
 
 pub(super) struct RemoteQueue {
-    link: Arc<Link>,
+    link: Arc<ServerLink>,
     max_output: usize,
-    flights: FuturesUnordered<BoxFuture<'static, (Job<Compression>, Result<Landing>)>>,
-    /// It is reported once no flight is left, since a draining server still answers those.
+    in_flight: FuturesUnordered<BoxFuture<'static, (Job<Compression>, Result<RemoteResult>)>>,
+    /// The first failure of the link or the server. It is reported once no job is in flight, since
+    /// a draining server still answers those.
     failure: Option<Error>,
     /// Set when there may be something to reap.
-    has_news: Arc<Signal>,
+    ready: Arc<Signal>,
 }
 
 impl RemoteQueue {
-    pub(super) fn new(link: Arc<Link>, max_output: usize) -> Result<Self> {
-        let has_news = Arc::new(Signal::open()?);
-        Ok(Self { link, max_output, flights: FuturesUnordered::new(), failure: None, has_news })
+    pub(super) fn new(link: Arc<ServerLink>, max_output: usize) -> Result<Self> {
+        let ready = Arc::new(Signal::open()?);
+        Ok(Self { link, max_output, in_flight: FuturesUnordered::new(), failure: None, ready })
     }
 }
 
@@ -49,32 +50,34 @@ unsafe impl Queue<Compression> for RemoteQueue {
     unsafe fn submit(&mut self, jobs: &[Job<Compression>]) -> Result<()> {
         match self.failure.clone().map_or_else(|| self.link.peer(), Err) {
             Err(cause) => self.failure = Some(cause),
-            Ok(peer) => self.flights.extend(jobs.iter().map(|&job| {
+            Ok(peer) => self.in_flight.extend(jobs.iter().map(|&job| {
                 // SAFETY: the job is outstanding, and the references end with this statement.
-                match Flight::start(&self.link, &peer, &unsafe { job.call() }, self.max_output) {
-                    Ok(flight) => flight.land().map(move |landing| (job, landing)).boxed(),
+                match RemoteJob::start(&self.link, &peer, &unsafe { job.call() }, self.max_output) {
+                    Ok(remote_job) => {
+                        remote_job.finish().map(move |job_result| (job, job_result)).boxed()
+                    }
                     Err(error) => async move { (job, Ok(Err(error))) }.boxed(),
                 }
             })),
         }
-        // A flight wakes nobody until it has been polled.
-        self.has_news.set();
+        // A new job's future wakes nobody until it has been polled once, so ask for a reap.
+        self.ready.set();
         Ok(())
     }
 
     fn reap(&mut self, done: &mut [Done<Compression>]) -> Result<usize> {
-        if !self.has_news.take() {
+        if !self.ready.take() {
             return Ok(0);
         }
-        let (waker, mut count) = (Waker::from(self.has_news.clone()), 0);
+        let (waker, mut count) = (Waker::from(self.ready.clone()), 0);
         while count < done.len()
-            && let Poll::Ready(Some((job, landing))) =
-                self.flights.poll_next_unpin(&mut task::Context::from_waker(&waker))
+            && let Poll::Ready(Some((job, job_result))) =
+                self.in_flight.poll_next_unpin(&mut task::Context::from_waker(&waker))
         {
-            match landing {
+            match job_result {
                 Err(cause) => _ = self.failure.get_or_insert(cause),
-                Ok(landing) => {
-                    let result = landing.map(|(outcome, bytes)| {
+                Ok(job_result) => {
+                    let result = job_result.map(|(outcome, bytes)| {
                         // SAFETY: the job is outstanding until we return, and only we use its memory.
                         unsafe { job.call() }.dst[..bytes.len()].copy_from_slice(&bytes);
                         outcome
@@ -84,7 +87,7 @@ unsafe impl Queue<Compression> for RemoteQueue {
                 }
             }
         }
-        let failure = self.failure.clone().filter(|_| self.flights.is_empty());
+        let failure = self.failure.clone().filter(|_| self.in_flight.is_empty());
         if count == done.len() || failure.is_some() {
             waker.wake();
         }
@@ -95,14 +98,14 @@ unsafe impl Queue<Compression> for RemoteQueue {
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
-        self.has_news.arm()
+        self.ready.arm()
     }
 
     fn quiesce(&mut self) -> bool {
-        if self.failure.is_some() || !self.flights.is_empty() {
+        if self.failure.is_some() || !self.in_flight.is_empty() {
             self.link.probe();
         }
-        self.flights.clear();
+        self.in_flight.clear();
         true
     }
 }

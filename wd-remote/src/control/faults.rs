@@ -1,4 +1,4 @@
-//! Fault injection from afar.
+//! Remote control of a server's fault injection.
 
 use serde::{Deserialize, Serialize};
 use wd_core::fault::{self, Rule, Selector};

@@ -19,15 +19,16 @@ pub use self::{
     serving::Control,
 };
 
-/// A collective that keeps each member's output apart. A change to its types needs a new version.
-type Question<I, O> = Collective<I, Vec<(Rank, O)>>;
+/// A collective whose aggregate is a list of each member's output. A change to its types needs a
+/// new version.
+type ControlCall<I, O> = Collective<I, Vec<(Rank, O)>>;
 
-const DESCRIBE: Question<(), Description> = question(0);
-const STATISTICS: Question<(), Statistics> = question(1);
-const POLICY: Question<String, ()> = question(2);
-const FAULTS: Question<FaultChange, ()> = question(3);
+const DESCRIBE: ControlCall<(), Description> = control_call(0);
+const STATISTICS: ControlCall<(), Statistics> = control_call(1);
+const POLICY: ControlCall<String, ()> = control_call(2);
+const FAULTS: ControlCall<FaultChange, ()> = control_call(3);
 
-const fn question<I, O>(index: u16) -> Question<I, O> {
+const fn control_call<I, O>(index: u16) -> ControlCall<I, O> {
     Collective::new(0xfc, 1, index, |mut some, more| {
         some.extend(more);
         some
@@ -101,33 +102,33 @@ impl Controller {
 
     /// Who the members are.
     pub fn list(&self) -> Result<Answers<Description>> {
-        self.ask(DESCRIBE, &(), None)
+        self.call_members(DESCRIBE, &(), None)
     }
 
     /// What they have done.
     pub fn stats(&self) -> Result<Answers<Statistics>> {
-        self.ask(STATISTICS, &(), None)
+        self.call_members(STATISTICS, &(), None)
     }
 
     /// Switches their policy. Requests in flight stay where they are.
     pub fn set_policy(&self, policy: &NamedPolicy) -> Result<Answers<()>> {
-        // A relay would not have the control key.
-        self.ask(POLICY, &policy.to_string(), Some(Tree::Flat))
+        // Call each member directly, because a relay would not have the control key.
+        self.call_members(POLICY, &policy.to_string(), Some(Tree::Flat))
     }
 
     /// Changes their fault injection, if they allow it.
     pub fn change_faults(&self, change: &FaultChange) -> Result<Answers<()>> {
-        // A member that is being made to fail would be a poor relay.
-        self.ask(FAULTS, change, Some(Tree::Flat))
+        // Call each member directly, because one with injected faults would be an unreliable relay.
+        self.call_members(FAULTS, change, Some(Tree::Flat))
     }
 
-    fn ask<I: Message, O: Message + Send>(
+    fn call_members<I: Message, O: Message + Send>(
         &self,
-        question: Question<I, O>,
+        collective: ControlCall<I, O>,
         input: &I,
         tree: Option<Tree>,
     ) -> Result<Answers<O>> {
-        let mut request = self.context.collective(&self.group, question, input);
+        let mut request = self.context.collective(&self.group, collective, input);
         if let Some(ranks) = &self.only {
             request = request.only(ranks);
         }
@@ -150,26 +151,26 @@ impl Controller {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::spelled;
+    use crate::protocol::encoded;
 
     #[test]
     fn version_1_never_changes() {
         let opcodes = [DESCRIBE.opcode(), STATISTICS.opcode(), POLICY.opcode(), FAULTS.opcode()];
-        assert_eq!(spelled(&opcodes), [0xfc, 1, 0, 0xfc, 1, 1, 0xfc, 1, 2, 0xfc, 1, 3]);
+        assert_eq!(encoded(&opcodes), [0xfc, 1, 0, 0xfc, 1, 1, 0xfc, 1, 2, 0xfc, 1, 3]);
         let (host, policy) = ("h".into(), Some("p".into()));
         let description = Description { host, pid: 9, policy, injects_faults: false };
-        assert_eq!(spelled(&description), [1, b'h', 9, 1, 1, b'p', 0]);
+        assert_eq!(encoded(&description), [1, b'h', 9, 1, 1, b'p', 0]);
         let (driver, [requests, errors, bytes_in, bytes_out, fallbacks, resets]) =
             ("e".into(), [2, 3, 4, 5, 6, 7]);
         let totals =
             DriverTotals { driver, requests, errors, bytes_in, bytes_out, fallbacks, resets };
-        assert_eq!(spelled(&Statistics { drivers: vec![totals] }), [1, 1, b'e', 2, 3, 4, 5, 6, 7]);
+        assert_eq!(encoded(&Statistics { drivers: vec![totals] }), [1, 1, b'e', 2, 3, 4, 5, 6, 7]);
 
         let mut rule = FaultRule::new("p");
         (rule.probability, rule.interval, rule.max_faults) = ((2, 3), 4, 5);
         (rule.err_code, rule.argument) = (-4, Some("a".into()));
         let changes =
             [FaultChange::On, FaultChange::Off, FaultChange::Clear, FaultChange::Set(rule)];
-        assert_eq!(spelled(&changes), [0, 1, 2, 3, 1, b'p', 2, 3, 4, 5, 7, 1, 1, b'a']);
+        assert_eq!(encoded(&changes), [0, 1, 2, 3, 1, b'p', 2, 3, 4, 5, 7, 1, 1, b'a']);
     }
 }

@@ -8,7 +8,7 @@ use wd_sched::{
     policy::{Adaptive, Fixed, NumaAffine, OnDevice, OnNode, RoundRobin, Throughput},
 };
 
-const LONGEST_DEVICE_NAME: usize = 255;
+const MAX_DEVICE_NAME_LEN: usize = 255;
 const UNKNOWN: Error = Error::new(
     ErrorKind::InvalidSetting,
     "a policy is adaptive, throughput, numa-affine, round-robin, node:N, device:NAME or context:N",
@@ -58,7 +58,7 @@ impl FromStr for NamedPolicy {
             ("roundrobin", "") => Kind::RoundRobin,
             ("node", node) => Kind::Node(node.parse().or(Err(UNKNOWN))?),
             ("context", id) => Kind::Context(id.parse().or(Err(UNKNOWN))?),
-            ("device", name) if (1..=LONGEST_DEVICE_NAME).contains(&name.len()) => {
+            ("device", name) if (1..=MAX_DEVICE_NAME_LEN).contains(&name.len()) => {
                 Kind::Device(name.into())
             }
             _ => return Err(UNKNOWN),

@@ -1,4 +1,4 @@
-//! A server's side of control.
+//! The server's handlers for control calls.
 
 use std::{process, sync::Arc};
 
@@ -8,7 +8,7 @@ use wd_rpc::{Caller, Group, Message, Node, Rank};
 use wd_sched::Engine;
 
 use super::{
-    DESCRIBE, Description, DriverTotals, FAULTS, NamedPolicy, POLICY, Question, STATISTICS,
+    ControlCall, DESCRIBE, Description, DriverTotals, FAULTS, NamedPolicy, POLICY, STATISTICS,
     Statistics,
 };
 
@@ -55,17 +55,18 @@ impl Control {
             node.join(group);
         }
         let policy = Arc::new(Mutex::new(None));
-        let (switched, steered, watched) = (policy.clone(), engine.clone(), engine.clone());
-        answer(node, DESCRIBE, move |(), _| Ok(describe(policy.lock().clone())))?;
-        answer(node, STATISTICS, move |(), _| Ok(statistics(&watched)))?;
-        answer(node, POLICY, move |name, caller| {
+        let (current_policy, policy_engine, stats_engine) =
+            (policy.clone(), engine.clone(), engine.clone());
+        register(node, DESCRIBE, move |(), _| Ok(describe(policy.lock().clone())))?;
+        register(node, STATISTICS, move |(), _| Ok(statistics(&stats_engine)))?;
+        register(node, POLICY, move |name, caller| {
             check_control(caller)?;
-            let (policy, mut latest) = (name.parse::<NamedPolicy>()?, switched.lock());
-            policy.apply(&steered);
+            let (policy, mut latest) = (name.parse::<NamedPolicy>()?, current_policy.lock());
+            policy.apply(&policy_engine);
             *latest = Some(policy.to_string());
             Ok(())
         })?;
-        answer(node, FAULTS, move |change, caller| {
+        register(node, FAULTS, move |change, caller| {
             check_control(caller)?;
             if !self.allows_faults {
                 return Err(NOT_ALLOWED);
@@ -85,12 +86,12 @@ fn check_control(caller: &Caller) -> Result<()> {
     Err(NO_CONTROL)
 }
 
-fn answer<I: Message, O: Message + Send>(
+fn register<I: Message, O: Message + Send>(
     node: &Node,
-    question: Question<I, O>,
+    collective: ControlCall<I, O>,
     handler: impl Fn(I, &Caller) -> Result<O> + Send + Sync + 'static,
 ) -> Result<()> {
-    node.register_collective(question, move |input, call| {
+    node.register_collective(collective, move |input, call| {
         Ok(vec![(call.rank(), handler(input, call.caller())?)])
     })
 }

@@ -1,6 +1,6 @@
 //! The server and its settings.
 
-mod gate;
+mod fair_semaphore;
 mod service;
 mod sessions;
 
@@ -21,7 +21,7 @@ use crate::{
     protocol::{OFFER, RUN},
 };
 
-const LARGEST: usize = 1 << 30;
+const MAX_LIMIT: usize = 1 << 30;
 
 /// Offers an engine's compression to [`Remote`](crate::Remote) drivers, on threads of its own.
 /// Dropping it closes every connection at once; [`drain`](Self::drain) first to finish their work.
@@ -191,8 +191,8 @@ impl ServerBuilder {
         let node = uri.as_deref().into_iter().fold(node, NodeBuilder::listen).build()?;
         node.uri().ok_or(Error::new(ErrorKind::InvalidSetting, "a server needs an address"))?;
         node.register(OFFER, move |(), reply| reply.send(&offer))?;
-        node.register(RUN, move |order, reply| {
-            executor.spawn_ok(service.clone().serve(order, reply));
+        node.register(RUN, move |request, reply| {
+            executor.spawn_ok(service.clone().serve(request, reply));
         })?;
         control.serve(&node, &engine)?;
         node.contexts().try_for_each(|context| context.run_in_background())?;
@@ -202,16 +202,19 @@ impl ServerBuilder {
 
 impl Limits {
     fn check(&self) -> Result<()> {
-        let faults = [
-            (!(1..=LARGEST).contains(&self.max_input), "max_input must be from 1 byte to 1 GiB"),
-            (!(1..=LARGEST).contains(&self.max_output), "max_output must be from 1 byte to 1 GiB"),
+        let checks = [
+            (!(1..=MAX_LIMIT).contains(&self.max_input), "max_input must be from 1 byte to 1 GiB"),
+            (
+                !(1..=MAX_LIMIT).contains(&self.max_output),
+                "max_output must be from 1 byte to 1 GiB",
+            ),
             (self.client_memory == 0, "client_memory must not be 0"),
             (self.memory == 0, "memory must not be 0"),
             (self.client_queue == 0, "client_queue must not be 0"),
             (self.depth == Some(0), "depth must not be 0"),
         ];
-        let fault = faults.into_iter().find(|&(is_at_fault, _)| is_at_fault);
-        fault.map_or(Ok(()), |(_, cause)| Err(Error::new(ErrorKind::InvalidSetting, cause)))
+        let failed = checks.into_iter().find(|&(is_invalid, _)| is_invalid);
+        failed.map_or(Ok(()), |(_, cause)| Err(Error::new(ErrorKind::InvalidSetting, cause)))
     }
 }
 

@@ -14,15 +14,16 @@ use wd_sched::{Engine, Mode, Session, SessionOptions};
 use super::Limits;
 use crate::protocol::{FORMATS, Offer, TASKS, Work};
 
-const KEPT: usize = 32;
-/// zstd has thousands below this, which stay with the client.
+const MAX_CACHED: usize = 32;
+/// The lowest level that is offered. zstd has thousands of lower ones, which clients run
+/// themselves.
 const LOWEST_LEVEL: i32 = -7;
 
 pub(super) struct Sessions {
     engine: Engine,
     options: SessionOptions,
     /// The most recently used is first.
-    kept: Mutex<VecDeque<Session<Compression>>>,
+    cache: Mutex<VecDeque<Session<Compression>>>,
 }
 
 impl Sessions {
@@ -35,7 +36,7 @@ impl Sessions {
         };
         let others = FORMATS.into_iter();
         others.fold(codec(Format::Gzip), |found, format| found.or_else(|_| codec(format)))?;
-        Ok(Self { engine: engine.clone(), options, kept: Mutex::default() })
+        Ok(Self { engine: engine.clone(), options, cache: Mutex::default() })
     }
 
     fn open(&self, setup: Setup) -> Result<Session<Compression>> {
@@ -45,11 +46,12 @@ impl Sessions {
 
     pub(super) fn get(&self, setup: Setup) -> Result<Session<Compression>> {
         let key = |setup: &Setup| (setup.format, setup.level, setup.max_window_bits);
-        let mut kept = self.kept.lock();
-        let place = kept.iter().position(|session| key(session.setup()) == key(&setup));
-        let session = place.and_then(|at| kept.remove(at)).map_or_else(|| self.open(setup), Ok)?;
-        kept.push_front(session.clone());
-        kept.truncate(KEPT);
+        let mut cache = self.cache.lock();
+        let position = cache.iter().position(|session| key(session.setup()) == key(&setup));
+        let session =
+            position.and_then(|at| cache.remove(at)).map_or_else(|| self.open(setup), Ok)?;
+        cache.push_front(session.clone());
+        cache.truncate(MAX_CACHED);
         Ok(session)
     }
 
@@ -78,8 +80,8 @@ impl Sessions {
         Ok(Offer { work, max_output: limits.max_output })
     }
 
-    /// How many requests keep the engine busy.
-    pub(super) fn appetite(&self) -> usize {
+    /// The number of requests that keeps the engine busy.
+    pub(super) fn default_depth(&self) -> usize {
         let contexts = self.engine.stats().contexts.into_iter();
         let hardware = contexts.filter(|context| {
             context.mode == Mode::Async && context.device.class != DeviceClass::Cpu
@@ -101,7 +103,7 @@ mod tests {
             setup.level = level;
             assert_eq!(sessions.get(setup).unwrap().setup().level, level);
         }
-        let levels = Vec::from_iter(sessions.kept.lock().iter().map(|kept| kept.setup().level));
-        assert_eq!((levels.len(), &levels[..3]), (KEPT, &[-2, -1, -3][..]));
+        let levels = Vec::from_iter(sessions.cache.lock().iter().map(|cache| cache.setup().level));
+        assert_eq!((levels.len(), &levels[..3]), (MAX_CACHED, &[-2, -1, -3][..]));
     }
 }

@@ -19,7 +19,7 @@ use wd_core::{
 };
 use wd_remote::{Network, Remote, Server, ServerBuilder};
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The CPU, but it notes the length of each input, and then waits while it is held.
 #[derive(Default)]
@@ -74,7 +74,7 @@ pub fn remote(servers: &[&Server]) -> Remote {
 }
 
 pub fn client(servers: &[&Server], preference: Preference) -> Codec {
-    let engine = Engine::builder().threads(1).hang_timeout(PATIENCE).driver(remote(servers));
+    let engine = Engine::builder().threads(1).hang_timeout(TIMEOUT).driver(remote(servers));
     let gzip = Codec::builder(Format::Gzip).preference(preference);
     gzip.engine(&engine.build().unwrap()).build().unwrap()
 }
@@ -87,7 +87,7 @@ pub fn page(len: usize) -> Request {
 pub fn wait_until(mut has_happened: impl FnMut() -> bool) {
     let began = Instant::now();
     while !has_happened() {
-        assert!(began.elapsed() < PATIENCE, "waited in vain");
+        assert!(began.elapsed() < TIMEOUT, "waited in vain");
         thread::sleep(Duration::from_millis(1));
     }
 }

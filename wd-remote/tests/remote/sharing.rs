@@ -75,7 +75,7 @@ fn a_draining_server_finishes_what_it_has_and_takes_no_more() {
     assert!(!server.drain(Duration::from_millis(1)));
     assert_eq!(block_on(late.submit(page(100))).driver, "cpu");
     device.is_held.store(false, SeqCst);
-    assert!(server.drain(PATIENCE));
+    assert!(server.drain(TIMEOUT));
     drop(server);
     assert_eq!(block_on(accepted).driver, "remote");
 }

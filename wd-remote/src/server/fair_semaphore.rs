@@ -1,4 +1,5 @@
-//! Shares a bounded resource between clients: the one that has been served the fewest bytes goes next.
+//! A semaphore with fair queueing between clients: the one that has been served the fewest bytes
+//! goes next.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -9,12 +10,12 @@ use futures_channel::oneshot;
 use parking_lot::Mutex;
 use wd_core::{Error, ErrorKind, Result};
 
-/// What a request costs beside its bytes.
+/// The fixed cost of a request, in bytes, which is added to its length.
 const OVERHEAD: u128 = 4096;
-/// With this many waiting, only clients that have none waiting may add one.
-const CROWD: usize = 8192;
+/// Once this many requests wait in all, a client may add one only if it has none waiting.
+const MAX_WAITING: usize = 8192;
 
-pub(super) struct Gate {
+pub(super) struct FairSemaphore {
     capacity: usize,
     per_client: usize,
     queue: usize,
@@ -23,13 +24,13 @@ pub(super) struct Gate {
 
 #[derive(Default)]
 struct State {
-    /// Only those that hold or await a pass.
+    /// Only the clients that hold or wait for a permit.
     clients: HashMap<u128, Client>,
     held: usize,
     waiting: usize,
-    /// What the last client to be let in had been served. Nobody counts as further behind, so being
-    /// idle earns nothing.
-    clock: u128,
+    /// Virtual time: the highest `served` at which any client was granted a permit. A client that
+    /// is behind it is moved up to it, so being idle earns no credit.
+    virtual_time: u128,
 }
 
 #[derive(Default)]
@@ -42,41 +43,42 @@ struct Client {
 struct Waiter {
     amount: usize,
     bytes: usize,
-    turn: oneshot::Sender<Pass>,
+    grant: oneshot::Sender<Permit>,
 }
 
-/// A part of the resource, until it is dropped.
-pub(super) struct Pass {
-    gate: Arc<Gate>,
+/// A share of the semaphore, which is released on drop.
+pub(super) struct Permit {
+    semaphore: Arc<FairSemaphore>,
     client: u128,
     amount: usize,
 }
 
-impl Gate {
+impl FairSemaphore {
     pub(super) fn new(capacity: usize, per_client: usize, queue: usize) -> Arc<Self> {
         Arc::new(Self { capacity, per_client, queue, state: Mutex::default() })
     }
 
-    /// Waits for `amount`, which is at least 1 and within both bounds, to work on `bytes`.
-    pub(super) async fn enter(
+    /// Waits for `amount` units, and charges the client `bytes`. `amount` must be at least 1, and
+    /// within both the total and the per-client limit.
+    pub(super) async fn acquire(
         self: &Arc<Self>,
         client: u128,
         amount: usize,
         bytes: usize,
-    ) -> Result<Pass> {
-        let (turn, pass) = oneshot::channel();
-        self.enqueue(client, Waiter { amount, bytes, turn })?;
-        self.admit();
-        Ok(pass.await.expect("a waiter leaves only with its pass"))
+    ) -> Result<Permit> {
+        let (grant, permit) = oneshot::channel();
+        self.enqueue(client, Waiter { amount, bytes, grant })?;
+        self.grant_permits();
+        Ok(permit.await.expect("a waiter leaves only with its pass"))
     }
 
     fn enqueue(&self, client: u128, waiter: Waiter) -> Result<()> {
         let state = &mut *self.state.lock();
         let own = &mut state.clients.entry(client).or_default().waiting;
-        let is_crowded = state.waiting >= CROWD && !own.is_empty();
-        if own.len() >= self.queue || is_crowded {
-            let message = match is_crowded {
-                true => format!("it is busy: {CROWD} requests are waiting"),
+        let is_overloaded = state.waiting >= MAX_WAITING && !own.is_empty();
+        if own.len() >= self.queue || is_overloaded {
+            let message = match is_overloaded {
+                true => format!("it is busy: {MAX_WAITING} requests are waiting"),
                 false => format!("it is busy, and client_queue is {}", self.queue),
             };
             return Err(Error::with_message(ErrorKind::Unavailable, message));
@@ -86,10 +88,10 @@ impl Gate {
         Ok(())
     }
 
-    fn admit(self: &Arc<Self>) {
-        while let Some((client, Waiter { amount, turn, .. })) = self.next() {
-            // If nobody waits any more, dropping the pass gives it back.
-            let _ = turn.send(Pass { gate: self.clone(), client, amount });
+    fn grant_permits(self: &Arc<Self>) {
+        while let Some((client, Waiter { amount, grant, .. })) = self.next() {
+            // If the waiter has gone, the permit is dropped, which releases it.
+            let _ = grant.send(Permit { semaphore: self.clone(), client, amount });
         }
     }
 
@@ -99,20 +101,21 @@ impl Gate {
             client.waiting.front().is_some_and(|next| next.amount <= self.per_client - client.held)
         });
         let (&id, client) = ready.min_by_key(|(_, client)| client.served)?;
-        // Smaller ones do not overtake it, or it might wait for ever.
+        // If the next request does not fit, grant nothing: smaller requests that overtook it could
+        // starve it.
         let waiter =
             client.waiting.pop_front_if(|next| next.amount <= self.capacity - state.held)?;
-        state.clock = state.clock.max(client.served);
-        client.served = state.clock + waiter.bytes as u128 + OVERHEAD;
+        state.virtual_time = state.virtual_time.max(client.served);
+        client.served = state.virtual_time + waiter.bytes as u128 + OVERHEAD;
         client.held += waiter.amount;
         (state.held, state.waiting) = (state.held + waiter.amount, state.waiting - 1);
         Some((id, waiter))
     }
 }
 
-impl Drop for Pass {
+impl Drop for Permit {
     fn drop(&mut self) {
-        let mut state = self.gate.state.lock();
+        let mut state = self.semaphore.state.lock();
         state.held -= self.amount;
         let client = state.clients.get_mut(&self.client).expect("it holds this pass");
         client.held -= self.amount;
@@ -120,6 +123,6 @@ impl Drop for Pass {
             state.clients.remove(&self.client);
         }
         drop(state);
-        self.gate.admit();
+        self.semaphore.grant_permits();
     }
 }
