@@ -1,4 +1,4 @@
-//! A listening name, and the callers that have yet to say hello.
+//! The listening socket, and the accepted connections whose `Hello` has not arrived yet.
 
 use std::{
     collections::VecDeque,
@@ -18,15 +18,15 @@ use wd_core::{
 use crate::{
     link::ShmLink,
     packet::{Packet, VERSION},
-    shared::Shared,
+    shared::SharedRings,
     socket::{self, Received, Socket},
     system, unavailable, violation,
 };
 
-/// The most silent callers that are kept. One more pushes out the oldest.
-const MAX_SILENT: usize = 64;
+/// The most connections that may wait for their `Hello`. One more evicts the oldest.
+const MAX_PENDING: usize = 64;
 
-struct Caller {
+struct PendingConn {
     socket: Socket,
     name: String,
 }
@@ -35,10 +35,11 @@ pub struct ShmAcceptor {
     uri: Uri,
     audience: Audience,
     listener: Socket,
-    silent: VecDeque<Caller>,
-    /// Watches the listener and the silent callers.
+    pending: VecDeque<PendingConn>,
+    /// Watches the listening socket and the pending connections.
     epoll: Epoll,
-    /// Given up to turn a caller away when descriptors run out, or it would wake us for ever.
+    /// A spare descriptor. When descriptors run out it is closed, so that a connection can be
+    /// accepted and dropped. Otherwise the listening socket would stay readable for ever.
     spare: Option<OwnedFd>,
 }
 
@@ -52,10 +53,10 @@ impl ShmAcceptor {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).map_err(failed)?;
         watch(&epoll, &listener).map_err(failed)?;
         let spare = epoll.0.try_clone().ok();
-        Ok(Self { uri: uri.clone(), audience, listener, silent: VecDeque::new(), epoll, spare })
+        Ok(Self { uri: uri.clone(), audience, listener, pending: VecDeque::new(), epoll, spare })
     }
 
-    fn admit(&self, socket: Socket) -> Option<Caller> {
+    fn admit(&self, socket: Socket) -> Option<PendingConn> {
         let peer = socket.peer().ok()?;
         let name = format!("process {} of user {}", peer.pid(), peer.uid());
         let user = geteuid().as_raw();
@@ -64,11 +65,12 @@ impl ShmAcceptor {
             let _ = socket.send(Packet::WrongUser { user: user.into() }, None);
             return None;
         }
-        Some(Caller { socket, name })
+        Some(PendingConn { socket, name })
     }
 
-    /// Makes a link of a caller that has spoken, drops a bad one, and keeps a silent one.
-    fn greet(&mut self, caller: Caller) -> Option<Box<dyn Link>> {
+    /// Returns a link if the `Hello` has arrived. It drops a bad connection, and keeps one that has
+    /// sent nothing yet.
+    fn try_handshake(&mut self, caller: PendingConn) -> Option<Box<dyn Link>> {
         let outcome = match read_hello(&caller.socket) {
             Ok(Some(shared)) => {
                 return Some(Box::new(ShmLink::new(caller.socket, shared, caller.name)));
@@ -78,38 +80,38 @@ impl ShmAcceptor {
             Err(error) => Err(error),
         };
         match outcome {
-            Ok(()) => self.silent.push_back(caller),
+            Ok(()) => self.pending.push_back(caller),
             Err(error) => log::warn!("{} refused {}: {}", self.uri, caller.name, error.cause()),
         }
-        if self.silent.len() > MAX_SILENT
-            && let Some(oldest) = self.take_silent(0)
+        if self.pending.len() > MAX_PENDING
+            && let Some(oldest) = self.take_pending(0)
         {
             log::warn!("{} refused {}: it said nothing", self.uri, oldest.name);
         }
         None
     }
 
-    fn take_silent(&mut self, index: usize) -> Option<Caller> {
-        let caller = self.silent.remove(index)?;
+    fn take_pending(&mut self, index: usize) -> Option<PendingConn> {
+        let caller = self.pending.remove(index)?;
         let _ = self.epoll.delete(&caller.socket);
         Some(caller)
     }
 
-    /// The next silent caller that has spoken or hung up.
-    fn take_speaker(&mut self) -> Option<Caller> {
-        if self.silent.is_empty() {
+    /// Removes and returns a pending connection that has sent something or hung up.
+    fn take_ready(&mut self) -> Option<PendingConn> {
+        if self.pending.is_empty() {
             return None;
         }
-        // One of two may be the listener.
+        // Ask for two events, since one may be the listening socket's.
         let mut events = [EpollEvent::empty(); 2];
         let count = self.epoll.wait(&mut events, 0u8).ok()?;
-        let is_ready = |caller: &Caller| {
+        let is_ready = |caller: &PendingConn| {
             events[..count].iter().any(|event| event.data() == token(&caller.socket))
         };
-        self.take_silent(self.silent.iter().position(is_ready)?)
+        self.take_pending(self.pending.iter().position(is_ready)?)
     }
 
-    fn turn_one_away(&mut self, errno: Errno) -> bool {
+    fn accept_and_drop(&mut self, errno: Errno) -> bool {
         self.spare = None;
         let is_done = self.listener.accept().is_ok();
         self.spare = self.epoll.0.try_clone().ok();
@@ -127,15 +129,15 @@ impl Acceptor for ShmAcceptor {
 
     fn accept(&mut self) -> Result<Option<Box<dyn Link>>> {
         // Bounded, so that a stream of bad callers cannot hold the thread.
-        for _ in 0..MAX_SILENT {
-            let caller = match self.take_speaker() {
+        for _ in 0..MAX_PENDING {
+            let caller = match self.take_ready() {
                 Some(caller) => Some(caller),
                 None => match self.listener.accept() {
                     Ok(socket) => self.admit(socket),
                     Err(Errno::EAGAIN) => break,
                     Err(Errno::EINTR | Errno::ECONNABORTED) => None,
                     Err(errno @ (Errno::EMFILE | Errno::ENFILE)) => {
-                        if !self.turn_one_away(errno) {
+                        if !self.accept_and_drop(errno) {
                             break;
                         }
                         None
@@ -145,7 +147,7 @@ impl Acceptor for ShmAcceptor {
                     }
                 },
             };
-            if let Some(link) = caller.and_then(|caller| self.greet(caller)) {
+            if let Some(link) = caller.and_then(|caller| self.try_handshake(caller)) {
                 return Ok(Some(link));
             }
         }
@@ -157,12 +159,12 @@ impl Acceptor for ShmAcceptor {
     }
 }
 
-fn read_hello(socket: &Socket) -> Result<Option<Shared>> {
+fn read_hello(socket: &Socket) -> Result<Option<SharedRings>> {
     match socket.receive()? {
         Received::Nothing => Ok(None),
         Received::End => Err(unavailable("it hung up")),
         Received::Packet(Packet::Hello { version: VERSION }, Some(file)) => {
-            Shared::open(&file).map(Some)
+            SharedRings::open(&file).map(Some)
         }
         Received::Packet(Packet::Hello { version }, _) if version != VERSION => {
             let _ = socket.send(Packet::WrongVersion { version: VERSION }, None);

@@ -18,29 +18,30 @@ use wd_core::{
 use crate::{
     offers::{MAX_OFFERED, MAX_REGIONS},
     sealed,
-    shared::{Shared, Word},
+    shared::{SharedRings, Word},
     system, violation,
 };
 
 const MAX_FETCHES: usize = 1024;
-const LONGEST_FETCH: usize = 64 << 20;
+const MAX_FETCH_LEN: usize = 64 << 20;
 /// The most that one poll copies.
-const STEP: usize = 2 << 20;
+const MAX_BYTES_PER_POLL: usize = 2 << 20;
 
-struct Pending {
+struct PendingFetch {
     fetch: Fetch,
     copied: usize,
-    /// How many notices the peer had made when it was queued.
-    notices: u64,
+    /// How many region updates the peer had sent when this fetch was queued. It waits until we have
+    /// read them all.
+    updates: u64,
 }
 
 #[derive(Default)]
 pub struct Fetches {
     regions: HashMap<u64, MmapRaw>,
     mapped: u64,
-    /// How many notices we have read.
-    notices: u64,
-    queue: VecDeque<Pending>,
+    /// How many of the peer's region updates we have read.
+    updates: u64,
+    queue: VecDeque<PendingFetch>,
 }
 
 impl Fetches {
@@ -56,7 +57,7 @@ impl Fetches {
         let region = MmapOptions::new().len(len as usize).map_raw_read_only(file);
         let region = region.map_err(|error| system("cannot map the peer's region", error))?;
         self.mapped += region.len() as u64;
-        self.notices += 1;
+        self.updates += 1;
         self.regions.insert(key, region);
         Ok(())
     }
@@ -65,38 +66,42 @@ impl Fetches {
         let region = self.regions.remove(&key);
         let region = region.ok_or(violation("the peer withdrew a region that it never offered"))?;
         self.mapped -= region.len() as u64;
-        self.notices += 1;
+        self.updates += 1;
         Ok(())
     }
 
-    /// Whether the peer has made notices that we have not read.
-    pub fn lacks_notices(&self, shared: &Shared) -> bool {
-        self.notices < shared.theirs().word(Word::Notices).load(Ordering::Acquire)
+    /// Whether the peer has sent region updates that we have not read.
+    pub fn has_unread_updates(&self, shared: &SharedRings) -> bool {
+        self.updates < shared.theirs().word(Word::RegionUpdates).load(Ordering::Acquire)
     }
 
     /// # Safety
     /// The destination must stay valid and untouched until it is reported, or `self` is dropped.
-    pub unsafe fn push(&mut self, shared: &Shared, fetch: Fetch) -> Result<bool> {
-        if !(1..=LONGEST_FETCH).contains(&fetch.to.len()) {
+    pub unsafe fn push(&mut self, shared: &SharedRings, fetch: Fetch) -> Result<bool> {
+        if !(1..=MAX_FETCH_LEN).contains(&fetch.to.len()) {
             return Err(Error::new(ErrorKind::InvalidSetting, "a fetch takes 1 byte to 64 MiB"));
         }
         let has_room = self.queue.len() < MAX_FETCHES;
         if has_room {
-            let notices = shared.theirs().word(Word::Notices).load(Ordering::Acquire);
-            self.queue.push_back(Pending { fetch, copied: 0, notices });
+            let updates = shared.theirs().word(Word::RegionUpdates).load(Ordering::Acquire);
+            self.queue.push_back(PendingFetch { fetch, copied: 0, updates });
         }
         Ok(has_room)
     }
 
     pub fn is_ready(&self) -> bool {
-        self.queue.front().is_some_and(|pending| pending.notices <= self.notices)
+        self.queue.front().is_some_and(|pending| pending.updates <= self.updates)
     }
 
-    /// Copies up to a step, and reports the fetches that it completes.
-    pub fn advance(&mut self, shared: &Shared, receive: &mut dyn FnMut(Event<'_>)) -> Result<()> {
-        let mut budget = STEP;
+    /// Copies up to `MAX_BYTES_PER_POLL`, and reports the fetches that this completes.
+    pub fn advance(
+        &mut self,
+        shared: &SharedRings,
+        receive: &mut dyn FnMut(Event<'_>),
+    ) -> Result<()> {
+        let mut budget = MAX_BYTES_PER_POLL;
         while budget > 0 && self.is_ready() {
-            let Pending { fetch, copied, .. } = &mut self.queue[0];
+            let PendingFetch { fetch, copied, .. } = &mut self.queue[0];
             let region = self.regions.get(&fetch.from.key);
             let region = region.ok_or(violation("a fetch names a region that is not offered"))?;
             let end = fetch.from.address.checked_add(fetch.to.len() as u64);

@@ -1,7 +1,8 @@
 //! Links between processes of one machine, at `shm://NAME`.
 //!
 //! Messages pass through rings in shared memory, and a fetch is one copy out of the peer's region.
-//! A Unix socket serves only to pass descriptors, to wake a sleeper and to notice a death.
+//! A Unix socket serves only to pass descriptors, to wake a sleeping peer and to detect that the
+//! peer has died.
 //!
 //! Most programs use [`Shm`] through `wd-copy` or `wd-rpc`, which have it built in.
 //!
@@ -43,7 +44,7 @@ use crate::{
     acceptor::ShmAcceptor,
     link::ShmLink,
     packet::{Packet, VERSION},
-    shared::Shared,
+    shared::SharedRings,
     socket::Socket,
 };
 
@@ -95,8 +96,9 @@ impl Transport for Shm {
         if listener.uid() != geteuid().as_raw() && !self.connects_to_other_users {
             return Err(unavailable(format!("{uri} belongs to another user ({})", listener.uid())));
         }
-        // Making the rings here is what lets us finish before the listener accepts.
-        let (shared, file) = Shared::create()?;
+        // The connecting side creates the rings, so that `connect` can return before the listener
+        // accepts.
+        let (shared, file) = SharedRings::create()?;
         match socket.send(Packet::Hello { version: VERSION }, Some(file.as_fd())) {
             // The first poll finds out why the listener has hung up.
             Ok(()) | Err(Errno::EPIPE | Errno::ECONNRESET) => {}

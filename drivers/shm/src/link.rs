@@ -1,7 +1,8 @@
 //! One end of a link: polling, sleeping and waking, and how it ends.
 //!
-//! A sleeper sets its `Armed` word, fences, and looks for work. Its peer makes work, fences, and
-//! looks at that word. So at least one of them sees the other.
+//! Before it sleeps, an end sets its `Armed` word, fences, and checks for work. Its peer publishes
+//! work, fences, and reads that word. So at least one of them sees the other's write, and no
+//! wake-up is lost.
 #![allow(unsafe_code)]
 
 use std::{
@@ -28,7 +29,7 @@ use crate::{
     offers::Offers,
     packet::{Packet, VERSION},
     ring::{Reader, Writer},
-    shared::{Shared, Word},
+    shared::{SharedRings, Word},
     socket::{Received, Socket},
     system, unavailable, violation,
 };
@@ -38,8 +39,8 @@ const WANTS_MESSAGES: u64 = 1;
 const WANTS_ROOM: u64 = 2;
 
 /// The most messages, and the most packets, that one poll takes.
-const BATCH: usize = 64;
-/// How often an idle end that never sleeps looks whether its peer is alive.
+const MAX_PER_POLL: usize = 64;
+/// How often an idle end that polls without sleeping checks that its peer is alive.
 const LIVENESS_PERIOD: Duration = Duration::from_millis(10);
 
 const PEER_CLOSED: Error = Error::new(ErrorKind::Unavailable, "the peer closed the link");
@@ -48,17 +49,18 @@ const PEER_DIED: Error =
 
 pub struct ShmLink {
     socket: Socket,
-    shared: Shared,
+    shared: SharedRings,
     peer: String,
-    /// The process that made it. A forked child has only a copy.
+    /// Detects a forked child, which must not close its parent's link.
     fork: ForkCheck,
     writer: Writer,
     reader: Reader,
     offers: Offers,
     fetches: Fetches,
     is_unflushed: bool,
-    /// The length of a refused message, until its sender has been told of room.
-    refused: Option<usize>,
+    /// The length of a message that did not fit in the ring. It is kept until `arm` has reported
+    /// that there is room.
+    blocked_len: Option<usize>,
     is_armed: bool,
     is_on_probation: bool,
     next_liveness_check: Duration,
@@ -68,7 +70,7 @@ pub struct ShmLink {
 }
 
 impl ShmLink {
-    pub fn new(socket: Socket, shared: Shared, peer: String) -> Self {
+    pub fn new(socket: Socket, shared: SharedRings, peer: String) -> Self {
         Self {
             socket,
             shared,
@@ -79,7 +81,7 @@ impl ShmLink {
             offers: Offers::default(),
             fetches: Fetches::default(),
             is_unflushed: false,
-            refused: None,
+            blocked_len: None,
             is_armed: false,
             is_on_probation: false,
             next_liveness_check: Duration::ZERO,
@@ -90,7 +92,7 @@ impl ShmLink {
 
     /// Runs `action` unless the link is broken. Its error breaks the link.
     #[inline]
-    fn attempt<T>(&mut self, action: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    fn unless_broken<T>(&mut self, action: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if let Some(error) = &self.broken {
             return Err(error.clone());
         }
@@ -114,8 +116,9 @@ impl ShmLink {
         }
     }
 
-    /// Starts what is queued, and says whether any notice left.
-    fn push_out(&mut self) -> Result<bool> {
+    /// Wakes the peer for unflushed messages, and sends the queued region updates. Returns whether
+    /// any update was sent.
+    fn flush_queued(&mut self) -> Result<bool> {
         if mem::take(&mut self.is_unflushed) {
             self.wake(WANTS_MESSAGES)?;
         }
@@ -124,7 +127,7 @@ impl ShmLink {
 
     fn read_ring(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
         let mut count = 0;
-        while count < BATCH
+        while count < MAX_PER_POLL
             && let Some(message) = self.reader.pop(&self.shared)?
         {
             count += 1;
@@ -136,10 +139,10 @@ impl ShmLink {
         Ok(count > 0)
     }
 
-    /// Says whether it found more than wake-ups.
+    /// Handles the packets on the socket. Returns whether there was anything but wake-ups.
     fn read_socket(&mut self) -> Result<bool> {
-        let (mut has_read, mut has_news) = (false, false);
-        for _ in 0..BATCH {
+        let (mut has_read, mut has_worked) = (false, false);
+        for _ in 0..MAX_PER_POLL {
             let (packet, file) = match self.socket.receive()? {
                 Received::Packet(packet, file) => (packet, file),
                 Received::Nothing => break,
@@ -164,12 +167,12 @@ impl ShmLink {
                 _ => return Err(violation("the peer sent a packet that is out of place")),
             }
             has_read = true;
-            has_news |= packet != Packet::Wake;
+            has_worked |= packet != Packet::Wake;
         }
-        if has_read && self.fetches.lacks_notices(&self.shared) {
+        if has_read && self.fetches.has_unread_updates(&self.shared) {
             self.wake(WANTS_ROOM)?;
         }
-        Ok(has_news)
+        Ok(has_worked)
     }
 
     fn is_liveness_check_due(&mut self) -> bool {
@@ -182,8 +185,8 @@ impl ShmLink {
         is_due
     }
 
-    fn work(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
-        // Looked at first, so that an empty ring proves that no message is left behind.
+    fn poll_once(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
+        // Read the flag before the ring, so that an empty ring then proves that no message is left.
         let is_closed = self.shared.theirs().is_closed();
         if is_closed || self.has_hung_up {
             if self.read_ring(receive)? {
@@ -195,9 +198,9 @@ impl ShmLink {
         if was_armed {
             self.shared.ours().word(Word::Armed).store(0, Relaxed);
         }
-        let mut has_worked = self.push_out()? | self.read_ring(receive)?;
+        let mut has_worked = self.flush_queued()? | self.read_ring(receive)?;
         if was_armed
-            || self.fetches.lacks_notices(&self.shared)
+            || self.fetches.has_unread_updates(&self.shared)
             || (!has_worked && self.is_liveness_check_due())
         {
             has_worked |= self.read_socket()?;
@@ -209,20 +212,20 @@ impl ShmLink {
         Ok(has_worked)
     }
 
-    /// Asks to be woken, and says whether it is safe to sleep.
+    /// Asks the peer for a wake-up, and returns whether it is safe to sleep.
     fn prepare_to_sleep(&mut self) -> Result<bool> {
-        let wants_room = self.refused.is_some() || self.offers.has_backlog();
+        let wants_room = self.blocked_len.is_some() || self.offers.has_backlog();
         let reasons = WANTS_MESSAGES | if wants_room { WANTS_ROOM } else { 0 };
         self.shared.ours().word(Word::Armed).store(reasons, Relaxed);
         self.is_armed = true;
         fence(SeqCst);
-        if let Some(len) = self.refused
+        if let Some(len) = self.blocked_len
             && self.writer.has_room(&self.shared, len)?
         {
-            self.refused = None;
+            self.blocked_len = None;
             return Ok(false);
         }
-        let has_work = self.push_out()?
+        let has_work = self.flush_queued()?
             || self.offers.must_retry
             || self.fetches.is_ready()
             || self.reader.peek(&self.shared)?.is_some()
@@ -248,7 +251,7 @@ unsafe impl Link for ShmLink {
     }
 
     fn send(&mut self, message: &[u8]) -> Result<bool> {
-        self.attempt(|link| {
+        self.unless_broken(|link| {
             if !(1..=MAX_MESSAGE).contains(&message.len()) {
                 let cause = "a message takes 1 byte to 16 KiB";
                 return Err(Error::new(ErrorKind::InvalidSetting, cause));
@@ -257,34 +260,34 @@ unsafe impl Link for ShmLink {
             if is_sent {
                 link.is_unflushed = true;
             } else {
-                link.refused = Some(message.len());
+                link.blocked_len = Some(message.len());
             }
             Ok(is_sent)
         })
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.attempt(|link| link.push_out().map(drop))
+        self.unless_broken(|link| link.flush_queued().map(drop))
     }
 
     fn poll(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
-        self.attempt(|link| link.work(receive))
+        self.unless_broken(|link| link.poll_once(receive))
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
         // The next poll reports any error.
-        self.attempt(Self::prepare_to_sleep).unwrap_or(false).then(|| self.socket.as_fd())
+        self.unless_broken(Self::prepare_to_sleep).unwrap_or(false).then(|| self.socket.as_fd())
     }
 
     fn register(&mut self, memory: &Arc<Memory>, access: Access) -> Result<Option<Place>> {
-        self.attempt(|link| {
+        self.unless_broken(|link| {
             let place = link.offers.add(&link.shared, memory, access);
             link.offers.send(&link.socket).map(|_| place)
         })
     }
 
     fn deregister(&mut self, place: Place) -> Result<()> {
-        self.attempt(|link| {
+        self.unless_broken(|link| {
             link.offers.remove(&link.shared, place.key)?;
             link.offers.send(&link.socket).map(drop)
         })
@@ -292,13 +295,14 @@ unsafe impl Link for ShmLink {
 
     unsafe fn fetch(&mut self, fetch: Fetch) -> Result<bool> {
         // SAFETY: our caller's promise lasts until `quiesce`, which drops `fetches`.
-        self.attempt(|link| unsafe { link.fetches.push(&link.shared, fetch) })
+        self.unless_broken(|link| unsafe { link.fetches.push(&link.shared, fetch) })
     }
 
     fn quiesce(&mut self) -> bool {
         self.broken.get_or_insert(Error::new(ErrorKind::Unavailable, "the link is closed"));
         self.fetches = Fetches::default();
-        // A forked child must leave its parent's link alone, so it can prove nothing.
+        // A forked child must not close its parent's link, so it cannot promise that the peer has
+        // stopped reading.
         let is_owner = !self.fork.is_forked_child();
         if is_owner {
             self.shared.ours().word(Word::Closed).store(1, Release);

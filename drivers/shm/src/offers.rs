@@ -1,7 +1,7 @@
-//! Our registrations, and the notices that tell the peer of them.
+//! Our registered regions, and the updates (offers and withdrawals) that tell the peer about them.
 //!
-//! Notices travel on the socket and messages in the ring. A count in shared memory orders the two:
-//! a fetch waits until its end has read every notice that was made before it.
+//! Updates travel on the socket and messages in the ring. A counter in shared memory orders the
+//! two: a fetch waits until its end has read every update that was made before it.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -17,7 +17,7 @@ use wd_core::{
 
 use crate::{
     packet::Packet,
-    shared::{Shared, Word},
+    shared::{SharedRings, Word},
     socket::Socket,
     system,
 };
@@ -33,15 +33,21 @@ pub struct Offers {
     last_key: u64,
     regions: usize,
     bytes: u64,
-    notices: u64,
-    /// Notices for which the socket had no room.
+    updates: u64,
+    /// Updates for which the socket had no room.
     backlog: VecDeque<(Packet, Option<Arc<Memory>>)>,
-    /// This user has too many descriptors in transit, and nothing will tell us when that ends.
+    /// The last send failed with `ETOOMANYREFS`. No event signals the end of that, so the link must
+    /// poll instead of sleeping.
     pub must_retry: bool,
 }
 
 impl Offers {
-    pub fn add(&mut self, shared: &Shared, memory: &Arc<Memory>, access: Access) -> Option<Place> {
+    pub fn add(
+        &mut self,
+        shared: &SharedRings,
+        memory: &Arc<Memory>,
+        access: Access,
+    ) -> Option<Place> {
         let key = self.last_key + 1;
         if access == Access::Offered {
             let bytes = self.bytes + mapped_len(memory);
@@ -56,7 +62,7 @@ impl Offers {
         Some(Place { key, address: 0 })
     }
 
-    pub fn remove(&mut self, shared: &Shared, key: u64) -> Result<()> {
+    pub fn remove(&mut self, shared: &SharedRings, key: u64) -> Result<()> {
         let unknown = Error::new(ErrorKind::InvalidSetting, "that memory is not registered");
         let (memory, access) = self.registered.remove(&key).ok_or(unknown)?;
         if access == Access::Offered {
@@ -66,23 +72,23 @@ impl Offers {
         Ok(())
     }
 
-    fn announce(&mut self, shared: &Shared, packet: Packet, memory: Option<Arc<Memory>>) {
+    fn announce(&mut self, shared: &SharedRings, packet: Packet, memory: Option<Arc<Memory>>) {
         self.backlog.push_back((packet, memory));
-        self.notices += 1;
-        shared.ours().word(Word::Notices).store(self.notices, Release);
+        self.updates += 1;
+        shared.ours().word(Word::RegionUpdates).store(self.updates, Release);
     }
 
     pub fn has_backlog(&self) -> bool {
         !self.backlog.is_empty()
     }
 
-    /// Sends the notices that fit, and says whether any did.
+    /// Sends the updates that fit, and returns whether any did.
     pub fn send(&mut self, socket: &Socket) -> Result<bool> {
         let before = self.backlog.len();
         self.must_retry = false;
         while let Some((packet, memory)) = self.backlog.front() {
             match socket.send(*packet, memory.as_ref().map(|memory| memory.as_fd())) {
-                // A poll reports the peer's end, after its last messages.
+                // If the peer has hung up, a poll reports that after its last messages.
                 Ok(()) | Err(Errno::EPIPE | Errno::ECONNRESET) => self.backlog.pop_front(),
                 Err(errno @ (Errno::EAGAIN | Errno::ETOOMANYREFS)) => {
                     self.must_retry = errno == Errno::ETOOMANYREFS;

@@ -1,6 +1,7 @@
 //! What travels on the socket: a kind and a value, each of 8 little-endian bytes.
 
-/// Covers the packets and the layout of shared memory. `Hello` and the refusals never change.
+/// The version of the packets and of the layout of shared memory. `Hello` and the refusals never
+/// change.
 pub const VERSION: u64 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,7 +12,7 @@ pub enum Packet {
     WrongVersion { version: u64 },
     /// The listener refuses, since it admits only this user.
     WrongUser { user: u64 },
-    /// Only ends a sleep.
+    /// Wakes the peer, and has no other effect.
     Wake,
     /// Comes with the descriptor of a region.
     Offer { key: u64 },

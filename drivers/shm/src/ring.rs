@@ -1,20 +1,20 @@
 //! Messages in a ring of cells, from one writer to one reader.
 //!
-//! The reader watches the header of the next cell, which holds a stamp and the length. So a short
-//! message costs one cache line, and the reader writes nothing but an occasional position.
+//! The reader polls the header of the next cell, which holds a sequence stamp and the length. So a
+//! short message costs one cache line, and the reader writes only its position, now and then.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use wd_core::{Result, link::MAX_MESSAGE};
 
 use crate::{
-    shared::{CELL, CELLS, HEADER, Shared, Word, cell},
+    shared::{CELL, CELLS, HEADER, SharedRings, Word, cell},
     violation,
 };
 
 const LEN_BITS: u32 = 16;
 const LEN_MASK: u64 = (1 << LEN_BITS) - 1;
-/// The reader tells its position after this many cells.
+/// The reader publishes its position after this many cells.
 const PUBLISH_EVERY: u64 = CELLS as u64 / 4;
 
 const _: () = assert!(MAX_MESSAGE as u64 <= LEN_MASK);
@@ -31,9 +31,10 @@ const fn stamp(position: u64) -> u64 {
 
 pub struct Writer {
     position: u64,
-    /// The reader's position, when we last looked.
+    /// The reader's position, as last read from shared memory.
     consumed: u64,
-    /// The cells that start with a message's bytes, which could pass for a header on the next lap.
+    /// The cells whose first bytes are message data, which the reader could mistake for a header on
+    /// the next lap.
     starts_with_data: Box<[bool; CELLS]>,
 }
 
@@ -42,7 +43,7 @@ impl Writer {
         Self { position: 0, consumed: 0, starts_with_data: Box::new([false; CELLS]) }
     }
 
-    pub fn has_room(&mut self, shared: &Shared, len: usize) -> Result<bool> {
+    pub fn has_room(&mut self, shared: &SharedRings, len: usize) -> Result<bool> {
         // The cell after the message must be free too, since we may clear it.
         let end = self.position + cells(len);
         if end - self.consumed >= CELLS as u64 {
@@ -56,7 +57,7 @@ impl Writer {
     }
 
     /// Publishes a message of a valid length, if there is room.
-    pub fn push(&mut self, shared: &Shared, message: &[u8]) -> Result<bool> {
+    pub fn push(&mut self, shared: &SharedRings, message: &[u8]) -> Result<bool> {
         if !self.has_room(shared, message.len())? {
             return Ok(false);
         }
@@ -86,7 +87,7 @@ impl Reader {
     }
 
     /// The length of the next message, if it has come.
-    pub fn peek(&self, shared: &Shared) -> Result<Option<usize>> {
+    pub fn peek(&self, shared: &SharedRings) -> Result<Option<usize>> {
         let header = shared.theirs().header(self.position).load(Acquire);
         let (found, len) = (header & !LEN_MASK, (header & LEN_MASK) as usize);
         if found == stamp(self.position) && (1..=MAX_MESSAGE).contains(&len) {
@@ -99,7 +100,7 @@ impl Reader {
     }
 
     /// A private copy of the next message.
-    pub fn pop(&mut self, shared: &Shared) -> Result<Option<&[u8]>> {
+    pub fn pop(&mut self, shared: &SharedRings) -> Result<Option<&[u8]>> {
         let Some(len) = self.peek(shared)? else { return Ok(None) };
         shared.theirs().read(self.position, &mut self.message[..len]);
         self.position += cells(len);
@@ -107,7 +108,7 @@ impl Reader {
     }
 
     /// Hands cells back to the writer if enough have been read, and says whether it did.
-    pub fn publish(&mut self, shared: &Shared) -> bool {
+    pub fn publish(&mut self, shared: &SharedRings) -> bool {
         let is_due = self.position - self.published >= PUBLISH_EVERY;
         if is_due {
             self.published = self.position;
@@ -125,9 +126,9 @@ mod tests {
 
     #[test]
     fn the_layout_of_version_1_never_changes() {
-        let ((shared, file), mut writer) = (Shared::create().unwrap(), Writer::new());
+        let ((shared, file), mut writer) = (SharedRings::create().unwrap(), Writer::new());
         assert!(writer.push(&shared, &[7; 57]).unwrap() && writer.push(&shared, b"next").unwrap());
-        let words = [Word::Closed, Word::Notices, Word::Armed, Word::Consumed];
+        let words = [Word::Closed, Word::RegionUpdates, Word::Armed, Word::Consumed];
         (1..).zip(words).for_each(|(value, word)| shared.ours().word(word).store(value, Release));
         let at = |offset| {
             let mut bytes = [0; 8];

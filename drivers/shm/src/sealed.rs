@@ -15,7 +15,8 @@ use crate::{system, violation};
 
 /// The length of `file`, within which no access can ever raise SIGBUS.
 pub fn len(file: &OwnedFd) -> Result<u64> {
-    // The seal comes first: without it the length means nothing, and other calls might block.
+    // Check the seal first: without it the length could change, and other calls on the file might
+    // block.
     let seals = fcntl(file, FcntlArg::F_GET_SEALS).map(SealFlag::from_bits_retain);
     if !seals.is_ok_and(|seals| seals.contains(SealFlag::F_SEAL_SHRINK)) {
         return Err(violation("the peer passed memory that is not sealed against shrinking"));

@@ -23,33 +23,34 @@ use crate::{sealed, system, violation};
 /// A cache line. Each message starts on one.
 pub const CELL: usize = 64;
 pub const CELLS: usize = 2048;
-/// The bytes of a message's first cell that precede it.
+/// The length of the header, which precedes a message in its first cell.
 pub const HEADER: usize = size_of::<u64>();
 
 const RING: usize = CELL * CELLS;
 const WORDS: usize = 4096;
 const HALF: usize = WORDS + RING;
 
-/// What an end says about itself, by offset. Words that change often have lines of their own.
+/// The control words that an end publishes, by offset. Those that change often have their own cache
+/// lines.
 #[derive(Clone, Copy)]
 pub enum Word {
     /// Not zero once it has quiesced.
     Closed = 0,
     /// How many offers and withdrawals it has made.
-    Notices = 8,
-    /// What it sleeps for. The end that wakes it clears this.
+    RegionUpdates = 8,
+    /// The events for which it wants a wake-up. The end that wakes it clears this.
     Armed = 128,
-    /// How many cells of its incoming ring it has read, or fewer.
+    /// How many cells of its incoming ring it has read. This may lag behind.
     Consumed = 256,
 }
 
-pub struct Shared {
+pub struct SharedRings {
     mapping: MmapRaw,
     /// Where our half starts. The caller has the first.
     ours: usize,
 }
 
-impl Shared {
+impl SharedRings {
     /// The caller's view, and the file to pass to the listener.
     pub fn create() -> Result<(Self, File)> {
         let create = || -> io::Result<_> {

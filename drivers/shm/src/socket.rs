@@ -22,7 +22,7 @@ use wd_core::{Error, ErrorKind, Result, link::Uri};
 
 use crate::{packet::Packet, system, unavailable, violation};
 
-const LONGEST_NAME: usize = 100;
+const MAX_NAME_LEN: usize = 100;
 
 /// The socket address behind `uri`.
 pub fn address(uri: &Uri) -> Result<UnixAddr> {
@@ -31,7 +31,7 @@ pub fn address(uri: &Uri) -> Result<UnixAddr> {
         return Err(refuse("is not like shm://NAME"));
     }
     let too_long = || refuse("has a name of more than 100 bytes");
-    if uri.address().len() > LONGEST_NAME {
+    if uri.address().len() > MAX_NAME_LEN {
         return Err(too_long());
     }
     UnixAddr::new_abstract(format!("wd-shm/{}", uri.address()).as_bytes()).map_err(|_| too_long())
@@ -62,7 +62,7 @@ impl Socket {
     pub fn connect(address: &UnixAddr, timeout: Duration) -> nix::Result<Self> {
         let (this, start) = (Self::new(SockFlag::empty())?, Instant::now());
         loop {
-            // Zero would mean for ever.
+            // A timeout of zero would mean no timeout.
             let micros = timeout.saturating_sub(start.elapsed()).as_micros().clamp(1, 1 << 50);
             let left = TimeVal::microseconds(micros as i64);
             socket::setsockopt(&this.0, sockopt::SendTimeout, &left)?;

@@ -65,7 +65,7 @@ fn lengths_out_of_range_are_refused() {
         assert_says(&pair().0.send(&vec![0; len]).unwrap_err(), "1 byte to 16 KiB");
     }
     for len in [0, (64 << 20) + 1] {
-        let result = Landing::new(len).fetch(&mut *pair().0, 0, Place { key: 1, address: 0 });
+        let result = FetchBuffer::new(len).fetch(&mut *pair().0, 0, Place { key: 1, address: 0 });
         assert_says(&result.unwrap_err(), "1 byte to 64 MiB");
     }
 }
@@ -74,7 +74,7 @@ fn lengths_out_of_range_are_refused() {
 fn a_long_fetch_goes_in_steps_with_messages_between() {
     let data = noise(2, (5 << 20) + 3);
     for tag in [0, 1] {
-        let ((mut a, mut b), landing) = (pair(), Landing::new(data.len() - 7));
+        let ((mut a, mut b), landing) = (pair(), FetchBuffer::new(data.len() - 7));
         let place = offer(&mut *a, &data);
         assert!(
             landing.fetch(&mut *b, tag, Place { address: place.address + 7, ..place }).unwrap()
@@ -93,9 +93,9 @@ fn too_many_fetches_are_refused_until_some_finish() {
     let (mut a, mut b) = pair();
     let place = offer(&mut *a, b"x");
     let count =
-        (0..).take_while(|&tag| Landing::new(1).fetch(&mut *b, tag, place).unwrap()).count();
+        (0..).take_while(|&tag| FetchBuffer::new(1).fetch(&mut *b, tag, place).unwrap()).count();
     assert_eq!(wait_for(&mut *b, count).fetched, Vec::from_iter(0..1024));
-    assert!(Landing::new(1).fetch(&mut *b, 0, place).unwrap());
+    assert!(FetchBuffer::new(1).fetch(&mut *b, 0, place).unwrap());
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn a_fetch_reaches_only_what_is_offered() {
             (Place { address: 91, ..offered }, "past the end"),
             (Place { address: u64::MAX - 3, ..offered }, "past the end"),
         ][case];
-        let landing = Landing::new(10);
+        let landing = FetchBuffer::new(10);
         assert!(landing.fetch(&mut *b, 0, from).unwrap());
         let (seen, error) = until_broken(&mut *b);
         assert_says(&error, words);
@@ -131,7 +131,7 @@ fn more_offers_than_the_socket_holds_arrive_without_a_lost_wake_up() {
     let last = offer(&mut *a, b"last");
     assert_eq!(a.register(&filler, Access::Offered).unwrap(), None);
 
-    let (landing, mut seen) = (Landing::new(4), Seen::default());
+    let (landing, mut seen) = (FetchBuffer::new(4), Seen::default());
     assert!(landing.fetch(&mut *b, 0, last).unwrap());
     while seen.fetched.is_empty() {
         while Seen::default().poll(&mut *a).unwrap() {}
@@ -149,11 +149,11 @@ fn more_offers_than_the_socket_holds_arrive_without_a_lost_wake_up() {
 fn no_fetch_succeeds_once_its_source_has_quiesced() {
     let (mut a, mut b) = pair();
     let place = offer(&mut *a, b"data");
-    assert!(a.send(b"go").unwrap() && Landing::new(4).fetch(&mut *b, 0, place).unwrap());
+    assert!(a.send(b"go").unwrap() && FetchBuffer::new(4).fetch(&mut *b, 0, place).unwrap());
     Seen::default().poll(&mut *b).unwrap();
 
     // The source quiesces in the middle of a poll, after that has found the link open.
-    assert!(a.send(b"go").unwrap() && Landing::new(4).fetch(&mut *b, 1, place).unwrap());
+    assert!(a.send(b"go").unwrap() && FetchBuffer::new(4).fetch(&mut *b, 1, place).unwrap());
     let mut events = 0;
     let outcome = b.poll(&mut |_| events += usize::from(a.quiesce()));
     assert_eq!((outcome.unwrap(), events), (true, 1));
@@ -163,7 +163,7 @@ fn no_fetch_succeeds_once_its_source_has_quiesced() {
 
 #[test]
 fn nothing_lands_after_quiesce() {
-    let ((mut a, mut b), landing) = (pair(), Landing::new(4));
+    let ((mut a, mut b), landing) = (pair(), FetchBuffer::new(4));
     assert!(landing.fetch(&mut *b, 0, offer(&mut *a, b"data")).unwrap() && b.quiesce());
     assert_says(&until_broken(&mut *b).1, "is closed");
     assert_eq!(landing.bytes(), [0; 4]);

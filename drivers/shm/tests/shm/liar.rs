@@ -27,7 +27,7 @@ pub const OFFER: u64 = 5;
 pub const WITHDRAW: u64 = 6;
 
 /// Offsets in the shared file.
-pub const NOTICES: u64 = 8;
+pub const REGION_UPDATES: u64 = 8;
 pub const CONSUMED: u64 = 256;
 pub const RING: u64 = 4096;
 pub const RINGS_LEN: u64 = 2 * (RING + (128 << 10));

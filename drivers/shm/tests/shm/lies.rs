@@ -82,7 +82,7 @@ fn several_descriptors_at_once_are_refused() {
 #[test]
 fn a_flood_of_regions_ends_at_the_limit() {
     let ((liar, mut link), region) = (Liar::linked(), sealed(1));
-    liar.store(NOTICES, u64::MAX);
+    liar.store(REGION_UPDATES, u64::MAX);
     for key in 0..4096 {
         liar.say(WAKE, 0, &[]);
         liar.say(OFFER, key, &[&region]);
@@ -96,8 +96,8 @@ fn a_flood_of_regions_ends_at_the_limit() {
 fn a_short_region_is_not_read_past_its_end() {
     let (liar, mut link) = Liar::linked();
     liar.say(OFFER, 1, &[&sealed(4096)]);
-    liar.store(NOTICES, 1);
-    assert!(Landing::new(4097).fetch(&mut *link, 0, Place { key: 1, address: 0 }).unwrap());
+    liar.store(REGION_UPDATES, 1);
+    assert!(FetchBuffer::new(4097).fetch(&mut *link, 0, Place { key: 1, address: 0 }).unwrap());
     assert_says(&until_broken(&mut *link).1, "past the end");
 }
 

@@ -48,14 +48,14 @@ fn a_killed_peer_is_noticed_after_its_last_message() {
             links[1].send(b"last").unwrap() && links[0].send(&place.key.to_le_bytes()).unwrap()
         );
         links[0].flush().unwrap();
-        return thread::sleep(PATIENCE);
+        return thread::sleep(TIMEOUT);
     }
     let mut acceptor = listen();
     let mut child = start_child(&acceptor.uri());
     let (mut sleeper, mut spinner) = (accept(&mut *acceptor), accept(&mut *acceptor));
     assert!(sleeper.peer().contains(&format!("process {} ", child.id())));
     let key = u64::from_le_bytes(wait_for(&mut *sleeper, 1).messages[0][..].try_into().unwrap());
-    let landing = Landing::new(data.len());
+    let landing = FetchBuffer::new(data.len());
     assert!(landing.fetch(&mut *sleeper, 1, Place { key, address: 0 }).unwrap());
     wait_for(&mut *sleeper, 1);
     assert!(landing.bytes() == data);
@@ -130,12 +130,12 @@ fn other_users_need_the_consent_of_both_ends() {
     let public = |private: &Uri| format!("{private}-public").parse::<Uri>().unwrap();
     if let Some(private) = parents_uri() {
         setuid(NOBODY).unwrap();
-        let error = Shm::new().connect(&public(&private), PATIENCE).err().unwrap();
+        let error = Shm::new().connect(&public(&private), TIMEOUT).err().unwrap();
         assert_says(&error, "belongs to another user (0)");
         let trusting = Shm::new().connect_to_other_users(true);
-        let mut refused = trusting.connect(&private, PATIENCE).unwrap();
+        let mut refused = trusting.connect(&private, TIMEOUT).unwrap();
         assert_says(&until_broken(&mut *refused).1, "admits only user 0");
-        let mut link = trusting.connect(&public(&private), PATIENCE).unwrap();
+        let mut link = trusting.connect(&public(&private), TIMEOUT).unwrap();
         return assert!(link.send(b"admitted").unwrap());
     }
     let mut private = listen();

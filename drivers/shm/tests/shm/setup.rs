@@ -25,7 +25,7 @@ fn set_up_errors_name_their_cause() {
     for (uri, words) in [(longest + "x", "more than 100 bytes"), ("tcp://a".into(), "shm://NAME")] {
         let uri = uri.parse().unwrap();
         assert_says(&shm.listen(&uri, Audience::Local).err().unwrap(), words);
-        assert_says(&shm.connect(&uri, PATIENCE).err().unwrap(), words);
+        assert_says(&shm.connect(&uri, TIMEOUT).err().unwrap(), words);
     }
 }
 

@@ -18,7 +18,7 @@ use wd_core::{
 };
 use wd_driver_shm::Shm;
 
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub fn fresh_uri() -> Uri {
     static COUNT: AtomicU32 = AtomicU32::new(0);
@@ -31,7 +31,7 @@ pub fn listen() -> Box<dyn Acceptor> {
 }
 
 pub fn connect(uri: &Uri) -> Box<dyn Link> {
-    Shm::new().connect(uri, PATIENCE).unwrap()
+    Shm::new().connect(uri, TIMEOUT).unwrap()
 }
 
 pub fn accept(acceptor: &mut dyn Acceptor) -> Box<dyn Link> {
@@ -55,7 +55,7 @@ pub fn is_readable(fd: BorrowedFd<'_>) -> bool {
 /// Sleeps on what `arm` gave, and fails if nothing ends the sleep.
 pub fn sleep(armed: Option<BorrowedFd<'_>>) {
     if let Some(fd) = armed {
-        let ready = poll(&mut [PollFd::new(fd, PollFlags::POLLIN)], PATIENCE.as_millis() as u16);
+        let ready = poll(&mut [PollFd::new(fd, PollFlags::POLLIN)], TIMEOUT.as_millis() as u16);
         assert_eq!(ready, Ok(1), "a wake-up was lost");
     }
 }
@@ -94,7 +94,7 @@ pub fn until_broken(link: &mut dyn Link) -> (Seen, Error) {
         if let Err(error) = seen.poll(link) {
             return (seen, error);
         }
-        assert!(start.elapsed() < PATIENCE, "the link did not break");
+        assert!(start.elapsed() < TIMEOUT, "the link did not break");
     }
 }
 
@@ -117,9 +117,9 @@ pub fn offer(link: &mut dyn Link, bytes: &[u8]) -> Place {
 }
 
 /// A fetch's destination. It is never freed, so it outlives any link.
-pub struct Landing(*mut [u8]);
+pub struct FetchBuffer(*mut [u8]);
 
-impl Landing {
+impl FetchBuffer {
     pub fn new(len: usize) -> Self {
         Self(Vec::leak(vec![0; len]))
     }

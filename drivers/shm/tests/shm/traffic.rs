@@ -27,7 +27,7 @@ fn any_order_of_calls_delivers_what_was_sent() {
                 94..97 => drop([a.arm(), b.arm()]),
                 97..100 => {
                     let (place, skip) = (offer(&mut *a, bytes), random.usize(..bytes.len()));
-                    let landing = Landing::new(bytes.len() - skip);
+                    let landing = FetchBuffer::new(bytes.len() - skip);
                     let from = Place { address: place.address + skip as u64, ..place };
                     assert!(landing.fetch(&mut *b, tag, from).unwrap());
                     fetches.push_back((tag, place, landing, &bytes[skip..]));
