@@ -10,7 +10,8 @@ use std::{
 
 use wd_core::{Error, ErrorKind, Result, link::Uri};
 
-/// The core provider. CaRT writes `ofi+tcp;ofi_rxm`, whose upper layer links do not need.
+/// The name of the core provider. CaRT writes `ofi+tcp;ofi_rxm`, but links do not need the
+/// `ofi_rxm` layer.
 pub(crate) fn provider(scheme: &str) -> &str {
     let layers = scheme.strip_prefix("ofi+").unwrap_or(scheme);
     layers.split_once(';').map_or(layers, |(core, _)| core)
@@ -31,7 +32,7 @@ pub(crate) fn resolve(uri: &Uri, timeout: Duration) -> Result<Vec<SocketAddr>> {
     };
     let action = format!("cannot look up the host of {uri}");
     let fail = |error| Error::from_io(ErrorKind::Unavailable, &action, error);
-    // The resolver takes no timeout.
+    // The resolver has no timeout, so it runs on a thread that we can stop waiting for.
     let (answer, answered) = mpsc::channel();
     let look_up = move || drop(answer.send((host, port).to_socket_addrs()));
     thread::Builder::new().name("wd-resolve".into()).spawn(look_up).map_err(fail)?;

@@ -1,4 +1,4 @@
-//! The traffic of a link that has not broken.
+//! Messages and fetches on a link that is still open.
 #![allow(unsafe_code)]
 
 use std::{
@@ -20,14 +20,15 @@ use crate::{
     sockets,
 };
 
-/// Events are rare, and looking for them costs system calls.
-const IDLE_POLLS_PER_LOOK: u32 = 256;
+/// The event queue is read only once per this many idle polls, since events are rare and reading
+/// costs system calls.
+const IDLE_POLLS_PER_EVENT_CHECK: u32 = 256;
 /// After a failure, this many empty polls in a row show that nothing more has arrived.
-const EMPTY_POLLS_AT_END: u32 = 4;
-const MOST_POLLS_AT_END: u32 = 1 << 16;
-const POLLS_ON_LEAVING: usize = 8;
+const EMPTY_POLLS_AFTER_FAILURE: u32 = 4;
+const MAX_POLLS_AFTER_FAILURE: u32 = 1 << 16;
+const MIN_POLLS_BEFORE_CLOSE: usize = 8;
 /// How long closing waits for the last sends, where no socket would go on delivering them.
-const LAST_SENDS: Duration = Duration::from_millis(250);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub(crate) struct Connection {
     pub endpoint: Endpoint,
@@ -37,7 +38,7 @@ pub(crate) struct Connection {
     fetches: Fetches,
     regions: Regions,
     completions: [Completion; 32],
-    polls_until_look: u32,
+    polls_until_event_check: u32,
     /// The first failure. It is reported after the messages that arrived before it.
     failure: Option<Error>,
     empty_polls: u32,
@@ -53,7 +54,7 @@ impl Connection {
             fetches: Fetches::new(),
             regions: Regions::default(),
             completions: [Completion::Sent { buffer: 0 }; 32],
-            polls_until_look: 0,
+            polls_until_event_check: 0,
             failure: None,
             empty_polls: 0,
             polls_since_failure: 0,
@@ -109,20 +110,23 @@ impl Connection {
         let has_worked = self.reap(receive)?;
         self.resume();
         if !has_worked {
-            self.look_for_events();
+            self.check_events();
         }
         let Some(failure) = &self.failure else { return Ok(has_worked) };
         self.empty_polls = if has_worked { 0 } else { self.empty_polls + 1 };
         self.polls_since_failure += 1;
-        if self.empty_polls < EMPTY_POLLS_AT_END && self.polls_since_failure < MOST_POLLS_AT_END {
+        if self.empty_polls < EMPTY_POLLS_AFTER_FAILURE
+            && self.polls_since_failure < MAX_POLLS_AFTER_FAILURE
+        {
             return Ok(true);
         }
-        // tcp refuses a read by hanging up.
+        // The tcp provider refuses a remote read by closing the connection.
         let hint = if self.fetches.is_reading() { ", or it refused a fetch" } else { "" };
         Err(Error::with_message(failure.kind(), format!("{}{hint}", failure.cause())))
     }
 
-    /// Handles completions. Only the peer's misconduct is an error at once.
+    /// Handles completions. A protocol violation by the peer is returned at once, and any other
+    /// failure is stored in `failure`.
     fn reap(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
         let completions = match self.endpoint.reap(&mut self.completions) {
             Ok(completions) => completions,
@@ -152,12 +156,12 @@ impl Connection {
         Ok(!completions.is_empty())
     }
 
-    fn look_for_events(&mut self) {
-        if self.polls_until_look > 0 {
-            self.polls_until_look -= 1;
+    fn check_events(&mut self) {
+        if self.polls_until_event_check > 0 {
+            self.polls_until_event_check -= 1;
             return;
         }
-        self.polls_until_look = IDLE_POLLS_PER_LOOK;
+        self.polls_until_event_check = IDLE_POLLS_PER_EVENT_CHECK;
         let failure = match self.endpoint.events.next() {
             Some(Change::Closed | Change::Refused) => CLOSED,
             Some(Change::Failed(why)) => Error::with_message(ErrorKind::Unavailable, why),
@@ -167,20 +171,22 @@ impl Connection {
     }
 
     pub(crate) fn may_sleep(&mut self) -> bool {
-        // An event may be what forbids the sleep, or ends it.
-        self.polls_until_look = 0;
+        // Make the next poll read the event queue, since an event may be what prevents the sleep or
+        // ends it.
+        self.polls_until_event_check = 0;
         let has_work =
             self.failure.is_some() || self.outbox.can_resume() || self.fetches.can_resume();
         !has_work && self.endpoint.may_sleep()
     }
 
-    /// Gives flushed messages a last chance to leave.
-    pub(crate) fn take_leave(&mut self) {
+    /// Polls briefly before closing, so that flushed messages can still be sent.
+    pub(crate) fn drain_sends(&mut self) {
         let start = Instant::now();
         for polls in 0.. {
-            if polls >= POLLS_ON_LEAVING {
-                // A card discards the sends that have not completed.
-                if self.has_socket || self.outbox.is_done() || start.elapsed() > LAST_SENDS {
+            if polls >= MIN_POLLS_BEFORE_CLOSE {
+                // An RDMA card discards incomplete sends on close, so without a socket we wait for
+                // them.
+                if self.has_socket || self.outbox.is_done() || start.elapsed() > DRAIN_TIMEOUT {
                     return;
                 }
                 thread::sleep(Duration::from_micros(100));
@@ -193,7 +199,7 @@ impl Connection {
         }
     }
 
-    /// Returns whether the provider has let go of all memory. If not, offered memory is leaked.
+    /// Returns whether the provider has released all memory. If not, offered memory is leaked.
     pub(crate) fn close(self) -> bool {
         let Self { mut endpoint, mut fetches, mut regions, has_socket, .. } = self;
         // The provider has closed its socket already if the peer has gone.
@@ -209,13 +215,14 @@ impl Connection {
         if !has_socket {
             endpoint.shut_down();
         }
-        let has_let_go = endpoint.close(regions.take_regions().chain(fetches.take_regions()));
-        if !has_let_go {
+        let has_released_memory =
+            endpoint.close(regions.take_regions().chain(fetches.take_regions()));
+        if !has_released_memory {
             mem::forget(regions);
         }
         if let Some(socket) = socket {
             linger::close(socket.into());
         }
-        has_let_go
+        has_released_memory
     }
 }

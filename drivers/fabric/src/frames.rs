@@ -6,11 +6,11 @@ use wd_core::{Error, ErrorKind, Result, link::MAX_MESSAGE};
 pub(crate) const BATCH: usize = 32 << 10;
 pub(crate) const HEADER: usize = 2;
 
-/// Writes `message` at the start of `room`, and returns how much it took.
-pub(crate) fn write(room: &mut [u8], message: &[u8]) -> usize {
+/// Writes `message` at the start of `buffer`, and returns the number of bytes written.
+pub(crate) fn write(buffer: &mut [u8], message: &[u8]) -> usize {
     let end = HEADER + message.len();
-    room[..HEADER].copy_from_slice(&(message.len() as u16).to_le_bytes());
-    room[HEADER..end].copy_from_slice(message);
+    buffer[..HEADER].copy_from_slice(&(message.len() as u16).to_le_bytes());
+    buffer[HEADER..end].copy_from_slice(message);
     end
 }
 

@@ -128,9 +128,10 @@ impl Transport for Fabric {
             Err(Error::with_message(ErrorKind::InvalidSetting, message))
         };
         addresses.iter().try_for_each(|&address| admit(Some(address)))?;
-        // Only the first: callers of a name would reach whoever holds that one.
+        // Listen only on the first address, with no fallback: clients that resolve the name try
+        // that one first, and would reach whoever else holds it.
         let info = self.find(uri, addresses[0], Role::Listen)?;
-        // A domain can bring an address of its own.
+        // Check again, because a domain can replace the address with its own.
         admit(info.source())?;
         Ok(Box::new(Listener::open(info, uri)?))
     }

@@ -26,11 +26,11 @@ use crate::{
 };
 
 pub(crate) struct FabricLink {
-    /// The cause, once the link is broken.
+    /// The open connection, or the error that broke the link.
     connection: Result<Connection>,
     peer: String,
     waiter: Epoll,
-    has_let_go: bool,
+    has_released_memory: bool,
 }
 
 pub(crate) fn cannot_wait(errno: Errno) -> Error {
@@ -45,15 +45,16 @@ impl FabricLink {
         for queue in endpoint.descriptors()? {
             waiter.add(queue, EpollEvent::new(EpollFlags::EPOLLIN, 0)).map_err(cannot_wait)?;
         }
-        // Now, because the provider's first look may already find the peer gone, and forget it.
+        // Find the socket now, because the provider's first poll may already see the peer gone and
+        // drop the socket.
         let mut has_socket = false;
         if let Some(socket) = endpoint.descriptors()?.into_iter().flat_map(sockets::behind).next() {
             socket.close_on_exec();
             socket.wake_for_any_byte();
             // tcp 1.17 can stage a short response inside `fi_trywait`, and not ask to be woken when
             // the socket has room for it.
-            let room = EpollEvent::new(EpollFlags::EPOLLOUT | EpollFlags::EPOLLET, 0);
-            waiter.add(socket.descriptor, room).map_err(cannot_wait)?;
+            let writable = EpollEvent::new(EpollFlags::EPOLLOUT | EpollFlags::EPOLLET, 0);
+            waiter.add(socket.descriptor, writable).map_err(cannot_wait)?;
             let [completions, _] = endpoint.descriptors()?;
             sockets::take_over_signal(completions, &waiter);
             has_socket = true;
@@ -62,7 +63,7 @@ impl FabricLink {
             connection: Ok(Connection::new(endpoint, has_socket)),
             peer,
             waiter,
-            has_let_go: false,
+            has_released_memory: false,
         })
     }
 
@@ -79,14 +80,14 @@ impl FabricLink {
             if link.arm().is_some() {
                 let left = PollTimeout::try_from(left.max(Duration::from_millis(1)))
                     .unwrap_or(PollTimeout::MAX);
-                // An interruption is only an early look.
+                // An interrupted wait only makes the loop check again early.
                 let _ = link.waiter.wait(&mut [EpollEvent::empty()], left);
             }
         }
         Ok(link)
     }
 
-    /// Carries the handshake on, and returns whether it has just ended well.
+    /// Advances the handshake, and returns whether it has just succeeded.
     pub(crate) fn is_connected(&mut self) -> Result<bool> {
         let endpoint = &mut self.connection.as_mut().map_err(|error| error.clone())?.endpoint;
         let why = match endpoint.events.next() {
@@ -126,7 +127,7 @@ impl FabricLink {
             format!("the link to {} broke: {}", self.peer, cause.cause()),
         );
         if let Ok(connection) = mem::replace(&mut self.connection, Err(error.clone())) {
-            self.has_let_go = connection.close();
+            self.has_released_memory = connection.close();
         }
         error
     }
@@ -159,7 +160,8 @@ unsafe impl Link for FabricLink {
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
         let connection = self.connection.as_mut().ok()?;
-        // This takes the socket's last edge, which would keep the descriptor readable.
+        // Consume the socket's pending edge-triggered event, which would keep the descriptor
+        // readable.
         let _ = self.waiter.wait(&mut [EpollEvent::empty(); 4], PollTimeout::ZERO);
         connection.may_sleep().then(|| self.descriptor())
     }
@@ -192,7 +194,7 @@ unsafe impl Link for FabricLink {
                     "a fetch must have from 1 byte to 64 MiB",
                 ));
             }
-            // Providers add these up without a check.
+            // Providers add the address and the length without checking for overflow.
             if fetch.from.address > i64::MAX as u64 {
                 return Err(Error::new(ErrorKind::Corrupt, "the peer named an impossible address"));
             }
@@ -203,10 +205,10 @@ unsafe impl Link for FabricLink {
 
     fn quiesce(&mut self) -> bool {
         if let Ok(connection) = &mut self.connection {
-            connection.take_leave();
+            connection.drain_sends();
             self.close(&Error::new(ErrorKind::Unavailable, "this side closed it"));
         }
-        self.has_let_go
+        self.has_released_memory
     }
 }
 

@@ -7,9 +7,9 @@ use crate::{
     ofi::Endpoint,
 };
 
-/// An injected batch costs no completion, but tcp queues any number of them. So after this many, a
-/// plain send must show that the queue still moves.
-const INJECTS_IN_A_ROW: u32 = 64;
+/// An injected batch needs no completion, but the tcp provider queues them without limit. So after
+/// this many, a plain send must complete, to show that the queue still drains.
+const MAX_INJECTS_IN_A_ROW: u32 = 64;
 
 pub(crate) struct Outbox {
     /// The buffer that is being filled, and how full it is.
@@ -47,7 +47,8 @@ impl Outbox {
         self.len += frames::write(&mut endpoint.buffer(self.open)[self.len..], message);
     }
 
-    /// Makes sure that a send follows all that the provider has queued, and returns its number.
+    /// Queues a send with a completion behind all that the provider has queued, and returns its
+    /// number.
     pub(crate) fn fence(&mut self, endpoint: &mut Endpoint) -> u64 {
         if self.len == 0 {
             self.push(endpoint, &[]);
@@ -66,8 +67,8 @@ impl Outbox {
         if !self.can_resume() {
             return Ok(());
         }
-        let is_short = self.len <= endpoint.rules.longest_inject;
-        if is_short && !self.needs_completion && self.injects < INJECTS_IN_A_ROW {
+        let is_short = self.len <= endpoint.attrs.max_inject_len;
+        if is_short && !self.needs_completion && self.injects < MAX_INJECTS_IN_A_ROW {
             if !endpoint.inject(self.open, self.len)? {
                 return Ok(());
             }

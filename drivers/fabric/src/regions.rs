@@ -8,21 +8,23 @@ use wd_core::{
     link::{Owner, Place},
 };
 
-use crate::ofi::{Endpoint, Purpose, Region};
+use crate::ofi::{Endpoint, MemoryRegion, RegionAccess};
 
-const MOST: usize = 4096;
+const MAX_REGIONS: usize = 4096;
 
 #[derive(Default)]
 pub(crate) struct Regions {
     /// By key. The region is `None` once the link has closed it.
-    entries: HashMap<u64, (Option<Region>, Owner)>,
-    /// Closing a region does not stop a response that has begun. Its memory waits here, with the
-    /// number of a send that was queued behind any such response.
+    entries: HashMap<u64, (Option<MemoryRegion>, Owner)>,
+    /// Closing a region does not stop a read response that has begun. So its memory is kept here
+    /// until a send that was queued behind any such response, and whose number is given, has
+    /// completed.
     retired: VecDeque<(u64, Owner)>,
 }
 
 impl Regions {
-    /// `None` if there is no room, as under a low limit on locked memory. The link is none the worse.
+    /// Returns `None` if there is no room, as under a low limit on locked memory. The link stays
+    /// usable.
     ///
     /// # Safety
     /// As for [`Link::offer`](wd_core::link::Link::offer).
@@ -32,18 +34,18 @@ impl Regions {
         bytes: *const [u8],
         owner: Owner,
     ) -> Option<Place> {
-        if self.entries.len() + self.retired.len() >= MOST {
+        if self.entries.len() + self.retired.len() >= MAX_REGIONS {
             return None;
         }
         // SAFETY: the owner is kept until a fence has passed, or the endpoint is closed.
-        let region = unsafe { endpoint.register(bytes.cast_mut(), Purpose::PeerReads) };
+        let region = unsafe { endpoint.register(bytes.cast_mut(), RegionAccess::PeerReads) };
         let region = region.inspect_err(|error| log::debug!("{}", error.cause())).ok()?;
         // A provider's cache gives one key to all registrations of the same memory.
         let key = Some(region.key()).filter(|key| !self.entries.contains_key(key))?;
         self.entries.insert(key, (Some(region), owner));
         Some(Place {
             key,
-            address: if endpoint.rules.uses_addresses { bytes.addr() as u64 } else { 0 },
+            address: if endpoint.attrs.uses_addresses { bytes.addr() as u64 } else { 0 },
         })
     }
 
@@ -51,7 +53,7 @@ impl Regions {
         let unknown =
             Error::new(ErrorKind::InvalidSetting, "no such memory is registered on this link");
         let (region, owner) = self.entries.remove(&key).ok_or(unknown)?;
-        if !region.is_none_or(Region::close) {
+        if !region.is_none_or(MemoryRegion::close) {
             self.retired.push_back((u64::MAX, owner));
             return Err(Error::new(
                 ErrorKind::Unavailable,
@@ -68,7 +70,7 @@ impl Regions {
     }
 
     /// Gives up the registrations, and keeps their memory.
-    pub(crate) fn take_regions(&mut self) -> impl Iterator<Item = Region> {
+    pub(crate) fn take_regions(&mut self) -> impl Iterator<Item = MemoryRegion> {
         self.entries.values_mut().filter_map(|(region, _)| region.take())
     }
 }

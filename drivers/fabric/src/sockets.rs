@@ -1,5 +1,6 @@
-//! Mends the kernel sockets that the tcp provider opens. It has no call for them, but they are in
-//! the epoll sets of its queues, which `/proc` lists. With other providers nothing is found.
+//! Sets options on the kernel sockets that the tcp provider opens. It has no call that returns
+//! them, but they are in the epoll sets of its queues, which `/proc` lists. With other providers
+//! nothing is found.
 #![allow(unsafe_code)]
 
 use std::{
@@ -42,11 +43,11 @@ pub(crate) fn behind(queue: BorrowedFd<'_>) -> Vec<Socket<'_>> {
 
 struct Member<'a> {
     descriptor: BorrowedFd<'a>,
-    /// What the provider is told with its events.
+    /// The provider's epoll user data.
     data: u64,
 }
 
-/// Nothing, unless `set` is an epoll set.
+/// The descriptors in the epoll set `set`. It is empty for any other kind of descriptor.
 fn members(set: BorrowedFd<'_>) -> Vec<Member<'_>> {
     let listing = fs::read_to_string(format!("/proc/self/fdinfo/{}", set.as_raw_fd()));
     let member = |line: &str| {
@@ -59,9 +60,9 @@ fn members(set: BorrowedFd<'_>) -> Vec<Member<'_>> {
     listing.unwrap_or_default().lines().filter_map(member).collect()
 }
 
-/// tcp 1.17 raises a signal for each completion and lowers it at its next look: three system calls
-/// a message, for the sake of sleepers. Watched by `waiter` in the queue's place, the signal still
-/// wakes us, but stays raised until `fi_trywait`.
+/// To wake sleepers, tcp 1.17 sets a signal descriptor for each completion and clears it at its
+/// next poll, which costs three system calls a message. This mutes that descriptor in the queue's
+/// epoll set and adds it to `waiter`. It then still wakes us, but stays set until `fi_trywait`.
 pub(crate) fn take_over_signal(queue: BorrowedFd<'_>, waiter: &Epoll) {
     let is_signal =
         |member: &Member<'_>| getsockname::<UnixAddr>(member.descriptor.as_raw_fd()).is_ok();
@@ -99,14 +100,16 @@ impl Socket<'_> {
         Duration::from_millis(self.state.tcpi_last_data_recv.into())
     }
 
-    /// Otherwise a child program would hold the port, or hide this process's death from its peer.
+    /// Without close-on-exec, a child program would hold the port, or hide this process's death
+    /// from its peer.
     pub(crate) fn close_on_exec(&self) {
         let _ = fcntl(self.descriptor, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC));
     }
 
-    /// The provider reads a request with blocking calls, so a caller that stopped halfway would stop
-    /// the listener. Accepted sockets inherit these settings. The timeout comes to one tick of the
-    /// kernel; 2.x leaks the socket if it passes with nothing read, which the low mark prevents.
+    /// The provider reads a connection request with blocking calls, so a caller that stopped
+    /// halfway would block the listener. Accepted sockets inherit these settings. The timeout
+    /// rounds up to one kernel tick. libfabric 2.x leaks the socket if it expires with nothing
+    /// read, which `SO_RCVLOWAT` prevents.
     pub(crate) fn guard_against_slow_callers(&self) {
         self.set(libc::SO_RCVTIMEO, libc::timeval { tv_sec: 0, tv_usec: 1 });
         self.set(libc::SO_RCVLOWAT, REQUEST_HEADER + 1);

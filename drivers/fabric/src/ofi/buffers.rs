@@ -13,8 +13,8 @@ pub(crate) fn page_size() -> usize {
 }
 
 /// Buffers of [`BATCH`] bytes each. The provider holds pointers to some while the driver uses
-/// others, so no reference ever covers them all. They have their own pages, which verbs may keep from a
-/// forked child.
+/// others, so no reference ever covers them all. They have their own pages, because verbs may unmap
+/// registered pages in a forked child.
 pub(crate) struct Buffers(MmapRaw);
 
 impl Buffers {

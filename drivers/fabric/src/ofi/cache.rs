@@ -9,10 +9,10 @@ use std::{mem, ptr};
 use memmap2::MmapOptions;
 use wd_core::{Error, ErrorKind, Result};
 
-use super::{Endpoint, Library, Purpose, abi::*, object::Object, page_size};
+use super::{Endpoint, Library, RegionAccess, abi::*, object::Object, page_size};
 
 const INTERFACE_VERSION: u32 = 1 << 16 | 13;
-const IS_ON: Error = Error::new(
+const CACHE_IS_ON: Error = Error::new(
     ErrorKind::Unsupported,
     "libfabric's registration cache is on, which would let peers write this process's memory; set \
      FI_MR_CACHE_MAX_COUNT=0",
@@ -60,13 +60,14 @@ extern "C" fn refuse_to_start(_monitor: Pointer) -> i32 {
     -libc::ENOSYS
 }
 
-/// The kernel registers a read-only page only if nobody gets the right to write it.
+/// Fails if the cache is on. It tests that by registering a read-only page, which the kernel allows
+/// only if no write access is requested, and the cache always requests it.
 pub(super) fn refuse_if_on(endpoint: &mut Endpoint) -> Result<()> {
     let page = MmapOptions::new().len(page_size()).map_anon().and_then(|it| it.make_read_only());
     let page =
         page.map_err(|error| Error::from_io(ErrorKind::Limit, "cannot map a page", error))?;
     // SAFETY: the region is closed first, and its key goes to no peer.
     let region =
-        unsafe { endpoint.register(ptr::from_ref(&page[..]).cast_mut(), Purpose::PeerReads) };
-    region.map(drop).map_err(|_| IS_ON)
+        unsafe { endpoint.register(ptr::from_ref(&page[..]).cast_mut(), RegionAccess::PeerReads) };
+    region.map(drop).map_err(|_| CACHE_IS_ON)
 }

@@ -5,15 +5,15 @@ use std::{mem, os::fd::BorrowedFd, ptr, sync::Arc};
 use wd_core::{Error, ErrorKind, Result};
 
 use super::{
-    Info, Network, abi::*, buffers::Buffers, cache, events::Events, info::Rules, object::Object,
-    process::preserving_process,
+    Info, Network, abi::*, buffers::Buffers, cache, events::Events, info::ProviderAttrs,
+    object::Object, process::preserving_signal_handlers,
 };
 use crate::{GREETING, frames::BATCH};
 
-/// Buffers below this index send, and the rest receive.
+/// Buffers below this index are for sends, and the rest are for receives.
 const SENDS: usize = 16;
 const BUFFERS: usize = 32;
-/// Contexts from here on are reads, and those below are buffers.
+/// Operation contexts from this value up identify reads. Lower ones identify buffers.
 const FIRST_READ: usize = BUFFERS;
 
 #[derive(Clone, Copy)]
@@ -25,16 +25,16 @@ pub(crate) enum Completion {
 
 #[derive(Clone, Copy)]
 #[repr(u64)]
-pub(crate) enum Purpose {
+pub(crate) enum RegionAccess {
     PeerReads = FI_REMOTE_READ,
     OurReads = FI_READ,
     Messages = FI_SEND | FI_RECV,
 }
 
 /// Registered memory. It is dropped before its endpoint's domain.
-pub(crate) struct Region(Object<fid_mr>);
+pub(crate) struct MemoryRegion(Object<fid_mr>);
 
-impl Region {
+impl MemoryRegion {
     pub(crate) fn key(&self) -> u64 {
         // SAFETY: it is open.
         unsafe { (*self.0.raw()).key }
@@ -52,17 +52,18 @@ impl Region {
 
 pub(crate) struct Endpoint {
     endpoint: Object<fid_ep>,
-    buffer_region: Option<Region>,
-    bounce_region: Option<Region>,
+    buffer_region: Option<MemoryRegion>,
+    bounce_region: Option<MemoryRegion>,
     completions: Object<fid_cq>,
     domain: Object<fid_domain>,
     pub events: Events,
     buffers: Buffers,
-    /// Apart from `buffers`, because iWARP lets the peer write whatever a read may land in.
+    /// Registered separately from `buffers`, because iWARP lets the peer write any memory that is
+    /// the target of a read.
     bounces: Buffers,
     /// A bit for each buffer that the provider holds.
-    lent: u32,
-    pub rules: Rules,
+    posted_buffers: u32,
+    pub attrs: ProviderAttrs,
 }
 
 impl Endpoint {
@@ -72,12 +73,12 @@ impl Endpoint {
     pub(crate) const READS: usize = 32;
     pub(crate) const BOUNCES: usize = 4;
 
-    /// Accepts the request that `info` describes, or else calls its destination.
+    /// Accepts the connection request that `info` describes, or else connects to its destination.
     pub(crate) fn open(network: &Arc<Network>, info: &Info, action: &str) -> Result<Self> {
         let (library, none, request) = (network.library, ptr::null_mut(), info.fields().handle);
         // SAFETY: all are open objects of one fabric, and children are dropped first, here as in
         // `Self`. Zero is every attribute's default.
-        preserving_process(|| unsafe {
+        preserving_signal_handlers(|| unsafe {
             let (buffers, bounces) = (Buffers::new(BUFFERS)?, Buffers::new(Self::BOUNCES)?);
             let events = Events::open(network)?;
             let domain = Object::open(
@@ -103,7 +104,7 @@ impl Endpoint {
             );
             // Even a failed call may have used up the request.
             (*info.raw()).handle = none;
-            let (endpoint, rules) = (endpoint?, info.rules());
+            let (endpoint, attrs) = (endpoint?, info.attrs());
             let (fid, raw) = (endpoint.fid(), endpoint.raw());
             let mut this = Self {
                 endpoint,
@@ -114,8 +115,8 @@ impl Endpoint {
                 events,
                 buffers,
                 bounces,
-                lent: 0,
-                rules,
+                posted_buffers: 0,
+                attrs,
             };
             library.check(call!(fid, ops => bind(this.events.queue.fid().cast(), 0)), action)?;
             library.check(
@@ -123,9 +124,11 @@ impl Endpoint {
                 action,
             )?;
             library.check(call!(fid, ops => control(FI_ENABLE, none)), action)?;
-            if rules.registers_local {
-                this.buffer_region = Some(this.register(this.buffers.all(), Purpose::Messages)?);
-                this.bounce_region = Some(this.register(this.bounces.all(), Purpose::OurReads)?);
+            if attrs.registers_local {
+                this.buffer_region =
+                    Some(this.register(this.buffers.all(), RegionAccess::Messages)?);
+                this.bounce_region =
+                    Some(this.register(this.bounces.all(), RegionAccess::OurReads)?);
             }
             if info.is_of("verbs") {
                 cache::refuse_if_on(&mut this)?;
@@ -145,53 +148,58 @@ impl Endpoint {
         let random = getrandom::u64().map_err(|error| {
             Error::with_message(ErrorKind::Io, format!("cannot draw a key: {error}"))
         })?;
-        Ok(random >> (64 - 8 * self.rules.key_bytes))
+        Ok(random >> (64 - 8 * self.attrs.key_bytes))
     }
 
     /// # Safety
     /// The bytes stay valid while the provider can use them, and the region is closed before
     /// [`close`](Self::close) ends.
-    pub(crate) unsafe fn register(&mut self, bytes: *mut [u8], purpose: Purpose) -> Result<Region> {
+    pub(crate) unsafe fn register(
+        &mut self,
+        bytes: *mut [u8],
+        access: RegionAccess,
+    ) -> Result<MemoryRegion> {
         let key = self.random_key()?;
         // SAFETY: the caller's promise.
         let region = unsafe {
             Object::open(
                 self.events.network.library,
                 "register memory (is the limit on locked memory, ulimit -l, too low?)",
-                |out| call!(self.domain.raw(), mr => reg(bytes.cast(), bytes.len(), purpose as u64, 0, key, 0, out, ptr::null_mut())),
+                |out| call!(self.domain.raw(), mr => reg(bytes.cast(), bytes.len(), access as u64, 0, key, 0, out, ptr::null_mut())),
             )
         };
-        region.map(Region)
+        region.map(MemoryRegion)
     }
 
     pub(crate) fn buffer(&mut self, index: usize) -> &mut [u8] {
-        assert!(self.lent & 1 << index == 0, "the provider holds this buffer");
+        assert!(self.posted_buffers & 1 << index == 0, "the provider holds this buffer");
         // SAFETY: just checked.
         unsafe { self.buffers.get(index) }
     }
 
-    /// Lends a buffer for the next batch that arrives.
+    /// Posts a buffer for the next batch that arrives.
     pub(crate) fn receive(&mut self, buffer: usize) -> Result<()> {
         let (start, region) =
-            (self.buffers.start(buffer), Region::descriptor(self.buffer_region.as_ref()));
-        // SAFETY: the buffer outlives the endpoint, and `lent` keeps the driver off it.
+            (self.buffers.start(buffer), MemoryRegion::descriptor(self.buffer_region.as_ref()));
+        // SAFETY: the buffer outlives the endpoint, and `posted_buffers` keeps the driver off it.
         let code =
             unsafe { call!(self.endpoint.raw(), msg => recv(start, BATCH, region, 0, buffer + 1)) };
-        self.lent |= u32::from(code == 0) << buffer;
+        self.posted_buffers |= u32::from(code == 0) << buffer;
         self.events.network.library.check(code as i32, "receive")
     }
 
-    /// Lends a buffer until its completion. With `false`, try again later.
+    /// Posts a send. The provider holds the buffer until its completion. With `false`, try again
+    /// later.
     pub(crate) fn send(&mut self, buffer: usize, len: usize) -> Result<bool> {
         let (start, region) = (
             self.buffer(buffer)[..len].as_mut_ptr(),
-            Region::descriptor(self.buffer_region.as_ref()),
+            MemoryRegion::descriptor(self.buffer_region.as_ref()),
         );
         // SAFETY: as for `receive`.
         let code =
             unsafe { call!(self.endpoint.raw(), msg => send(start, len, region, 0, buffer + 1)) };
-        self.lent |= u32::from(code == 0) << buffer;
-        self.posted(code, "send")
+        self.posted_buffers |= u32::from(code == 0) << buffer;
+        self.check_posted(code, "send")
     }
 
     /// Sends a copy of a short batch, with no completion.
@@ -199,7 +207,7 @@ impl Endpoint {
         let start = self.buffer(buffer)[..len].as_ptr();
         // SAFETY: the bytes are copied during the call.
         let code = unsafe { call!(self.endpoint.raw(), msg => inject(start, len, 0)) };
-        self.posted(code, "send")
+        self.check_posted(code, "send")
     }
 
     /// # Safety
@@ -210,14 +218,14 @@ impl Endpoint {
         key: u64,
         address: u64,
         to: *mut [u8],
-        region: Option<&Region>,
+        region: Option<&MemoryRegion>,
     ) -> Result<bool> {
-        let (region, context) = (Region::descriptor(region), FIRST_READ + index + 1);
+        let (region, context) = (MemoryRegion::descriptor(region), FIRST_READ + index + 1);
         // SAFETY: the caller's promise.
         let code = unsafe {
             call!(self.endpoint.raw(), rma => read(to.cast(), to.len(), region, 0, address, key, context))
         };
-        self.posted(code, "fetch")
+        self.check_posted(code, "fetch")
     }
 
     pub(crate) fn read_to_bounce(
@@ -237,17 +245,17 @@ impl Endpoint {
         self.bounces.start(buffer)
     }
 
-    fn posted(&self, code: isize, action: &str) -> Result<bool> {
+    fn check_posted(&self, code: isize, action: &str) -> Result<bool> {
         if code == -FI_EAGAIN {
             return Ok(false);
         }
         self.events.network.library.check(code as i32, action).map(|()| true)
     }
 
-    /// Lets the provider work, and takes what has completed, or else one failure.
+    /// Drives the provider's progress, and returns the completions, or else one failure.
     pub(crate) fn reap<'a>(
         &mut self,
-        room: &'a mut [Completion; BUFFERS],
+        out: &'a mut [Completion; BUFFERS],
     ) -> Result<&'a [Completion]> {
         let mut entries = [const { mem::MaybeUninit::<fi_cq_msg_entry>::uninit() }; BUFFERS];
         // SAFETY: the call is told how many entries fit.
@@ -258,10 +266,10 @@ impl Endpoint {
             return Err(self.failure(count));
         }
         let count = count.max(0) as usize;
-        for (entry, completion) in entries[..count].iter().zip(&mut *room) {
+        for (entry, completion) in entries[..count].iter().zip(&mut *out) {
             // SAFETY: the call filled these in.
             let fi_cq_msg_entry { op_context, len, .. } = unsafe { entry.assume_init() };
-            // No context is zero, which stands for something that we never posted.
+            // Our contexts start at 1, so that zero identifies an operation that we never posted.
             let index = op_context.wrapping_sub(1);
             *completion = match index {
                 ..SENDS => Completion::Sent { buffer: index },
@@ -269,10 +277,10 @@ impl Endpoint {
                 _ => Completion::Read { index: index - FIRST_READ },
             };
             if index < BUFFERS {
-                self.lent &= !(1 << index);
+                self.posted_buffers &= !(1 << index);
             }
         }
-        Ok(&room[..count])
+        Ok(&out[..count])
     }
 
     #[cold]
@@ -298,11 +306,12 @@ impl Endpoint {
     }
 
     pub(crate) fn may_sleep(&mut self) -> bool {
-        // Looking at events can add completions, so those come last.
+        // Checking the event queue can add completions, so the completion queue is checked last.
         self.events.may_sleep() && self.events.network.may_sleep_on(&self.completions)
     }
 
-    /// Tells the peer that the connection has ended. Where it may not, closing does.
+    /// Tells the peer that the connection has ended. If the provider's `fi_shutdown` is not safe to
+    /// call, closing the endpoint does that instead.
     pub(crate) fn shut_down(&mut self) {
         if self.events.network.may_shut_down {
             // SAFETY: it is open.
@@ -310,17 +319,17 @@ impl Endpoint {
         }
     }
 
-    /// Returns whether the provider has let go of all memory. If not, the rest is leaked.
-    pub(crate) fn close(self, regions: impl Iterator<Item = Region>) -> bool {
+    /// Returns whether the provider has released all memory. If not, the rest is leaked.
+    pub(crate) fn close(self, regions: impl Iterator<Item = MemoryRegion>) -> bool {
         let Self { endpoint, completions, domain, events, buffers, bounces, .. } = self;
         let is_stopped = endpoint.close();
-        let refusals = regions
+        let failures = regions
             .chain(self.buffer_region)
             .chain(self.bounce_region)
-            .map(Region::close)
+            .map(MemoryRegion::close)
             .filter(|is_closed| !is_closed)
             .count();
-        let is_closed = is_stopped & (refusals == 0) & completions.close() & domain.close();
+        let is_closed = is_stopped & (failures == 0) & completions.close() & domain.close();
         if !is_closed {
             mem::forget((events, buffers, bounces));
         }

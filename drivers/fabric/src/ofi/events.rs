@@ -1,4 +1,4 @@
-//! The queue that tells of connections.
+//! The event queue, which reports connection requests, connections and shutdowns.
 
 use std::{mem, os::fd::BorrowedFd, ptr, slice, sync::Arc};
 
@@ -8,7 +8,7 @@ use wd_core::Result;
 use super::{Info, Network, abi::*, object::Object};
 
 pub(crate) enum Change {
-    /// Somebody calls, with or without the right greeting.
+    /// A connection request. `is_greeted` says whether it starts with the right greeting.
     Request {
         info: Info,
         is_greeted: bool,
@@ -70,7 +70,8 @@ impl Events {
         #[repr(C)]
         struct Entry(fi_eq_cm_entry, [u8; 1024]);
         let (library, queue) = (self.network.library, self.queue.raw());
-        // After a short read, tcp 1.17 takes an old EAGAIN as news and keeps the dead socket.
+        // Clear errno: after a short read, tcp 1.17 mistakes a stale EAGAIN for a new one, and
+        // keeps the dead socket.
         Errno::clear();
         // SAFETY: zero is valid for the entries, which are as long as the calls expect. A request
         // hands over its `fi_info`.

@@ -9,7 +9,7 @@ use std::{
 
 use wd_core::{Error, ErrorKind, Result};
 
-use super::{Endpoint, Library, abi::*, process::preserving_process};
+use super::{Endpoint, Library, abi::*, process::preserving_signal_handlers};
 
 /// The registration rules that the driver can follow, which are those of verbs.
 const MR_MODES: i32 = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
@@ -28,19 +28,19 @@ pub(crate) struct Query<'a> {
 }
 
 impl Query<'_> {
-    fn admits(&self, offer: &Offer) -> bool {
-        self.domain.is_none_or(|domain| offer.domain == domain)
+    fn matches(&self, entry: &ProviderEntry) -> bool {
+        self.domain.is_none_or(|domain| entry.domain == domain)
     }
 }
 
 /// What a provider demands and allows.
 #[derive(Clone, Copy)]
-pub(crate) struct Rules {
+pub(crate) struct ProviderAttrs {
     pub registers_local: bool,
     pub uses_addresses: bool,
     pub key_bytes: usize,
-    pub longest_inject: usize,
-    pub longest_read: usize,
+    pub max_inject_len: usize,
+    pub max_read_len: usize,
 }
 
 /// An owned list of `fi_info`, of which the first is used.
@@ -63,9 +63,10 @@ impl Info {
         let hints = Self::hints(library, query)?;
         let flags = if query.role == Role::Listen { FI_SOURCE } else { 0 };
         let found = Self::get(library, Some(query.address), flags | FI_NUMERICHOST, Some(&hints));
-        // tcp 1.17 lets the address outrank the domain.
+        // Check the domain ourselves, because tcp 1.17 ignores it if the address belongs to
+        // another.
         let found =
-            found.filter(|info| info.offers().next().is_some_and(|offer| query.admits(&offer)));
+            found.filter(|info| info.entries().next().is_some_and(|entry| query.matches(&entry)));
         found.ok_or_else(|| Self::explain(library, query, &hints))
     }
 
@@ -89,7 +90,8 @@ impl Info {
             (*raw.ep_attr).r#type = FI_EP_MSG;
             (*raw.tx_attr).msg_order = FI_ORDER_SAS;
             (*raw.rx_attr).msg_order = FI_ORDER_SAS;
-            // Its default queues are longer than the completion queue, which could then overrun.
+            // The default queues of verbs are longer than the completion queue, which could then
+            // overrun.
             if query.provider == "verbs" {
                 (*raw.tx_attr).size = Endpoint::SENDS + Endpoint::READS;
                 (*raw.rx_attr).size = Endpoint::RECEIVES;
@@ -119,7 +121,7 @@ impl Info {
             |text: &Option<String>| text.as_ref().map_or(ptr::null(), |text| text.as_ptr().cast());
         let (hints, mut found) = (hints.map_or(ptr::null_mut(), Self::raw), ptr::null_mut());
         // SAFETY: the strings are terminated, and a success hands over the list.
-        preserving_process(|| unsafe {
+        preserving_signal_handlers(|| unsafe {
             let code = (library.getinfo)(
                 API_VERSION,
                 text(&node),
@@ -135,7 +137,7 @@ impl Info {
     fn explain(library: &'static Library, query: &Query<'_>, hints: &Self) -> Error {
         let Query { provider, address, .. } = query;
         if Self::get(library, None, 0, Some(hints))
-            .is_some_and(|all| all.offers().any(|offer| query.admits(&offer)))
+            .is_some_and(|all| all.entries().any(|entry| query.matches(&entry)))
         {
             let place =
                 query.domain.map_or(String::new(), |domain| format!(" in the domain {domain:?}"));
@@ -143,11 +145,11 @@ impl Info {
             return Error::with_message(ErrorKind::Unavailable, message);
         }
         let all = Self::get(library, None, 0, None);
-        let offers: Vec<_> = all.iter().flat_map(Self::offers).collect();
-        let connected = || offers.iter().filter(|offer| offer.is_connected);
+        let entries: Vec<_> = all.iter().flat_map(Self::entries).collect();
+        let connected = || entries.iter().filter(|entry| entry.is_connected);
         let domains =
-            || connected().filter(|offer| offer.provider == *provider).map(|offer| &offer.domain);
-        let usable = listed(connected().map(|offer| &offer.provider));
+            || connected().filter(|entry| entry.provider == *provider).map(|entry| &entry.domain);
+        let usable = listed(connected().map(|entry| &entry.provider));
         let message = if let (Some(domain), Some(_)) = (query.domain, domains().next()) {
             format!(
                 "libfabric's {provider} provider has no domain {domain:?} for {address}; it has: {}",
@@ -157,7 +159,7 @@ impl Info {
             format!(
                 "libfabric's {provider} provider cannot carry messages and remote reads for {address}"
             )
-        } else if offers.iter().any(|offer| offer.provider == *provider) {
+        } else if entries.iter().any(|entry| entry.provider == *provider) {
             format!(
                 "libfabric's {provider} provider has no connected endpoints (FI_EP_MSG); these have: {usable}"
             )
@@ -168,10 +170,10 @@ impl Info {
     }
 
     pub(super) fn is_of(&self, provider: &str) -> bool {
-        self.offers().next().is_some_and(|offer| offer.provider == provider)
+        self.entries().next().is_some_and(|entry| entry.provider == provider)
     }
 
-    fn offers(&self) -> impl Iterator<Item = Offer> {
+    fn entries(&self) -> impl Iterator<Item = ProviderEntry> {
         // SAFETY: every entry that `fi_getinfo` returns has its attributes, and terminated names.
         unsafe {
             let text = |name| {
@@ -180,7 +182,7 @@ impl Info {
                 })
             };
             iter::successors(Some(self.raw.as_ref()), |info| info.next.as_ref()).map(move |info| {
-                Offer {
+                ProviderEntry {
                     provider: crate::address::provider(&text((*info.fabric_attr).prov_name)).into(),
                     domain: text((*info.domain_attr).name),
                     is_connected: (*info.ep_attr).r#type == FI_EP_MSG,
@@ -203,20 +205,21 @@ impl Info {
         unsafe { (*self.fields().domain_attr).mr_mode |= MR_MODES };
     }
 
-    pub(super) fn rules(&self) -> Rules {
+    pub(super) fn attrs(&self) -> ProviderAttrs {
         let info = self.fields();
         // SAFETY: the attributes are owned too.
         let (domain, transmit, endpoint) =
             unsafe { (*info.domain_attr, *info.tx_attr, *info.ep_attr) };
         let registers_local = domain.mr_mode & FI_MR_LOCAL != 0;
-        Rules {
+        ProviderAttrs {
             registers_local,
             uses_addresses: domain.mr_mode & FI_MR_VIRT_ADDR != 0,
             key_bytes: if domain.mr_key_size == 0 { 8 } else { domain.mr_key_size.min(8) },
-            // A card completes injects too, unseen. Plain sends keep the number in flight below that
-            // of the peer's receives, and show when the last message has arrived.
-            longest_inject: if registers_local { 0 } else { transmit.inject_size },
-            longest_read: endpoint.max_msg_size.max(1),
+            // Do not inject on an RDMA card, where injects also complete but we cannot see it.
+            // Plain sends keep the number in flight below that of the peer's receives, and show
+            // when the last message has arrived.
+            max_inject_len: if registers_local { 0 } else { transmit.inject_size },
+            max_read_len: endpoint.max_msg_size.max(1),
         }
     }
 
@@ -238,7 +241,7 @@ impl Drop for Info {
     }
 }
 
-struct Offer {
+struct ProviderEntry {
     provider: String,
     domain: String,
     is_connected: bool,

@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use wd_core::{Error, ErrorKind, Result};
 
-use super::{abi::*, process::preserving_process};
+use super::{abi::*, process::preserving_signal_handlers};
 
 type GetInfo = unsafe extern "C" fn(
     u32,
@@ -54,7 +54,7 @@ impl Library {
             );
             Error::with_message(ErrorKind::Unavailable, message)
         };
-        let library = preserving_process(|| Self::open(file)).map_err(|error| {
+        let library = preserving_signal_handlers(|| Self::open(file)).map_err(|error| {
             refuse(error.source().map_or(error.to_string(), ToString::to_string))
         })?;
         // SAFETY: it returns a constant.
@@ -89,7 +89,8 @@ impl Library {
         unsafe { CStr::from_ptr((self.strerror)(code.saturating_abs())) }.to_string_lossy().into()
     }
 
-    /// `code` in words, with the provider's own, which tell more: verbs has one `code` for most causes.
+    /// Describes `code`, and adds the provider's own text, which says more: verbs has one `code`
+    /// for most causes.
     ///
     /// # Safety
     /// `describe` is the `strerror` of the open `queue`, which has just reported this failure.
@@ -99,13 +100,13 @@ impl Library {
         (queue, describe): (Pointer, Describe),
         (provider_code, data): (c_int, Pointer),
     ) -> String {
-        let (general, mut room) = (self.describe(code), [0; 256]);
+        let (general, mut buffer) = (self.describe(code), [0; 256]);
         if provider_code == 0 || provider_code == code {
             return general;
         }
-        // SAFETY: the caller's promise. The text is terminated, in `room` or in the provider's memory.
+        // SAFETY: the caller's promise. The text is terminated, in `buffer` or in the provider's memory.
         unsafe {
-            let text = describe(queue, provider_code, data, room.as_mut_ptr(), room.len() - 1);
+            let text = describe(queue, provider_code, data, buffer.as_mut_ptr(), buffer.len() - 1);
             let own = text.as_ref().map(|_| CStr::from_ptr(text).to_string_lossy());
             match own.filter(|own| *own != general) {
                 Some(own) => format!("{general} ({own})"),

@@ -21,7 +21,7 @@ mod passive;
 mod process;
 
 pub(crate) use buffers::page_size;
-pub(crate) use endpoint::{CLOSED, Completion, Endpoint, Purpose, Region};
+pub(crate) use endpoint::{CLOSED, Completion, Endpoint, MemoryRegion, RegionAccess};
 pub(crate) use events::{Change, Refusal};
 pub(crate) use info::{Info, Query, Role};
 pub(crate) use library::Library;

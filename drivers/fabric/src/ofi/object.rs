@@ -1,4 +1,4 @@
-//! What all of libfabric's objects share, and the one that they descend from.
+//! An owned libfabric object, and the fabric that is the parent of all others.
 
 use std::{
     ffi::c_int,
@@ -10,7 +10,7 @@ use std::{
 
 use wd_core::Result;
 
-use super::{Info, Library, abi::*, cache, process::preserving_process};
+use super::{Info, Library, abi::*, cache, process::preserving_signal_handlers};
 
 /// An object that starts with a `fid`. Dropping closes it, so owners list children before parents.
 pub(super) struct Object<T>(*mut T);
@@ -40,7 +40,7 @@ impl<T> Object<T> {
         self.0.cast()
     }
 
-    /// Returns whether the provider agreed.
+    /// Returns whether the provider closed it.
     pub(super) fn close(self) -> bool {
         // SAFETY: it is open, and will not be closed again.
         unsafe { call!(mem::ManuallyDrop::new(self).fid(), ops => close()) == 0 }
@@ -70,7 +70,8 @@ impl<T> Drop for Object<T> {
 pub(crate) struct Network {
     pub(super) library: &'static Library,
     pub(super) object: Object<fid_fabric>,
-    /// `sockets` closes a descriptor in `fi_shutdown`, and again later, when it may be another's.
+    /// False for the `sockets` provider, which closes a descriptor in `fi_shutdown` and again
+    /// later, when that number may have been reused.
     pub(super) may_shut_down: bool,
 }
 
@@ -81,7 +82,7 @@ impl Network {
     pub(crate) fn open(info: &Info) -> Result<Arc<Self>> {
         let library = info.library;
         // SAFETY: the attributes are the library's own, and a fabric has no parent.
-        let object = preserving_process(|| unsafe {
+        let object = preserving_signal_handlers(|| unsafe {
             if info.is_of("verbs") {
                 cache::turn_off(library);
             }

@@ -10,7 +10,7 @@ use super::{
     events::{Events, Refusal},
     info::socket_address,
     object::Object,
-    process::preserving_process,
+    process::preserving_signal_handlers,
 };
 
 pub(crate) struct Passive {
@@ -25,7 +25,7 @@ impl Passive {
         let network = Network::open(&info)?;
         let library = network.library;
         // SAFETY: all are open objects of one fabric, and the endpoint is dropped first.
-        preserving_process(|| unsafe {
+        preserving_signal_handlers(|| unsafe {
             let events = Events::open(&network)?;
             let endpoint = Object::open(
                 library,

@@ -5,15 +5,16 @@ use std::{ffi::c_int, mem, ptr};
 use parking_lot::Mutex;
 
 /// Runs `work`, and puts back the signal handlers.
-pub(super) fn preserving_process<T>(work: impl FnOnce() -> T) -> T {
-    // Otherwise one thread could save what another is about to undo.
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock();
+pub(super) fn preserving_signal_handlers<T>(work: impl FnOnce() -> T) -> T {
+    // Without this lock, one thread could save a handler that another is about to undo.
+    static LOCK: Mutex<()> = Mutex::new(());
+    let _guard = LOCK.lock();
     let before: [_; 31] = std::array::from_fn(|index| action(index as c_int + 1));
     let result = work();
     for (signal, before) in (1..).zip(before) {
         let now = action(signal).sa_sigaction;
-        // One in the program's own code was set meanwhile by another of its threads.
+        // Keep a handler that lies in the program's own code: another of its threads has set it
+        // meanwhile.
         let is_own = || object_at(now) == object_at(action as *const () as usize);
         if now != before.sa_sigaction && !is_own() {
             // SAFETY: the program had installed this action.

@@ -99,7 +99,7 @@ fn fabric_tells_a_taken_port_from_a_closed_and_a_mute_one() {
 
     let error = refusal(&Fabric::new(), &mute_uri, Audience::Local);
     assert!(error.cause().contains("in use") && error.cause().contains(&mute_uri), "{error}");
-    let error = call(&closed_uri, PATIENCE);
+    let error = call(&closed_uri, TIMEOUT);
     assert!(error.kind() == ErrorKind::Unavailable && error.cause().contains("refused"), "{error}");
     assert_eq!(call(&mute_uri, Duration::from_millis(100)).kind(), ErrorKind::TimedOut);
 }

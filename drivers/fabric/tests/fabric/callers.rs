@@ -83,7 +83,7 @@ fn fabric_hears_a_caller_that_leaves_at_once() {
     let uri = acceptor.uri();
     for _ in 0..30 {
         thread::scope(|scope| {
-            scope.spawn(|| End::new(Fabric::new().connect(&uri, PATIENCE).unwrap()).say(b"bye"));
+            scope.spawn(|| End::new(Fabric::new().connect(&uri, TIMEOUT).unwrap()).say(b"bye"));
             let mut end = accept(&mut *acceptor);
             end.wait_for_error();
             assert_eq!(end.messages, [b"bye"]);

@@ -87,7 +87,7 @@ fn fabric_leaves_an_idle_link_asleep() {
     }
     let descriptor = one.link.arm().unwrap();
     drop(other);
-    assert!(turns_readable(descriptor, PATIENCE));
+    assert!(turns_readable(descriptor, TIMEOUT));
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn rerun(role: &str) -> Child {
 fn fabric_reports_a_killed_peer_and_not_its_unfinished_fetch() {
     const LEN: usize = 40 << 20;
     if let Ok(uri) = env::var(ROLE) {
-        let mut end = End::new(Fabric::new().connect(&uri.parse().unwrap(), PATIENCE).unwrap());
+        let mut end = End::new(Fabric::new().connect(&uri.parse().unwrap(), TIMEOUT).unwrap());
         // A program that outlives its parent must not keep the connection open.
         let mut heir = Command::new("cat").spawn().unwrap();
         let place = end.link.register(&patterned(LEN).0, Access::Offered).unwrap().unwrap();
@@ -86,7 +86,7 @@ fn fabric_raises_no_sigpipe() {
         return assert!(rerun("sender").wait().unwrap().success());
     };
     if let Ok(uri) = role.parse() {
-        let _link = Fabric::new().connect(&uri, PATIENCE).unwrap();
+        let _link = Fabric::new().connect(&uri, TIMEOUT).unwrap();
         std::process::exit(0);
     }
     // SAFETY: it is the default.

@@ -12,7 +12,7 @@ use wd_core::{
 };
 use wd_driver_fabric::Fabric;
 
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const TIMEOUT: Duration = Duration::from_secs(20);
 pub const LOOPBACK: &str = "tcp://127.0.0.1:0";
 /// An interface of the guest that `.ci/full verbs` boots.
 pub const VERBS: &str = "verbs://192.0.2.1:0";
@@ -69,7 +69,7 @@ impl End {
 pub fn until(mut is_done: impl FnMut() -> bool) {
     let start = Instant::now();
     while !is_done() {
-        assert!(start.elapsed() < PATIENCE, "it never happened");
+        assert!(start.elapsed() < TIMEOUT, "it never happened");
     }
 }
 
@@ -79,7 +79,7 @@ pub fn turns_readable(descriptor: BorrowedFd<'_>, within: Duration) -> bool {
 }
 
 pub fn sleep_on(descriptor: Option<BorrowedFd<'_>>) {
-    assert!(descriptor.is_none_or(|it| turns_readable(it, PATIENCE)), "a wake-up was lost");
+    assert!(descriptor.is_none_or(|it| turns_readable(it, TIMEOUT)), "a wake-up was lost");
 }
 
 pub fn listen(fabric: &Fabric, uri: &str) -> Box<dyn Acceptor> {
@@ -103,7 +103,7 @@ pub fn accept(acceptor: &mut dyn Acceptor) -> End {
 pub fn join(fabric: &Fabric, acceptor: &mut dyn Acceptor) -> (End, End) {
     let uri = acceptor.uri();
     thread::scope(|scope| {
-        let caller = scope.spawn(|| fabric.connect(&uri, PATIENCE).unwrap());
+        let caller = scope.spawn(|| fabric.connect(&uri, TIMEOUT).unwrap());
         (accept(acceptor), End::new(caller.join().unwrap()))
     })
 }

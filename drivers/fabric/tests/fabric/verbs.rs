@@ -102,6 +102,6 @@ fn last_words_outlast_a_close_on_verbs_in_guest() {
 #[ignore = "needs the QEMU guest"]
 fn a_closed_port_refuses_at_once_on_verbs_in_guest() {
     let uri = listen(&Fabric::new(), VERBS).uri();
-    let error = Fabric::new().connect(&uri, PATIENCE).err().unwrap();
+    let error = Fabric::new().connect(&uri, TIMEOUT).err().unwrap();
     assert_eq!(error.io_error().map(|it| it.kind()), Some(std::io::ErrorKind::ConnectionRefused));
 }
