@@ -8,7 +8,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What went wrong, in classes that call for different remedies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
-// A whole word leaves no padding in a result, which then moves in a few instructions.
+// A 64-bit representation leaves no padding in a `Result`, so moving one takes few instructions.
 #[repr(u64)]
 pub enum ErrorKind {
     /// The input is not valid in its format.
@@ -138,7 +138,7 @@ struct Detail {
 }
 
 impl Detail {
-    fn about(subject: String, reason: &str) -> Self {
+    fn with_subject(subject: String, reason: &str) -> Self {
         let subject_len = Some(subject.len());
         Self { message: subject + SEPARATOR + reason, subject_len, ..Self::default() }
     }
@@ -180,7 +180,7 @@ impl Error {
     pub fn from_peer(code: u8, who: &str, cause: &str) -> Self {
         let cause = cause.chars().take(500).map(|c| if c.is_control() { ' ' } else { c });
         let kind = ErrorKind::from_code(code).unwrap_or(ErrorKind::Unavailable);
-        let detail = Detail::about(format!("at the {who}"), &String::from_iter(cause));
+        let detail = Detail::with_subject(format!("at the {who}"), &String::from_iter(cause));
         Self { kind, cause: "", detail: Some(Arc::new(Detail { is_from_peer: true, ..detail })) }
     }
 
@@ -207,7 +207,7 @@ impl Error {
     pub fn with_subject(self, subject: impl fmt::Display) -> Self {
         let subject = subject.to_string();
         let source = self.io_error().map(|source| source.kind().into());
-        let detail = Detail { source, ..Detail::about(subject, self.cause()) };
+        let detail = Detail { source, ..Detail::with_subject(subject, self.cause()) };
         Self { detail: Some(Arc::new(detail)), ..self }
     }
 

@@ -9,10 +9,10 @@ use std::sync::{
 /// How many forks lie between the first process and this one.
 static GENERATION: AtomicUsize = AtomicUsize::new(0);
 
-/// Remembers the process in which it was made. Asking costs no system call.
+/// Records the process that created it. Checking for a fork needs no system call.
 ///
 /// A forked child has none of its parent's threads or queue mappings, and a lock may have been held
-/// at the moment of the fork. So wd touches nothing that a child has inherited.
+/// at the moment of the fork. So in a child, wd does not use any state inherited from the parent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ForkCheck(pub(crate) usize);
 

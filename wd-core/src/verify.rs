@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// A thread keeps its scratch memory for the next check, up to this size.
-const KEPT_SCRATCH: usize = 4 << 20;
+const MAX_CACHED_SCRATCH: usize = 4 << 20;
 
 /// How much of what accelerators, plugins and servers produce is checked before anyone gets it.
 /// wd's own CPU driver is never checked.
@@ -71,8 +71,8 @@ pub(crate) fn matches_rerun<O: Operation>(
     })
 }
 
-/// Runs `check` on `len` bytes of scratch memory. Without that memory nothing is shown to be right,
-/// so the answer is `false`.
+/// Runs `check` on `len` bytes of scratch memory. Returns `false` if the allocation fails, since
+/// the result then cannot be verified.
 pub(crate) fn with_scratch(len: usize, check: impl FnOnce(&mut [u8]) -> bool) -> bool {
     thread_local! {
         static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
@@ -83,10 +83,10 @@ pub(crate) fn with_scratch(len: usize, check: impl FnOnce(&mut [u8]) -> bool) ->
         return false;
     }
     scratch.resize(len.max(scratch.len()), 0);
-    let is_right = check(&mut scratch[..len]);
-    if scratch.len() <= KEPT_SCRATCH {
-        // It fails only while the thread ends, and the memory is then freed.
+    let is_correct = check(&mut scratch[..len]);
+    if scratch.len() <= MAX_CACHED_SCRATCH {
+        // This fails only during thread exit, in which case the buffer is simply freed.
         let _ = SCRATCH.try_with(|kept| kept.set(scratch));
     }
-    is_right
+    is_correct
 }

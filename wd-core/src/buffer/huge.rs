@@ -14,7 +14,8 @@ pub(super) fn reserved_size() -> Option<usize> {
     text.lines().find_map(|line| bytes_in(line, "Hugepagesize:"))
 }
 
-/// The size of a transparent huge page. It concerns the running kernel, so the root is fixed.
+/// The size of a transparent huge page. This ignores `WD_SYSFS_ROOT`, because only the running
+/// kernel's value is useful.
 pub(super) fn transparent_size() -> Option<usize> {
     let text = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size").ok()?;
     text.trim().parse().ok()

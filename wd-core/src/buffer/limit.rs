@@ -9,13 +9,13 @@ use super::huge::bytes_in;
 /// The bytes that the process may still map under `ulimit -v` and `ulimit -d`, or `None` if it has
 /// neither limit.
 ///
-/// Once they are used up, any small allocation aborts the process. So whatever can do with fewer
-/// threads or buffers asks first, and takes only a part.
+/// Once they are used up, any small allocation aborts the process. So code that can work with fewer
+/// threads or buffers calls this first, and uses only part of what is left.
 pub fn spare_memory() -> Option<usize> {
     let spare = |(resource, field)| {
         let (limit, _) = getrlimit(resource).ok().filter(|&(soft, _)| soft != RLIM_INFINITY)?;
         let limit = usize::try_from(limit).unwrap_or(usize::MAX);
-        // Without /proc, or a descriptor to read it with, half is a guess.
+        // If /proc cannot be read, assume that half of the limit is in use.
         Some(limit.saturating_sub(used(field).unwrap_or(limit / 2)))
     };
     [(Resource::RLIMIT_AS, "VmSize:"), (Resource::RLIMIT_DATA, "VmData:")]

@@ -27,9 +27,9 @@ pub struct Buffer {
     /// `capacity` initialised bytes, from a pool, a vector of that capacity, or a foreign owner.
     start: NonNull<u8>,
     len: usize,
-    /// Four times the capacity, plus `POOLED` or `FOREIGN`. A fourth word would cost each request
-    /// more instructions than the shift does.
-    room: usize,
+    /// The capacity shifted left by two bits, with `POOLED` or `FOREIGN` in the low bits. A
+    /// separate field for the flags would cost each request more instructions than the shift does.
+    capacity_and_flags: usize,
 }
 
 const POOLED: usize = 1;
@@ -76,13 +76,14 @@ impl Buffer {
     #[inline]
     pub unsafe fn foreign(start: *mut u8, len: usize, capacity: usize) -> Self {
         // SAFETY: our caller's promise.
-        Self { start: unsafe { NonNull::new_unchecked(start) }, len, room: capacity << 2 | FOREIGN }
+        let start = unsafe { NonNull::new_unchecked(start) };
+        Self { start, len, capacity_and_flags: capacity << 2 | FOREIGN }
     }
 
-    /// The size of the room.
+    /// The number of bytes that the buffer can hold.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.room >> 2
+        self.capacity_and_flags >> 2
     }
 
     /// The whole room, to fill before [`set_len`](Self::set_len).
@@ -102,8 +103,9 @@ impl Buffer {
         self.len = len;
     }
 
-    /// Leaves the memory to a device that may still use it, for ever, and carries on with a copy
-    /// of the content. Empty a destination first: the device may be writing it.
+    /// Leaks the memory, because a device may still access it, and replaces it with a new
+    /// allocation that holds a copy of the content. Set a destination's length to 0 first, since
+    /// the device may be writing to it.
     pub fn surrender(&mut self) {
         let mut copy = Self::with_capacity(self.capacity());
         copy.set_len(self.len);
@@ -133,7 +135,7 @@ impl Buffer {
 
     #[inline]
     fn is_vector(&self) -> bool {
-        self.room & (POOLED | FOREIGN) == 0
+        self.capacity_and_flags & (POOLED | FOREIGN) == 0
     }
 }
 
@@ -143,7 +145,7 @@ impl Drop for Buffer {
         if self.is_vector() {
             // SAFETY: these are a vector's parts, and nothing uses them afterwards.
             drop(unsafe { Vec::from_raw_parts(self.start.as_ptr(), 0, self.capacity()) });
-        } else if self.room & POOLED != 0 {
+        } else if self.capacity_and_flags & POOLED != 0 {
             // SAFETY: a pool gave out these bytes, and nothing uses them afterwards.
             unsafe { pool::put_back(self.start) }
         }
@@ -163,7 +165,7 @@ impl From<Vec<u8>> for Buffer {
         let mut vector = ManuallyDrop::new(vector);
         vector.resize(capacity, 0);
         let start = NonNull::new(vector.as_mut_ptr()).expect("a vector's pointer is never null");
-        Self { start, len, room: capacity << 2 }
+        Self { start, len, capacity_and_flags: capacity << 2 }
     }
 }
 

@@ -28,30 +28,32 @@ impl Pages {
         Self::reserved(len, node).map_or_else(|| Self::ordinary(len, node), Ok)
     }
 
-    /// Reserved huge pages, unless there are too few on the node: placement matters more.
+    /// Maps reserved huge pages. Returns `None` if the node has too few, because NUMA placement
+    /// matters more than page size.
     fn reserved(len: usize, node: Option<u32>) -> Option<Self> {
-        let page = fitting(len, huge::reserved_size)?;
+        let page = usable_huge_page_size(len, huge::reserved_size)?;
         let len = len.next_multiple_of(page);
         let mapping = MmapOptions::new().len(len).huge(None).map_anon().ok()?.into();
         let mut pages = Self { mapping, offset: 0, len, reserved: true, bound: false };
-        let node = node.filter(|&node| pages.prefer(node));
+        let node = node.filter(|&node| pages.prefer_node(node));
         (0..len).step_by(page).try_for_each(|offset| pages.try_touch(offset)).ok()?;
         pages.bound = node.is_some_and(|node| pages.bind(node));
         (pages.bound || node.is_none()).then_some(pages)
     }
 
     fn ordinary(len: usize, node: Option<u32>) -> io::Result<Self> {
-        let huge_page = fitting(len, huge::transparent_size);
-        // The slack, never touched, lets us align and keeps neighbours from merging with us.
+        let huge_page = usable_huge_page_size(len, huge::transparent_size);
+        // The extra address space is never touched. It lets us align the start to a huge page, and
+        // keeps the kernel from merging this range with a neighbouring mapping.
         let slack = huge_page.map_or(0, |size| 2 * size);
         let mapping = MmapRaw::from(MmapOptions::new().len(len + slack).map_anon()?);
         let offset = huge_page.map_or(0, |size| size - mapping.as_ptr().addr() % size);
         let mut pages = Self { mapping, offset, len, reserved: false, bound: false };
         if huge_page.is_some() {
-            // Small pages serve if the kernel refuses.
+            // If the kernel refuses, ordinary pages are used.
             let _ = pages.mapping.advise_range(Advice::HugePage, offset, len);
         }
-        let node = node.filter(|&node| pages.prefer(node));
+        let node = node.filter(|&node| pages.prefer_node(node));
         pages.populate()?;
         pages.bound = node.is_some_and(|node| pages.bind(node));
         Ok(pages)
@@ -74,8 +76,9 @@ impl Pages {
         self.reserved || advised && huge::is_transparent_at(self.at(0).addr().get())
     }
 
-    /// Steers page faults to `node`. Binding first would call the OOM killer when the node is full.
-    fn prefer(&self, node: u32) -> bool {
+    /// Makes page faults prefer `node`. A strict binding before the pages are faulted in would
+    /// invoke the OOM killer when the node is full.
+    fn prefer_node(&self, node: u32) -> bool {
         self.mbind(libc::MPOL_PREFERRED, node, 0)
     }
 
@@ -136,6 +139,6 @@ impl Pages {
 }
 
 /// The size of a huge page, if `len` bytes fill one.
-fn fitting(len: usize, size: fn() -> Option<usize>) -> Option<usize> {
+fn usable_huge_page_size(len: usize, size: fn() -> Option<usize>) -> Option<usize> {
     (len >= huge::SMALLEST).then(size)?.filter(|size| (1..=len).contains(size))
 }

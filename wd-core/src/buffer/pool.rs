@@ -1,6 +1,6 @@
 //! Equal buffers cut from one mapping.
 //!
-//! The word before a buffer that is out holds a reference to its pool.
+//! While a buffer is in use, the word before it holds a reference to its pool.
 #![allow(unsafe_code)]
 
 use std::{fmt, ptr::NonNull, sync::Arc};
@@ -28,25 +28,25 @@ const ALIGNMENT: usize = 128;
 /// ```
 #[derive(Clone)]
 pub struct BufferPool {
-    stock: Arc<Stock>,
+    inner: Arc<PoolInner>,
     buffer_size: usize,
 }
 
 /// What a pool shares with its buffers.
-struct Stock {
+struct PoolInner {
     pages: Pages,
     /// Offsets of the free buffers. The last one returned is taken first, as it may be in cache.
     free: Mutex<Vec<usize>>,
 }
 
-type Header = Arc<Stock>;
+type Header = Arc<PoolInner>;
 
 /// # Safety
 /// `start` must come from [`BufferPool::take`], and must not be used again.
 pub(super) unsafe fn put_back(start: NonNull<u8>) {
     // SAFETY: `take` wrote the header, which lies outside every buffer, and we read it only once.
-    let stock = unsafe { start.cast::<Header>().sub(1).read() };
-    stock.free.lock().push(start.addr().get() - stock.pages.at(0).addr().get());
+    let inner = unsafe { start.cast::<Header>().sub(1).read() };
+    inner.free.lock().push(start.addr().get() - inner.pages.at(0).addr().get());
 }
 
 impl BufferPool {
@@ -59,11 +59,11 @@ impl BufferPool {
     ///
     /// The room still holds what the buffer's last user left there.
     pub fn take(&self) -> Option<Buffer> {
-        let offset = self.stock.free.lock().pop()?;
-        let start = self.stock.pages.at(offset);
+        let offset = self.inner.free.lock().pop()?;
+        let start = self.inner.pages.at(offset);
         // SAFETY: `build` left an aligned word before each buffer, and this buffer is ours alone.
-        unsafe { start.cast::<Header>().sub(1).write(Arc::clone(&self.stock)) };
-        Some(Buffer { start, len: 0, room: self.buffer_size << 2 | POOLED })
+        unsafe { start.cast::<Header>().sub(1).write(Arc::clone(&self.inner)) };
+        Some(Buffer { start, len: 0, capacity_and_flags: self.buffer_size << 2 | POOLED })
     }
 
     /// The capacity of each buffer.
@@ -73,17 +73,17 @@ impl BufferPool {
 
     /// How many buffers are in the pool now.
     pub fn available(&self) -> usize {
-        self.stock.free.lock().len()
+        self.inner.free.lock().len()
     }
 
     /// Whether the kernel has put every page on the node asked for, and keeps it there.
     pub fn is_bound(&self) -> bool {
-        self.stock.pages.is_bound()
+        self.inner.pages.is_bound()
     }
 
     /// Whether huge pages back any of the pool now. It may read `/proc`, so it is slow.
     pub fn has_huge_pages(&self) -> bool {
-        self.stock.pages.are_huge()
+        self.inner.pages.are_huge()
     }
 }
 
@@ -134,6 +134,6 @@ impl BufferPoolBuilder {
             Error::from_io(ErrorKind::Limit, format!("cannot map {len} bytes of buffers"), error)
         })?;
         let free = Mutex::new((0..count).rev().map(|index| ALIGNMENT + index * stride).collect());
-        Ok(BufferPool { stock: Arc::new(Stock { pages, free }), buffer_size })
+        Ok(BufferPool { inner: Arc::new(PoolInner { pages, free }), buffer_size })
     }
 }

@@ -15,8 +15,8 @@ const ZLIB_DICTIONARY: u8 = 1 << 5;
 pub struct HeaderParser {
     field: Field,
     /// The bytes so far of a field of fixed length.
-    held: [u8; 10],
-    held_len: usize,
+    field_bytes: [u8; 10],
+    field_len: usize,
     flags: u8,
     crc: crc32fast::Hasher,
 }
@@ -41,7 +41,7 @@ impl HeaderParser {
             Format::Zlib => Field::Zlib,
             _ => Field::Done,
         };
-        Self { field, held: [0; 10], held_len: 0, flags: 0, crc: crc32fast::Hasher::new() }
+        Self { field, field_bytes: [0; 10], field_len: 0, flags: 0, crc: crc32fast::Hasher::new() }
     }
 
     /// The length of the header that `input` starts with.
@@ -68,7 +68,7 @@ impl HeaderParser {
         let mut rest = input;
         while !self.is_done() && !rest.is_empty() {
             let field = self.field;
-            let (taken, after) = rest.split_at(self.take(rest)?);
+            let (taken, after) = rest.split_at(self.read_field(rest)?);
             if field != Field::Crc {
                 self.crc.update(taken);
             }
@@ -78,7 +78,7 @@ impl HeaderParser {
     }
 
     /// Reads as much of the current field as `input` holds.
-    fn take(&mut self, input: &[u8]) -> Result<usize> {
+    fn read_field(&mut self, input: &[u8]) -> Result<usize> {
         match self.field {
             Field::Extra { left } if left > input.len() => {
                 self.field = Field::Extra { left: left - input.len() };
@@ -97,25 +97,28 @@ impl HeaderParser {
             }
             field => {
                 let size = if field == Field::Gzip { 10 } else { 2 };
-                let len = input.len().min(size - self.held_len);
-                self.held[self.held_len..][..len].copy_from_slice(&input[..len]);
-                self.held_len += len;
+                let len = input.len().min(size - self.field_len);
+                self.field_bytes[self.field_len..][..len].copy_from_slice(&input[..len]);
+                self.field_len += len;
                 if field == Field::Gzip
-                    && self.held[..self.held_len].iter().zip([0x1f, 0x8b, 8]).any(|(&a, b)| a != b)
+                    && self.field_bytes[..self.field_len]
+                        .iter()
+                        .zip([0x1f, 0x8b, 8])
+                        .any(|(&a, b)| a != b)
                 {
                     return Err(corrupt("not a gzip header"));
                 }
-                if self.held_len == size {
-                    self.held_len = 0;
-                    self.read_held()?;
+                if self.field_len == size {
+                    self.field_len = 0;
+                    self.parse_fixed_field()?;
                 }
                 Ok(len)
             }
         }
     }
 
-    fn read_held(&mut self) -> Result<()> {
-        let [first, second, _, flags, ..] = self.held;
+    fn parse_fixed_field(&mut self) -> Result<()> {
+        let [first, second, _, flags, ..] = self.field_bytes;
         let number = u16::from_le_bytes([first, second]);
         match self.field {
             Field::Zlib if Format::detect(&[first, second]) != Some(Format::Zlib) => {

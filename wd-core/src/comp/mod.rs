@@ -158,7 +158,8 @@ impl Operation for Compression {
     }
 
     fn largest_size(_: Task, src_len: usize, dst_len: usize) -> usize {
-        // Deflate expands about a thousandfold at most. Room far beyond that is not work.
+        // Deflate expands data about a thousandfold at most, so a larger destination does not mean
+        // more work.
         src_len.max(dst_len.min(src_len.saturating_mul(1024)))
     }
 
@@ -171,7 +172,7 @@ impl Operation for Compression {
         outcome: &Outcome<Self>,
         reference: &dyn Compute<Self>,
     ) -> bool {
-        verify::is_right(call, outcome, reference)
+        verify::is_correct(call, outcome, reference)
     }
 
     fn verify_on_device(
@@ -179,7 +180,7 @@ impl Operation for Compression {
         outcome: &Outcome<Self>,
         device: &dyn Compute<Self>,
     ) -> bool {
-        verify::is_right_on_device(call, outcome, device)
+        verify::is_correct_on_device(call, outcome, device)
     }
 }
 

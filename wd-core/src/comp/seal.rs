@@ -7,7 +7,8 @@ const BLOCK_HEADER: [u8; 5] = [1, NONCE_LEN as u8, 0, !(NONCE_LEN as u8), 0xff];
 /// A final stored block of unpredictable bytes, which ends the input of a
 /// [`Task::DecodeChunk`](super::Task::DecodeChunk).
 ///
-/// A fixed ending would not do: a piece that stops inside a block could be made to swallow it.
+/// The bytes must be random: with a fixed ending, crafted input that stops inside a block could
+/// consume the ending as its own data and still pass the check.
 #[derive(Clone, Copy, Debug)]
 pub struct Seal([u8; Self::LEN]);
 

@@ -1,14 +1,15 @@
 //! Writing memory past the caches, with non-temporal stores.
 //!
-//! That spares the read of each destination line, and leaves the caches to others. Every function
-//! takes any length and alignment, and ends with a fence, so its stores are ordered like plain ones.
+//! Such stores avoid reading each destination cache line, and do not evict other data. Every
+//! function takes any length and alignment, and ends with a fence, so its stores are ordered like
+//! plain ones.
 #![allow(unsafe_code)]
 
 use std::ptr;
 
-const LINE: usize = 64;
+const CACHE_LINE: usize = 64;
 /// Below this, the fence costs more than the stores save.
-const SHORTEST: usize = 1024;
+const MIN_STREAMING_LEN: usize = 1024;
 
 /// Copies `count` lines, moving `src` on by `stride` after each, then fences.
 ///
@@ -44,23 +45,23 @@ pub fn fill(dst: &mut [u8], byte: u8) {
 
 /// The bytes before the first whole line, and the number of lines to stream after them.
 fn split(dst: *mut u8, len: usize) -> (usize, usize) {
-    if len < SHORTEST {
+    if len < MIN_STREAMING_LEN {
         return (len, 0);
     }
-    let head = dst.addr().wrapping_neg() % LINE;
-    (head, (len - head) / LINE)
+    let head = dst.addr().wrapping_neg() % CACHE_LINE;
+    (head, (len - head) / CACHE_LINE)
 }
 
 /// # Safety
 /// As for [`copy`], and the CPU must have the kernel's instructions.
 unsafe fn copy_with(kernel: Kernel, src: *const u8, dst: *mut u8, len: usize) {
     let (head, lines) = split(dst, len);
-    let tail = head + lines * LINE;
+    let tail = head + lines * CACHE_LINE;
     // SAFETY: the three parts make up `len`, and the second starts on a line of `dst`.
     unsafe {
         ptr::copy_nonoverlapping(src, dst, head);
         if lines > 0 {
-            kernel(src.add(head), LINE, dst.add(head), lines);
+            kernel(src.add(head), CACHE_LINE, dst.add(head), lines);
             ptr::copy_nonoverlapping(src.add(tail), dst.add(tail), len - tail);
         }
     }
@@ -73,8 +74,8 @@ unsafe fn fill_with(kernel: Kernel, dst: &mut [u8], byte: u8) {
     dst[..head].fill(byte);
     if lines > 0 {
         // SAFETY: the lines are aligned and inside `dst`, and the one source line is read each time.
-        unsafe { kernel([byte; LINE].as_ptr(), 0, dst[head..].as_mut_ptr(), lines) };
-        dst[head + lines * LINE..].fill(byte);
+        unsafe { kernel([byte; CACHE_LINE].as_ptr(), 0, dst[head..].as_mut_ptr(), lines) };
+        dst[head + lines * CACHE_LINE..].fill(byte);
     }
 }
 
@@ -180,10 +181,13 @@ mod arch {
     /// Plain stores, where we know of no others.
     #[cfg(not(target_arch = "aarch64"))]
     unsafe fn stream(src: *const u8, stride: usize, dst: *mut u8, count: usize) {
-        use super::LINE;
+        use super::CACHE_LINE;
         for line in 0..count {
             // SAFETY: the promises of `Kernel`.
-            unsafe { dst.add(line * LINE).copy_from_nonoverlapping(src.add(line * stride), LINE) }
+            unsafe {
+                dst.add(line * CACHE_LINE)
+                    .copy_from_nonoverlapping(src.add(line * stride), CACHE_LINE)
+            }
         }
     }
 
@@ -203,10 +207,10 @@ mod tests {
         random.fill(&mut source);
         for kernel in arch::kernels() {
             for _ in 0..600 {
-                let longest = [2 * LINE, 2 * SHORTEST, 70_000][random.usize(..3)];
+                let longest = [2 * CACHE_LINE, 2 * MIN_STREAMING_LEN, 70_000][random.usize(..3)];
                 let (len, from, to) =
                     (random.usize(..longest), random.usize(..5000), random.usize(..5000));
-                let mut expected = vec![0xa5; to + len + 2 * LINE];
+                let mut expected = vec![0xa5; to + len + 2 * CACHE_LINE];
                 let mut actual = expected.clone();
 
                 expected[to..][..len].copy_from_slice(&source[from..][..len]);

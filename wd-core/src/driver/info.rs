@@ -1,6 +1,6 @@
 //! How a device describes itself.
 
-/// What a device spends to do its work.
+/// The resource that a device uses to do its work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DeviceClass {
@@ -12,7 +12,7 @@ pub enum DeviceClass {
     Remote,
 }
 
-/// A device's names, class and place.
+/// A device's names, class and NUMA node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeviceInfo {
@@ -20,7 +20,7 @@ pub struct DeviceInfo {
     pub driver: &'static str,
     /// The device's own name.
     pub name: String,
-    /// What it spends.
+    /// The resource that it uses.
     pub class: DeviceClass,
     /// Its NUMA node, or `None` if it is equally near to all.
     pub node: Option<u32>,

@@ -41,7 +41,7 @@ pub trait Driver<O: Operation>: Send + Sync + 'static {
 
 /// What both shapes of device say about themselves.
 pub trait Capabilities<O: Operation>: Send + Sync + 'static {
-    /// Names, class and place.
+    /// The device's names, class and NUMA node.
     fn info(&self) -> DeviceInfo;
 
     /// The input lengths at which the device runs tasks of this kind, or `None` if it never does.

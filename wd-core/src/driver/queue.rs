@@ -56,7 +56,7 @@ pub unsafe trait Queue<O: Operation>: Send {
     /// touched again.
     fn quiesce(&mut self) -> bool;
 
-    /// How many bytes of its own it would leave to the device, if [`quiesce`](Self::quiesce) now
+    /// How many bytes of the queue's own memory would be leaked if [`quiesce`](Self::quiesce) now
     /// returned `false`. They count towards the quarantine's limit.
     fn memory_at_stake(&self) -> usize {
         0

@@ -4,7 +4,7 @@ use std::{fs::File, io::Read, path::Path, sync::OnceLock};
 
 use super::{
     Rule, Selector, number, registry,
-    yaml::{Flaw, Key, Parsed, Reader},
+    yaml::{Key, Parsed, Reader, YamlError},
 };
 use crate::{Error, ErrorKind, Result, trusted_var};
 
@@ -63,7 +63,7 @@ fn read(path: &Path) -> Result<Vec<(Selector, Rule)>> {
     let text = decode(&bytes);
     // Text pasted from a web page has no-break spaces where YAML needs plain ones.
     parse(&text).or_else(|_| parse(&text.replace('\u{A0}', " "))).map_err(
-        |Flaw { line, message }| {
+        |YamlError { line, message }| {
             Error::with_message(
                 ErrorKind::InvalidSetting,
                 format!("{path:?}, line {line}: {message}"),
@@ -72,7 +72,8 @@ fn read(path: &Path) -> Result<Vec<(Selector, Rule)>> {
     )
 }
 
-/// Bytes that are no text do no harm in a comment. The reader refuses them in a value.
+/// Decodes lossily, because invalid bytes are harmless in a comment. The reader rejects them in a
+/// value.
 fn decode(bytes: &[u8]) -> String {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
@@ -86,33 +87,33 @@ fn decode(bytes: &[u8]) -> String {
 }
 
 fn parse(text: &str) -> Parsed<Vec<(Selector, Rule)>> {
-    // The parser would take it for the end of the file, and drop the rules after it.
+    // The parser would treat a NUL byte as the end of the file, and drop the rules after it.
     if let Some((before, _)) = text.split_once('\0') {
         let message = "there is a NUL byte; save the file as UTF-8".into();
-        return Err(Flaw { line: before.split('\n').count(), message });
+        return Err(YamlError { line: before.split('\n').count(), message });
     }
     let (mut seed, mut rules) = (0, Vec::new());
     Reader::new(text).document(|reader, key| match key.name.as_str() {
         "seed" => {
-            seed = number::parse_without_octal(&reader.text(key)?).map_err(|why| key.flaw(why))?;
+            seed = number::parse_without_octal(&reader.text(key)?).map_err(|why| key.error(why))?;
             Ok(())
         }
         "fault_config" => reader.list_of_maps(key, |reader| {
             rules.push(entry(reader)?);
             Ok(())
         }),
-        _ => Err(key.flaw(UNKNOWN_TOP_KEY)),
+        _ => Err(key.error(UNKNOWN_TOP_KEY)),
     })?;
     Ok(rules.into_iter().map(|(selector, rule)| (selector, rule.seed(seed))).collect())
 }
 
 fn entry(reader: &mut Reader) -> Parsed<(Selector, Rule)> {
-    let nameless = reader.flaw("the entry needs the key \"id\" or \"name\"");
+    let missing_selector = reader.error("the entry needs the key \"id\" or \"name\"");
     let (mut selector, mut rule) = (None, Rule::new());
     reader.rest_of_map(|reader, key| {
         match key.name.as_str() {
             "id" | "name" if selector.is_some() => {
-                return Err(key.flaw("an entry takes an id or a name, not both"));
+                return Err(key.error("an entry takes an id or a name, not both"));
             }
             "id" => selector = Some(integer::<u32>(reader, key)?.into()),
             "name" => selector = Some(name(reader, key)?),
@@ -122,15 +123,15 @@ fn entry(reader: &mut Reader) -> Parsed<(Selector, Rule)> {
             "max_faults" => rule.max_faults = integer(reader, key)?,
             "err_code" => rule.err_code = err_code(reader, key)?,
             "argument" => rule = rule.clone().argument(reader.text(key)?),
-            _ => return Err(key.flaw(UNKNOWN_ENTRY_KEY)),
+            _ => return Err(key.error(UNKNOWN_ENTRY_KEY)),
         }
         Ok(())
     })?;
-    Ok((selector.ok_or(nameless)?, rule))
+    Ok((selector.ok_or(missing_selector)?, rule))
 }
 
 fn integer<T: TryFrom<i128>>(reader: &mut Reader, key: &Key) -> Parsed<T> {
-    number::parse(&reader.text(key)?).map_err(|why| key.flaw(why))
+    number::parse(&reader.text(key)?).map_err(|why| key.error(why))
 }
 
 /// Any 32 bits, written with a sign or without.
@@ -138,12 +139,12 @@ fn err_code(reader: &mut Reader, key: &Key) -> Parsed<i32> {
     let text = reader.text(key)?;
     number::parse(&text)
         .or_else(|_| number::parse(&text).map(u32::cast_signed))
-        .map_err(|why| key.flaw(why))
+        .map_err(|why| key.error(why))
 }
 
 fn name(reader: &mut Reader, key: &Key) -> Parsed<Selector> {
     match reader.text(key)?.trim() {
-        "" => Err(key.flaw("the name is empty")),
+        "" => Err(key.error("the name is empty")),
         name => Ok(name.into()),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{registry, rule::Armed};
+use super::{registry, rule::ActiveRule};
 
 /// A place in the code that can be made to fail. wd's own have numbers from 1000 to 9999.
 #[derive(Debug)]
@@ -39,15 +39,15 @@ impl Point {
     #[cold]
     #[inline(never)]
     fn visit(&self) -> Option<Firing> {
-        let armed = registry::rule_for(self).filter(|armed| armed.decide())?;
+        let active = registry::rule_for(self).filter(|active| active.should_fire())?;
         log::info!(target: "fi", "fault point {} ({}) fires", self.name, self.id);
-        Some(Firing(armed))
+        Some(Firing(active))
     }
 }
 
 /// A decision to fail, with what the rule tells the point.
 #[derive(Clone, Debug)]
-pub struct Firing(Arc<Armed>);
+pub struct Firing(Arc<ActiveRule>);
 
 impl Firing {
     /// The rule's error code; 0 if it gives none.

@@ -1,4 +1,5 @@
-//! The process's switch and rules. There is no lock, so a forked child finds none held.
+//! The process-wide enable flag and rules. They use no lock, so a forked child cannot inherit a
+//! held one.
 
 use std::{
     collections::HashSet,
@@ -10,9 +11,9 @@ use std::{
 
 use arc_swap::ArcSwapOption;
 
-use super::{Counts, Point, Rule, Selector, rule::Armed};
+use super::{Counts, Point, Rule, Selector, rule::ActiveRule};
 
-type Entry = (Selector, Arc<Armed>);
+type Entry = (Selector, Arc<ActiveRule>);
 
 static ENABLED: AtomicBool = AtomicBool::new(false);
 /// The newest comes first.
@@ -55,14 +56,14 @@ pub fn clear_all() {
 /// The counts of the rule that was set with this selector; zeros if there is none.
 pub fn counts(point: impl Into<Selector>) -> Counts {
     let point = point.into();
-    find(|selector| *selector == point).map(|armed| armed.counts()).unwrap_or_default()
+    find(|selector| *selector == point).map(|active| active.counts()).unwrap_or_default()
 }
 
 pub(super) fn set_all(rules: Vec<(Selector, Rule)>) {
     let mut new = Vec::new();
     for (selector, rule) in rules {
         log::debug!(target: "fi", "fault point {selector} follows {rule:?}");
-        new.push((selector, Arc::new(Armed::new(rule))));
+        new.push((selector, Arc::new(ActiveRule::new(rule))));
     }
     update(|old| {
         let mut seen = HashSet::new();
@@ -70,13 +71,13 @@ pub(super) fn set_all(rules: Vec<(Selector, Rule)>) {
     });
 }
 
-pub(super) fn rule_for(point: &Point) -> Option<Arc<Armed>> {
+pub(super) fn rule_for(point: &Point) -> Option<Arc<ActiveRule>> {
     find(|selector| selector.selects(point))
 }
 
-fn find(wanted: impl Fn(&Selector) -> bool) -> Option<Arc<Armed>> {
+fn find(wanted: impl Fn(&Selector) -> bool) -> Option<Arc<ActiveRule>> {
     let rules = RULES.load();
-    rules.as_ref()?.iter().find(|(selector, _)| wanted(selector)).map(|(_, armed)| armed.clone())
+    rules.as_ref()?.iter().find(|(selector, _)| wanted(selector)).map(|(_, active)| active.clone())
 }
 
 fn update(change: impl Fn(&[Entry]) -> Vec<Entry>) {

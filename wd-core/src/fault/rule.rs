@@ -82,14 +82,14 @@ pub struct Counts {
 
 /// A rule in force.
 #[derive(Debug)]
-pub(super) struct Armed {
+pub(super) struct ActiveRule {
     pub(super) rule: Rule,
     visits: AtomicU64,
     firings: AtomicU64,
     random_state: AtomicU64,
 }
 
-impl Armed {
+impl ActiveRule {
     pub(super) fn new(rule: Rule) -> Self {
         let random_state = u64::from(rule.seed).into();
         Self { rule, visits: 0.into(), firings: 0.into(), random_state }
@@ -100,7 +100,7 @@ impl Armed {
     }
 
     /// Decides one visit. The steps are in CaRT's order, so that a seed gives the same firings.
-    pub(super) fn decide(&self) -> bool {
+    pub(super) fn should_fire(&self) -> bool {
         let Rule { probability_x: x, probability_y: y, interval, max_faults, .. } = self.rule;
         let visit = self.visits.fetch_add(1, Relaxed) + 1;
         let below_limit = |firings| max_faults == 0 || firings < max_faults;

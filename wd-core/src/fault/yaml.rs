@@ -5,12 +5,12 @@ use std::str::Chars;
 use yaml_rust2::{Event, parser::Parser, scanner::TScalarStyle};
 
 /// What is wrong, and where.
-pub(super) struct Flaw {
+pub(super) struct YamlError {
     pub(super) line: usize,
     pub(super) message: String,
 }
 
-pub(super) type Parsed<T> = Result<T, Flaw>;
+pub(super) type Parsed<T> = Result<T, YamlError>;
 
 /// A key of a map, in lower case.
 pub(super) struct Key {
@@ -19,8 +19,8 @@ pub(super) struct Key {
 }
 
 impl Key {
-    pub(super) fn flaw(&self, message: impl AsRef<str>) -> Flaw {
-        Flaw { line: self.line, message: format!("key {:?}: {}", self.name, message.as_ref()) }
+    pub(super) fn error(&self, message: impl AsRef<str>) -> YamlError {
+        YamlError { line: self.line, message: format!("key {:?}: {}", self.name, message.as_ref()) }
     }
 }
 
@@ -34,8 +34,8 @@ impl<'a> Reader<'a> {
         Self { parser: Parser::new_from_str(text), line: 1 }
     }
 
-    pub(super) fn flaw(&self, message: impl Into<String>) -> Flaw {
-        Flaw { line: self.line, message: message.into() }
+    pub(super) fn error(&self, message: impl Into<String>) -> YamlError {
+        YamlError { line: self.line, message: message.into() }
     }
 
     /// Reads the whole text as one map. `value` must read each key's value.
@@ -49,12 +49,12 @@ impl<'a> Reader<'a> {
                 Event::StreamEnd => return Ok(()),
                 Event::StreamStart | Event::DocumentStart | Event::DocumentEnd => {}
                 event if is_null(&event) => {}
-                _ if seen_map => return Err(self.flaw("there is a second YAML document")),
+                _ if seen_map => return Err(self.error("there is a second YAML document")),
                 Event::MappingStart(..) => {
                     seen_map = true;
                     self.rest_of_map(&mut value)?;
                 }
-                _ => return Err(self.flaw("expected `key: value`")),
+                _ => return Err(self.error("expected `key: value`")),
             }
         }
     }
@@ -68,13 +68,13 @@ impl<'a> Reader<'a> {
         match self.next()? {
             Event::SequenceStart(..) => {}
             event if is_null(&event) => return Ok(()),
-            _ => return Err(key.flaw("expected a list; start each entry with `- `")),
+            _ => return Err(key.error("expected a list; start each entry with `- `")),
         }
         loop {
             match self.next()? {
                 Event::SequenceEnd => return Ok(()),
                 Event::MappingStart(..) => item(self)?,
-                _ => return Err(self.flaw(format!("expected `key: value` in {:?}", key.name))),
+                _ => return Err(self.error(format!("expected `key: value` in {:?}", key.name))),
             }
         }
     }
@@ -91,10 +91,10 @@ impl<'a> Reader<'a> {
                 Event::Scalar(name, ..) => {
                     Key { name: name.trim().to_ascii_lowercase(), line: self.line }
                 }
-                _ => return Err(self.flaw("expected a key")),
+                _ => return Err(self.error("expected a key")),
             };
             if seen.contains(&key.name) {
-                return Err(key.flaw("given twice"));
+                return Err(key.error("given twice"));
             }
             value(self, &key)?;
             seen.push(key.name);
@@ -105,21 +105,21 @@ impl<'a> Reader<'a> {
     pub(super) fn text(&mut self, key: &Key) -> Parsed<String> {
         match self.next()? {
             Event::Scalar(text, ..) if text.contains(char::REPLACEMENT_CHARACTER) => {
-                Err(key.flaw("the value is not valid text; save the file as UTF-8"))
+                Err(key.error("the value is not valid text; save the file as UTF-8"))
             }
             Event::Scalar(text, ..) => Ok(text),
-            _ => Err(key.flaw("expected one value, not a list or a map")),
+            _ => Err(key.error("expected one value, not a list or a map")),
         }
     }
 
     fn next(&mut self) -> Parsed<Event> {
-        let (event, marker) = self.parser.next_token().map_err(|error| Flaw {
+        let (event, marker) = self.parser.next_token().map_err(|error| YamlError {
             line: error.marker().line(),
             message: format!("not valid YAML: {}", error.info().replace(char::is_control, "?")),
         })?;
         self.line = marker.line();
         match event {
-            Event::Alias(_) => Err(self.flaw("aliases are not supported; write the value out")),
+            Event::Alias(_) => Err(self.error("aliases are not supported; write the value out")),
             event => Ok(event),
         }
     }

@@ -37,7 +37,7 @@ impl Memory {
                 | SealFlag::F_SEAL_FUTURE_WRITE
                 | SealFlag::F_SEAL_SEAL;
             fcntl(&file, FcntlArg::F_ADD_SEALS(seals))?;
-            // Small pages serve if the kernel refuses.
+            // If the kernel refuses, ordinary pages are used.
             let _ = mapping.advise(Advice::HugePage);
             Ok(Self { file, mapping, len })
         };
@@ -46,7 +46,8 @@ impl Memory {
         })
     }
 
-    /// Takes its pages now, where the kernel can (Linux 5.14), so that no transfer waits for them.
+    /// Faults the pages in now, where the kernel can (Linux 5.14), so that no transfer waits for
+    /// them.
     pub fn populate(&self) {
         let _ = self.mapping.advise(Advice::PopulateWrite);
     }

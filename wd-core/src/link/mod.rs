@@ -47,7 +47,8 @@ pub trait Acceptor: Send {
     /// Its address, with the real port if any was asked for.
     fn uri(&self) -> Uri;
 
-    /// The next new link, if there is one. One caller's failure is no error.
+    /// The next new link, if there is one. A failed connection attempt by one client is not an
+    /// error.
     fn accept(&mut self) -> Result<Option<Box<dyn Link>>>;
 
     /// As [`Link::arm`], for `accept`.
@@ -64,15 +65,15 @@ pub trait Acceptor: Send {
 /// It must write no memory of its caller's but a fetch's destination, and that only until it has
 /// reported the fetch or `quiesce` has returned `true`.
 pub unsafe trait Link: Send {
-    /// The other end, in words for messages.
+    /// A description of the peer, for error and log messages.
     fn peer(&self) -> String;
 
-    /// Says whether the peer has yet to prove who it is. Until it has, a link may treat an offer of
-    /// memory as a breach, so that a stranger costs little.
+    /// Marks the peer as unauthenticated or authenticated. While it is unauthenticated, a link may
+    /// treat an offer of memory as a protocol violation, so that such a peer can use few resources.
     fn set_on_probation(&mut self, _is_on_probation: bool) {}
 
-    /// Whether the kernel vouches that the peer is a process of this user, with nobody between. Only
-    /// then is nothing encrypted by default, and is the peer offered whole regions.
+    /// Whether the kernel guarantees that the peer is a process of this user, directly connected.
+    /// Only then is encryption off by default, and only then is the peer offered whole regions.
     fn is_same_user(&self) -> bool {
         false
     }

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use crate::{Error, ErrorKind, Result};
 
-const LONGEST: usize = 300;
+const MAX_URI_LEN: usize = 300;
 
 /// `SCHEME://ADDRESS`, such as `shm://NAME` or `tcp://HOST:PORT`. The transport reads the address.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,11 +30,11 @@ impl FromStr for Uri {
 
     fn from_str(text: &str) -> Result<Self> {
         let refuse = |why| {
-            let start: String = text.chars().take(LONGEST).collect();
+            let start: String = text.chars().take(MAX_URI_LEN).collect();
             Err(Error::with_message(ErrorKind::InvalidSetting, format!("the URI {start:?} {why}")))
         };
         let trimmed = text.trim_start_matches('\u{feff}').trim();
-        if trimmed.len() > LONGEST {
+        if trimmed.len() > MAX_URI_LEN {
             return refuse("is longer than 300 bytes");
         }
         if trimmed.contains(|c: char| c.is_control() || c.is_whitespace()) {

@@ -20,7 +20,7 @@ use super::{line, print_on_stderr, target::Target, write_line};
 pub(super) struct FileSettings {
     pub(super) truncate: bool,
     pub(super) max_bytes: u64,
-    pub(super) holds_stderr: bool,
+    pub(super) redirects_stderr: bool,
 }
 
 #[derive(Debug)]
@@ -29,7 +29,7 @@ pub(super) struct LogFile {
     /// The real path of a regular file. Devices, pipes and links are never renamed.
     path: Option<PathBuf>,
     settings: FileSettings,
-    has_complained: AtomicBool,
+    has_warned: AtomicBool,
 }
 
 impl LogFile {
@@ -39,44 +39,44 @@ impl LogFile {
         if is_regular && settings.truncate {
             file.set_len(0)?;
         }
-        if settings.holds_stderr {
+        if settings.redirects_stderr {
             nix::unistd::dup2_stderr(&file)?;
         }
         Ok(Self {
             current: ArcSwap::from_pointee(file),
             path: path.canonicalize().ok().filter(|_| is_regular),
             settings,
-            has_complained: false.into(),
+            has_warned: false.into(),
         })
     }
 
-    pub(super) fn holds_stderr(&self) -> bool {
-        self.settings.holds_stderr
+    pub(super) fn redirects_stderr(&self) -> bool {
+        self.settings.redirects_stderr
     }
 
     pub(super) fn append(&self, line: &str) {
         if let Some(path) = &self.path
-            && let Err(error) = self.make_room(path, line.len() as u64)
+            && let Err(error) = self.rotate_if_needed(path, line.len() as u64)
         {
-            self.complain("rotate", &error);
+            self.warn_once("rotate", &error);
         }
         if let Err(error) = write_line(&**self.current.load(), line) {
-            self.complain("write to", &error);
+            self.warn_once("write to", &error);
         }
     }
 
     /// Rotates a full file, and follows a rotation by anybody else.
-    fn make_room(&self, path: &Path, line_bytes: u64) -> io::Result<()> {
+    fn rotate_if_needed(&self, path: &Path, line_bytes: u64) -> io::Result<()> {
         let current = self.current.load().metadata()?;
-        if !self.is_full(&current, line_bytes) && is_at(path, &current) {
+        if !self.is_full(&current, line_bytes) && is_same_file(path, &current) {
             return Ok(());
         }
         let mut file = open_to_append(path)?;
         if self.is_full(&file.metadata()?, line_bytes) {
-            retire(path, &file)?;
+            rotate(path, &file)?;
             file = open_to_append(path)?;
         }
-        if self.settings.holds_stderr {
+        if self.settings.redirects_stderr {
             nix::unistd::dup2_stderr(&file)?;
         }
         self.current.store(Arc::new(file));
@@ -87,9 +87,9 @@ impl LogFile {
         file.len() > 0 && file.len() + line_bytes > self.settings.max_bytes
     }
 
-    /// Only once, or a full disk would flood stderr.
-    fn complain(&self, action: &str, error: &io::Error) {
-        if !self.has_complained.swap(true, Relaxed) {
+    /// Reports only the first failure, because a full disk would otherwise flood stderr.
+    fn warn_once(&self, action: &str, error: &io::Error) {
+        if !self.has_warned.swap(true, Relaxed) {
             let target = Target { facility: "clog", stream: "any" };
             let message = format_args!("D_LOG_FILE: cannot {action} the file: {error}");
             print_on_stderr(&line::format(Level::Warn, &target, &message));
@@ -105,13 +105,13 @@ fn open_to_append(path: &Path) -> io::Result<File> {
 
 /// Renames `file` to `.old`, unless somebody else is doing so or has: a second rename would replace
 /// the full file with a nearly empty one.
-fn retire(path: &Path, file: &File) -> io::Result<()> {
+fn rotate(path: &Path, file: &File) -> io::Result<()> {
     // On a file system without locks, go on without.
     if let Err(TryLockError::WouldBlock) = file.try_lock() {
         return Ok(());
     }
     let renamed = match file.metadata() {
-        Ok(file) if is_at(path, &file) => fs::rename(path, path.with_added_extension("old")),
+        Ok(file) if is_same_file(path, &file) => fs::rename(path, path.with_added_extension("old")),
         other => other.map(drop),
     };
     // Closing is not enough: a child forked meanwhile would keep the lock.
@@ -119,6 +119,6 @@ fn retire(path: &Path, file: &File) -> io::Result<()> {
     renamed
 }
 
-fn is_at(path: &Path, file: &Metadata) -> bool {
+fn is_same_file(path: &Path, file: &Metadata) -> bool {
     fs::metadata(path).is_ok_and(|named| (named.dev(), named.ino()) == (file.dev(), file.ino()))
 }

@@ -12,7 +12,7 @@ const ALWAYS_ENABLED: [&str; 3] = ["mem", "misc", "clog"];
 #[derive(Debug)]
 pub(super) struct Filter {
     mask: Mask,
-    /// `None` is all, here and for the streams.
+    /// `None` enables all facilities. The same goes for `streams`.
     facilities: Option<Vec<String>>,
     streams: Option<Vec<&'static str>>,
 }
@@ -82,7 +82,7 @@ fn some_or_all<T>(text: &str, parse: impl Fn(&str) -> Parsed<T>) -> Parsed<Optio
     Ok((!some.is_empty() && !items(text).any(is_all)).then_some(some))
 }
 
-/// An unknown name is refused: a slip in `DD_SUBSYS` would otherwise silence the log.
+/// An unknown name is rejected, because a typo in `DD_SUBSYS` would otherwise silence the log.
 fn facility(name: &str, own: &[&str]) -> Parsed<String> {
     let known = || own.iter().chain(FACILITIES).map(|known| target::facility(known));
     let lower_case = name.to_ascii_lowercase();

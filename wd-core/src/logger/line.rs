@@ -26,7 +26,8 @@ pub(super) fn format(level: Level, target: &Target, message: &fmt::Arguments) ->
     line.0 + "\n"
 }
 
-/// Text that can neither forge a line nor steer a terminal.
+/// Text with control characters escaped, so that it cannot forge a log line or send terminal
+/// commands.
 struct Escaped(String);
 
 impl Write for Escaped {

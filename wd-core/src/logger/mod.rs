@@ -90,7 +90,7 @@ impl Log for Logger {
         let line = line::format(record.level(), &target, record.args());
         if let Some(file) = &self.file {
             file.append(&line);
-            if record.level() > self.echo || file.holds_stderr() {
+            if record.level() > self.echo || file.redirects_stderr() {
                 return;
             }
         }
@@ -103,12 +103,14 @@ impl Log for Logger {
 fn open_file(variables: &mut Variables) -> Option<LogFile> {
     let append_pid = variables.parse("D_LOG_FILE_APPEND_PID", |text| {
         // CaRT takes any word for yes here.
-        variables::switch(text).or(Ok(true))
+        variables::boolean(text).or(Ok(true))
     });
     let settings = FileSettings {
-        truncate: variables.parse("D_LOG_TRUNCATE", variables::switch).unwrap_or(false),
+        truncate: variables.parse("D_LOG_TRUNCATE", variables::boolean).unwrap_or(false),
         max_bytes: variables.parse("D_LOG_SIZE", variables::size).unwrap_or(DEFAULT_FILE_BYTES),
-        holds_stderr: variables.parse("D_LOG_STDERR_IN_LOG", variables::switch).unwrap_or(false),
+        redirects_stderr: variables
+            .parse("D_LOG_STDERR_IN_LOG", variables::boolean)
+            .unwrap_or(false),
     };
     let mut path = variables::value("D_LOG_FILE")?;
     if append_pid == Some(true) {

@@ -6,7 +6,7 @@ use log::LevelFilter;
 
 use crate::{Error, ErrorKind};
 
-/// A value, or why the text is none.
+/// A parsed value, or the reason why the text is invalid.
 pub(super) type Parsed<T> = Result<T, String>;
 
 /// Reads variables, and remembers the bad ones.
@@ -41,7 +41,7 @@ pub(super) fn items(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
-/// The levels of `log` that are at least as grave as CaRT's level.
+/// The levels of `log` that are at least as severe as CaRT's level.
 pub(super) fn level(text: &str) -> Parsed<LevelFilter> {
     Ok(match text.to_ascii_lowercase().as_str() {
         // To CaRT, trace is one of the debug streams.
@@ -54,7 +54,7 @@ pub(super) fn level(text: &str) -> Parsed<LevelFilter> {
     })
 }
 
-pub(super) fn switch(text: &str) -> Parsed<bool> {
+pub(super) fn boolean(text: &str) -> Parsed<bool> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" => Ok(true),
         "false" | "no" | "off" => Ok(false),

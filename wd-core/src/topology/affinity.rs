@@ -17,9 +17,9 @@ pub(super) fn current_cpu() -> u32 {
 
 /// The CPUs that the process was given. It is empty if the kernel does not say.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Allowed(Vec<u32>);
+pub(super) struct AllowedCpus(Vec<u32>);
 
-impl Allowed {
+impl AllowedCpus {
     /// The caller may be pinned already, so the main thread's CPUs count as well.
     pub(super) fn now() -> Self {
         let sets = [Pid::this(), THIS_THREAD].map(sched_getaffinity);

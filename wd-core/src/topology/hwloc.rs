@@ -33,7 +33,7 @@ pub(super) fn read() -> Result<Topology> {
     nodes.sort_by_key(|node| node.id);
     match &mut nodes[..] {
         [] => return Err(failed("it found no NUMA node")),
-        // Its size may be unknown, but we run in it.
+        // The only node must have memory, even if hwloc does not know how much.
         [only] => only.has_memory = true,
         _ => {}
     }

@@ -49,7 +49,7 @@ pub struct Topology {
     node_by_cpu: Vec<Option<u32>>,
     /// The answer for a CPU that we do not know.
     default_node: u32,
-    allowed: affinity::Allowed,
+    allowed: affinity::AllowedCpus,
 }
 
 impl Topology {
@@ -59,7 +59,7 @@ impl Topology {
     pub fn load() -> Self {
         Self::from_sysfs(crate::sysfs_root()).unwrap_or_else(|error| {
             log::warn!("assuming one NUMA node: {error}");
-            Self::single_node(affinity::Allowed::now().cpus())
+            Self::single_node(affinity::AllowedCpus::now().cpus())
         })
     }
 
@@ -91,7 +91,7 @@ impl Topology {
             }
         }
         let default_node = nodes.iter().find(|node| !node.cpus.is_empty()).unwrap_or(&nodes[0]).id;
-        Self { nodes, distances, node_by_cpu, default_node, allowed: affinity::Allowed::now() }
+        Self { nodes, distances, node_by_cpu, default_node, allowed: affinity::AllowedCpus::now() }
     }
 
     /// The online nodes, in order of their numbers.

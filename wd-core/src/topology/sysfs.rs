@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::Path};
 
-use super::{MAX_NODES, Node, Topology, affinity::Allowed, assumed_distances};
+use super::{MAX_NODES, Node, Topology, affinity::AllowedCpus, assumed_distances};
 use crate::{Error, ErrorKind, Result};
 
 /// Far above any kernel's limit. It bounds what a malformed range can make us allocate.
@@ -16,7 +16,7 @@ pub(super) fn read(root: &Path) -> Result<Topology> {
     };
     if ids.is_empty() {
         let online = list(&root.join("devices/system/cpu/online"), MAX_CPUS)?;
-        return Ok(Topology::single_node(online.unwrap_or_else(|| Allowed::now().cpus())));
+        return Ok(Topology::single_node(online.unwrap_or_else(|| AllowedCpus::now().cpus())));
     }
 
     let with_memory = list(&folder.join("has_memory"), MAX_NODES)?;

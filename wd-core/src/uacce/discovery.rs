@@ -55,7 +55,7 @@ fn natural_key(name: &str) -> (&str, usize, &str) {
 
 /// An attribute's text, without the white space around it.
 pub(super) fn read_attribute(path: &Path) -> io::Result<String> {
-    // A replaced root may hold anything, such as a pipe or an endless file.
+    // A tree under `WD_SYSFS_ROOT` may contain anything, such as a pipe or an endless file.
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     let mut text = String::with_capacity(128);
     if file.take(MAX_ATTRIBUTE + 1).read_to_string(&mut text)? as u64 > MAX_ATTRIBUTE {
@@ -76,7 +76,7 @@ impl Device<'_> {
         let flags = self.number("flags")?.ok_or_else(|| missing("flags"))?;
         let algorithms = self.text("algorithms")?.ok_or_else(|| missing("algorithms"))?;
         let node: Option<i32> = self.number("device/numa_node")?;
-        // The last two only inform, so they are no reason to refuse a device.
+        // The last two attributes are only informational, so a failure to read them is ignored.
         Ok(Description {
             name: self.name.to_owned(),
             api,

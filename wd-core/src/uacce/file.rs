@@ -12,7 +12,7 @@ use std::{
 
 use nix::sys::mman::{self, MapFlags, ProtFlags};
 
-use super::{Mapping, QueueFile, Region, barrier, removal::Watch};
+use super::{Mapping, QueueFile, Region, barrier, removal::SigbusGuard};
 
 pub(super) struct KernelFile(pub(super) File);
 
@@ -25,7 +25,7 @@ impl AsFd for KernelFile {
 impl QueueFile for KernelFile {
     unsafe fn ioctl(&mut self, command: u32, argument: &mut [u8]) -> io::Result<()> {
         let argument = if argument.is_empty() { ptr::null_mut() } else { argument.as_mut_ptr() };
-        // SAFETY: the descriptor is open, and our caller vouches for the argument.
+        // SAFETY: the descriptor is open, and our caller guarantees a valid argument.
         match unsafe { libc::ioctl(self.0.as_raw_fd(), command as _, argument) } {
             ..0 => Err(io::Error::last_os_error()),
             _ => Ok(()),
@@ -43,21 +43,21 @@ impl QueueFile for KernelFile {
         let start =
             unsafe { mman::mmap(None, size, access, MapFlags::MAP_SHARED, &self.0, offset)? };
         let memory = NonNull::slice_from_raw_parts(start.cast(), len);
-        // SAFETY: we own the range, reach it only by volatile access, and end the watch first.
-        let watch = ManuallyDrop::new(unsafe { Watch::new(memory) });
-        Ok(Box::new(KernelMapping { memory, watch }))
+        // SAFETY: we own the range, reach it only by volatile access, and drop the guard first.
+        let guard = ManuallyDrop::new(unsafe { SigbusGuard::new(memory) });
+        Ok(Box::new(KernelMapping { memory, guard }))
     }
 }
 
 struct KernelMapping {
     memory: NonNull<[u8]>,
-    watch: ManuallyDrop<Watch>,
+    guard: ManuallyDrop<SigbusGuard>,
 }
 
 // SAFETY: a mapping belongs to the process, not to a thread.
 unsafe impl Send for KernelMapping {}
 
-// SAFETY: mmap gives whole pages, which stay until `drop`. The watch replaces them in place if the
+// SAFETY: mmap gives whole pages, which stay until `drop`. The guard replaces them in place if the
 // kernel takes them away.
 unsafe impl Mapping for KernelMapping {
     fn memory(&self) -> NonNull<[u8]> {
@@ -70,12 +70,12 @@ unsafe impl Mapping for KernelMapping {
             "no register at offset {offset}"
         );
         barrier::full();
-        // SAFETY: the place is aligned and mapped, and our caller vouches for the effect.
+        // SAFETY: the place is aligned and mapped, and our caller is responsible for the effect.
         unsafe { self.memory.cast::<u64>().byte_add(offset).write_volatile(value) }
     }
 
     fn refresh(&mut self) -> io::Result<()> {
-        if self.watch.is_lost() {
+        if self.guard.is_lost() {
             return Err(io::Error::from_raw_os_error(libc::ENXIO));
         }
         Ok(())
@@ -85,9 +85,9 @@ unsafe impl Mapping for KernelMapping {
 impl Drop for KernelMapping {
     fn drop(&mut self) {
         // A forked child never had the mapping, and may have something else at its address.
-        let ours = self.watch.is_of_this_process();
+        let ours = self.guard.is_of_this_process();
         // SAFETY: this is the last use. It comes first because the address is free after munmap.
-        unsafe { ManuallyDrop::drop(&mut self.watch) };
+        unsafe { ManuallyDrop::drop(&mut self.guard) };
         if ours {
             // SAFETY: we mapped this range, and our users' right to it ends here.
             let _ = unsafe { mman::munmap(self.memory.cast(), self.memory.len()) };

@@ -5,7 +5,7 @@ use std::{fmt, io};
 use super::{Description, System};
 use crate::{Error, ErrorKind};
 
-/// What stands between a program and a device. It displays as `NAME: cause; remedy`.
+/// The reason why a program cannot use a device. It displays as `NAME: cause; remedy`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Obstacle {
     name: String,
@@ -48,20 +48,21 @@ pub enum ObstacleKind {
     OpenFailed,
 }
 
-/// What the attributes of `device` hold against using it. It opens no queue.
+/// Checks the attributes of `device` for a reason why it cannot be used. It opens no queue.
 ///
-/// Isolation and a lack of queues pass, so `system` is asked afresh before either is reported.
+/// Isolation and a lack of free queues can be temporary, so the attributes are read again from
+/// `system` before either is reported.
 pub fn diagnose(system: &dyn System, device: &Description) -> Option<Obstacle> {
-    let mut kind = judge(device)?;
+    let mut kind = check_attributes(device)?;
     if matches!(kind, ObstacleKind::Isolated | ObstacleKind::NoFreeQueue)
         && let Some(now) = system.devices().iter().flatten().find(|now| now.name == device.name)
     {
-        kind = judge(now)?;
+        kind = check_attributes(now)?;
     }
     Some(Obstacle::new(&device.name, kind))
 }
 
-fn judge(device: &Description) -> Option<ObstacleKind> {
+fn check_attributes(device: &Description) -> Option<ObstacleKind> {
     if !device.has_sva() {
         Some(ObstacleKind::NoSva)
     } else if device.mmio_size == 0 || device.dus_size == 0 {
@@ -79,7 +80,7 @@ impl Obstacle {
     pub(super) fn new(name: &str, kind: ObstacleKind) -> Self {
         let name = name.escape_debug().to_string();
         let driver = name.rsplit_once('-').map_or(&*name, |(driver, _)| driver);
-        let (cause, remedy) = kind.wording();
+        let (cause, remedy) = kind.cause_and_remedy();
         let fill = |text: &str| text.replace("{name}", &name).replace("{driver}", driver);
         Self { kind, cause: fill(cause), remedy: fill(remedy), name }
     }
@@ -125,7 +126,7 @@ impl Obstacle {
 
 impl ObstacleKind {
     /// The cause and the remedy.
-    fn wording(self) -> (&'static str, &'static str) {
+    fn cause_and_remedy(self) -> (&'static str, &'static str) {
         match self {
             Self::NoUacce => (
                 "the kernel has no uacce (/sys/class/uacce is missing)",

@@ -88,7 +88,7 @@ impl AsFd for MappedQueue {
 
 impl Drop for MappedQueue {
     fn drop(&mut self) {
-        // A removed device refuses, and closing frees the queue in any case.
+        // Stopping fails on a removed device, but closing the file frees the queue in any case.
         let _ = self.stop();
     }
 }

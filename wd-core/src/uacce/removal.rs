@@ -19,12 +19,12 @@ use nix::errno::Errno;
 
 use crate::ForkCheck;
 
-static SLOTS: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
-static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
+static SLOTS: AtomicPtr<GuardSlot> = AtomicPtr::new(ptr::null_mut());
+static PREVIOUS_ACTION: OnceLock<libc::sigaction> = OnceLock::new();
 
 #[derive(Default)]
-struct Slot {
-    next: AtomicPtr<Slot>,
+struct GuardSlot {
+    next: AtomicPtr<GuardSlot>,
     taken: AtomicBool,
     /// Odd while the fields below describe a mapping. It changes before they do.
     version: AtomicUsize,
@@ -35,13 +35,13 @@ struct Slot {
     lost: AtomicBool,
 }
 
-fn slots() -> impl Iterator<Item = &'static Slot> {
+fn slots() -> impl Iterator<Item = &'static GuardSlot> {
     // SAFETY: a link is null or points to a leaked slot.
-    let follow = |link: &AtomicPtr<Slot>| unsafe { link.load(SeqCst).as_ref() };
+    let follow = |link: &AtomicPtr<GuardSlot>| unsafe { link.load(SeqCst).as_ref() };
     iter::successors(follow(&SLOTS), move |slot| follow(&slot.next))
 }
 
-impl Slot {
+impl GuardSlot {
     fn take() -> &'static Self {
         if let Some(slot) = slots().find(|slot| !slot.taken.swap(true, SeqCst)) {
             return slot;
@@ -63,7 +63,7 @@ impl Slot {
     }
 
     /// Replaces the slot's mapping if `address` lies in it.
-    fn rescue(&self, address: usize) -> bool {
+    fn replace_with_zeros(&self, address: usize) -> bool {
         let version = self.version.load(SeqCst);
         let (start, len) = (self.start.load(SeqCst), self.len.load(SeqCst));
         let hit = version % 2 == 1
@@ -73,26 +73,27 @@ impl Slot {
         if !hit {
             return false;
         }
-        // Mark first, so that whoever reads the zeros also finds the mark.
+        // Set `lost` first, so that a thread that reads the zeros also sees the flag.
         self.lost.store(true, SeqCst);
         let access = libc::PROT_READ | libc::PROT_WRITE;
         let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        // SAFETY: `Watch::new` was given the right to replace the range, and its owner cannot unmap
-        // it during an access. mmap is a bare system call, which a signal handler may make.
+        // SAFETY: the caller of `SigbusGuard::new` allowed the range to be replaced, and its owner
+        // cannot unmap it during an access. mmap is a bare system call, which a signal handler may
+        // make.
         unsafe { libc::mmap(start.cast(), len, access, flags, -1, 0) != libc::MAP_FAILED }
     }
 }
 
-/// Keeps a fault in one mapping from ending the process, until it is dropped.
-pub(super) struct Watch(&'static Slot);
+/// Keeps a SIGBUS in one mapping from killing the process, until it is dropped.
+pub(super) struct SigbusGuard(&'static GuardSlot);
 
-impl Watch {
+impl SigbusGuard {
     /// # Safety
-    /// `memory` must be a whole mapping that outlives the watch and may turn to zeros at any time.
+    /// `memory` must be a whole mapping that outlives the guard and may turn to zeros at any time.
     pub(super) unsafe fn new(memory: NonNull<[u8]>) -> Self {
         static INSTALL: Once = Once::new();
         INSTALL.call_once(install);
-        let slot = Slot::take();
+        let slot = GuardSlot::take();
         slot.start.store(memory.as_ptr().cast(), SeqCst);
         slot.len.store(memory.len(), SeqCst);
         slot.fork.store(ForkCheck::new().0, SeqCst);
@@ -114,7 +115,7 @@ impl Watch {
     }
 }
 
-impl Drop for Watch {
+impl Drop for SigbusGuard {
     fn drop(&mut self) {
         self.0.version.fetch_add(1, SeqCst);
         self.0.taken.store(false, SeqCst);
@@ -127,7 +128,7 @@ fn install() {
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         libc::sigaction(libc::SIGBUS, ptr::null(), &mut action);
-        PREVIOUS.get_or_init(|| action);
+        PREVIOUS_ACTION.get_or_init(|| action);
         // The mask stays, since the previous handler will run under it.
         action.sa_sigaction = on_sigbus as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
@@ -139,17 +140,18 @@ extern "C" fn on_sigbus(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     let errno = Errno::last_raw();
     // SAFETY: the kernel passes a valid `info`. Its address counts only for the codes below.
     let (code, address) = unsafe { ((*info).si_code, (*info).si_addr().addr()) };
-    let rescued = matches!(code, libc::BUS_ADRERR | libc::BUS_OBJERR)
-        && slots().any(|slot| slot.rescue(address));
+    let is_handled = matches!(code, libc::BUS_ADRERR | libc::BUS_OBJERR)
+        && slots().any(|slot| slot.replace_with_zeros(address));
     Errno::set_raw(errno);
-    if rescued {
+    if is_handled {
         return;
     }
 
     type Plain = extern "C" fn(c_int);
     type WithInfo = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
-    let (handler, flags) =
-        PREVIOUS.get().map_or((libc::SIG_DFL, 0), |action| (action.sa_sigaction, action.sa_flags));
+    let (handler, flags) = PREVIOUS_ACTION
+        .get()
+        .map_or((libc::SIG_DFL, 0), |action| (action.sa_sigaction, action.sa_flags));
     // SAFETY: signal and raise are async-signal-safe, and the flags give the handler's type.
     unsafe {
         match handler {

@@ -1,4 +1,4 @@
-//! The seam between a driver and the kernel: list, open, ioctl, mmap.
+//! The interface between a driver and the kernel: list, open, ioctl, mmap.
 #![allow(unsafe_code)]
 
 use std::{fmt::Debug, io, os::fd::AsFd, ptr::NonNull};
@@ -58,8 +58,8 @@ pub unsafe trait Mapping: Send {
     /// If `offset` is not an aligned place within the mapping.
     unsafe fn write_register(&mut self, offset: usize, value: u64);
 
-    /// Call it on the ring region before each look. It fails once the device has been removed, and
-    /// lets a model that has no thread catch up with the clock.
+    /// Call it on the ring region before each access. It fails once the device has been removed,
+    /// and lets a model that has no thread complete the requests that are due.
     fn refresh(&mut self) -> io::Result<()>;
 }
 

@@ -15,8 +15,9 @@ use nix::sys::{
 use super::sync::{AtomicBool, EventFd, fence};
 use crate::{Error, ErrorKind, Result};
 
-/// A waiter can poll without a descriptor, so the process's last ones are left to the program.
-const SPARED_DESCRIPTORS: libc::rlim_t = 8;
+/// This many descriptors below the process's limit are left to the program, since a waiter can fall
+/// back to polling.
+const RESERVED_FDS: libc::rlim_t = 8;
 
 /// An eventfd that is written only while a waiter has armed it.
 ///
@@ -44,7 +45,7 @@ impl Notifier {
         if self.event.get().is_none() {
             let event = new_event().ok()?;
             let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).ok()?;
-            if event.as_fd().as_raw_fd() as libc::rlim_t + SPARED_DESCRIPTORS >= limit {
+            if event.as_fd().as_raw_fd() as libc::rlim_t + RESERVED_FDS >= limit {
                 return None;
             }
             self.event.get_or_init(|| event);

@@ -15,7 +15,7 @@ pub use loom::sync::atomic::{AtomicUsize, fence};
 pub use loom::sync::{Condvar as StdCondvar, Mutex as StdMutex, MutexGuard};
 use nix::sys::eventfd::EfdFlags;
 
-// Real time must not steer a model, so these are either over at once or never.
+// A model must not depend on real time, so each of these expires either at once or never.
 pub const SPIN: Duration = Duration::ZERO;
 pub const NAP: Duration = Duration::from_secs(1000);
 pub const LONGEST_SLEEP: Duration = Duration::from_secs(1_000_000);
@@ -131,7 +131,7 @@ pub fn sleep_on(fds: &mut [libc::pollfd], timeout: Option<Duration>) {
     }
 }
 
-/// Parking is built anew, because loom's `unpark` also ends a wait for a lock.
+/// Parking is reimplemented here, because loom's `unpark` also ends a wait for a lock.
 pub mod thread {
     use std::{cell::OnceCell, io, sync::Arc, time::Duration};
 

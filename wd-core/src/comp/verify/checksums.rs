@@ -1,4 +1,4 @@
-//! Holding plain data to the checksums that its compressed form stores, without decoding that.
+//! Checks uncompressed data against the checksums stored in its compressed form, without decoding.
 
 use memchr::memmem;
 use xxhash_rust::{xxh32::xxh32, xxh64::xxh64};
@@ -7,14 +7,14 @@ use crate::comp::{Format, HeaderParser};
 
 /// Whether the checksums in `packed` cover all of `plain`, and match it. With `false` the data may
 /// still be right, but only decoding can tell.
-pub(super) fn confirm(format: Format, packed: &[u8], plain: &[u8]) -> bool {
+pub(super) fn all_match(format: Format, packed: &[u8], plain: &[u8]) -> bool {
     let confirmed = match format {
-        Format::Gzip => members(packed, plain, gzip_member, crc32fast::hash),
-        Format::Zstd => members(packed, plain, zstd_frame, |plain| xxh64(plain, 0) as u32),
-        Format::Lz4 => members(packed, plain, lz4_frame, |plain| xxh32(plain, 0)),
+        Format::Gzip => check_members(packed, plain, gzip_member, crc32fast::hash),
+        Format::Zstd => check_members(packed, plain, zstd_frame, |plain| xxh64(plain, 0) as u32),
+        Format::Lz4 => check_members(packed, plain, lz4_frame, |plain| xxh32(plain, 0)),
         Format::Zlib => {
             return HeaderParser::measure(format, packed).is_ok()
-                && packed.ends_with(&of_deflate(format, None, plain).to_be_bytes());
+                && packed.ends_with(&running_checksum(format, None, plain).to_be_bytes());
         }
         Format::Deflate | Format::Lz4Block => None,
     };
@@ -30,7 +30,7 @@ pub(super) fn is_one_gzip_member(packed: &[u8], plain: &[u8]) -> bool {
 }
 
 /// The checksum that gzip or zlib keeps, continued from `earlier`. Other formats give 0.
-pub(super) fn of_deflate(format: Format, earlier: Option<u32>, plain: &[u8]) -> u32 {
+pub(super) fn running_checksum(format: Format, earlier: Option<u32>, plain: &[u8]) -> u32 {
     match format {
         Format::Gzip => {
             let mut crc = crc32fast::Hasher::new_with_initial(earlier.unwrap_or(0));
@@ -53,14 +53,14 @@ struct Member {
     checksum: u32,
 }
 
-fn members(
+fn check_members(
     mut packed: &[u8],
     mut plain: &[u8],
-    measure: fn(&[u8]) -> Option<Member>,
+    parse_member: fn(&[u8]) -> Option<Member>,
     checksum: fn(&[u8]) -> u32,
 ) -> Option<()> {
     loop {
-        let member = measure(packed)?;
+        let member = parse_member(packed)?;
         packed = &packed[member.packed_len..];
         let len = member.plain_len.or(packed.is_empty().then_some(plain.len()))?;
         if checksum(plain.split_off(..len)?) != member.checksum {
@@ -80,7 +80,7 @@ fn gzip_member(packed: &[u8]) -> Option<Member> {
     let has_known_flags = |&at: &usize| rest.get(at + 3).is_some_and(|flags| flags & 0xe0 == 0);
     let end = memmem::find_iter(rest, &[0x1f, 0x8b, 8]).find(has_known_flags).unwrap_or(rest.len());
     let (body, trailer) = rest[..end].split_last_chunk::<8>()?;
-    let (checksum, plain_len) = (number(trailer, 0, 4)? as u32, number(trailer, 4, 4)?);
+    let (checksum, plain_len) = (read_le(trailer, 0, 4)? as u32, read_le(trailer, 4, 4)?);
     // Zero padding looks like the trailer of an empty member.
     if plain_len == 0 && body != [3, 0] {
         return None;
@@ -97,16 +97,16 @@ fn zstd_frame(packed: &[u8]) -> Option<Member> {
     let is_single = flags & SINGLE_SEGMENT != 0;
     let mut at = 5 + usize::from(!is_single) + [0, 1, 2, 4][usize::from(flags & 3)];
     let width = [usize::from(is_single), 2, 4, 8][usize::from(flags >> 6)];
-    let stated = number(packed, at, width)? + if width == 2 { 256 } else { 0 };
+    let stated = read_le(packed, at, width)? + if width == 2 { 256 } else { 0 };
     at += width;
     if flags & HAS_CHECKSUM == 0 {
         return None;
     }
     loop {
-        let block = number(packed, at, 3)?;
+        let block = read_le(packed, at, 3)?;
         at += 3 + if block >> 1 & 3 == RLE_BLOCK { 1 } else { block >> 3 };
         if block & 1 == 1 {
-            let checksum = number(packed, at, 4)? as u32;
+            let checksum = read_le(packed, at, 4)? as u32;
             let plain_len = (width > 0).then_some(stated);
             return Some(Member { packed_len: at + 4, plain_len, checksum });
         }
@@ -120,17 +120,17 @@ fn lz4_frame(packed: &[u8]) -> Option<Member> {
     let width = |flag: u8, len: usize| if flags & flag != 0 { len } else { 0 };
     let (block_checksum, content_size) = (width(0x10, 4), width(0x08, 8));
     let (content_checksum, dictionary_id) = (width(0x04, 4), width(0x01, 4));
-    let plain_len = number(packed, 6, content_size).filter(|_| content_size > 0);
+    let plain_len = read_le(packed, 6, content_size).filter(|_| content_size > 0);
     let mut at = 7 + content_size + dictionary_id;
-    while let block @ 1.. = number(packed, at, 4)? {
+    while let block @ 1.. = read_le(packed, at, 4)? {
         at = at.checked_add(4 + (block & !STORED_BLOCK) + block_checksum)?;
     }
-    let checksum = number(packed, at + 4, 4).filter(|_| content_checksum > 0)? as u32;
+    let checksum = read_le(packed, at + 4, 4).filter(|_| content_checksum > 0)? as u32;
     Some(Member { packed_len: at + 8, plain_len, checksum })
 }
 
 /// The little-endian number in the `len` bytes at `at`.
-fn number(bytes: &[u8], at: usize, len: usize) -> Option<usize> {
+fn read_le(bytes: &[u8], at: usize, len: usize) -> Option<usize> {
     let bytes = bytes.get(at..)?.get(..len)?.iter().rev();
     bytes.fold(0, |number: u64, &byte| number << 8 | u64::from(byte)).try_into().ok()
 }

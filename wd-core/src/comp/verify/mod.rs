@@ -13,14 +13,14 @@ use crate::{
 };
 
 /// Below this many bytes, waiting for a device costs the CPU about as much as decoding them.
-const LEAST_FOR_DEVICE: usize = 128 << 10;
+const MIN_LEN_FOR_DEVICE: usize = 128 << 10;
 /// The content of the final block that is put behind a deflate chunk. It comes out only if the
 /// chunk ends between two blocks, on a byte boundary, and has no final block itself.
 const END_MARK: &[u8] = b"end";
 /// The header of a final stored block that holds [`END_MARK`].
 const END_BLOCK: &[u8] = &[1, 3, 0, 0xfc, 0xff];
 
-pub(super) fn is_right(
+pub(super) fn is_correct(
     call: Call<'_, Compression>,
     outcome: &Outcome<Compression>,
     reference: &dyn Compute<Compression>,
@@ -29,25 +29,27 @@ pub(super) fn is_right(
     let (input, output) = (&call.src[..outcome.consumed], &call.dst[..outcome.produced]);
     match call.task {
         Task::Compress => {
-            decodes_to(&for_own_output(setup), output, [input, &[]], reference)
+            decodes_to(&decoder_setup(setup), output, [input, &[]], reference)
                 && is_well_framed(setup, output, input, reference)
         }
         Task::Chunk => chunk_decodes_to(setup, output, input, outcome, reference),
         Task::Decompress => {
-            checksums::confirm(format, input, output)
+            checksums::all_match(format, input, output)
                 || decodes_to(setup, input, [output, &[]], reference)
         }
-        // It says that the guess was wrong, so the caller decodes these bytes itself.
+        // Consuming nothing means that speculative decoding failed. The caller then decodes these
+        // bytes itself, so there is nothing to verify.
         Task::DecodeMembers | Task::DecodeChunk if input.is_empty() => output.is_empty(),
         Task::DecodeMembers => {
-            checksums::confirm(format, input, output)
+            checksums::all_match(format, input, output)
                 || matches_rerun(Call { src: input, ..call }, outcome, reference)
         }
-        // wd-comp adds up this output anyway, to replay a member, and holds it to the trailer.
+        // wd-comp already checksums this output so that it can replay a member, and compares that
+        // checksum with the trailer.
         Task::Decode if matches!(format, Format::Gzip | Format::Zlib) => true,
-        Task::Decode => steps::is_decoded_right(call, outcome, reference),
+        Task::Decode => steps::verify_decode_step(call, outcome, reference),
         Task::Encode | Task::SyncFlush | Task::FullFlush | Task::Finish => {
-            steps::is_encoded_right(call, outcome, reference)
+            steps::verify_encode_step(call, outcome, reference)
         }
         Task::Spread | Task::Pledge => output.is_empty(),
         // The file stores no checksum for a piece from the middle of a member.
@@ -55,8 +57,9 @@ pub(super) fn is_right(
     }
 }
 
-/// The checksums are computed here, because a device may get them wrong alike in both directions.
-pub(super) fn is_right_on_device(
+/// Uses the device to decode, but computes the checksums on the CPU, because a device may make the
+/// same checksum error in both directions.
+pub(super) fn is_correct_on_device(
     call: Call<'_, Compression>,
     outcome: &Outcome<Compression>,
     device: &dyn Compute<Compression>,
@@ -64,9 +67,9 @@ pub(super) fn is_right_on_device(
     let (setup, plain, packed) = (call.setup, call.src, &call.dst[..outcome.produced]);
     let has_no_checksum = matches!(setup.format, Format::Deflate | Format::Lz4Block);
     match call.task {
-        _ if plain.len() < LEAST_FOR_DEVICE => false,
+        _ if plain.len() < MIN_LEN_FOR_DEVICE => false,
         Task::Compress => {
-            (has_no_checksum || checksums::confirm(setup.format, packed, plain))
+            (has_no_checksum || checksums::all_match(setup.format, packed, plain))
                 && decodes_to(setup, packed, [plain, &[]], device)
                 && is_well_framed(setup, packed, plain, device)
         }
@@ -76,7 +79,7 @@ pub(super) fn is_right_on_device(
 }
 
 /// The settings of a reader that has the defaults, or the window that `setup` asks for.
-fn for_own_output(setup: &Setup) -> Setup {
+fn decoder_setup(setup: &Setup) -> Setup {
     let default = Setup::new(setup.format).max_window_bits;
     Setup { max_window_bits: setup.window_bits.unwrap_or(0).max(default), ..setup.clone() }
 }
@@ -91,7 +94,8 @@ fn is_well_framed(
 ) -> bool {
     match setup.format {
         Format::Gzip if checksums::is_one_gzip_member(packed, plain) => true,
-        // Its data may hold a magic number by chance. Raw deflate allows nothing after its end.
+        // The compressed data may contain a gzip magic number by chance. Decoding the body as raw
+        // deflate, which rejects trailing bytes, proves that there is only one member.
         Format::Gzip => HeaderParser::measure(Format::Gzip, packed)
             .ok()
             .and_then(|header| packed[header..].split_last_chunk::<8>())
@@ -99,7 +103,7 @@ fn is_well_framed(
                 decodes_to(&Setup::new(Format::Deflate), body, [plain, &[]], decoder)
             }),
         Format::Zstd => {
-            let largest = 1 << for_own_output(setup).max_window_bits;
+            let largest = 1 << decoder_setup(setup).max_window_bits;
             ZstdHeader::of_frames(packed).all(|frame| frame.window <= largest)
         }
         _ => true,
@@ -133,11 +137,11 @@ fn chunk_decodes_to(
         static STREAM: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
     }
     let format = setup.format;
-    let checksum = checksums::of_deflate(format, None, plain);
+    let checksum = checksums::running_checksum(format, None, plain);
     if format.is_deflate() && format != Format::Deflate && checksum != outcome.detail.checksum {
         return false;
     }
-    let checksum = checksums::of_deflate(format, Some(checksum), END_MARK);
+    let checksum = checksums::running_checksum(format, Some(checksum), END_MARK);
     let (crc, adler) = (checksum.to_le_bytes(), checksum.to_be_bytes());
     let len = ((plain.len() + END_MARK.len()) as u32).to_le_bytes();
     let parts: &[&[u8]] = match format {
@@ -159,9 +163,9 @@ fn chunk_decodes_to(
     stream.clear();
     parts.iter().for_each(|part| stream.extend_from_slice(part));
     let dictionary = setup.dictionary.clone().filter(|_| !format.is_deflate());
-    let is_right =
+    let is_correct =
         decodes_to(&Setup { dictionary, ..setup.clone() }, &stream, [plain, END_MARK], decoder);
-    // It fails only while the thread ends, and the memory is then freed.
+    // This fails only during thread exit, in which case the buffer is simply freed.
     let _ = STREAM.try_with(|kept| kept.set(stream));
-    is_right
+    is_correct
 }

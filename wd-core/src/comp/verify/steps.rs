@@ -1,9 +1,9 @@
 //! Checking the steps of a stream with a second decoder that follows it.
 //!
-//! Two codecs need not take input and give output at the same pace, so each check keeps what the one
-//! has passed and the other has not.
+//! The two codecs may consume input and produce output at different rates, so each check buffers
+//! the bytes that one has processed and the other has not.
 
-use super::for_own_output;
+use super::decoder_setup;
 use crate::{
     Outcome,
     comp::{Compression, Format, Setup, Task},
@@ -11,22 +11,22 @@ use crate::{
     verify::with_scratch,
 };
 
-/// The room in which an encoder's output is decoded, piece by piece.
-const ROOM: usize = 128 << 10;
+/// The size of the scratch buffer into which an encoder's output is decoded, piece by piece.
+const SCRATCH_LEN: usize = 128 << 10;
 
-/// The reference's decoder, beside a device's.
+/// A reference decoder that gets the same input as the device's decoder.
 #[derive(Default)]
 struct DecodeCheck {
     decoder: StreamState,
     /// Input that the device has taken, and the reference has not.
-    behind: Vec<u8>,
+    backlog: Vec<u8>,
     /// How much input the reference has taken that the device has not.
     ahead: usize,
     /// Whether the reference has reached the end of the member.
     has_ended: bool,
 }
 
-/// The reference's decoder, behind a device's encoder.
+/// A reference decoder that decodes the output of the device's encoder.
 #[derive(Default)]
 struct EncodeCheck {
     decoder: StreamState,
@@ -35,7 +35,7 @@ struct EncodeCheck {
     has_ended: bool,
 }
 
-pub(super) fn is_decoded_right(
+pub(super) fn verify_decode_step(
     call: Call<'_, Compression>,
     outcome: &Outcome<Compression>,
     reference: &dyn Compute<Compression>,
@@ -49,39 +49,39 @@ pub(super) fn is_decoded_right(
     // The spare byte shows whether the member has more output than the device gave.
     let room = output.len() + usize::from(outcome.detail.ended);
     with_scratch(room, |expected| {
-        let (mut from_behind, mut from_src, mut produced) = (0, check.ahead, 0);
+        let (mut from_backlog, mut from_src, mut produced) = (0, check.ahead, 0);
         let mut may_end = false;
         while !check.has_ended && (produced < room || outcome.detail.may_end) {
-            let is_behind = from_behind < check.behind.len();
-            let input = match is_behind {
-                true => &check.behind[from_behind..],
+            let has_backlog = from_backlog < check.backlog.len();
+            let input = match has_backlog {
+                true => &check.backlog[from_backlog..],
                 false => call.src.get(from_src..).unwrap_or_default(),
             };
             let room = &mut expected[produced..];
             let Some(step) = decode(reference, call.setup, &mut check.decoder, input, room) else {
                 return false;
             };
-            *if is_behind { &mut from_behind } else { &mut from_src } += step.consumed;
+            *if has_backlog { &mut from_backlog } else { &mut from_src } += step.consumed;
             produced += step.produced;
             (check.has_ended, may_end) = (step.detail.ended, step.detail.may_end);
             if step.consumed == 0 && step.produced == 0 {
                 break;
             }
         }
-        check.behind.drain(..from_behind);
+        check.backlog.drain(..from_backlog);
         check
-            .behind
+            .backlog
             .extend_from_slice(call.src.get(from_src..outcome.consumed).unwrap_or_default());
         check.ahead = from_src.saturating_sub(outcome.consumed);
-        let ends_alike = !outcome.detail.ended
+        let ends_agree = !outcome.detail.ended
             || (std::mem::take(&mut check.has_ended)
-                && check.behind.is_empty()
+                && check.backlog.is_empty()
                 && check.ahead == 0);
-        expected[..produced] == *output && ends_alike && (may_end || !outcome.detail.may_end)
+        expected[..produced] == *output && ends_agree && (may_end || !outcome.detail.may_end)
     })
 }
 
-pub(super) fn is_encoded_right(
+pub(super) fn verify_encode_step(
     call: Call<'_, Compression>,
     outcome: &Outcome<Compression>,
     reference: &dyn Compute<Compression>,
@@ -93,9 +93,9 @@ pub(super) fn is_encoded_right(
     };
     // In a stream, deflate data has no header and no trailer.
     let format = if call.setup.format.is_deflate() { Format::Deflate } else { call.setup.format };
-    let setup = Setup { format, ..for_own_output(call.setup) };
+    let setup = Setup { format, ..decoder_setup(call.setup) };
     check.pending.extend_from_slice(&call.src[..outcome.consumed]);
-    with_scratch(ROOM, |room| {
+    with_scratch(SCRATCH_LEN, |room| {
         let (mut packed, mut plain) = (&call.dst[..outcome.produced], &check.pending[..]);
         // Only zstd may go on after an end, with a new frame.
         while !check.has_ended || (format == Format::Zstd && !packed.is_empty()) {
