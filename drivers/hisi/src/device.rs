@@ -12,7 +12,7 @@ use wd_core::{
 use crate::{
     listing::{self, KERNEL_DRIVER},
     qm::QueuePair,
-    zip::{Dialect, ZipQueue},
+    zip::{ZipQueue, ZipVariant},
 };
 
 /// The driver. It finds the `hisi_zip` devices of a [`System`].
@@ -26,7 +26,7 @@ pub struct Zip {
 pub struct ZipDevice {
     system: Arc<dyn System>,
     description: Description,
-    dialect: Dialect,
+    variant: ZipVariant,
 }
 
 impl Zip {
@@ -43,7 +43,7 @@ impl Zip {
     /// Every ZIP device. One that cannot be used is an error with the cause and the remedy.
     pub fn devices(&self) -> Vec<Result<ZipDevice>> {
         let found = listing::devices(&*self.system);
-        found.into_iter().map(|description| self.adopt(description?, |_| false)).collect()
+        found.into_iter().map(|description| self.make_device(description?, |_| false)).collect()
     }
 
     /// The first usable device, or why there is none.
@@ -57,16 +57,20 @@ impl Zip {
 
     /// Fails unless this driver speaks the device's interface and has a use for its algorithms.
     pub fn check(device: &Description) -> Result<()> {
-        dialect(device).map(drop)
+        variant(device).map(drop)
     }
 
-    fn adopt(&self, description: Description, passes: fn(&Obstacle) -> bool) -> Result<ZipDevice> {
+    fn make_device(
+        &self,
+        description: Description,
+        is_tolerated: fn(&Obstacle) -> bool,
+    ) -> Result<ZipDevice> {
         if let Some(obstacle) =
-            uacce::diagnose(&*self.system, &description).filter(|it| !passes(it))
+            uacce::diagnose(&*self.system, &description).filter(|it| !is_tolerated(it))
         {
             return Err(obstacle.into());
         }
-        Ok(ZipDevice { system: self.system.clone(), dialect: dialect(&description)?, description })
+        Ok(ZipDevice { system: self.system.clone(), variant: variant(&description)?, description })
     }
 }
 
@@ -79,7 +83,9 @@ impl Default for Zip {
 impl Driver<Compression> for Zip {
     fn probe(&self) -> Vec<Result<Device<Compression>>> {
         let found = listing::devices(&*self.system).into_iter();
-        found.map(|description| Ok(self.adopt(description?, Obstacle::is_busy)?.into())).collect()
+        found
+            .map(|description| Ok(self.make_device(description?, Obstacle::is_busy)?.into()))
+            .collect()
     }
 
     fn explain_absence(&self) -> Option<Error> {
@@ -87,15 +93,15 @@ impl Driver<Compression> for Zip {
     }
 }
 
-fn dialect(device: &Description) -> Result<Dialect> {
-    let dialect = Dialect::new(listing::api_version(device)?, device);
+fn variant(device: &Description) -> Result<ZipVariant> {
+    let variant = ZipVariant::new(listing::api_version(device)?, device);
     if ![Format::Deflate, Format::Zlib, Format::Gzip]
         .into_iter()
-        .any(|format| dialect.offers(format))
+        .any(|format| variant.offers(format))
     {
-        return Err(listing::refusal(device, "it offers none of deflate, zlib and gzip"));
+        return Err(listing::unusable_device(device, "it offers none of deflate, zlib and gzip"));
     }
-    Ok(dialect)
+    Ok(variant)
 }
 
 impl ZipDevice {
@@ -108,7 +114,7 @@ impl ZipDevice {
         let queue_type = u16::from(lane == Compression::lane(Task::Decompress));
         Ok(ZipQueue::new(
             QueuePair::open(&*self.system, &self.description, queue_type)?,
-            self.dialect,
+            self.variant,
         ))
     }
 }
@@ -128,17 +134,18 @@ impl Capabilities<Compression> for ZipDevice {
         let format = setup.format;
         let offered = match task {
             _ if setup.dictionary.is_some() => false,
-            Task::Decompress | Task::Decode => self.dialect.offers(format),
-            // The device has no levels. It stands in for those up to the default.
+            Task::Decompress | Task::Decode => self.variant.offers(format),
+            // The device has no compression levels, so it takes requests at every level up to the
+            // default.
             Task::Compress
             | Task::Chunk
             | Task::Encode
             | Task::SyncFlush
             | Task::FullFlush
             | Task::Finish => {
-                self.dialect.carrier(format).is_some()
+                self.variant.device_format(format).is_some()
                     && (1..=format.default_level()).contains(&setup.level)
-                    && setup.window_bits.is_none_or(|bits| bits >= self.dialect.least_window_bits())
+                    && setup.window_bits.is_none_or(|bits| bits >= self.variant.min_window_bits())
             }
             _ => false,
         };

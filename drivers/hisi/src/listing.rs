@@ -1,4 +1,4 @@
-//! The `hisi_zip` devices of a system, whichever of their engines is wanted.
+//! Lists the `hisi_zip` devices of a system, for both the ZIP and the UDMA driver.
 
 use wd_core::{
     Error, ErrorKind, Result,
@@ -17,7 +17,7 @@ pub(crate) fn devices(system: &dyn System) -> Vec<Result<Description>> {
     found
 }
 
-/// Why there is none.
+/// The error that explains why the system has no such device.
 pub(crate) fn absence(system: &dyn System) -> Error {
     if system.is_simulated() {
         return Error::new(ErrorKind::Unavailable, "the model has no ZIP device");
@@ -29,11 +29,14 @@ pub(crate) fn absence(system: &dyn System) -> Error {
 pub(crate) fn api_version(device: &Description) -> Result<u32> {
     let version = device.api_version().filter(|_| device.api.starts_with("hisi_qm_"));
     version.filter(|&version| version >= 2).ok_or_else(|| {
-        refusal(device, &format!("its interface {:?} is not hisi_qm_v2 or later", device.api))
+        unusable_device(
+            device,
+            &format!("its interface {:?} is not hisi_qm_v2 or later", device.api),
+        )
     })
 }
 
-pub(crate) fn refusal(device: &Description, cause: &str) -> Error {
+pub(crate) fn unusable_device(device: &Description, cause: &str) -> Error {
     Error::with_message(ErrorKind::Unavailable, cause).with_subject(&device.name)
 }
 

@@ -24,18 +24,18 @@ const SET_QUEUE_CONTEXT: u32 = 0xc004_480a;
 const GET_QUEUE_INFO: u32 = 0xc010_480b;
 /// The depth on kernels that cannot be asked.
 const ASSUMED_DEPTH: usize = 1024;
-/// More would only make [`QueuePair::follow_with_kernel_cursor`] frequent.
-const MOST_OUTSTANDING: usize = 512;
+/// A higher limit would only make [`QueuePair::advance_kernel_cursor`] run more often.
+const MAX_OUTSTANDING: usize = 512;
 
-const COMPLETION_BELL: u64 = 1 << 12;
+const COMPLETION_DOORBELL: u64 = 1 << 12;
 const WANT_INTERRUPT: u64 = 1 << 48;
 
 pub(crate) const UDMA_QUEUE_TYPE: u16 = 2;
 const NO_UDMA_QUEUES: &str = "the kernel rejects queue type 2, which UDMA needs, as Linux 6.12 \
     does; boot a kernel whose hisi_zip driver takes that type, or copy on the CPU";
-pub(crate) const RESET: Error = broken("the device was reset");
-pub(crate) const WRONG_TAG: Error = broken("the device answered with a wrong tag");
-pub(crate) const WRONG_LENGTH: Error = broken("the device reported impossible lengths");
+pub(crate) const RESET: Error = device_error("the device was reset");
+pub(crate) const WRONG_TAG: Error = device_error("the device answered with a wrong tag");
+pub(crate) const WRONG_LENGTH: Error = device_error("the device reported impossible lengths");
 
 pub(crate) struct QueuePair {
     queue: MappedQueue,
@@ -74,19 +74,19 @@ impl QueuePair {
         // SAFETY: the argument is a 16-bit id to fill in and a 16-bit type.
         unsafe { queue.ioctl(SET_QUEUE_CONTEXT, &mut context) }.map_err(|error| {
             if queue_type == UDMA_QUEUE_TYPE && error.kind() == std::io::ErrorKind::InvalidInput {
-                return crate::listing::refusal(device, NO_UDMA_QUEUES);
+                return crate::listing::unusable_device(device, NO_UDMA_QUEUES);
             }
             failed("cannot set the queue's type")(error)
         })?;
-        let half =
+        let read_u16 =
             |bytes: &[u8], at: usize| usize::from(u16::from_le_bytes([bytes[at], bytes[at + 1]]));
         // SAFETY: the argument has the 16 bytes that the kernel fills in.
         let (size, depth, completion_depth) =
             match unsafe { queue.ioctl(GET_QUEUE_INFO, &mut info) } {
-                Ok(()) => (half(&info, 0), half(&info, 4), half(&info, 6)),
+                Ok(()) => (read_u16(&info, 0), read_u16(&info, 4), read_u16(&info, 6)),
                 Err(_) => (DESCRIPTOR_SIZE, ASSUMED_DEPTH, ASSUMED_DEPTH),
             };
-        let (rings, id) = (queue.dus().memory(), half(&context, 0));
+        let (rings, id) = (queue.dus().memory(), read_u16(&context, 0));
         let needed = depth * DESCRIPTOR_SIZE + completion_depth * COMPLETION_SIZE + 8;
         if size != DESCRIPTOR_SIZE
             || depth.min(completion_depth) < 2
@@ -121,7 +121,7 @@ impl QueuePair {
 
     /// How many descriptors may be outstanding.
     pub(crate) fn capacity(&self) -> usize {
-        (self.depth.min(self.completion_depth) - 1).min(MOST_OUTSTANDING)
+        (self.depth.min(self.completion_depth) - 1).min(MAX_OUTSTANDING)
     }
 
     /// Writes a descriptor into the next slot. There must be room.
@@ -139,14 +139,14 @@ impl QueuePair {
         self.kernel_lag += 1;
     }
 
-    /// Starts all that has been pushed.
+    /// Rings the doorbell for all descriptors pushed so far.
     ///
     /// # Safety
     /// The memory that those descriptors name must be the device's until they complete.
     #[inline]
     pub(crate) unsafe fn start_pushed(&mut self) -> Result<()> {
         if self.kernel_lag >= self.completion_depth {
-            self.follow_with_kernel_cursor();
+            self.advance_kernel_cursor();
         }
         self.check_running()?;
         // SAFETY: our caller's promise.
@@ -154,15 +154,17 @@ impl QueuePair {
         Ok(())
     }
 
-    /// Only `poll` moves the kernel's cursor. Once lapped, it would sleep through completions.
+    /// The kernel keeps its own cursor into the completion ring, and only `poll` advances it. If
+    /// the ring wrapped past that cursor, a later `poll` would miss completions and keep sleeping.
     #[cold]
     #[inline(never)]
-    fn follow_with_kernel_cursor(&mut self) {
-        // A sleeper polls for itself, and must not lose its wake-up to us.
+    fn advance_kernel_cursor(&mut self) {
+        // When the queue is armed, the waiting thread calls `poll` itself, and a call here could
+        // consume its wake-up.
         if self.armed {
             return;
         }
-        // The answer does not matter.
+        // Only the side effect on the kernel's cursor is needed.
         let _ = poll(&mut [PollFd::new(self.queue.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO);
         self.kernel_lag = self.outstanding;
     }
@@ -173,7 +175,7 @@ impl QueuePair {
         self.queue
             .dus()
             .refresh()
-            .map_err(|_| broken("the device was removed, or belongs to the parent process"))
+            .map_err(|_| device_error("the device was removed, or belongs to the parent process"))
     }
 
     /// The oldest descriptor, if it has completed.
@@ -189,7 +191,7 @@ impl QueuePair {
         barrier::read();
         // The kernel asks for completion in order.
         if usize::from(read() as u16) != self.head || self.outstanding == 0 {
-            return Err(broken("the device completed a slot that was not due"));
+            return Err(device_error("the device completed a slot that was not due"));
         }
         // SAFETY: `head` is below the depth.
         let completed = Completed(unsafe { self.descriptors.add(self.head) }.cast(), PhantomData);
@@ -207,7 +209,7 @@ impl QueuePair {
     pub(crate) fn acknowledge(&mut self) -> Result<()> {
         self.check_running()?;
         self.armed = false;
-        self.ring_completion_bell(0);
+        self.ring_completion_doorbell(0);
         Ok(())
     }
 
@@ -215,14 +217,14 @@ impl QueuePair {
     pub(crate) fn arm(&mut self) -> BorrowedFd<'_> {
         if self.refresh().is_ok() && self.check_running().is_ok() {
             self.armed = true;
-            self.ring_completion_bell(WANT_INTERRUPT);
+            self.ring_completion_doorbell(WANT_INTERRUPT);
         }
         self.queue.as_fd()
     }
 
     #[inline]
-    fn ring_completion_bell(&mut self, priority: u64) {
-        let value = self.id | COMPLETION_BELL | (self.completion_head as u64) << 32 | priority;
+    fn ring_completion_doorbell(&mut self, priority: u64) {
+        let value = self.id | COMPLETION_DOORBELL | (self.completion_head as u64) << 32 | priority;
         // SAFETY: this doorbell starts no work.
         unsafe { self.queue.mmio().write_register(DOORBELL, value) };
     }
@@ -241,7 +243,7 @@ impl QueuePair {
     /// Stops the queue. That does not show that the device has dropped its work, and neither do the
     /// stop flags: Linux raises them before the reset, and even if it could not drain the queue.
     pub(crate) fn stop(&mut self) {
-        // A removed device refuses.
+        // This fails on a removed device, and there is nothing more to do then.
         let _ = self.queue.stop();
     }
 }
@@ -258,6 +260,6 @@ impl Completed<'_> {
     }
 }
 
-pub(crate) const fn broken(cause: &'static str) -> Error {
+pub(crate) const fn device_error(cause: &'static str) -> Error {
     Error::new(ErrorKind::Unavailable, cause)
 }

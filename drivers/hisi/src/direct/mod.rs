@@ -19,19 +19,19 @@ use wd_core::{
 use self::reference::Reference;
 use crate::{
     ZipDevice,
-    zip::{Lists, ZipQueue},
+    zip::{ScatterRequest, ZipQueue},
 };
 
 const WRONG_OUTPUT: Error = Error::new(ErrorKind::Unavailable, "verification rejected its output");
-const ROOM_WAS_ENOUGH: Error = Error::new(
+const FALSE_OUTPUT_FULL: Error = Error::new(
     ErrorKind::Unavailable,
     "the device claimed too little room, although it had enough",
 );
 
-/// A queue of one's own. There is no fallback: after a reset, a timeout or a wrong result every call
-/// fails, and the program opens another.
+/// A dedicated hardware queue. There is no fallback: after a reset, a timeout or a wrong result
+/// every call fails, and the program must open another.
 pub struct Direct {
-    /// Or why it was closed.
+    /// The queue, or the error that closed it.
     queue: Result<ZipQueue>,
     setup: Setup,
     task: Task,
@@ -78,13 +78,15 @@ impl Direct {
             ));
         }
         let queue = self.queue.as_mut().map_err(|cause| cause.clone())?;
-        // Out of the caller's reach, so that even a panic leaks them instead of freeing them.
-        let mut lent =
+        // Move the buffers out of the request, so that a panic leaks them instead of freeing memory
+        // that the device is using.
+        let mut in_flight =
             ManuallyDrop::new((mem::take(&mut request.src), mem::take(&mut request.dst)));
-        let (src, dst) = &mut *lent;
+        let (src, dst) = &mut *in_flight;
         let job = Job::new(0, Call::new(&self.setup, self.task, src, dst.room_mut()));
-        // SAFETY: the queue is idle. The buffers go back only once it has reported the job or has
-        // vouched for them; the setup is read only within calls to the queue, which is then closed.
+        // SAFETY: the queue is idle. The caller gets the buffers back only once the queue has
+        // reported the job or `quiesce` has returned `true`; the setup is read only within calls to
+        // the queue, which is then closed.
         let ended =
             queue.check_mapped().and_then(|()| unsafe { queue.submit(&[job]) }).and_then(|()| {
                 wait(queue, self.timeout, |queue| {
@@ -93,17 +95,22 @@ impl Direct {
                     Ok(done.into_iter().take(count).next().map(|done| done.result))
                 })
             });
-        let is_held = ended.is_err() && !queue.quiesce();
-        (request.src, request.dst) = ManuallyDrop::into_inner(lent);
-        if is_held {
+        let may_be_in_use = ended.is_err() && !queue.quiesce();
+        (request.src, request.dst) = ManuallyDrop::into_inner(in_flight);
+        if may_be_in_use {
             request.src.surrender();
             request.dst.surrender();
         }
         let result = ended.inspect_err(|cause| self.queue = Err(cause.clone())).flatten();
         let Request { src, dst, .. } = request;
-        let result = self.judge(result, src.len(), dst.capacity(), |setup, task, outcome| {
-            Compression::verify(Call::new(setup, task, src, dst.room_mut()), outcome, &Reference)
-        });
+        let result =
+            self.check_result(result, src.len(), dst.capacity(), |setup, task, outcome| {
+                Compression::verify(
+                    Call::new(setup, task, src, dst.room_mut()),
+                    outcome,
+                    &Reference,
+                )
+            });
         request.dst.set_len(result.as_ref().map_or(0, |outcome| outcome.produced));
         result
     }
@@ -122,15 +129,16 @@ impl Direct {
         let queue = self.queue.as_mut().map_err(|cause| cause.clone())?;
         let lists = queue.prepare_scattered(&self.setup, self.task, src, dst)?;
         let take = |buffers: &mut [Buffer]| buffers.iter_mut().map(mem::take).collect::<Vec<_>>();
-        let lent: ManuallyDrop<(Lists, _, _)> = ManuallyDrop::new((lists, take(src), take(dst)));
+        let in_flight: ManuallyDrop<(ScatterRequest, _, _)> =
+            ManuallyDrop::new((lists, take(src), take(dst)));
         let ended = queue
             .start_scattered()
-            .and_then(|()| wait(queue, self.timeout, |queue| queue.reap_scattered(&lent.0)));
-        let (lists, lent_src, lent_dst) = ManuallyDrop::into_inner(lent);
+            .and_then(|()| wait(queue, self.timeout, |queue| queue.reap_scattered(&in_flight.0)));
+        let (lists, in_flight_src, in_flight_dst) = ManuallyDrop::into_inner(in_flight);
         src.iter_mut()
-            .zip(lent_src)
-            .chain(dst.iter_mut().zip(lent_dst))
-            .for_each(|(place, buffer)| *place = buffer);
+            .zip(in_flight_src)
+            .chain(dst.iter_mut().zip(in_flight_dst))
+            .for_each(|(slot, buffer)| *slot = buffer);
         if ended.is_err() {
             queue.abandon_scattered();
             mem::forget(lists);
@@ -139,7 +147,7 @@ impl Direct {
         let result = ended.inspect_err(|cause| self.queue = Err(cause.clone())).flatten();
         let room = dst.iter().map(Buffer::capacity).sum();
         let src_len = src.iter().map(|buffer| buffer.len()).sum();
-        let result = self.judge(result, src_len, room, |setup, task, outcome| {
+        let result = self.check_result(result, src_len, room, |setup, task, outcome| {
             set_lengths(dst, outcome.produced);
             let join = |list: &[Buffer]| Vec::from_iter(list.iter().map(AsRef::as_ref)).concat();
             Compression::verify(
@@ -153,20 +161,22 @@ impl Direct {
     }
 
     /// Closes the queue if the device's answer is wrong.
-    fn judge(
+    fn check_result(
         &mut self,
         result: Result<Outcome<Compression>>,
         src_len: usize,
         room: usize,
-        is_right: impl FnOnce(&Setup, Task, &Outcome<Compression>) -> bool,
+        is_correct: impl FnOnce(&Setup, Task, &Outcome<Compression>) -> bool,
     ) -> Result<Outcome<Compression>> {
         let had_room =
             Compression::bound(&self.setup, self.task, src_len).is_some_and(|n| n <= room);
-        let is_due = self.verify.includes(self.successes);
+        let must_verify = self.verify.includes(self.successes);
         self.successes += u64::from(result.is_ok());
         let cause = match &result {
-            Ok(outcome) if is_due && !is_right(&self.setup, self.task, outcome) => WRONG_OUTPUT,
-            Err(error) if error.kind() == ErrorKind::OutputFull && had_room => ROOM_WAS_ENOUGH,
+            Ok(outcome) if must_verify && !is_correct(&self.setup, self.task, outcome) => {
+                WRONG_OUTPUT
+            }
+            Err(error) if error.kind() == ErrorKind::OutputFull && had_room => FALSE_OUTPUT_FULL,
             _ => return result,
         };
         self.queue = Err(cause.clone());
@@ -174,7 +184,7 @@ impl Direct {
     }
 }
 
-/// Deals `len` bytes of content out to the buffers, in turn.
+/// Sets the buffers' lengths so that, filled in order, they hold `len` bytes.
 fn set_lengths(buffers: &mut [Buffer], mut len: usize) {
     for buffer in buffers {
         buffer.set_len(len.min(buffer.capacity()));
@@ -182,15 +192,15 @@ fn set_lengths(buffers: &mut [Buffer], mut len: usize) {
     }
 }
 
-/// Spins briefly, then sleeps, until `look` finds something.
+/// Spins briefly, then sleeps, until `poll` returns a value.
 fn wait<T>(
     queue: &mut ZipQueue,
     timeout: Duration,
-    mut look: impl FnMut(&mut ZipQueue) -> Result<Option<T>>,
+    mut poll: impl FnMut(&mut ZipQueue) -> Result<Option<T>>,
 ) -> Result<T> {
     let mut spinner = Spinner::new();
     loop {
-        if let Some(found) = look(queue)? {
+        if let Some(found) = poll(queue)? {
             return Ok(found);
         }
         match spinner.note_idle(Instant::now()) {

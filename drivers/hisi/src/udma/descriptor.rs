@@ -4,11 +4,11 @@ use wd_core::{Error, ErrorKind, Result};
 
 use crate::qm::{self, Completed, Descriptor};
 
-/// The most that one range takes.
-pub(super) const MAX_RANGE: usize = (16 << 20) - 1;
+/// The maximum length of one range.
+pub(super) const MAX_RANGE_LEN: usize = (16 << 20) - 1;
 /// Longer work is cut at whole pages, so that each range is aligned as the first is.
 const STRIDE: usize = (16 << 20) - (64 << 10);
-const MOST_RANGES: usize = 64;
+const MAX_RANGES: usize = 64;
 
 const COPY: u64 = 1 | 3 << 8;
 const FILL: u64 = COPY | 7 << 16;
@@ -18,7 +18,7 @@ const COUNT_SHIFT: u32 = 48 + 6;
 
 /// What is left of a job.
 #[derive(Clone, Copy)]
-pub(super) struct Work {
+pub(super) struct RemainingWork {
     pub(super) fill: Option<u8>,
     /// Ignored in a fill.
     pub(super) src: usize,
@@ -28,39 +28,44 @@ pub(super) struct Work {
 
 /// Little-endian addresses and lengths, which the device reads while it works.
 #[repr(C, align(128))]
-pub(super) struct Table {
+pub(super) struct RangeTable {
     reserved: [u64; 16],
-    sources: [[u64; 2]; MOST_RANGES],
-    destinations: [[u64; 2]; MOST_RANGES],
+    sources: [[u64; 2]; MAX_RANGES],
+    destinations: [[u64; 2]; MAX_RANGES],
 }
 
-impl Table {
+impl RangeTable {
     pub(super) const EMPTY: Self = Self {
         reserved: [0; 16],
-        sources: [[0; 2]; MOST_RANGES],
-        destinations: [[0; 2]; MOST_RANGES],
+        sources: [[0; 2]; MAX_RANGES],
+        destinations: [[0; 2]; MAX_RANGES],
     };
 }
 
-/// What a descriptor's answer is checked against.
+/// The values that a descriptor's completion is checked against.
 #[derive(Clone, Copy)]
-pub(super) struct Sent {
+pub(super) struct SentUdmaDescriptor {
     tag: u32,
     len: usize,
 }
 
-impl Work {
-    /// Takes off as much as one descriptor holds. Over [`MAX_RANGE`], that needs a table.
-    pub(super) fn take(&mut self, tag: u32, table: Option<&mut Table>) -> (Descriptor, Sent) {
+impl RemainingWork {
+    /// Builds a descriptor for as much of the remaining work as it can hold. More than
+    /// [`MAX_RANGE_LEN`] bytes need a table.
+    pub(super) fn take(
+        &mut self,
+        tag: u32,
+        table: Option<&mut RangeTable>,
+    ) -> (Descriptor, SentUdmaDescriptor) {
         let (mut words, before) = ([0; 16], self.len);
         words[0] = if self.fill.is_some() { FILL } else { COPY };
         words[1] = u64::from(tag) << 32;
         words[3] = PREFETCH;
         words[4] = u64::from_ne_bytes([self.fill.unwrap_or(0); 8]);
         // UADK never sends a table of one range.
-        if let Some(table) = table.filter(|_| self.len > MAX_RANGE) {
-            let count = self.len.div_ceil(STRIDE).min(MOST_RANGES);
-            *table = Table::EMPTY;
+        if let Some(table) = table.filter(|_| self.len > MAX_RANGE_LEN) {
+            let count = self.len.div_ceil(STRIDE).min(MAX_RANGES);
+            *table = RangeTable::EMPTY;
             for index in 0..count {
                 let (source, destination) = self.take_range(STRIDE);
                 table.sources[index] = source.map(u64::to_le);
@@ -69,10 +74,10 @@ impl Work {
             words[3] |= HAS_TABLE | (count as u64 - 1) << COUNT_SHIFT;
             words[13] = (&raw const *table).expose_provenance() as u64;
         } else {
-            let ([src, _], [dst, len]) = self.take_range(MAX_RANGE);
+            let ([src, _], [dst, len]) = self.take_range(MAX_RANGE_LEN);
             (words[2], words[11], words[13]) = (len << 32, dst, src);
         }
-        (words, Sent { tag, len: before - self.len })
+        (words, SentUdmaDescriptor { tag, len: before - self.len })
     }
 
     /// The address and length of a source, which a fill leaves at 0, and of a destination.
@@ -85,9 +90,9 @@ impl Work {
     }
 }
 
-impl Sent {
+impl SentUdmaDescriptor {
     /// The outer error says that the device cannot be trusted; the inner, that the work failed.
-    pub(super) fn judge(self, slot: &Completed<'_>) -> Result<Result<()>> {
+    pub(super) fn check_completion(self, slot: &Completed<'_>) -> Result<Result<()>> {
         if slot.double_word(1) >> 32 != u64::from(self.tag) {
             return Err(qm::WRONG_TAG);
         }
@@ -114,10 +119,10 @@ mod tests {
     #[test]
     fn the_ranges_of_long_work_cover_it_exactly() {
         let mut random = fastrand::Rng::with_seed(1);
-        let edges = [MAX_RANGE + 1, 2 * STRIDE, 64 * STRIDE, 64 * STRIDE + 1, 5 << 30];
+        let edges = [MAX_RANGE_LEN + 1, 2 * STRIDE, 64 * STRIDE, 64 * STRIDE + 1, 5 << 30];
         for len in edges.into_iter().chain((0..50).map(|_| random.usize(1..9 << 30))) {
-            let mut work = Work { fill: None, src: 1 << 40, dst: 1 << 44, len };
-            let (mut table, mut at) = (Table::EMPTY, 0);
+            let mut work = RemainingWork { fill: None, src: 1 << 40, dst: 1 << 44, len };
+            let (mut table, mut at) = (RangeTable::EMPTY, 0);
             while work.len > 0 {
                 let (words, _) = work.take(1, Some(&mut table));
                 if words[3] & HAS_TABLE == 0 {
@@ -132,7 +137,7 @@ mod tests {
                         (table.sources[index], dst),
                         ([(1 << 40) + at, step], (1 << 44) + at)
                     );
-                    assert!((1..=MAX_RANGE as u64).contains(&step));
+                    assert!((1..=MAX_RANGE_LEN as u64).contains(&step));
                     at += step;
                 }
             }

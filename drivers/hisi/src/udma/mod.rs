@@ -40,7 +40,7 @@ impl Udma {
         Self { system: Arc::new(system) }
     }
 
-    fn adopt(&self, description: Description) -> Result<Device<Copying>> {
+    fn make_device(&self, description: Description) -> Result<Device<Copying>> {
         if let Some(obstacle) =
             uacce::diagnose(&*self.system, &description).filter(|it| !it.is_busy())
         {
@@ -61,7 +61,7 @@ impl Driver<Copying> for Udma {
     fn probe(&self) -> Vec<Result<Device<Copying>>> {
         let mut found = listing::devices(&*self.system);
         found.retain(|device| device.as_ref().map_or(true, |device| device.offers("udma")));
-        found.into_iter().map(|description| self.adopt(description?)).collect()
+        found.into_iter().map(|description| self.make_device(description?)).collect()
     }
 
     fn explain_absence(&self) -> Option<Error> {

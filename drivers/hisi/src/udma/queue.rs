@@ -9,30 +9,31 @@ use wd_core::{
     driver::{Done, Job, Queue},
 };
 
-use super::descriptor::{MAX_RANGE, Sent, Table, Work};
+use super::descriptor::{MAX_RANGE_LEN, RangeTable, RemainingWork, SentUdmaDescriptor};
 use crate::qm::QueuePair;
 
 pub(super) struct UdmaQueue {
     pair: QueuePair,
     /// The jobs that have a descriptor outstanding, in the ring's order.
-    active: VecDeque<(Active, Sent)>,
+    active: VecDeque<(ActiveCopy, SentUdmaDescriptor)>,
     /// Jobs that ended without the device.
     finished: VecDeque<Done<Copying>>,
     /// Boxed, since the device knows a table by its address.
     #[allow(clippy::vec_box)]
-    spare_tables: Vec<Box<Table>>,
+    spare_tables: Vec<Box<RangeTable>>,
     /// Always odd, so never 0.
     next_tag: u32,
-    has_unstarted: bool,
-    /// Once set, nothing that the device has reported proves that it has let go.
+    needs_doorbell: bool,
+    /// Set after a queue error. From then on, completions do not prove that the device has stopped
+    /// using any memory.
     is_broken: bool,
 }
 
-struct Active {
+struct ActiveCopy {
     tag: u64,
     success: Outcome<Copying>,
-    unsent: Work,
-    table: Option<Box<Table>>,
+    unsent: RemainingWork,
+    table: Option<Box<RangeTable>>,
 }
 
 impl UdmaQueue {
@@ -43,7 +44,7 @@ impl UdmaQueue {
             pair,
             spare_tables: Vec::new(),
             next_tag: 1,
-            has_unstarted: false,
+            needs_doorbell: false,
             is_broken: false,
         }
     }
@@ -60,21 +61,26 @@ impl UdmaQueue {
             return self.finished.push_back(Done::new(tag, Ok(success)));
         }
         let (src, dst) = (src.expose_provenance(), dst.expose_provenance());
-        let table = (len > MAX_RANGE)
-            .then(|| self.spare_tables.pop().unwrap_or_else(|| Box::new(Table::EMPTY)));
-        self.push(Active { tag, success, unsent: Work { fill: task.fill, src, dst, len }, table });
+        let table = (len > MAX_RANGE_LEN)
+            .then(|| self.spare_tables.pop().unwrap_or_else(|| Box::new(RangeTable::EMPTY)));
+        self.push(ActiveCopy {
+            tag,
+            success,
+            unsent: RemainingWork { fill: task.fill, src, dst, len },
+            table,
+        });
     }
 
-    fn push(&mut self, mut job: Active) {
+    fn push(&mut self, mut job: ActiveCopy) {
         self.next_tag = self.next_tag.wrapping_add(2);
         let (descriptor, sent) = job.unsent.take(self.next_tag, job.table.as_deref_mut());
         self.pair.push(&descriptor);
         self.active.push_back((job, sent));
-        self.has_unstarted = true;
+        self.needs_doorbell = true;
     }
 
     fn start_pushed(&mut self) -> Result<()> {
-        if !mem::take(&mut self.has_unstarted) {
+        if !mem::take(&mut self.needs_doorbell) {
             return Ok(());
         }
         // SAFETY: descriptors name only an outstanding job's memory, and a table that lives as long.
@@ -85,18 +91,18 @@ impl UdmaQueue {
         self.pair.refresh()?;
         let (mut count, mut has_popped) = (0, false);
         while let Some((_, sent)) = self.active.front()
-            && let Some(place) = done.get_mut(count)
+            && let Some(entry) = done.get_mut(count)
             && let Some(slot) = self.pair.pop()?
         {
             has_popped = true;
-            let result = sent.judge(&slot)?;
+            let result = sent.check_completion(&slot)?;
             let Some((job, _)) = self.active.pop_front() else { break };
             if result.is_ok() && job.unsent.len > 0 {
                 self.push(job);
                 continue;
             }
             self.spare_tables.extend(job.table);
-            *place = Done::new(job.tag, result.map(|()| job.success));
+            *entry = Done::new(job.tag, result.map(|()| job.success));
             count += 1;
         }
         if !has_popped {
@@ -107,8 +113,8 @@ impl UdmaQueue {
     }
 }
 
-// SAFETY: a job is reported only once its last descriptor has completed, and `quiesce` vouches
-// only for an idle, sound queue. Descriptors write only within destinations.
+// SAFETY: a job is reported only once its last descriptor has completed, and `quiesce` returns
+// `true` only for an idle queue that has had no error. Descriptors write only within destinations.
 unsafe impl Queue<Copying> for UdmaQueue {
     fn depth(&self) -> usize {
         self.pair.capacity()
@@ -122,7 +128,7 @@ unsafe impl Queue<Copying> for UdmaQueue {
     fn reap(&mut self, done: &mut [Done<Copying>]) -> Result<usize> {
         let count = self.reap_ring(done).inspect_err(|_| self.is_broken = true)?;
         let ended = iter::from_fn(|| self.finished.pop_front());
-        Ok(count + done[count..].iter_mut().zip(ended).map(|(place, ended)| *place = ended).count())
+        Ok(count + done[count..].iter_mut().zip(ended).map(|(entry, ended)| *entry = ended).count())
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
@@ -131,14 +137,14 @@ unsafe impl Queue<Copying> for UdmaQueue {
 
     fn quiesce(&mut self) -> bool {
         self.pair.stop();
-        let has_let_go = self.active.is_empty() && !self.is_broken;
+        let is_quiesced = self.active.is_empty() && !self.is_broken;
         let tables: Vec<_> = self.active.drain(..).filter_map(|(job, _)| job.table).collect();
-        if !has_let_go {
+        if !is_quiesced {
             // The device may still read them, and would write wherever they then point.
             mem::forget((tables, mem::take(&mut self.spare_tables)));
         }
-        self.is_broken = !has_let_go;
-        has_let_go
+        self.is_broken = !is_quiesced;
+        is_quiesced
     }
 }
 

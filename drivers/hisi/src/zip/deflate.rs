@@ -11,22 +11,22 @@ use wd_core::{
 use zlib_rs::{adler32::adler32, crc32::crc32};
 
 use super::{
-    Dialect, Next, Progress,
-    descriptor::{MAX_LEN, Order, Reply, Shape, Span, Window},
-    flow::{Flow, TOO_LITTLE_ROOM},
+    NextStep, Progress, ZipVariant,
+    descriptor::{CommandMode, MAX_LEN, Span, Window, ZipCommand, ZipCompletion},
+    stream_context::{SMALL_OUTPUT_LIMIT, StreamContext},
 };
 use crate::qm;
 
-/// The most input whose output surely fits one descriptor's room.
+/// The largest input whose output is sure to fit one descriptor's maximum output length.
 pub(super) const MAX_INPUT: usize = 7 << 20;
 
 /// An empty, final block in fixed codes.
 const LAST_BLOCK: [u8; 2] = [0x03, 0x00];
 const EMPTY_STORED_BLOCK: [u8; 5] = [0, 0, 0, 0xff, 0xff];
 /// The most that follows the device's last piece: a stored block of 3 bytes, and an empty one.
-const LONGEST_END: usize = 2 * EMPTY_STORED_BLOCK.len() + 3;
+const MAX_TAIL_LEN: usize = 2 * EMPTY_STORED_BLOCK.len() + 3;
 
-pub(super) const INPUT_LEFT_OVER: Error = qm::broken("the device left input over");
+pub(super) const INPUT_LEFT_OVER: Error = qm::device_error("the device left input over");
 
 #[inline(always)]
 pub(super) fn write_header(format: Format, window: Window, dst: &mut [u8]) -> Result<usize> {
@@ -45,108 +45,121 @@ fn put(dst: &mut [u8], bytes: &[u8]) -> Result<usize> {
 }
 
 #[inline(always)]
-fn fits_one_descriptor(dialect: Dialect, format: Format, src: &[u8]) -> bool {
-    (1..=MAX_INPUT).contains(&src.len()) && dialect.offers(format)
+fn fits_one_descriptor(variant: ZipVariant, format: Format, src: &[u8]) -> bool {
+    (1..=MAX_INPUT).contains(&src.len()) && variant.offers(format)
 }
 
 /// The one descriptor that compresses all of `call`, if one can, and the header's length.
 #[inline(always)]
-pub(super) fn whole(
-    dialect: Dialect,
+pub(super) fn stateless_command(
+    variant: ZipVariant,
     format: Format,
     call: &mut Call<'_, Compression>,
-) -> Option<(Order, Progress)> {
-    if !fits_one_descriptor(dialect, format, call.src) {
+) -> Option<(ZipCommand, Progress)> {
+    if !fits_one_descriptor(variant, format, call.src) {
         return None;
     }
     let window = Window::of(call.setup);
     let written = write_header(format, window, call.dst).ok()?;
     let dst = Span::of(&raw mut *call.dst).part(written, MAX_LEN);
-    (dst.len > TOO_LITTLE_ROOM).then_some((
-        Order { format, window, src: Span::of(call.src), dst, shape: Shape::Whole },
+    (dst.len > SMALL_OUTPUT_LIMIT).then_some((
+        ZipCommand { format, window, src: Span::of(call.src), dst, mode: CommandMode::Whole },
         Progress { read: 0, written },
     ))
 }
 
-/// Takes in the reply to the last descriptor, if there was one, and goes on.
+/// Applies the last descriptor's completion, if there was one, and returns the job's next step.
 pub(super) fn advance(
-    dialect: Dialect,
+    variant: ZipVariant,
     call: &mut Call<'_, Compression>,
     at: &mut Progress,
-    flow: &mut Flow,
-    reply: Option<&Reply>,
-) -> Result<Next> {
+    context: &mut StreamContext,
+    completion: Option<&ZipCompletion>,
+) -> Result<NextStep> {
     let Setup { format, .. } = *call.setup;
     let window = Window::of(call.setup);
-    if let Some(reply) = reply.filter(|reply| !reply.is_success()) {
-        return Err(reply.error(ErrorKind::Unavailable));
+    if let Some(completion) = completion.filter(|completion| !completion.is_success()) {
+        return Err(completion.error(ErrorKind::Unavailable));
     }
     if call.task == Task::Compress {
-        if reply.is_none() {
+        if completion.is_none() {
             at.written = write_header(format, window, call.dst)?;
         }
-        if fits_one_descriptor(dialect, format, call.src) {
-            return through_spill_area(call, at.written, flow, reply);
+        if fits_one_descriptor(variant, format, call.src) {
+            return compress_via_spill_area(call, at.written, context, completion);
         }
     }
-    if let Some(reply) = reply {
-        take_in(at, flow, reply)?;
+    if let Some(completion) = completion {
+        apply_completion(at, context, completion)?;
     }
     let words = call.src.len() & !3;
     let dst = Span::of(&raw mut *call.dst).part(at.written, MAX_LEN);
-    let needed = if at.read < words { TOO_LITTLE_ROOM } else { LONGEST_END };
+    let needed = if at.read < words { SMALL_OUTPUT_LIMIT } else { MAX_TAIL_LEN };
     if is_step(call.task) && dst.len <= needed && at.read > 0 {
-        flow.history().extend(&call.src[..at.read]);
-        return Ok(Next::Done(Outcome::step(at.read, at.written, false)));
+        context.history().extend(&call.src[..at.read]);
+        return Ok(NextStep::Done(Outcome::step(at.read, at.written, false)));
     }
     if at.read == words {
-        return finish(call, at.written, flow).map(Next::Done);
+        return finish(call, at.written, context).map(NextStep::Done);
     }
-    if dst.len <= TOO_LITTLE_ROOM {
+    if dst.len <= SMALL_OUTPUT_LIMIT {
         return Err(Error::output_full());
     }
-    // The device wants room for 9/8 of a piece.
+    // The device needs an output buffer of 9/8 of the input's length.
     let len = MAX_INPUT.min((dst.len * 8 / 9) & !3).min(words - at.read);
     let mut piece = (Span::of(call.src).part(at.read, len), dst);
-    if is_step(call.task) && flow.state.is_none() {
-        piece = flow.history().start_replay(window).unwrap_or(piece);
+    if is_step(call.task) && context.state.is_none() {
+        piece = context.history().start_replay(window).unwrap_or(piece);
     }
     let unsupported = Error::new(ErrorKind::Unsupported, "the device lacks this format");
-    let carrier = dialect.carrier(format).ok_or(unsupported)?;
-    Ok(Next::Send(Order { window, ..flow.piece(carrier, piece.0, Some(piece.1)) }))
+    let device_format = variant.device_format(format).ok_or(unsupported)?;
+    Ok(NextStep::Send(ZipCommand {
+        window,
+        ..context.piece(device_format, piece.0, Some(piece.1))
+    }))
 }
 
 fn is_step(task: Task) -> bool {
     !matches!(task, Task::Compress | Task::Chunk)
 }
 
-/// The device ignores a very small room, so it gets the spill area, and we see whether that fits.
-fn through_spill_area(
+/// The device does not respect a very small output length, so it writes to the spill area, and the
+/// output is copied to the destination if it fits.
+fn compress_via_spill_area(
     call: &mut Call<'_, Compression>,
     written: usize,
-    flow: &mut Flow,
-    reply: Option<&Reply>,
-) -> Result<Next> {
-    let Some(reply) = reply else {
-        let order = flow.piece(call.setup.format, Span::of(call.src), None);
+    context: &mut StreamContext,
+    completion: Option<&ZipCompletion>,
+) -> Result<NextStep> {
+    let Some(completion) = completion else {
+        let command = context.piece(call.setup.format, Span::of(call.src), None);
         let window = Window::of(call.setup);
-        return Ok(Next::Send(Order { window, shape: Shape::Whole, ..order }));
+        return Ok(NextStep::Send(ZipCommand { window, mode: CommandMode::Whole, ..command }));
     };
-    if reply.consumed < call.src.len() {
+    if completion.consumed < call.src.len() {
         return Err(INPUT_LEFT_OVER);
     }
-    let len = put(&mut call.dst[written..], &flow.spill_area()[..reply.produced])?;
-    Ok(Next::Done(Outcome::new(call.src.len(), written + len)))
+    let len = put(&mut call.dst[written..], &context.spill_area()[..completion.produced])?;
+    Ok(NextStep::Done(Outcome::new(call.src.len(), written + len)))
 }
 
-fn take_in(at: &mut Progress, flow: &mut Flow, reply: &Reply) -> Result<()> {
-    flow.state = Some(reply.state);
-    match flow.history.as_mut().and_then(|history| history.end_replay()) {
-        Some(len) if reply.consumed < len => return Err(INPUT_LEFT_OVER),
+fn apply_completion(
+    at: &mut Progress,
+    context: &mut StreamContext,
+    completion: &ZipCompletion,
+) -> Result<()> {
+    context.state = Some(completion.state);
+    match context.history.as_mut().and_then(|history| history.end_replay()) {
+        Some(len) if completion.consumed < len => return Err(INPUT_LEFT_OVER),
         Some(_) => {}
-        None if reply.consumed == 0 => return Err(qm::broken("the device took no input")),
-        None if !reply.consumed.is_multiple_of(4) => return Err(INPUT_LEFT_OVER),
-        None => (at.read, at.written) = (at.read + reply.consumed, at.written + reply.produced),
+        None if completion.consumed == 0 => {
+            return Err(qm::device_error("the device took no input"));
+        }
+        None if !completion.consumed.is_multiple_of(4) => return Err(INPUT_LEFT_OVER),
+        None => {
+            (at.read, at.written) =
+                (at.read + completion.consumed, at.written + completion.produced)
+        }
     }
     Ok(())
 }
@@ -155,11 +168,11 @@ fn take_in(at: &mut Progress, flow: &mut Flow, reply: &Reply) -> Result<()> {
 fn finish(
     call: &mut Call<'_, Compression>,
     mut written: usize,
-    flow: &mut Flow,
+    context: &mut StreamContext,
 ) -> Result<Outcome<Compression>> {
     let (format, task, len) = (call.setup.format, call.task, call.src.len());
     let tail = &call.src[len & !3..];
-    let so_far = flow.state.map(|state| state.checksum(format));
+    let so_far = context.state.map(|state| state.checksum(format));
     let checksum = match format {
         Format::Gzip => crc32(so_far.unwrap_or(0), tail),
         Format::Zlib => adler32(so_far.unwrap_or(1), tail),
@@ -184,21 +197,21 @@ fn finish(
         (Task::Compress, Format::Zlib) => append(&checksum.to_be_bytes())?,
         (Task::Compress, _) => {}
         _ => {
-            end_step(call, flow);
+            end_step(call, context);
             return Ok(Outcome::step(len, written, task != Task::Encode));
         }
     }
     Ok(Outcome::new(len, written))
 }
 
-fn end_step(call: &Call<'_, Compression>, flow: &mut Flow) {
-    let forgets = matches!(call.task, Task::FullFlush | Task::Finish);
+fn end_step(call: &Call<'_, Compression>, context: &mut StreamContext) {
+    let clears_history = matches!(call.task, Task::FullFlush | Task::Finish);
     // The device has not seen the stored bytes, so its distances would be wrong from here on.
-    if forgets || !call.src.len().is_multiple_of(4) {
-        flow.reset(call.setup.format);
+    if clears_history || !call.src.len().is_multiple_of(4) {
+        context.reset(call.setup.format);
     }
-    match forgets {
-        true => flow.history = None,
-        false => flow.history().extend(call.src),
+    match clears_history {
+        true => context.history = None,
+        false => context.history().extend(call.src),
     }
 }

@@ -1,4 +1,5 @@
-//! The layout of a ZIP descriptor. It has no direction: that belongs to the queue.
+//! The layout of a ZIP descriptor. The queue's type, not the descriptor, selects compression or
+//! decompression.
 
 use wd_core::{
     Error, ErrorKind, Result,
@@ -8,7 +9,7 @@ use wd_core::{
 
 use crate::qm::{self, Completed, Descriptor};
 
-/// The most input, and the most room, of one descriptor.
+/// The maximum input length and output length of one descriptor.
 pub(super) const MAX_LEN: usize = 8 << 20;
 
 const FINISH: u64 = 1 << 25;
@@ -19,7 +20,7 @@ const LAST_BLOCK: u32 = 1 << 8;
 
 /// What differs between devices.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Dialect {
+pub(crate) struct ZipVariant {
     /// API v3 and later use descriptor type 3, with the tag in another place.
     is_type_3: bool,
     deflate: bool,
@@ -29,13 +30,13 @@ pub(crate) struct Dialect {
 
 /// One descriptor's worth of work.
 #[derive(Clone, Copy)]
-pub(super) struct Order {
+pub(super) struct ZipCommand {
     /// Decides the checksum and the trailer. Headers are the driver's job.
     pub(super) format: Format,
     pub(super) window: Window,
     pub(super) src: Span,
     pub(super) dst: Span,
-    pub(super) shape: Shape,
+    pub(super) mode: CommandMode,
 }
 
 /// How far back a compressor may look. The values are the device's codes.
@@ -54,36 +55,37 @@ pub(super) struct Span {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Shape {
+pub(super) enum CommandMode {
     /// A whole stream.
     Whole,
-    /// A whole stream, whose spans name lists. The device skips this much of each.
+    /// A whole stream whose spans point to scatter-gather lists. The device skips this many bytes
+    /// of each.
     Scattered { src_skip: usize, dst_skip: usize },
     /// The next piece of a stream, with no end. `state` is `None` for the first.
-    Piece { context: usize, state: Option<State> },
+    Piece { context: usize, state: Option<StreamWords> },
 }
 
 /// The words that go from each result of a stream into its next descriptor.
 #[derive(Clone, Copy, Default)]
-pub(super) struct State {
+pub(super) struct StreamWords {
     pub(super) word_15: u32,
     pub(super) words_28_29: u64,
     /// The plain length so far, and above it the running checksum.
     pub(super) words_30_31: u64,
 }
 
-/// What the device made of an order. Its lengths have been checked.
+/// The device's result for one command. Its lengths have been checked.
 #[derive(Clone, Copy)]
-pub(super) struct Reply {
+pub(super) struct ZipCompletion {
     pub(super) consumed: usize,
     pub(super) produced: usize,
     status: u32,
-    pub(super) state: State,
+    pub(super) state: StreamWords,
 }
 
-/// What is needed to check a reply.
+/// The values that a descriptor's completion is checked against.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Sent {
+pub(super) struct SentDescriptor {
     tag: u32,
     src_len: u32,
     dst_len: u32,
@@ -95,10 +97,10 @@ impl Span {
         Self { address: bytes.cast::<u8>().expose_provenance(), len: bytes.len() }
     }
 
-    /// At most `most` bytes, from `offset`, which lies within the span.
+    /// At most `max_len` bytes, from `offset`, which lies within the span.
     #[inline(always)]
-    pub(super) fn part(self, offset: usize, most: usize) -> Self {
-        Self { address: self.address + offset, len: most.min(self.len - offset) }
+    pub(super) fn part(self, offset: usize, max_len: usize) -> Self {
+        Self { address: self.address + offset, len: max_len.min(self.len - offset) }
     }
 }
 
@@ -129,7 +131,7 @@ impl Window {
     }
 }
 
-impl Dialect {
+impl ZipVariant {
     pub(crate) fn new(api_version: u32, device: &Description) -> Self {
         let is_type_3 = api_version >= 3;
         let deflate = is_type_3 && device.offers("deflate");
@@ -146,14 +148,14 @@ impl Dialect {
         }
     }
 
-    /// The base-2 logarithm of the smallest window that it can be held to.
-    pub(crate) fn least_window_bits(self) -> u8 {
+    /// The base-2 logarithm of the smallest window that the device supports.
+    pub(crate) fn min_window_bits(self) -> u8 {
         if self.is_type_3 { 12 } else { 15 }
     }
 
-    /// The format in which the device compresses for `format`. A piece of zlib has no header or
-    /// trailer, so it passes for raw deflate.
-    pub(crate) fn carrier(self, format: Format) -> Option<Format> {
+    /// The format in which the device compresses for `format`. A piece of a zlib stream has no
+    /// header or trailer, so it is valid raw deflate.
+    pub(crate) fn device_format(self, format: Format) -> Option<Format> {
         match format {
             _ if self.offers(format) => Some(format),
             Format::Deflate if self.zlib => Some(Format::Zlib),
@@ -162,21 +164,21 @@ impl Dialect {
     }
 
     #[inline(always)]
-    pub(super) fn encode(self, order: &Order, tag: u32) -> (Descriptor, Sent) {
-        let mut word_9 = (order.window as u64) << 12
-            | match order.format {
+    pub(super) fn encode(self, command: &ZipCommand, tag: u32) -> (Descriptor, SentDescriptor) {
+        let mut word_9 = (command.window as u64) << 12
+            | match command.format {
                 Format::Deflate => 1,
                 Format::Zlib => 2,
                 _ => 3,
             };
-        let (mut word_8, mut context, mut state) = (0, 0, State::default());
-        let word_7 = match order.shape {
-            Shape::Whole => FINISH | NEW_STREAM,
-            Shape::Scattered { src_skip, dst_skip } => {
+        let (mut word_8, mut context, mut state) = (0, 0, StreamWords::default());
+        let word_7 = match command.mode {
+            CommandMode::Whole => FINISH | NEW_STREAM,
+            CommandMode::Scattered { src_skip, dst_skip } => {
                 (word_8, word_9) = (dst_skip as u64, word_9 | SCATTERED);
                 FINISH | NEW_STREAM | src_skip as u64
             }
-            Shape::Piece { context: address, state: carried } => {
+            CommandMode::Piece { context: address, state: carried } => {
                 (context, state) = (address, carried.unwrap_or_default());
                 STATEFUL | if carried.is_none() { NEW_STREAM } else { 0 }
             }
@@ -185,28 +187,39 @@ impl Dialect {
         let (kind, word_13, word_26) =
             if self.is_type_3 { (3 << 28, 0, tag_64) } else { (0, tag_64, 0) };
         let mut descriptor = [0; 16];
-        descriptor[2] = order.src.len as u64;
+        descriptor[2] = command.src.len as u64;
         descriptor[3] = (word_7 | kind) << 32;
         descriptor[4] = word_8 | word_9 << 32;
         descriptor[6] = word_13 << 32;
-        descriptor[7] = order.dst.len as u64 | u64::from(state.word_15) << 32;
-        descriptor[9] = order.src.address as u64;
-        descriptor[10] = order.dst.address as u64;
+        descriptor[7] = command.dst.len as u64 | u64::from(state.word_15) << 32;
+        descriptor[9] = command.src.address as u64;
+        descriptor[10] = command.dst.address as u64;
         descriptor[11] = context as u64;
         descriptor[13] = word_26;
         descriptor[14] = state.words_28_29;
         descriptor[15] = state.words_30_31;
-        (descriptor, Sent { tag, src_len: order.src.len as u32, dst_len: order.dst.len as u32 })
+        (
+            descriptor,
+            SentDescriptor {
+                tag,
+                src_len: command.src.len as u32,
+                dst_len: command.dst.len as u32,
+            },
+        )
     }
 
     #[inline(always)]
-    pub(super) fn decode(self, slot: &Completed<'_>, sent: Sent) -> Result<Reply> {
+    pub(super) fn decode(
+        self,
+        slot: &Completed<'_>,
+        sent: SentDescriptor,
+    ) -> Result<ZipCompletion> {
         let lengths = slot.double_word(0);
         let (consumed, produced) = (lengths as u32, (lengths >> 32) as u32);
         if consumed > sent.src_len || produced > sent.dst_len {
             return Err(qm::WRONG_LENGTH);
         }
-        let state = State {
+        let state = StreamWords {
             word_15: (slot.double_word(7) >> 32) as u32,
             words_28_29: slot.double_word(14),
             words_30_31: slot.double_word(15),
@@ -215,41 +228,50 @@ impl Dialect {
         if !self.has_tag(slot, sent) {
             return Err(qm::WRONG_TAG);
         }
-        Ok(Reply { consumed: consumed as usize, produced: produced as usize, status, state })
+        Ok(ZipCompletion {
+            consumed: consumed as usize,
+            produced: produced as usize,
+            status,
+            state,
+        })
     }
 
     /// The output's length, if a stateless descriptor did all its work. It reads only what it must.
     #[inline(always)]
-    pub(super) fn plain_success(
+    pub(super) fn fast_path_output_len(
         self,
         slot: &Completed<'_>,
-        sent: &Sent,
+        sent: &SentDescriptor,
         is_inflate: bool,
     ) -> Option<usize> {
         let lengths = slot.double_word(0);
         let (consumed, produced) = (lengths as u32, (lengths >> 32) as u32);
         let status = (slot.double_word(1) >> 32) as u32;
         let has_whole_member = || {
-            let state = State { word_15: (slot.double_word(7) >> 32) as u32, ..State::default() };
-            Reply { consumed: 0, produced: 0, status, state }.has_whole_member()
+            let state = StreamWords {
+                word_15: (slot.double_word(7) >> 32) as u32,
+                ..StreamWords::default()
+            };
+            ZipCompletion { consumed: 0, produced: 0, status, state }.has_whole_member()
         };
-        let is_plain = consumed == sent.src_len
+        let is_complete = consumed == sent.src_len
             && produced <= sent.dst_len
             && is_success(status)
             && (!is_inflate || has_whole_member())
             && self.has_tag(slot, *sent);
-        is_plain.then_some(produced as usize)
+        is_complete.then_some(produced as usize)
     }
 
-    /// Ask last: once a device is removed its ring reads as zeros, and no tag is 0.
+    /// Check the tag after reading the other fields: the ring of a removed device reads as zeros
+    /// and no tag is 0, so a matching tag proves that the earlier reads were valid.
     #[inline(always)]
-    fn has_tag(self, slot: &Completed<'_>, sent: Sent) -> bool {
+    fn has_tag(self, slot: &Completed<'_>, sent: SentDescriptor) -> bool {
         let tag = if self.is_type_3 { slot.double_word(13) } else { slot.double_word(6) >> 32 };
         tag == u64::from(sent.tag)
     }
 }
 
-impl State {
+impl StreamWords {
     /// The running checksum, as `format` writes it.
     pub(super) fn checksum(self, format: Format) -> u32 {
         let word_31 = (self.words_30_31 >> 32) as u32;
@@ -268,7 +290,7 @@ fn is_success(status: u32) -> bool {
     matches!(status as u8, 0x00 | 0x0d | 0x13)
 }
 
-impl Reply {
+impl ZipCompletion {
     #[inline(always)]
     pub(super) fn is_success(&self) -> bool {
         is_success(self.status)
@@ -309,8 +331,8 @@ mod tests {
     #[test]
     fn a_member_is_not_whole_while_the_device_waits_for_room_or_a_trailer() {
         let is_whole = |status, word_15| {
-            let state = State { word_15, ..State::default() };
-            Reply { consumed: 9, produced: 9, status, state }.has_whole_member()
+            let state = StreamWords { word_15, ..StreamWords::default() };
+            ZipCompletion { consumed: 9, produced: 9, status, state }.has_whole_member()
         };
         for status in [0, LAST_BLOCK] {
             let by_pause = [0, 1, 2, 3, 4].map(|pause| is_whole(status, 0x80 | pause));

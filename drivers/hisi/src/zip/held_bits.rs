@@ -1,31 +1,31 @@
 //! The last few bits of raw deflate, which the device holds back while it waits for more.
 //!
-//! No trailer follows them to push them through, so a request without input must do that. UADK
-//! sends one only if the bits reach the end of the final block, and so do we.
+//! Raw deflate has no trailer to flush them out of the device, so that takes a request with no
+//! input. UADK sends one only if the bits reach the end of the final block, and so do we.
 
 /// The device holds fewer bits than this.
-const MOST_BITS: u32 = 40;
+const MAX_HELD_BITS: u32 = 40;
 const END_OF_BLOCK: u32 = 256;
 
 /// Whether the low `count` bits of `bits`, which begin between two blocks, end the stream.
-pub(super) fn end_the_stream(bits: u64, count: u32) -> bool {
-    count < MOST_BITS && Reader { bits, count }.skip_to_end().is_some()
+pub(super) fn reach_end_of_stream(bits: u64, count: u32) -> bool {
+    count < MAX_HELD_BITS && BitReader { bits, count }.skip_to_end().is_some()
 }
 
-struct Reader {
+struct BitReader {
     bits: u64,
     count: u32,
 }
 
-impl Reader {
+impl BitReader {
     fn skip_to_end(&mut self) -> Option<()> {
         loop {
-            let is_final = self.number(1)? == 1;
-            match self.number(2)? {
+            let is_final = self.read_bits(1)? == 1;
+            match self.read_bits(2)? {
                 // Only an empty stored block is short enough.
                 0 => {
-                    self.number(self.count % 8)?;
-                    (self.number(32)? == 0xffff_0000).then_some(())?;
+                    self.read_bits(self.count % 8)?;
+                    (self.read_bits(32)? == 0xffff_0000).then_some(())?;
                 }
                 1 => self.skip_fixed_codes()?,
                 // The header of a dynamic block is longer than what is held.
@@ -47,9 +47,9 @@ impl Reader {
                 symbol @ 265..=284 => (symbol - 261) / 4,
                 _ => return None,
             };
-            self.number(extra_bits)?;
+            self.read_bits(extra_bits)?;
             let distance = self.code(0, 5).filter(|&distance| distance < 30)?;
-            self.number((distance / 2).saturating_sub(1))?;
+            self.read_bits((distance / 2).saturating_sub(1))?;
         }
     }
 
@@ -67,10 +67,10 @@ impl Reader {
 
     /// Adds `len` bits to the code that begins with `start`. Codes come highest bit first.
     fn code(&mut self, start: u32, len: u32) -> Option<u32> {
-        (0..len).try_fold(start, |code, _| Some(code << 1 | self.number(1)?))
+        (0..len).try_fold(start, |code, _| Some(code << 1 | self.read_bits(1)?))
     }
 
-    fn number(&mut self, len: u32) -> Option<u32> {
+    fn read_bits(&mut self, len: u32) -> Option<u32> {
         self.count = self.count.checked_sub(len)?;
         let number = self.bits & ((1 << len) - 1);
         self.bits >>= len;
@@ -97,7 +97,7 @@ mod tests {
             let input = &bits.to_le_bytes()[..len];
             let status = zlib.decompress(input, &mut [0; 1024], InflateFlush::NoFlush);
             let is_end = status == Ok(Status::StreamEnd);
-            assert_eq!(end_the_stream(bits, len as u32 * 8), is_end, "{input:02x?}");
+            assert_eq!(reach_end_of_stream(bits, len as u32 * 8), is_end, "{input:02x?}");
             ends += usize::from(is_end);
         }
         assert!(ends > 100);
@@ -105,8 +105,8 @@ mod tests {
 
     #[test]
     fn an_empty_stored_block_ends_the_stream_only_if_it_is_final() {
-        assert!(end_the_stream(0xffff_0000 << 5 | 1, 37));
-        assert!(!end_the_stream(0xffff_0000 << 5, 37));
-        assert!(!end_the_stream(0xfffe_0001 << 5 | 1, 37));
+        assert!(reach_end_of_stream(0xffff_0000 << 5 | 1, 37));
+        assert!(!reach_end_of_stream(0xffff_0000 << 5, 37));
+        assert!(!reach_end_of_stream(0xfffe_0001 << 5 | 1, 37));
     }
 }

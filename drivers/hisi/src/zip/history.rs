@@ -1,12 +1,13 @@
-//! The latest input of a compression stream, from which a new stream on the device learns its window.
+//! The latest input of a compression stream. It is replayed to fill the window of a new stream on
+//! the device.
 
 use wd_core::Buffer;
 
 use super::descriptor::{Span, Window};
 
-const LONGEST: usize = 32 << 10;
+const MAX_HISTORY_LEN: usize = 32 << 10;
 /// Room for the output of a replay, which is thrown away.
-const ROOM: usize = LONGEST / 8 * 9;
+const REPLAY_OUTPUT_LEN: usize = MAX_HISTORY_LEN / 8 * 9;
 
 pub(super) struct History {
     input: Vec<u8>,
@@ -17,13 +18,14 @@ pub(super) struct History {
 
 impl History {
     pub(super) fn new() -> Self {
-        let (input, output) = (Vec::with_capacity(LONGEST), Buffer::with_capacity(ROOM));
+        let (input, output) =
+            (Vec::with_capacity(MAX_HISTORY_LEN), Buffer::with_capacity(REPLAY_OUTPUT_LEN));
         Self { input, output, replaying: None }
     }
 
     pub(super) fn extend(&mut self, input: &[u8]) {
-        let input = &input[input.len().saturating_sub(LONGEST)..];
-        self.input.drain(..(self.input.len() + input.len()).saturating_sub(LONGEST));
+        let input = &input[input.len().saturating_sub(MAX_HISTORY_LEN)..];
+        self.input.drain(..(self.input.len() + input.len()).saturating_sub(MAX_HISTORY_LEN));
         self.input.extend_from_slice(input);
     }
 

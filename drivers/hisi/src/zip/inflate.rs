@@ -7,100 +7,112 @@ use wd_core::{
 };
 
 use super::{
-    Next, Progress,
-    descriptor::{MAX_LEN, Order, Reply, Shape, Span, State, Window},
-    flow::{Flow, TOO_LITTLE_ROOM},
+    NextStep, Progress,
+    descriptor::{CommandMode, MAX_LEN, Span, StreamWords, Window, ZipCommand, ZipCompletion},
     held_bits,
+    stream_context::{SMALL_OUTPUT_LIMIT, StreamContext},
 };
 
 /// The one descriptor that may decode all of `call`, if it is worth trying, and the header's length.
 #[inline(always)]
-pub(super) fn whole(format: Format, call: &mut Call<'_, Compression>) -> Option<(Order, Progress)> {
+pub(super) fn stateless_command(
+    format: Format,
+    call: &mut Call<'_, Compression>,
+) -> Option<(ZipCommand, Progress)> {
     let read = HeaderParser::measure(format, call.src).ok()?;
-    if !(1..=MAX_LEN).contains(&(call.src.len() - read)) || call.dst.len() <= TOO_LITTLE_ROOM {
+    if !(1..=MAX_LEN).contains(&(call.src.len() - read)) || call.dst.len() <= SMALL_OUTPUT_LIMIT {
         return None;
     }
     let (src, dst) =
         (Span::of(call.src).part(read, MAX_LEN), Span::of(&raw mut *call.dst).part(0, MAX_LEN));
-    let order = Order { format, window: Window::Kib32, src, dst, shape: Shape::Whole };
-    Some((order, Progress { read, written: 0 }))
+    let command = ZipCommand { format, window: Window::Kib32, src, dst, mode: CommandMode::Whole };
+    Some((command, Progress { read, written: 0 }))
 }
 
-/// Takes in the reply to the last piece, if there was one, and goes on. A stream's step stops where
-/// a member, its input or its room ends; a whole job goes through every member.
+/// Applies the last descriptor's completion, if there was one, and returns the job's next step. A
+/// stream's step stops at the end of a member, of its input or of its destination; a whole job
+/// decodes every member.
 pub(super) fn advance(
     call: &mut Call<'_, Compression>,
     at: &mut Progress,
-    flow: &mut Flow,
-    reply: Option<&Reply>,
-) -> Result<Next> {
+    context: &mut StreamContext,
+    completion: Option<&ZipCompletion>,
+) -> Result<NextStep> {
     let (format, is_step) = (call.setup.format, call.task == Task::Decode);
-    let pause = |at: &Progress, ended| Ok(Next::Done(Outcome::step(at.read, at.written, ended)));
-    if let Some(reply) = reply {
-        take_in(format, at, flow, reply)?;
+    let pause =
+        |at: &Progress, ended| Ok(NextStep::Done(Outcome::step(at.read, at.written, ended)));
+    if let Some(completion) = completion {
+        apply_completion(format, at, context, completion)?;
     }
-    let mut is_stuck = reply.is_some_and(|reply| reply.consumed == 0 && reply.produced == 0);
+    let mut is_stuck =
+        completion.is_some_and(|completion| completion.consumed == 0 && completion.produced == 0);
     loop {
-        at.written += flow.deliver_spill(&mut call.dst[at.written..]);
-        if !flow.inflation.spilled.is_empty() {
+        at.written += context.deliver_spill(&mut call.dst[at.written..]);
+        if !context.inflate.spilled.is_empty() {
             return if is_step { pause(at, false) } else { Err(Error::output_full()) };
         }
-        if !flow.inflation.has_ended {
+        if !context.inflate.has_ended {
             break;
         }
-        flow.reset(format);
+        context.reset(format);
         is_stuck = false;
         if is_step {
             return pause(at, true);
         }
         if !format.has_next_member(&call.src[at.read..])? {
-            return Ok(Next::Done(Outcome::new(call.src.len(), at.written)));
+            return Ok(NextStep::Done(Outcome::new(call.src.len(), at.written)));
         }
     }
-    at.read += flow.inflation.header.feed(&call.src[at.read..])?;
+    at.read += context.inflate.header.feed(&call.src[at.read..])?;
     let src = Span::of(call.src).part(at.read, MAX_LEN);
     let dst = Span::of(&raw mut *call.dst).part(at.written, MAX_LEN);
-    if src.len == 0 && !flow.inflation.has_more {
+    if src.len == 0 && !context.inflate.has_more {
         return if is_step { pause(at, false) } else { Err(Error::truncated()) };
     }
     if is_stuck {
         return Err(Error::new(ErrorKind::Unavailable, "the device made no progress"));
     }
-    if is_step && dst.len <= TOO_LITTLE_ROOM && at.written > 0 {
+    if is_step && dst.len <= SMALL_OUTPUT_LIMIT && at.written > 0 {
         return pause(at, false);
     }
-    flow.inflation.is_spilling = dst.len <= TOO_LITTLE_ROOM;
-    Ok(Next::Send(flow.piece(format, src, (!flow.inflation.is_spilling).then_some(dst))))
+    context.inflate.is_spilling = dst.len <= SMALL_OUTPUT_LIMIT;
+    Ok(NextStep::Send(context.piece(format, src, (!context.inflate.is_spilling).then_some(dst))))
 }
 
-fn take_in(format: Format, at: &mut Progress, flow: &mut Flow, reply: &Reply) -> Result<()> {
-    if !reply.is_success() {
-        return Err(reply.error(ErrorKind::Corrupt));
+fn apply_completion(
+    format: Format,
+    at: &mut Progress,
+    context: &mut StreamContext,
+    completion: &ZipCompletion,
+) -> Result<()> {
+    if !completion.is_success() {
+        return Err(completion.error(ErrorKind::Corrupt));
     }
-    at.read += reply.consumed;
-    if flow.inflation.is_spilling {
-        flow.inflation.spilled = 0..reply.produced;
+    at.read += completion.consumed;
+    if context.inflate.is_spilling {
+        context.inflate.spilled = 0..completion.produced;
     } else {
-        at.written += reply.produced;
+        at.written += completion.produced;
     }
-    flow.state = Some(reply.state);
-    flow.inflation.has_ended = reply.ends_stream();
-    flow.inflation.has_more =
-        reply.consumed + reply.produced > 0 && holds_output(format, reply.state, flow);
+    context.state = Some(completion.state);
+    context.inflate.has_ended = completion.ends_stream();
+    context.inflate.has_more = completion.consumed + completion.produced > 0
+        && has_pending_output(format, completion.state, context);
     Ok(())
 }
 
-/// Whether a request without input would bring more.
-fn holds_output(format: Format, state: State, flow: &mut Flow) -> bool {
+/// Whether a request with no input would produce more output.
+fn has_pending_output(format: Format, state: StreamWords, context: &mut StreamContext) -> bool {
     match state.word_15 & 15 {
         // The room ran out in the last block.
         1 => true,
         // The room ran out, perhaps in the middle of a match.
         2 => state.word_15 & 1 << 7 != 0 && state.words_28_29 & 0x7_ffff != 0,
-        // Between blocks. With no trailer to push it through, a short last block waits inside.
-        3 if format == Format::Deflate => flow
+        // Between blocks. Raw deflate has no trailer, so a short last block can stay in the
+        // device's bit buffer.
+        3 if format == Format::Deflate => context
             .held_bits(state)
-            .is_some_and(|bits| held_bits::end_the_stream(bits, state.word_15 >> 10 & 63)),
+            .is_some_and(|bits| held_bits::reach_end_of_stream(bits, state.word_15 >> 10 & 63)),
         _ => false,
     }
 }

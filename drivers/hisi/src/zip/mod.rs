@@ -2,21 +2,21 @@
 
 mod deflate;
 mod descriptor;
-mod flow;
 mod held_bits;
 mod history;
 mod inflate;
 mod queue;
 mod scatter;
+mod stream_context;
 
-pub(crate) use descriptor::Dialect;
+pub(crate) use descriptor::ZipVariant;
 pub(crate) use queue::ZipQueue;
-pub(crate) use scatter::Lists;
+pub(crate) use scatter::ScatterRequest;
 use wd_core::{Outcome, comp::Compression};
 
 /// What a job needs next.
-enum Next {
-    Send(descriptor::Order),
+enum NextStep {
+    Send(descriptor::ZipCommand),
     Done(Outcome<Compression>),
 }
 

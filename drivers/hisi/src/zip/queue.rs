@@ -1,4 +1,5 @@
-//! Jobs on a queue pair: each is sent, and sent on after every reply until it is done.
+//! Runs jobs on a queue pair. After each completion, a job's next descriptor is submitted until the
+//! job is done.
 #![allow(unsafe_code)]
 
 use std::{collections::VecDeque, mem, os::fd::BorrowedFd};
@@ -10,168 +11,182 @@ use wd_core::{
 };
 
 use super::{
-    Dialect, Next, Progress, deflate,
-    descriptor::{Order, Reply, Sent},
-    flow::{Flow, Spares},
+    NextStep, Progress, ZipVariant, deflate,
+    descriptor::{SentDescriptor, ZipCommand, ZipCompletion},
     inflate,
+    stream_context::{StreamContext, StreamContextCache},
 };
 use crate::qm::{self, QueuePair};
 
 pub(crate) struct ZipQueue {
     pub(super) pair: QueuePair,
-    pub(super) dialect: Dialect,
+    pub(super) variant: ZipVariant,
     /// The jobs that have a descriptor outstanding, in the ring's order.
-    active: VecDeque<Active>,
+    active: VecDeque<ActiveZipJob>,
     /// Jobs that ended without the device.
     finished: VecDeque<Done<Compression>>,
-    spares: Spares,
+    context_cache: StreamContextCache,
     /// Always odd, so never 0.
     next_tag: u32,
-    has_unstarted: bool,
-    /// Once set, nothing that the device has reported proves that it has let go.
+    needs_doorbell: bool,
+    /// Set after a queue error. From then on, completions do not prove that the device has stopped
+    /// using any memory.
     is_broken: bool,
 }
 
-struct Active {
+struct ActiveZipJob {
     job: Job<Compression>,
-    at: Progress,
-    sent: Sent,
+    progress: Progress,
+    sent: SentDescriptor,
     /// Whether the job goes as one stateless descriptor.
-    is_whole: bool,
-    /// The flow of a job that goes in pieces and is no step of a longer stream.
-    flow: Option<Box<Flow>>,
+    is_stateless: bool,
+    /// The stream context of a job that needs several descriptors and is not a step of a caller's
+    /// stream.
+    context: Option<Box<StreamContext>>,
 }
 
 impl ZipQueue {
-    pub(crate) fn new(pair: QueuePair, dialect: Dialect) -> Self {
+    pub(crate) fn new(pair: QueuePair, variant: ZipVariant) -> Self {
         Self {
             active: VecDeque::with_capacity(pair.capacity()),
             finished: VecDeque::with_capacity(pair.capacity()),
             pair,
-            dialect,
-            spares: Spares::default(),
+            variant,
+            context_cache: StreamContextCache::default(),
             next_tag: 1,
-            has_unstarted: false,
+            needs_doorbell: false,
             is_broken: false,
         }
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, order: &Order) -> Sent {
+    pub(super) fn push(&mut self, command: &ZipCommand) -> SentDescriptor {
         self.next_tag = self.next_tag.wrapping_add(2);
-        let (descriptor, sent) = self.dialect.encode(order, self.next_tag);
+        let (descriptor, sent) = self.variant.encode(command, self.next_tag);
         self.pair.push(&descriptor);
-        self.has_unstarted = true;
+        self.needs_doorbell = true;
         sent
     }
 
     #[inline]
     pub(super) fn start_pushed(&mut self) -> Result<()> {
-        if !mem::take(&mut self.has_unstarted) {
+        if !mem::take(&mut self.needs_doorbell) {
             return Ok(());
         }
-        // SAFETY: orders name only an outstanding job's memory, and flows that live as long.
+        // SAFETY: descriptors point only to an outstanding job's memory, and to stream contexts
+        // that live as long.
         unsafe { self.pair.start_pushed() }
     }
 
     /// Sends a job as one stateless descriptor, if it can go that way.
     #[inline(always)]
-    fn send_whole(
+    fn send_stateless(
         &mut self,
         job: &Job<Compression>,
         format: Format,
         call: &mut Call<'_, Compression>,
     ) -> bool {
-        let whole = match job.task {
-            Task::Compress => deflate::whole(self.dialect, format, call),
-            Task::Decompress if self.dialect.offers(format) => inflate::whole(format, call),
+        let prepared = match job.task {
+            Task::Compress => deflate::stateless_command(self.variant, format, call),
+            Task::Decompress if self.variant.offers(format) => {
+                inflate::stateless_command(format, call)
+            }
             _ => None,
         };
-        let Some((order, at)) = whole else { return false };
-        let sent = self.push(&order);
-        self.active.push_back(Active { job: *job, at, sent, is_whole: true, flow: None });
+        let Some((command, progress)) = prepared else { return false };
+        let sent = self.push(&command);
+        self.active.push_back(ActiveZipJob {
+            job: *job,
+            progress,
+            sent,
+            is_stateless: true,
+            context: None,
+        });
         true
     }
 
     /// # Safety
     /// The job is outstanding, and the device has not seen it.
     #[inline(never)]
-    unsafe fn begin_pieces(&mut self, job: &Job<Compression>) {
-        let (at, sent) = Default::default();
-        let active = Active { job: *job, at, sent, is_whole: false, flow: None };
+    unsafe fn begin_stateful(&mut self, job: &Job<Compression>) {
+        let (progress, sent) = Default::default();
+        let active = ActiveZipJob { job: *job, progress, sent, is_stateless: false, context: None };
         // SAFETY: our caller's promise.
         let ended = unsafe { self.advance(active, None) };
         self.finished.extend(ended);
     }
 
-    /// Moves a job on that goes in pieces. Returns its result if it has ended.
+    /// Submits the next descriptor of a stateful job, or returns the job's result if it has ended.
     ///
     /// # Safety
     /// The job is outstanding, and the device has no descriptor of it.
     #[inline(never)]
     unsafe fn advance(
         &mut self,
-        mut active: Active,
-        reply: Option<&Reply>,
+        mut active: ActiveZipJob,
+        completion: Option<&ZipCompletion>,
     ) -> Option<Done<Compression>> {
         // SAFETY: our caller's promise.
         let mut call = unsafe { active.job.call() };
         let format = call.setup.format;
-        let flow = match call.stream.take() {
-            Some(stream) => stream.get_or_create(|| Ok(Flow::new(format))),
-            None => Ok(&mut **active.flow.get_or_insert_with(|| self.spares.take(format))),
+        let context = match call.stream.take() {
+            Some(stream) => stream.get_or_create(|| Ok(StreamContext::new(format))),
+            None => {
+                Ok(&mut **active.context.get_or_insert_with(|| self.context_cache.take(format)))
+            }
         };
-        let next = flow.and_then(|flow| match call.task {
+        let next = context.and_then(|context| match call.task {
             Task::Compress
             | Task::Chunk
             | Task::Encode
             | Task::SyncFlush
             | Task::FullFlush
             | Task::Finish => {
-                deflate::advance(self.dialect, &mut call, &mut active.at, flow, reply)
+                deflate::advance(self.variant, &mut call, &mut active.progress, context, completion)
             }
-            Task::Decompress | Task::Decode if self.dialect.offers(format) => {
-                inflate::advance(&mut call, &mut active.at, flow, reply)
+            Task::Decompress | Task::Decode if self.variant.offers(format) => {
+                inflate::advance(&mut call, &mut active.progress, context, completion)
             }
             _ => Err(Error::new(ErrorKind::Unsupported, "the device has no such task")),
         });
         let result = match next {
-            Ok(Next::Send(order)) => {
-                (active.sent, active.is_whole) = (self.push(&order), false);
+            Ok(NextStep::Send(command)) => {
+                (active.sent, active.is_stateless) = (self.push(&command), false);
                 self.active.push_back(active);
                 return None;
             }
-            Ok(Next::Done(outcome)) => Ok(outcome),
+            Ok(NextStep::Done(outcome)) => Ok(outcome),
             Err(error) => Err(error),
         };
-        if let Some(flow) = active.flow {
-            self.spares.give_back(flow);
+        if let Some(context) = active.context {
+            self.context_cache.release(context);
         }
         Some(Done::new(active.job.tag, result))
     }
 
-    /// Deals with any reply but the plain success of a whole job.
+    /// The slow path: handles every completion except the full success of a stateless job.
     #[cold]
     #[inline(never)]
-    fn resume(&mut self, reply: &Reply) -> Option<Done<Compression>> {
+    fn handle_completion(&mut self, completion: &ZipCompletion) -> Option<Done<Compression>> {
         let mut active = self.active.pop_front()?;
-        let reply = match (active.is_whole, active.job.task) {
-            (false, _) => Some(reply),
+        let completion = match (active.is_stateless, active.job.task) {
+            (false, _) => Some(completion),
             (true, Task::Compress) => {
-                let error = match reply.is_success() {
+                let error = match completion.is_success() {
                     true => deflate::INPUT_LEFT_OVER,
-                    false => reply.error(ErrorKind::Unavailable),
+                    false => completion.error(ErrorKind::Unavailable),
                 };
                 return Some(Done::new(active.job.tag, Err(error)));
             }
-            // More members, more than one descriptor's output, or bad data: a stream tells which.
+            // The input has more members, more output than one descriptor holds, or bad data.
+            // Decode it again as a stream to find out which.
             (true, _) => {
-                active.at = Progress::default();
+                active.progress = Progress::default();
                 None
             }
         };
         // SAFETY: the job has not been reported, and its only descriptor has just completed.
-        unsafe { self.advance(active, reply) }
+        unsafe { self.advance(active, completion) }
     }
 
     /// Fails in a forked child, which must not submit.
@@ -181,7 +196,7 @@ impl ZipQueue {
 
     #[cold]
     #[inline(never)]
-    fn send_on(&mut self) -> Result<()> {
+    fn start_follow_ups(&mut self) -> Result<()> {
         self.start_pushed()
     }
 
@@ -195,7 +210,7 @@ impl ZipQueue {
     ) -> Result<usize> {
         let count = reaped.inspect_err(|_| self.is_broken = true)?;
         let ended = std::iter::from_fn(|| self.finished.pop_front());
-        Ok(count + done[count..].iter_mut().zip(ended).map(|(place, ended)| *place = ended).count())
+        Ok(count + done[count..].iter_mut().zip(ended).map(|(entry, ended)| *entry = ended).count())
     }
 
     #[inline(always)]
@@ -203,25 +218,28 @@ impl ZipQueue {
         self.pair.refresh()?;
         let (mut count, mut has_popped) = (0, false);
         while let Some(active) = self.active.front()
-            && let Some(place) = done.get_mut(count)
+            && let Some(entry) = done.get_mut(count)
             && let Some(slot) = self.pair.pop()?
         {
             has_popped = true;
             let job = &active.job;
-            if active.is_whole
-                && let Some(produced) =
-                    self.dialect.plain_success(&slot, &active.sent, job.task != Task::Compress)
+            if active.is_stateless
+                && let Some(produced) = self.variant.fast_path_output_len(
+                    &slot,
+                    &active.sent,
+                    job.task != Task::Compress,
+                )
             {
-                *place = Done::new(
+                *entry = Done::new(
                     job.tag,
-                    Ok(Outcome::new(job.src.len(), active.at.written + produced)),
+                    Ok(Outcome::new(job.src.len(), active.progress.written + produced)),
                 );
                 self.active.pop_front();
                 count += 1;
             } else {
-                let reply = self.dialect.decode(&slot, active.sent)?;
-                if let Some(ended) = self.resume(&reply) {
-                    *place = ended;
+                let completion = self.variant.decode(&slot, active.sent)?;
+                if let Some(ended) = self.handle_completion(&completion) {
+                    *entry = ended;
                     count += 1;
                 }
             }
@@ -230,15 +248,15 @@ impl ZipQueue {
             return self.pair.check_running().map(|()| 0);
         }
         self.pair.acknowledge()?;
-        if self.has_unstarted {
-            self.send_on()?;
+        if self.needs_doorbell {
+            self.start_follow_ups()?;
         }
         Ok(count)
     }
 }
 
-// SAFETY: a job is reported only once its last descriptor has completed, and `quiesce` vouches
-// only for an idle, sound queue. Descriptors write only within destinations.
+// SAFETY: a job is reported only once its last descriptor has completed, and `quiesce` returns
+// `true` only for an idle queue that has had no error. Descriptors write only within destinations.
 unsafe impl Queue<Compression> for ZipQueue {
     fn depth(&self) -> usize {
         self.pair.capacity()
@@ -248,16 +266,16 @@ unsafe impl Queue<Compression> for ZipQueue {
         for job in jobs {
             // SAFETY: the job is ours from now on, and the device has not seen it.
             let mut call = unsafe { job.call() };
-            // With the format a constant, most of a descriptor is too.
+            // Passing the format as a constant lets the compiler precompute most of the descriptor.
             let is_sent = match call.setup.format {
-                Format::Zlib => self.send_whole(job, Format::Zlib, &mut call),
-                Format::Gzip => self.send_whole(job, Format::Gzip, &mut call),
-                Format::Deflate => self.send_whole(job, Format::Deflate, &mut call),
+                Format::Zlib => self.send_stateless(job, Format::Zlib, &mut call),
+                Format::Gzip => self.send_stateless(job, Format::Gzip, &mut call),
+                Format::Deflate => self.send_stateless(job, Format::Deflate, &mut call),
                 _ => false,
             };
             if !is_sent {
                 // SAFETY: as above.
-                unsafe { self.begin_pieces(job) };
+                unsafe { self.begin_stateful(job) };
             }
         }
         if self.start_pushed().is_ok() {
@@ -279,19 +297,20 @@ unsafe impl Queue<Compression> for ZipQueue {
     }
 
     fn memory_at_stake(&self) -> usize {
-        self.spares.bytes_with(self.active.iter().filter(|job| job.flow.is_some()).count())
+        self.context_cache
+            .total_bytes(self.active.iter().filter(|job| job.context.is_some()).count())
     }
 
     fn quiesce(&mut self) -> bool {
         self.pair.stop();
-        let has_let_go = self.active.is_empty() && !self.is_broken;
-        let flows: Vec<_> = self.active.drain(..).filter_map(|job| job.flow).collect();
-        if !has_let_go {
+        let is_quiesced = self.active.is_empty() && !self.is_broken;
+        let contexts: Vec<_> = self.active.drain(..).filter_map(|job| job.context).collect();
+        if !is_quiesced {
             // The device may still write to these stream contexts.
-            mem::forget((flows, mem::take(&mut self.spares)));
+            mem::forget((contexts, mem::take(&mut self.context_cache)));
         }
-        self.is_broken = !has_let_go;
-        has_let_go
+        self.is_broken = !is_quiesced;
+        is_quiesced
     }
 }
 

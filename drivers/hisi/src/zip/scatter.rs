@@ -8,8 +8,8 @@ use wd_core::{
 use super::{
     Progress, ZipQueue,
     deflate::{self, MAX_INPUT},
-    descriptor::{MAX_LEN, Order, Sent, Shape, Span, Window},
-    flow::TOO_LITTLE_ROOM,
+    descriptor::{CommandMode, MAX_LEN, SentDescriptor, Span, Window, ZipCommand},
+    stream_context::SMALL_OUTPUT_LIMIT,
 };
 
 const ENTRIES_PER_LIST: usize = 255;
@@ -17,7 +17,7 @@ const MAX_ENTRIES: usize = ENTRIES_PER_LIST * 256;
 
 /// The device's form of a list, as little-endian double words.
 #[repr(C, align(64))]
-struct List {
+struct ScatterList {
     next: u64,
     /// Room in the whole chain, entries here, and room here: 16 bits each.
     counts: u64,
@@ -27,16 +27,16 @@ struct List {
 }
 
 /// A scattered request that the device has. It must be kept as long as the buffers.
-pub(crate) struct Lists {
-    _chains: [Vec<List>; 2],
+pub(crate) struct ScatterRequest {
+    _chains: [Vec<ScatterList>; 2],
     task: Task,
     src_len: usize,
-    has_most_room: bool,
+    has_max_output_len: bool,
     skipped: Progress,
-    sent: Sent,
+    sent: SentDescriptor,
 }
 
-fn chain(spans: impl Iterator<Item = Span>) -> Result<(Vec<List>, Span)> {
+fn chain(spans: impl Iterator<Item = Span>) -> Result<(Vec<ScatterList>, Span)> {
     let spans: Vec<_> =
         spans.filter(|span| span.len > 0).map(|span| span.part(0, MAX_LEN)).collect();
     if spans.len() > MAX_ENTRIES {
@@ -49,12 +49,12 @@ fn chain(spans: impl Iterator<Item = Span>) -> Result<(Vec<List>, Span)> {
         for (entry, span) in entries.iter_mut().zip(part) {
             *entry = [(span.address as u64).to_le(), 0, (span.len as u64).to_le(), 0];
         }
-        List { next: 0, counts: (counts as u64).to_le(), padding: [0; 6], entries }
+        ScatterList { next: 0, counts: (counts as u64).to_le(), padding: [0; 6], entries }
     };
     let mut lists: Vec<_> = spans.chunks(ENTRIES_PER_LIST).map(list).collect();
     let address = lists.as_ptr().expose_provenance();
     for index in 1..lists.len() {
-        lists[index - 1].next = ((address + index * size_of::<List>()) as u64).to_le();
+        lists[index - 1].next = ((address + index * size_of::<ScatterList>()) as u64).to_le();
     }
     Ok((lists, Span { address, len: spans.iter().map(|span| span.len).sum() }))
 }
@@ -65,7 +65,7 @@ fn skip_header(setup: &Setup, task: Task, src: &[Buffer], dst: &mut [Buffer]) ->
         let mut header = [0; 10];
         let written = deflate::write_header(setup.format, Window::of(setup), &mut header)?;
         let room = dst.iter_mut().flat_map(|buffer| buffer.room_mut());
-        room.zip(&header[..written]).for_each(|(place, &byte)| *place = byte);
+        room.zip(&header[..written]).for_each(|(slot, &byte)| *slot = byte);
         return Ok(Progress { read: 0, written });
     }
     let mut parser = HeaderParser::new(setup.format);
@@ -81,9 +81,9 @@ impl ZipQueue {
         task: Task,
         src: &[Buffer],
         dst: &mut [Buffer],
-    ) -> Result<Lists> {
+    ) -> Result<ScatterRequest> {
         let format = setup.format;
-        if !self.dialect.offers(format) || !matches!(task, Task::Compress | Task::Decompress) {
+        if !self.variant.offers(format) || !matches!(task, Task::Compress | Task::Decompress) {
             return Err(Error::new(ErrorKind::Unsupported, "the device cannot scatter this task"));
         }
         let src_len = src.iter().map(|buffer| buffer.len()).sum();
@@ -99,14 +99,21 @@ impl ZipQueue {
         dst.len = dst.len.saturating_sub(skipped.written).min(MAX_LEN - skipped.written);
         match (src.len, dst.len) {
             (0, _) => return Err(Error::truncated()),
-            (_, ..=TOO_LITTLE_ROOM) => return Err(Error::output_full()),
+            (_, ..=SMALL_OUTPUT_LIMIT) => return Err(Error::output_full()),
             _ => {}
         }
-        let shape = Shape::Scattered { src_skip: skipped.read, dst_skip: skipped.written };
+        let mode = CommandMode::Scattered { src_skip: skipped.read, dst_skip: skipped.written };
         let window = if task == Task::Compress { Window::of(setup) } else { Window::Kib32 };
-        let sent = self.push(&Order { format, window, src, dst, shape });
-        let has_most_room = skipped.written + dst.len == MAX_LEN;
-        Ok(Lists { _chains: [src_chain, dst_chain], task, src_len, has_most_room, skipped, sent })
+        let sent = self.push(&ZipCommand { format, window, src, dst, mode });
+        let has_max_output_len = skipped.written + dst.len == MAX_LEN;
+        Ok(ScatterRequest {
+            _chains: [src_chain, dst_chain],
+            task,
+            src_len,
+            has_max_output_len,
+            skipped,
+            sent,
+        })
     }
 
     pub(crate) fn start_scattered(&mut self) -> Result<()> {
@@ -116,27 +123,35 @@ impl ZipQueue {
     /// The request's result, once it has completed. The outer error is the queue's.
     pub(crate) fn reap_scattered(
         &mut self,
-        lists: &Lists,
+        lists: &ScatterRequest,
     ) -> Result<Option<Result<Outcome<Compression>>>> {
         self.pair.refresh()?;
         let Some(slot) = self.pair.pop()? else { return self.pair.check_running().map(|()| None) };
-        let reply = self.dialect.decode(&slot, lists.sent)?;
+        let completion = self.variant.decode(&slot, lists.sent)?;
         self.pair.acknowledge()?;
         let is_inflate = lists.task == Task::Decompress;
-        let result = if !reply.is_success() {
-            Err(reply.error(if is_inflate { ErrorKind::Corrupt } else { ErrorKind::Unavailable }))
-        } else if is_inflate && !reply.has_whole_member() {
-            Err(if reply.ran_out_of_room() { Error::output_full() } else { Error::truncated() })
-        } else if !is_inflate && reply.consumed < lists.src_len {
+        let result = if !completion.is_success() {
+            Err(completion.error(if is_inflate {
+                ErrorKind::Corrupt
+            } else {
+                ErrorKind::Unavailable
+            }))
+        } else if is_inflate && !completion.has_whole_member() {
+            Err(if completion.ran_out_of_room() {
+                Error::output_full()
+            } else {
+                Error::truncated()
+            })
+        } else if !is_inflate && completion.consumed < lists.src_len {
             Err(deflate::INPUT_LEFT_OVER)
-        } else if lists.skipped.read + reply.consumed < lists.src_len {
+        } else if lists.skipped.read + completion.consumed < lists.src_len {
             Err(Error::new(ErrorKind::TrailingData, "a scattered request holds one member only"))
         } else {
-            Ok(Outcome::new(lists.src_len, lists.skipped.written + reply.produced))
+            Ok(Outcome::new(lists.src_len, lists.skipped.written + completion.produced))
         };
         Ok(Some(result.map_err(|error| match error.kind() {
             // More room would not help.
-            ErrorKind::OutputFull if lists.has_most_room => {
+            ErrorKind::OutputFull if lists.has_max_output_len => {
                 Error::new(ErrorKind::Limit, "a scattered request gives at most 8 MiB")
             }
             _ => error,

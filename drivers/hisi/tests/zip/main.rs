@@ -1,4 +1,4 @@
-//! The driver on the device model, judged by libdeflate.
+//! The driver on the device model, checked against libdeflate.
 
 mod blocks;
 mod devices;
