@@ -9,12 +9,12 @@ use wd_core::uacce::Description;
 
 use crate::{
     Counters, Fault, Model,
-    engine::Engine,
-    fault::{Alert, Alerts},
+    engine::EngineModel,
+    fault::{FaultFlag, FaultFlags},
     late::LateWrites,
     model::nanos,
-    qm::{self, Condition, Queue},
-    violations::{Reporter, Violations},
+    qm::{self, Queue, QueueHealth},
+    violations::{ViolationReporter, Violations},
 };
 
 /// Ids do not start at 0, which exposes a driver that never asks for its own.
@@ -23,8 +23,8 @@ const FIRST_QUEUE_ID: u32 = 7;
 pub(crate) struct Device {
     pub name: String,
     pub model: Model,
-    pub engine: Box<dyn Engine>,
-    pub alerts: Alerts,
+    pub engine: Box<dyn EngineModel>,
+    pub fault_flags: FaultFlags,
     pub late_writes: LateWrites,
     violations: Violations,
     epoch: Instant,
@@ -36,7 +36,7 @@ struct State {
     queues: Vec<Arc<Queue>>,
     /// Opens, and the traffic of the queues that are gone.
     counters: Counters,
-    /// Faults to come, each with the number of descriptors that may still pass.
+    /// Scheduled faults, each with the number of descriptors that complete before it is applied.
     scheduled: Vec<(u64, Fault)>,
     busy_opens: u32,
     hung: bool,
@@ -48,14 +48,14 @@ impl Device {
     pub fn new(
         name: String,
         model: Model,
-        engine: Box<dyn Engine>,
+        engine: Box<dyn EngineModel>,
         violations: Violations,
     ) -> Self {
         Self {
             name,
             model,
             engine,
-            alerts: Alerts::default(),
+            fault_flags: FaultFlags::default(),
             late_writes: LateWrites::default(),
             violations,
             epoch: Instant::now(),
@@ -85,27 +85,27 @@ impl Device {
     }
 
     pub fn open(&self) -> io::Result<Arc<Queue>> {
-        let refuse = |errno| Err(io::Error::from_raw_os_error(errno));
+        let fail_with = |errno| Err(io::Error::from_raw_os_error(errno));
         let mut state = self.state.lock();
         if state.removed {
-            return refuse(libc::ENXIO);
+            return fail_with(libc::ENXIO);
         }
         if state.isolated {
-            return refuse(libc::EPERM);
+            return fail_with(libc::EPERM);
         }
         if state.busy_opens > 0 {
             state.busy_opens -= 1;
-            return refuse(libc::EBUSY);
+            return fail_with(libc::EBUSY);
         }
         let mut ids = (0..self.model.queues).map(|n| (n + FIRST_QUEUE_ID) % qm::MAX_QUEUES);
         let Some(id) = ids.find(|&id| state.queues.iter().all(|queue| queue.id != id)) else {
-            return refuse(libc::EBUSY);
+            return fail_with(libc::EBUSY);
         };
-        let place = format!("{} queue {id}", self.name).into();
-        let reporter = Reporter { violations: self.violations.clone(), place };
+        let queue_name = format!("{} queue {id}", self.name).into();
+        let reporter = ViolationReporter { violations: self.violations.clone(), queue_name };
         let queue = Arc::new(Queue::new(id, &self.model, reporter)?);
         if state.hung {
-            queue.halt(self, Condition::Hung);
+            queue.halt(self, QueueHealth::Hung);
         }
         state.counters.opens += 1;
         state.queues.push(queue.clone());
@@ -133,15 +133,16 @@ impl Device {
     }
 
     pub fn inject(&self, fault: Fault) {
-        // What the clock has finished is finished, although nobody has looked yet.
+        // First complete the requests whose service time has passed, even if the driver has not
+        // polled yet.
         self.queues().iter().for_each(|queue| queue.catch_up(self));
-        self.strike(&mut self.state.lock(), fault);
+        self.apply_fault(&mut self.state.lock(), fault);
     }
 
     pub fn schedule(&self, descriptors: u64, fault: Fault) {
         let mut state = self.state.lock();
         state.scheduled.push((descriptors, fault));
-        self.alerts.raise(Alert::Scheduled);
+        self.fault_flags.set(FaultFlag::Scheduled);
     }
 
     pub fn heal(&self) {
@@ -149,39 +150,40 @@ impl Device {
         (state.hung, state.isolated, state.removed, state.busy_opens) = (false, false, false, 0);
     }
 
-    /// Counts a descriptor against the scheduled faults, unless one of them strikes instead.
+    /// Counts one descriptor against the scheduled faults and returns `true`, or applies a fault
+    /// that is due and returns `false`.
     #[cold]
-    pub fn lets_one_pass(&self) -> bool {
+    pub fn tick_scheduled_faults(&self) -> bool {
         let mut state = self.state.lock();
         let Some(due) = state.scheduled.iter().position(|&(left, _)| left == 0) else {
             state.scheduled.iter_mut().for_each(|(left, _)| *left -= 1);
             return true;
         };
         let (_, fault) = state.scheduled.remove(due);
-        self.strike(&mut state, fault);
+        self.apply_fault(&mut state, fault);
         if state.scheduled.is_empty() {
-            self.alerts.take(Alert::Scheduled);
+            self.fault_flags.take(FaultFlag::Scheduled);
         }
         false
     }
 
-    fn strike(&self, state: &mut State, fault: Fault) {
+    fn apply_fault(&self, state: &mut State, fault: Fault) {
         match fault {
             Fault::Reset => self.reset(state),
             Fault::FailedDrain { delay } => {
-                self.strike(state, Fault::LateWrite { delay });
+                self.apply_fault(state, Fault::LateWrite { delay });
                 self.stop_queues(state);
             }
             Fault::Hang => {
                 state.hung = true;
-                self.halt_all(state, Condition::Hung);
+                self.halt_all(state, QueueHealth::Hung);
             }
-            Fault::LateWrite { .. } if self.model.null => self.halt_all(state, Condition::Hung),
-            Fault::LateWrite { delay } => self.halt_all(state, Condition::Late(nanos(delay))),
-            Fault::WrongTag => self.alerts.raise(Alert::WrongTag),
-            Fault::WrongIndex => self.alerts.raise(Alert::WrongIndex),
-            Fault::WrongLength => self.alerts.raise(Alert::WrongLength),
-            Fault::CorruptOutput => self.alerts.raise(Alert::CorruptOutput),
+            Fault::LateWrite { .. } if self.model.null => self.halt_all(state, QueueHealth::Hung),
+            Fault::LateWrite { delay } => self.halt_all(state, QueueHealth::Late(nanos(delay))),
+            Fault::WrongTag => self.fault_flags.set(FaultFlag::WrongTag),
+            Fault::WrongIndex => self.fault_flags.set(FaultFlag::WrongIndex),
+            Fault::WrongLength => self.fault_flags.set(FaultFlag::WrongLength),
+            Fault::CorruptOutput => self.fault_flags.set(FaultFlag::CorruptOutput),
             Fault::BusyOpen { times } => state.busy_opens = times,
             Fault::Isolate => {
                 state.isolated = true;
@@ -189,7 +191,7 @@ impl Device {
             }
             Fault::Remove => {
                 state.removed = true;
-                self.halt_all(state, Condition::Dead);
+                self.halt_all(state, QueueHealth::Dead);
                 self.late_writes.cancel();
                 state.queues.iter().for_each(|queue| queue.mark_removed());
             }
@@ -204,11 +206,11 @@ impl Device {
     fn stop_queues(&self, state: &mut State) {
         state.hung = false;
         state.queues.iter().for_each(|queue| queue.rings.raise_send_stop());
-        self.halt_all(state, Condition::Dead);
+        self.halt_all(state, QueueHealth::Dead);
         state.queues.iter().for_each(|queue| queue.rings.raise_receive_stop());
     }
 
-    fn halt_all(&self, state: &State, condition: Condition) {
-        state.queues.iter().for_each(|queue| queue.halt(self, condition));
+    fn halt_all(&self, state: &State, health: QueueHealth) {
+        state.queues.iter().for_each(|queue| queue.halt(self, health));
     }
 }

@@ -1,7 +1,8 @@
 //! The device's access to the memory that descriptors point at.
 //!
-//! Addresses come only from descriptors that a doorbell announced, and whoever rings promises that
-//! their memory is the device's to touch. That promise is the argument for every access here.
+//! Addresses come only from descriptors submitted with a doorbell write, whose caller guarantees
+//! that the device may access their memory. That guarantee is the safety argument for every access
+//! here.
 #![allow(unsafe_code)]
 
 use std::ptr;
@@ -49,7 +50,7 @@ impl Span {
 
     pub fn read(self) -> Vec<u8> {
         let mut bytes = vec![0; self.len];
-        // SAFETY: the range is mapped and lent to the device, and `bytes` is new and as long.
+        // SAFETY: the range is mapped and the device's to access, and `bytes` is new and as long.
         unsafe { ptr::copy_nonoverlapping(self.start(), bytes.as_mut_ptr(), self.len) };
         bytes
     }
@@ -57,19 +58,19 @@ impl Span {
     /// Writes as much of `bytes` as fits, and returns the rest.
     pub fn write(self, bytes: &[u8]) -> &[u8] {
         let (now, rest) = bytes.split_at(self.len.min(bytes.len()));
-        // SAFETY: the range is mapped and lent to the device, and `now` is no longer.
+        // SAFETY: the range is mapped and the device's to access, and `now` is no longer.
         unsafe { ptr::copy_nonoverlapping(now.as_ptr(), self.start(), now.len()) };
         rest
     }
 
     /// Copies as much as fits.
     pub fn copy_to(self, destination: Self) {
-        // SAFETY: both ranges are mapped and lent to the device, and neither is shorter.
+        // SAFETY: both ranges are mapped and the device's to access, and neither is shorter.
         unsafe { self.start().copy_to(destination.start(), self.len.min(destination.len)) };
     }
 
     pub fn fill(self, byte: u8) {
-        // SAFETY: the range is mapped and lent to the device.
+        // SAFETY: the range is mapped and the device's to access.
         unsafe { self.start().write_bytes(byte, self.len) };
     }
 }

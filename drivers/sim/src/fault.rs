@@ -47,9 +47,9 @@ pub enum Fault {
     Remove,
 }
 
-/// Something that the completion path must attend to.
+/// A pending fault that the completion path must check for.
 #[derive(Clone, Copy)]
-pub(crate) enum Alert {
+pub(crate) enum FaultFlag {
     Scheduled = 1,
     WrongTag = 2,
     WrongIndex = 4,
@@ -57,13 +57,14 @@ pub(crate) enum Alert {
     CorruptOutput = 16,
 }
 
-/// The raised alerts, in one word, so that a healthy device pays one load and shares no lock.
+/// The pending faults, in one atomic word, so that a healthy device needs only one load and no
+/// shared lock.
 #[derive(Default)]
-pub(crate) struct Alerts(AtomicU8);
+pub(crate) struct FaultFlags(AtomicU8);
 
-impl Alerts {
-    pub fn raise(&self, alert: Alert) {
-        self.0.fetch_or(alert as u8, Relaxed);
+impl FaultFlags {
+    pub fn set(&self, flag: FaultFlag) {
+        self.0.fetch_or(flag as u8, Relaxed);
     }
 
     #[inline]
@@ -72,12 +73,12 @@ impl Alerts {
     }
 
     #[inline]
-    pub fn has(&self, alert: Alert) -> bool {
-        self.0.load(Relaxed) & alert as u8 != 0
+    pub fn has(&self, flag: FaultFlag) -> bool {
+        self.0.load(Relaxed) & flag as u8 != 0
     }
 
-    /// Lowers `alert`, and says whether it was raised.
-    pub fn take(&self, alert: Alert) -> bool {
-        self.0.fetch_and(!(alert as u8), Relaxed) & alert as u8 != 0
+    /// Clears `flag`, and returns whether it was set.
+    pub fn take(&self, flag: FaultFlag) -> bool {
+        self.0.fetch_and(!(flag as u8), Relaxed) & flag as u8 != 0
     }
 }

@@ -2,14 +2,14 @@
 
 use parking_lot::Mutex;
 
-use crate::{dma::Span, violations::Reporter};
+use crate::{dma::Span, violations::ViolationReporter};
 
 const JUNK: u8 = 0xdb;
 
 pub(crate) struct LateWrite {
     pub due: u64,
     pub destination: Vec<Span>,
-    pub reporter: Reporter,
+    pub reporter: ViolationReporter,
 }
 
 /// The lock is held while writing, so that nothing is under way once `cancel` returns.

@@ -122,8 +122,8 @@ impl Model {
         Self { kernel_rejects_udma, ..self }
     }
 
-    /// Why no such device can be built.
-    pub(crate) fn flaw(&self) -> Option<String> {
+    /// The reason why these settings are invalid, if they are.
+    pub(crate) fn validation_error(&self) -> Option<String> {
         let Self { api, queues, depth, .. } = *self;
         if api < 2 {
             Some(format!("api is {api}, but the model starts at 2"))

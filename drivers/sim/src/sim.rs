@@ -10,11 +10,11 @@ use wd_core::{
 use crate::{
     Counters, Fault, Model,
     device::Device,
-    engine::Engine,
+    engine::EngineModel,
     qm::File,
     udma::ZipAndUdma,
     violations::Violations,
-    worker::Powered,
+    worker::RunningDevice,
     zip::{Streams, Zip},
 };
 
@@ -94,15 +94,15 @@ impl SimBuilder {
         let streams = Arc::new(Streams::default());
         let make = |(index, model): (usize, Model)| {
             let name = format!("hisi_zip-{index}");
-            if let Some(flaw) = model.flaw() {
-                let message = format!("simulated {name}: {flaw}");
+            if let Some(problem) = model.validation_error() {
+                let message = format!("simulated {name}: {problem}");
                 return Err(Error::with_message(ErrorKind::InvalidSetting, message));
             }
             let zip = Zip::new(&model, streams.clone());
-            let engine: Box<dyn Engine> =
+            let engine: Box<dyn EngineModel> =
                 if model.udma { Box::new(ZipAndUdma::new(&model, zip)) } else { Box::new(zip) };
             let device = Device::new(name, model, engine, violations.clone());
-            Ok(SimDevice(Arc::new(Powered::new(device))))
+            Ok(SimDevice(Arc::new(RunningDevice::new(device))))
         };
         let devices = self.models.into_iter().enumerate().map(make).collect::<Result<_>>()?;
         Ok(Sim { devices, violations })
@@ -111,7 +111,7 @@ impl SimBuilder {
 
 /// One device of a [`Sim`].
 #[derive(Clone)]
-pub struct SimDevice(Arc<Powered>);
+pub struct SimDevice(Arc<RunningDevice>);
 
 impl SimDevice {
     /// Such as `hisi_zip-0`.

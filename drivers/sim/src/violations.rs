@@ -9,19 +9,19 @@ const MAX_KEPT: usize = 10_000;
 
 pub(crate) type Violations = Arc<Mutex<Vec<String>>>;
 
-/// Records violations in the name of one queue.
+/// Records violations, prefixed with the name of one queue.
 #[derive(Clone)]
-pub(crate) struct Reporter {
+pub(crate) struct ViolationReporter {
     pub violations: Violations,
-    pub place: Arc<str>,
+    pub queue_name: Arc<str>,
 }
 
-impl Reporter {
+impl ViolationReporter {
     #[cold]
     pub fn report(&self, what: fmt::Arguments<'_>) {
         let mut violations = self.violations.lock();
         if violations.len() < MAX_KEPT {
-            violations.push(format!("{}: {what}", self.place));
+            violations.push(format!("{}: {what}", self.queue_name));
         }
     }
 }

@@ -17,12 +17,12 @@ use wd_core::ForkCheck;
 use crate::device::Device;
 
 /// A device and its thread. The thread holds only the device, so it ends when this is dropped.
-pub(crate) struct Powered {
+pub(crate) struct RunningDevice {
     pub device: Arc<Device>,
     worker: Mutex<Option<Worker>>,
 }
 
-impl Powered {
+impl RunningDevice {
     pub fn new(device: Device) -> Self {
         Self { device: Arc::new(device), worker: Mutex::new(None) }
     }

@@ -6,7 +6,7 @@ mod queue;
 mod rings;
 
 pub(crate) use file::File;
-pub(crate) use queue::{Condition, Queue};
+pub(crate) use queue::{Queue, QueueHealth};
 pub(crate) use rings::dus_size;
 
 use crate::dma::page_size;

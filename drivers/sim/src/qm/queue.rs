@@ -14,38 +14,39 @@ use super::{interrupt::Interrupt, rings::Rings};
 use crate::{
     Counters, Model,
     device::Device,
-    engine::{Descriptor, Origin},
-    fault::Alert,
+    engine::{Descriptor, QueueContext},
+    fault::FaultFlag,
     late::LateWrite,
-    violations::{Reporter, rule},
+    violations::{ViolationReporter, rule},
 };
 
-/// How far a fault has taken a queue. It never goes back.
+/// The effect of faults on a queue. It only ever moves to a later variant.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Condition {
+pub(crate) enum QueueHealth {
     #[default]
     Working,
     Hung,
-    /// Hung, and spoils each request's destination after so many nanoseconds.
+    /// Hung, and overwrites each request's destination after this many nanoseconds.
     Late(u64),
     /// Reset or removed.
     Dead,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Stage {
+enum QueueStage {
     #[default]
     Opened,
     Started,
     Stopped,
 }
 
-/// What moves a queue's requests along.
+/// How a queue's requests get completed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Drive {
-    /// Null and instant: they complete within their doorbell.
+enum CompletionMode {
+    /// A null device with no service time: requests complete during the doorbell write.
     Doorbell,
-    /// Null and timed: they complete when someone looks and their time has come.
+    /// A null device with a service time: requests complete when the queue is polled after they are
+    /// due.
     Clock,
     Thread,
 }
@@ -55,24 +56,24 @@ pub(crate) struct Queue {
     pub fork: ForkCheck,
     pub rings: Rings,
     pub(super) interrupt: Interrupt,
-    pub(super) reporter: Reporter,
-    drive: Drive,
+    pub(super) reporter: ViolationReporter,
+    completion_mode: CompletionMode,
     removed: AtomicBool,
     state: Mutex<State>,
     /// Signalled when the device's thread finishes a request, and when a fault halts the queue.
     progress: Condvar,
 }
 
-/// A request as it was at its doorbell.
-struct Held {
+/// A copy of a request, taken when its doorbell was rung.
+struct PendingRequest {
     descriptor: Descriptor,
     due: u64,
 }
 
 #[derive(Default)]
 struct State {
-    stage: Stage,
-    condition: Condition,
+    stage: QueueStage,
+    health: QueueHealth,
     queue_type: u16,
     /// The slot that the driver will announce next.
     tail: u32,
@@ -81,7 +82,7 @@ struct State {
     /// The slot that the driver will acknowledge next.
     head: u32,
     phase: bool,
-    held: VecDeque<Held>,
+    pending: VecDeque<PendingRequest>,
     last_due: u64,
     /// Whether the next completion fires the interrupt.
     armed: bool,
@@ -96,11 +97,11 @@ type Guard<'a> = MutexGuard<'a, State>;
 impl State {
     #[inline]
     fn has_work(&self) -> bool {
-        self.next != self.tail && self.condition == Condition::Working
+        self.next != self.tail && self.health == QueueHealth::Working
     }
 
     fn next_due(&self) -> Option<u64> {
-        self.held.front().filter(|_| self.has_work()).map(|held| held.due)
+        self.pending.front().filter(|_| self.has_work()).map(|pending| pending.due)
     }
 
     fn wake_worker(&self) {
@@ -111,23 +112,28 @@ impl State {
 }
 
 impl Queue {
-    pub fn new(id: u32, model: &Model, reporter: Reporter) -> io::Result<Self> {
-        let drive = match (model.null, model.takes_time()) {
-            (true, false) => Drive::Doorbell,
-            (true, true) => Drive::Clock,
-            (false, _) => Drive::Thread,
+    pub fn new(id: u32, model: &Model, reporter: ViolationReporter) -> io::Result<Self> {
+        let completion_mode = match (model.null, model.takes_time()) {
+            (true, false) => CompletionMode::Doorbell,
+            (true, true) => CompletionMode::Clock,
+            (false, _) => CompletionMode::Thread,
         };
-        let capacity = if drive == Drive::Doorbell { 0 } else { model.depth as usize };
-        let held = VecDeque::with_capacity(capacity);
+        let capacity =
+            if completion_mode == CompletionMode::Doorbell { 0 } else { model.depth as usize };
+        let pending = VecDeque::with_capacity(capacity);
         Ok(Self {
             id,
             fork: ForkCheck::new(),
             rings: Rings::new(model.depth)?,
-            interrupt: if drive == Drive::Clock { Interrupt::timer() } else { Interrupt::event() }?,
+            interrupt: if completion_mode == CompletionMode::Clock {
+                Interrupt::timer()
+            } else {
+                Interrupt::event()
+            }?,
             reporter,
-            drive,
+            completion_mode,
             removed: AtomicBool::new(false),
-            state: Mutex::new(State { held, phase: true, armed: true, ..State::default() }),
+            state: Mutex::new(State { pending, phase: true, armed: true, ..State::default() }),
             progress: Condvar::new(),
         })
     }
@@ -150,7 +156,7 @@ impl Queue {
 
     pub(super) fn set_type(&self, queue_type: u16) {
         let mut state = self.state.lock();
-        if rule!(self.reporter, state.stage == Stage::Opened, "queue type set after start") {
+        if rule!(self.reporter, state.stage == QueueStage::Opened, "queue type set after start") {
             state.queue_type = queue_type;
         }
     }
@@ -158,9 +164,9 @@ impl Queue {
     /// Returns false if it was started before.
     pub(super) fn start(&self, worker: Option<Thread>) -> bool {
         let mut state = self.state.lock();
-        let fresh = state.stage == Stage::Opened;
+        let fresh = state.stage == QueueStage::Opened;
         if fresh {
-            (state.stage, state.worker) = (Stage::Started, worker);
+            (state.stage, state.worker) = (QueueStage::Started, worker);
         }
         fresh
     }
@@ -168,12 +174,12 @@ impl Queue {
     /// Finishes accepted work, without its service time, unless a fault has halted the queue.
     pub(super) fn stop(&self, device: &Device) {
         let mut state = self.state.lock();
-        if state.stage != Stage::Started {
+        if state.stage != QueueStage::Started {
             return;
         }
-        state.stage = Stage::Stopped;
-        state.held.iter_mut().for_each(|held| held.due = 0);
-        if self.drive == Drive::Thread {
+        state.stage = QueueStage::Stopped;
+        state.pending.iter_mut().for_each(|pending| pending.due = 0);
+        if self.completion_mode == CompletionMode::Thread {
             state.wake_worker();
             self.progress.wait_while(&mut state, |state| state.busy || state.has_work());
         } else {
@@ -182,9 +188,9 @@ impl Queue {
     }
 
     /// Once this returns, the queue completes nothing more.
-    pub fn halt(&self, device: &Device, condition: Condition) {
+    pub fn halt(&self, device: &Device, health: QueueHealth) {
         let mut state = self.state.lock();
-        state.condition = state.condition.max(condition);
+        state.health = state.health.max(health);
         self.progress.wait_while(&mut state, |state| state.busy);
         self.plan_late_writes(&mut state, device);
         self.progress.notify_all();
@@ -198,9 +204,14 @@ impl Queue {
             && u32::from(index) < self.rings.depth
             && priority <= command;
         let mut state = self.state.lock();
-        // A driver cannot help ringing just after a reset, so that breaks no rule.
-        if state.condition == Condition::Dead
-            || !rule!(self.reporter, state.stage == Stage::Started, "doorbell while not started")
+        // A driver cannot avoid ringing the doorbell just after a reset, so that is not a
+        // violation.
+        if state.health == QueueHealth::Dead
+            || !rule!(
+                self.reporter,
+                state.stage == QueueStage::Started,
+                "doorbell while not started"
+            )
             || !rule!(self.reporter, well_formed, "malformed doorbell {value:#018x}")
         {
             return;
@@ -223,17 +234,17 @@ impl Queue {
         if !rule!(self.reporter, in_use < rings.depth, "SQ tail {tail} overruns unreaped entries") {
             return;
         }
-        if self.drive != Drive::Doorbell {
-            return self.hold(state, device, tail);
+        if self.completion_mode != CompletionMode::Doorbell {
+            return self.enqueue(state, device, tail);
         }
         state.tail = tail;
-        while Self::admit(state, device) {
+        while Self::has_runnable_request(state, device) {
             let descriptor = rings.descriptor(state.next);
             self.run_in_place(state, device, descriptor);
         }
     }
 
-    fn hold(&self, state: &mut State, device: &Device, tail: u32) {
+    fn enqueue(&self, state: &mut State, device: &Device, tail: u32) {
         if device.model.takes_time() {
             state.last_due = state.last_due.max(device.now());
         }
@@ -242,7 +253,7 @@ impl Queue {
             let len = device.engine.input_len(&descriptor, state.queue_type);
             let service = device.model.service_nanos(len);
             state.last_due = state.last_due.saturating_add(service);
-            state.held.push_back(Held { descriptor, due: state.last_due });
+            state.pending.push_back(PendingRequest { descriptor, due: state.last_due });
             state.tail = self.rings.after(state.tail);
         }
         self.plan_late_writes(state, device);
@@ -259,7 +270,7 @@ impl Queue {
         }
         if rearm && !mem::replace(&mut state.armed, true) {
             self.interrupt.clear();
-            if self.drive == Drive::Clock && state.has_work() {
+            if self.completion_mode == CompletionMode::Clock && state.has_work() {
                 self.complete_due(state, device, device.now());
             }
         }
@@ -269,17 +280,19 @@ impl Queue {
     fn fire_if_ready(&self, state: &mut State, device: &Device) {
         let wait = match state.next_due() {
             _ if state.head != state.next => 0,
-            Some(due) if self.drive == Drive::Clock => due.saturating_sub(device.now()),
+            Some(due) if self.completion_mode == CompletionMode::Clock => {
+                due.saturating_sub(device.now())
+            }
             _ => return,
         };
         state.armed = false;
         self.interrupt.fire_in(wait);
     }
 
-    /// Publishes what the clock has finished, if it is the clock that drives this queue.
+    /// In `Clock` mode, completes the requests whose service time has passed.
     #[inline]
     pub fn catch_up(&self, device: &Device) {
-        if self.drive == Drive::Clock {
+        if self.completion_mode == CompletionMode::Clock {
             let mut state = self.state.lock();
             if state.has_work() {
                 self.complete_due(&mut state, device, device.now());
@@ -299,10 +312,12 @@ impl Queue {
         let mut state = self.state.lock();
         state.next_due()?;
         if let Some(mut descriptor) = self.take_due(&mut state, device, device.now()) {
-            let origin = self.origin(&state, device);
+            let queue_context = self.queue_context(&state, device);
             let mut kinds = Counters::default();
             state.busy = true;
-            Guard::unlocked(&mut state, || device.engine.run(&mut descriptor, &origin, &mut kinds));
+            Guard::unlocked(&mut state, || {
+                device.engine.run(&mut descriptor, &queue_context, &mut kinds)
+            });
             state.busy = false;
             state.counters.add_traffic(&kinds);
             self.publish(&mut state, device, &descriptor);
@@ -314,21 +329,21 @@ impl Queue {
         state.next_due()
     }
 
-    /// Whether there is a request to do, once scheduled faults have had their chance.
+    /// Applies any scheduled faults that are due, and returns whether a request can still run.
     #[inline]
-    fn admit(state: &mut Guard<'_>, device: &Device) -> bool {
+    fn has_runnable_request(state: &mut Guard<'_>, device: &Device) -> bool {
         while state.has_work()
-            && device.alerts.has(Alert::Scheduled)
-            && !Guard::unlocked(state, || device.lets_one_pass())
+            && device.fault_flags.has(FaultFlag::Scheduled)
+            && !Guard::unlocked(state, || device.tick_scheduled_faults())
         {}
         state.has_work()
     }
 
     fn take_due(&self, state: &mut Guard<'_>, device: &Device, now: u64) -> Option<Descriptor> {
-        if state.next_due()? > now || !Self::admit(state, device) {
+        if state.next_due()? > now || !Self::has_runnable_request(state, device) {
             return None;
         }
-        let Held { descriptor, .. } = state.held.pop_front()?;
+        let PendingRequest { descriptor, .. } = state.pending.pop_front()?;
         if descriptor != self.rings.descriptor(state.next) {
             self.reporter.report(format_args!("SQE {} changed after its doorbell", state.next));
         }
@@ -337,26 +352,27 @@ impl Queue {
 
     #[inline]
     fn run_in_place(&self, state: &mut State, device: &Device, mut descriptor: Descriptor) {
-        device.engine.run(&mut descriptor, &self.origin(state, device), &mut state.counters);
+        device.engine.run(&mut descriptor, &self.queue_context(state, device), &mut state.counters);
         self.publish(state, device, &descriptor);
     }
 
     #[inline]
     fn publish(&self, state: &mut State, device: &Device, result: &Descriptor) {
-        let lie = device.alerts.has(Alert::WrongIndex) && device.alerts.take(Alert::WrongIndex);
-        let named = if lie { self.rings.depth } else { state.next };
-        self.rings.complete(state.next, result, named as u16, self.id as u16, state.phase);
+        let is_wrong_index = device.fault_flags.has(FaultFlag::WrongIndex)
+            && device.fault_flags.take(FaultFlag::WrongIndex);
+        let reported_slot = if is_wrong_index { self.rings.depth } else { state.next };
+        self.rings.complete(state.next, result, reported_slot as u16, self.id as u16, state.phase);
         state.counters.descriptors += 1;
         state.next = self.rings.after(state.next);
         state.phase ^= state.next == 0;
     }
 
     fn plan_late_writes(&self, state: &mut State, device: &Device) {
-        let Condition::Late(delay) = state.condition else { return };
-        let origin = self.origin(state, device);
+        let QueueHealth::Late(delay) = state.health else { return };
+        let queue_context = self.queue_context(state, device);
         let due = device.now().saturating_add(delay);
-        for Held { descriptor, .. } in state.held.drain(..) {
-            let destination = device.engine.destination(&descriptor, &origin);
+        for PendingRequest { descriptor, .. } in state.pending.drain(..) {
+            let destination = device.engine.destination(&descriptor, &queue_context);
             if !destination.is_empty() {
                 let reporter = self.reporter.clone();
                 device.late_writes.add(LateWrite { due, destination, reporter });
@@ -366,7 +382,11 @@ impl Queue {
     }
 
     #[inline]
-    fn origin<'a>(&'a self, state: &State, device: &'a Device) -> Origin<'a> {
-        Origin { queue_type: state.queue_type, reporter: &self.reporter, alerts: &device.alerts }
+    fn queue_context<'a>(&'a self, state: &State, device: &'a Device) -> QueueContext<'a> {
+        QueueContext {
+            queue_type: state.queue_type,
+            reporter: &self.reporter,
+            fault_flags: &device.fault_flags,
+        }
     }
 }

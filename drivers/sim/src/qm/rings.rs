@@ -68,14 +68,21 @@ impl Rings {
 
     /// Writes a descriptor back, then its completion entry, whose phase comes last.
     #[inline]
-    pub fn complete(&self, slot: u32, result: &Descriptor, named: u16, queue: u16, phase: bool) {
+    pub fn complete(
+        &self,
+        slot: u32,
+        result: &Descriptor,
+        reported_slot: u16,
+        queue: u16,
+        phase: bool,
+    ) {
         assert!(slot < self.depth);
         let entry = self.depth as usize * SQE_SIZE + slot as usize * CQE_SIZE;
         // SAFETY: all four places are within the pages and aligned, and are the device's until the
         // phase changes.
         unsafe {
             self.at::<Descriptor>(slot as usize * SQE_SIZE).write(*result);
-            self.at::<u16>(entry + 8).write_volatile(named);
+            self.at::<u16>(entry + 8).write_volatile(reported_slot);
             self.at::<u16>(entry + 10).write_volatile(queue);
             AtomicU16::from_ptr(self.at(entry + 14)).store(phase.into(), Release);
         }

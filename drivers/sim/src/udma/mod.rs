@@ -6,9 +6,9 @@ use self::sqe::{Range, Sqe, status, word};
 use crate::{
     Counters, Model,
     dma::Span,
-    engine::{Descriptor, Engine, Origin},
-    fault::Alert,
-    violations::Reporter,
+    engine::{Descriptor, EngineModel, QueueContext},
+    fault::FaultFlag,
+    violations::ViolationReporter,
     zip::Zip,
 };
 
@@ -27,17 +27,17 @@ impl ZipAndUdma {
     }
 
     /// Returns how many bytes were asked for. `None` if the request broke a rule.
-    fn work(&self, sqe: Sqe<'_>, origin: &Origin<'_>) -> Option<u64> {
-        let ranges = sqe.checked_ranges(origin.reporter)?;
+    fn work(&self, sqe: Sqe<'_>, queue_context: &QueueContext<'_>) -> Option<u64> {
+        let ranges = sqe.checked_ranges(queue_context.reporter)?;
         if !self.null {
-            let spans = resolve(&ranges, origin.reporter)?;
+            let spans = resolve(&ranges, queue_context.reporter)?;
             for &(source, destination) in &spans {
                 match source {
                     Some(source) => source.copy_to(destination),
                     None => destination.fill(sqe.fill_byte()),
                 }
             }
-            if origin.alerts.take(Alert::CorruptOutput) {
+            if queue_context.fault_flags.take(FaultFlag::CorruptOutput) {
                 let (_, first) = spans[0];
                 let byte = first.part(first.len() / 2, 1);
                 byte.fill(!byte.read()[0]);
@@ -48,7 +48,7 @@ impl ZipAndUdma {
 }
 
 /// Each range's source, if it has one, and its destination.
-fn resolve(ranges: &[Range], reporter: &Reporter) -> Option<Vec<(Option<Span>, Span)>> {
+fn resolve(ranges: &[Range], reporter: &ViolationReporter) -> Option<Vec<(Option<Span>, Span)>> {
     let spans = ranges.iter().map(|range| {
         let span = |name, address| {
             let span = Span::new(address, range.len as usize);
@@ -66,7 +66,7 @@ fn resolve(ranges: &[Range], reporter: &Reporter) -> Option<Vec<(Option<Span>, S
     spans.collect()
 }
 
-impl Engine for ZipAndUdma {
+impl EngineModel for ZipAndUdma {
     fn algorithms(&self) -> Vec<&'static str> {
         [self.zip.algorithms(), vec!["udma"]].concat()
     }
@@ -83,31 +83,36 @@ impl Engine for ZipAndUdma {
         }
     }
 
-    fn run(&self, descriptor: &mut Descriptor, origin: &Origin<'_>, counters: &mut Counters) {
-        if origin.queue_type != QUEUE_TYPE {
-            return self.zip.run(descriptor, origin, counters);
+    fn run(
+        &self,
+        descriptor: &mut Descriptor,
+        queue_context: &QueueContext<'_>,
+        counters: &mut Counters,
+    ) {
+        if queue_context.queue_type != QUEUE_TYPE {
+            return self.zip.run(descriptor, queue_context, counters);
         }
         let sqe = Sqe(descriptor);
-        let done = self.work(sqe, origin);
+        let done = self.work(sqe, queue_context);
         counters.sgl += u64::from(sqe.has_table());
         counters.udma_bytes += done.unwrap_or(0);
-        if origin.alerts.any() {
-            if origin.alerts.take(Alert::WrongLength) {
+        if queue_context.fault_flags.any() {
+            if queue_context.fault_flags.take(FaultFlag::WrongLength) {
                 descriptor[word::LEN] = sqe.total_len().saturating_add(1);
             }
-            if origin.alerts.take(Alert::WrongTag) {
+            if queue_context.fault_flags.take(FaultFlag::WrongTag) {
                 descriptor[word::TAG] ^= u32::MAX;
             }
         }
         descriptor[word::RESULT] = done.map_or(status::BAD_DESCRIPTOR, |_| status::DONE);
     }
 
-    fn destination(&self, descriptor: &Descriptor, origin: &Origin<'_>) -> Vec<Span> {
-        if origin.queue_type != QUEUE_TYPE {
-            return self.zip.destination(descriptor, origin);
+    fn destination(&self, descriptor: &Descriptor, queue_context: &QueueContext<'_>) -> Vec<Span> {
+        if queue_context.queue_type != QUEUE_TYPE {
+            return self.zip.destination(descriptor, queue_context);
         }
-        let ranges = Sqe(descriptor).checked_ranges(origin.reporter);
-        let spans = ranges.and_then(|ranges| resolve(&ranges, origin.reporter));
+        let ranges = Sqe(descriptor).checked_ranges(queue_context.reporter);
+        let spans = ranges.and_then(|ranges| resolve(&ranges, queue_context.reporter));
         spans.into_iter().flatten().map(|(_, destination)| destination).collect()
     }
 }

@@ -3,7 +3,7 @@
 use crate::{
     dma::{Span, field},
     engine::Descriptor,
-    violations::{Reporter, rule},
+    violations::{ViolationReporter, rule},
 };
 
 const MAX_LEN: u64 = (16 << 20) - 1;
@@ -90,7 +90,7 @@ impl Sqe<'_> {
     }
 
     /// Its ranges, at least one. `None` if it breaks a rule, which is then reported.
-    pub fn checked_ranges(self, reporter: &Reporter) -> Option<Vec<Range>> {
+    pub fn checked_ranges(self, reporter: &ViolationReporter) -> Option<Vec<Range>> {
         if !self.check_fields(reporter) {
             return None;
         }
@@ -103,7 +103,7 @@ impl Sqe<'_> {
         ranges.iter().all(|range| range.check(reporter)).then_some(ranges)
     }
 
-    fn check_fields(self, reporter: &Reporter) -> bool {
+    fn check_fields(self, reporter: &ViolationReporter) -> bool {
         let mut valid = true;
         macro_rules! require {
             ($($rule:tt)+) => { valid &= rule!(reporter, $($rule)+) };
@@ -129,7 +129,7 @@ impl Sqe<'_> {
         valid
     }
 
-    fn listed_ranges(self, reporter: &Reporter) -> Option<Vec<Range>> {
+    fn listed_ranges(self, reporter: &ViolationReporter) -> Option<Vec<Range>> {
         let Some(table) = self.table() else {
             reporter.report(format_args!("the range table is not mapped"));
             return None;
@@ -159,7 +159,7 @@ fn entry(table: &[u8], first: usize, index: usize) -> (u64, u64) {
 }
 
 impl Range {
-    fn check(&self, reporter: &Reporter) -> bool {
+    fn check(&self, reporter: &ViolationReporter) -> bool {
         let Self { source, destination, len } = *self;
         let overlaps = source.is_some_and(|source| source.abs_diff(destination) < len);
         rule!(reporter, (1..=MAX_LEN).contains(&len), "length {len} is 0 or not under 16 MiB")

@@ -3,7 +3,7 @@
 use super::sqe::{Buffer, MAX_LEN};
 use crate::{
     dma::{Span, field},
-    violations::Reporter,
+    violations::ViolationReporter,
 };
 
 const HEADER_SIZE: usize = 64;
@@ -13,7 +13,7 @@ const MAX_ENTRIES: u64 = 255;
 const MAX_LISTS: usize = 256;
 
 /// The spans that hold exactly `buffer.len` bytes, or `None` after reporting why there are none.
-pub fn resolve(buffer: &Buffer, reporter: &Reporter) -> Option<Vec<Span>> {
+pub fn resolve(buffer: &Buffer, reporter: &ViolationReporter) -> Option<Vec<Span>> {
     let Buffer { name, address, len, .. } = *buffer;
     let spans = if buffer.is_list {
         walk(buffer)
@@ -21,7 +21,7 @@ pub fn resolve(buffer: &Buffer, reporter: &Reporter) -> Option<Vec<Span>> {
         let span = Span::new(address, len as usize);
         span.map(|span| vec![span]).ok_or_else(|| format!("{address:#x}+{len} is not mapped"))
     };
-    spans.inspect_err(|flaw| reporter.report(format_args!("{name} {flaw}"))).ok()
+    spans.inspect_err(|problem| reporter.report(format_args!("{name} {problem}"))).ok()
 }
 
 fn walk(buffer: &Buffer) -> Result<Vec<Span>, String> {

@@ -21,7 +21,7 @@ const PAUSE_WANTS_TRAILER: u32 = 4;
 /// Where the same word has the number of bits that are held back.
 const HELD_BITS_SHIFT: u32 = 10;
 /// Raw deflate that stops this many bytes into a block, or fewer, is held back.
-const MOST_HELD: usize = 4;
+const MAX_HELD_BYTES: usize = 4;
 
 /// The running length and checksum of the plain data, as the descriptor carries them.
 #[derive(Clone, Copy)]
@@ -57,7 +57,7 @@ fn swap_crc_form(crc: u32) -> u32 {
     !crc.reverse_bits()
 }
 
-/// What one request came to.
+/// The result of one request.
 pub struct Step {
     pub status: u32,
     pub consumed: u32,
@@ -194,7 +194,7 @@ impl Inflater {
                 && status == Status::Ok
                 && written < room
                 && taken.ends_with(&[0, 0, 0xff, 0xff])
-                && (1..=MOST_HELD).contains(&rest.len())
+                && (1..=MAX_HELD_BYTES).contains(&rest.len())
             {
                 (self.held, read) = (rest.into(), input.len());
                 break;

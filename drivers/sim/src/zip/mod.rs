@@ -16,8 +16,8 @@ use self::{
 use crate::{
     Counters, Model,
     dma::Span,
-    engine::{Descriptor, Engine, Origin},
-    fault::{Alert, Alerts},
+    engine::{Descriptor, EngineModel, QueueContext},
+    fault::{FaultFlag, FaultFlags},
 };
 
 pub(crate) struct Zip {
@@ -40,7 +40,7 @@ impl Zip {
 
     /// Fills in the results of a null device, and returns the status.
     #[inline]
-    fn pretend(&self, descriptor: &mut Descriptor, queue_type: u16) -> u32 {
+    fn complete_null(&self, descriptor: &mut Descriptor, queue_type: u16) -> u32 {
         let sqe = Sqe(descriptor);
         let (input, room, stateful) = (sqe.input_len(), sqe.room(), sqe.is_stateful());
         descriptor[word::CONSUMED] = input;
@@ -55,21 +55,21 @@ impl Zip {
 
     /// Does the work, and returns the status. `None` if the request broke a rule.
     #[inline(never)]
-    fn work(&self, descriptor: &mut Descriptor, origin: &Origin<'_>) -> Option<u32> {
+    fn work(&self, descriptor: &mut Descriptor, queue_context: &QueueContext<'_>) -> Option<u32> {
         let request = *descriptor;
         let sqe = Sqe(&request);
-        let source = buffers::resolve(&sqe.source(), origin.reporter)?;
-        let destination = buffers::resolve(&sqe.destination(), origin.reporter)?;
+        let source = buffers::resolve(&sqe.source(), queue_context.reporter)?;
+        let destination = buffers::resolve(&sqe.destination(), queue_context.reporter)?;
         let input = buffers::gather(&source);
         let (mut step, state) = if sqe.is_stateful() {
-            self.streams.step(sqe, &input, origin)?
-        } else if origin.queue_type == COMPRESS {
+            self.streams.step(sqe, &input, queue_context)?
+        } else if queue_context.queue_type == COMPRESS {
             (codec::deflate(sqe, &[], &input), [0; 3])
         } else {
             (Inflater::new().step(sqe, &input), [0; 3])
         };
         let len = step.output.len();
-        if len > 0 && step.succeeded() && origin.alerts.take(Alert::CorruptOutput) {
+        if len > 0 && step.succeeded() && queue_context.fault_flags.take(FaultFlag::CorruptOutput) {
             step.output[len / 2] ^= 0xff;
         }
         buffers::scatter(&destination, &step.output);
@@ -85,17 +85,17 @@ impl Zip {
     }
 
     #[cold]
-    fn falsify(&self, descriptor: &mut Descriptor, alerts: &Alerts) {
-        if alerts.take(Alert::WrongTag) {
+    fn corrupt_completion(&self, descriptor: &mut Descriptor, fault_flags: &FaultFlags) {
+        if fault_flags.take(FaultFlag::WrongTag) {
             descriptor[if self.v2 { word::TAG_V2 } else { word::TAG_V3 }] ^= u32::MAX;
         }
-        if alerts.take(Alert::WrongLength) {
+        if fault_flags.take(FaultFlag::WrongLength) {
             descriptor[word::PRODUCED] = Sqe(descriptor).room().saturating_add(1);
         }
     }
 }
 
-impl Engine for Zip {
+impl EngineModel for Zip {
     fn algorithms(&self) -> Vec<&'static str> {
         if self.v2 { vec!["zlib", "gzip"] } else { vec!["zlib", "gzip", "deflate"] }
     }
@@ -108,27 +108,32 @@ impl Engine for Zip {
         Sqe(descriptor).input_len()
     }
 
-    fn run(&self, descriptor: &mut Descriptor, origin: &Origin<'_>, counters: &mut Counters) {
+    fn run(
+        &self,
+        descriptor: &mut Descriptor,
+        queue_context: &QueueContext<'_>,
+        counters: &mut Counters,
+    ) {
         let sqe = Sqe(descriptor);
         counters.stateful += u64::from(sqe.is_stateful());
         counters.sgl += u64::from(sqe.uses_lists());
-        descriptor[word::STATUS] = if !sqe.check(self.v2, origin) {
+        descriptor[word::STATUS] = if !sqe.check(self.v2, queue_context) {
             status::BAD_DESCRIPTOR
         } else if self.null {
-            self.pretend(descriptor, origin.queue_type)
+            self.complete_null(descriptor, queue_context.queue_type)
         } else {
-            self.work(descriptor, origin).unwrap_or(status::BAD_DESCRIPTOR)
+            self.work(descriptor, queue_context).unwrap_or(status::BAD_DESCRIPTOR)
         };
-        if origin.alerts.any() {
-            self.falsify(descriptor, origin.alerts);
+        if queue_context.fault_flags.any() {
+            self.corrupt_completion(descriptor, queue_context.fault_flags);
         }
     }
 
-    fn destination(&self, descriptor: &Descriptor, origin: &Origin<'_>) -> Vec<Span> {
+    fn destination(&self, descriptor: &Descriptor, queue_context: &QueueContext<'_>) -> Vec<Span> {
         let sqe = Sqe(descriptor);
-        if !sqe.check(self.v2, origin) {
+        if !sqe.check(self.v2, queue_context) {
             return Vec::new();
         }
-        buffers::resolve(&sqe.destination(), origin.reporter).unwrap_or_default()
+        buffers::resolve(&sqe.destination(), queue_context.reporter).unwrap_or_default()
     }
 }

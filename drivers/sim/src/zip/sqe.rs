@@ -1,7 +1,7 @@
 //! The ZIP descriptor's fields, and the rules that they must keep.
 
 use crate::{
-    engine::{Descriptor, Origin},
+    engine::{Descriptor, QueueContext},
     violations::rule,
 };
 
@@ -117,15 +117,15 @@ impl Sqe<'_> {
 
     /// Reports every rule that it breaks, as far as that shows without following a pointer.
     #[inline]
-    pub fn check(self, v2: bool, origin: &Origin<'_>) -> bool {
+    pub fn check(self, v2: bool, queue_context: &QueueContext<'_>) -> bool {
         let mut valid = true;
         macro_rules! require {
-            ($($rule:tt)+) => { valid &= rule!(origin.reporter, $($rule)+) };
+            ($($rule:tt)+) => { valid &= rule!(queue_context.reporter, $($rule)+) };
         }
         let w = self.0;
         let (input, room, kind) = (self.input_len(), self.room(), self.request_type());
         let (source, destination) = (self.source(), self.destination());
-        let compresses = origin.queue_type == COMPRESS;
+        let compresses = queue_context.queue_type == COMPRESS;
         let unused_words = w[5] | w[6] | w[10] | w[11] | w[12] | w[16] | w[17] | w[24] | w[25];
         let unused_bits = self.bits(7, 24, 1) | w[8] >> 24 | w[9] >> 16;
         let (sqe_type, first_kind, other_tag) =
