@@ -61,7 +61,7 @@ pub const fn size<T>() -> u32 {
     size_of::<T>() as u32
 }
 
-/// Declares the structs, and lists their layouts for the test that holds them to the header.
+/// Declares the structs, and lists their layouts for the test that compares them with the header.
 macro_rules! structs {
     ($($name:ident = $c_name:literal { $($field:ident: $type:ty,)* })*) => {
         $(

@@ -10,48 +10,50 @@ use wd_core::{
 
 use crate::{
     abi,
-    portable::{self, NO_REPORT, Portable},
-    tables::{Offer, Padded},
+    marshal::{self, AbiOperation, EMPTY_REPORT},
+    tables::{DeviceEntry, Padded},
 };
 
 /// `NEWER` if the plugin's descriptors are longer than ours.
-struct Foreign<const NEWER: bool> {
-    offer: Offer,
+struct ForeignCompute<const NEWER: bool> {
+    device_entry: DeviceEntry,
     run: abi::Run,
 }
 
-pub(crate) fn device<O: Portable>(offer: Offer, run: abi::Run) -> Device<O> {
-    if (offer.job_size, offer.report_size) == (size_of::<abi::Job>(), size_of::<abi::Report>()) {
-        Device::Compute(Arc::new(Foreign::<false> { offer, run }))
+pub(crate) fn device<O: AbiOperation>(device_entry: DeviceEntry, run: abi::Run) -> Device<O> {
+    if (device_entry.job_size, device_entry.report_size)
+        == (size_of::<abi::Job>(), size_of::<abi::Report>())
+    {
+        Device::Compute(Arc::new(ForeignCompute::<false> { device_entry, run }))
     } else {
-        Device::Compute(Arc::new(Foreign::<true> { offer, run }))
+        Device::Compute(Arc::new(ForeignCompute::<true> { device_entry, run }))
     }
 }
 
-impl<O: Portable, const NEWER: bool> Capabilities<O> for Foreign<NEWER> {
+impl<O: AbiOperation, const NEWER: bool> Capabilities<O> for ForeignCompute<NEWER> {
     fn info(&self) -> DeviceInfo {
-        self.offer.info.clone()
+        self.device_entry.info.clone()
     }
 
     fn accepts(&self, setup: &O::Setup, task: O::Task) -> Option<RangeInclusive<usize>> {
-        self.offer.accepts::<O>(setup, task)
+        self.device_entry.accepts::<O>(setup, task)
     }
 }
 
-impl<O: Portable, const NEWER: bool> Compute<O> for Foreign<NEWER> {
+impl<O: AbiOperation, const NEWER: bool> Compute<O> for ForeignCompute<NEWER> {
     fn run(&self, call: Call<'_, O>) -> Result<Outcome<O>> {
-        let job = portable::job::<O>(call.setup, call.task, call.src, call.dst);
-        let mut report = NO_REPORT;
+        let job = marshal::job::<O>(call.setup, call.task, call.src, call.dst);
+        let mut report = EMPTY_REPORT;
         if NEWER {
             let (job, mut padded) = (Padded::new(job), Padded::new(report));
             // SAFETY: the buffers are ours for the call, and the descriptors are long enough.
-            unsafe { (self.run)(self.offer.this, job.as_ptr(), padded.as_mut_ptr()) };
+            unsafe { (self.run)(self.device_entry.this, job.as_ptr(), padded.as_mut_ptr()) };
             report = padded.value;
         } else {
             // SAFETY: as above.
-            unsafe { (self.run)(self.offer.this, &job, &mut report) };
+            unsafe { (self.run)(self.device_entry.this, &job, &mut report) };
         }
         // SAFETY: the header asks for a C string.
-        O::checked(&job, unsafe { portable::result(&report) })
+        O::checked(&job, unsafe { marshal::result(&report) })
     }
 }

@@ -1,4 +1,5 @@
-//! Copy and fill in the ABI. Their lengths are known beforehand, so a plugin is held to them.
+//! Copy and fill in the ABI. Their lengths are known beforehand, so the plugin's results are
+//! checked against them.
 #![allow(unsafe_code)]
 
 use std::{collections::VecDeque, os::fd::BorrowedFd};
@@ -11,23 +12,23 @@ use wd_core::{
 
 use crate::{
     abi,
-    portable::{NO_JOB, Portable},
+    marshal::{AbiOperation, EMPTY_JOB},
 };
 
-impl Portable for Copying {
+impl AbiOperation for Copying {
     const CODE: u32 = abi::OP_COPY;
 
-    fn is_portable((): &(), _: Task) -> bool {
+    fn is_representable((): &(), _: Task) -> bool {
         true
     }
 
     #[inline(always)]
-    fn kind_of_job((): &(), task: Task) -> abi::Job {
+    fn job_template((): &(), task: Task) -> abi::Job {
         abi::Job {
             task: if task.fill.is_some() { abi::TASK_FILL } else { abi::TASK_COPY },
             format: if task.is_cold { abi::HINT_COLD } else { 0 },
             level: task.fill.unwrap_or(0).into(),
-            ..NO_JOB
+            ..EMPTY_JOB
         }
     }
 
@@ -36,19 +37,21 @@ impl Portable for Copying {
 
     #[inline(always)]
     fn checked(job: &abi::Job, result: Result<Outcome<Self>>) -> Result<Outcome<Self>> {
-        Due::new(job.task == abi::TASK_FILL, job.src_len, job.dst_len).check(&result).and(result)
+        ExpectedLengths::new(job.task == abi::TASK_FILL, job.src_len, job.dst_len)
+            .check(&result)
+            .and(result)
     }
 
     fn checked_queue(queue: Box<dyn Queue<Self>>) -> Box<dyn Queue<Self>> {
-        Box::new(Checked { outstanding: VecDeque::with_capacity(queue.depth()), queue })
+        Box::new(LengthCheckedQueue { outstanding: VecDeque::with_capacity(queue.depth()), queue })
     }
 }
 
 /// The bytes that a job must consume and produce, or `None` if it does not fit.
 #[derive(Clone, Copy)]
-struct Due(Option<(usize, usize)>);
+struct ExpectedLengths(Option<(usize, usize)>);
 
-impl Due {
+impl ExpectedLengths {
     #[inline]
     fn new(is_fill: bool, src_len: usize, dst_len: usize) -> Self {
         let produced = if is_fill { dst_len } else { src_len };
@@ -70,23 +73,24 @@ impl Due {
     }
 }
 
-/// A queue that breaks at the first impossible result.
-struct Checked {
+/// A queue wrapper that fails at the first result with impossible lengths.
+struct LengthCheckedQueue {
     queue: Box<dyn Queue<Copying>>,
     /// Oldest first, so that the search for a tag mostly ends at once.
-    outstanding: VecDeque<(u64, Due)>,
+    outstanding: VecDeque<(u64, ExpectedLengths)>,
 }
 
 // SAFETY: it reports no job that the inner queue has not, and touches no job's memory.
-unsafe impl Queue<Copying> for Checked {
+unsafe impl Queue<Copying> for LengthCheckedQueue {
     fn depth(&self) -> usize {
         self.queue.depth()
     }
 
     unsafe fn submit(&mut self, jobs: &[Job<Copying>]) -> Result<()> {
-        let due =
-            |job: &Job<Copying>| Due::new(job.task.fill.is_some(), job.src.len(), job.dst.len());
-        self.outstanding.extend(jobs.iter().map(|job| (job.tag, due(job))));
+        let expected = |job: &Job<Copying>| {
+            ExpectedLengths::new(job.task.fill.is_some(), job.src.len(), job.dst.len())
+        };
+        self.outstanding.extend(jobs.iter().map(|job| (job.tag, expected(job))));
         // SAFETY: our caller's promise.
         unsafe { self.queue.submit(jobs) }
     }
@@ -94,10 +98,10 @@ unsafe impl Queue<Copying> for Checked {
     fn reap(&mut self, done: &mut [Done<Copying>]) -> Result<usize> {
         let count = self.queue.reap(done)?;
         for Done { tag, result, .. } in &done[..count] {
-            // A tag that no job has is for the caller to catch, as from any queue.
-            let place = self.outstanding.iter().position(|(known, _)| known == tag);
-            if let Some((_, due)) = place.and_then(|place| self.outstanding.remove(place)) {
-                due.check(result)?;
+            // An unknown tag is passed on, since the caller checks the tags of every queue.
+            let index = self.outstanding.iter().position(|(known, _)| known == tag);
+            if let Some((_, expected)) = index.and_then(|index| self.outstanding.remove(index)) {
+                expected.check(result)?;
             }
         }
         Ok(count)

@@ -1,4 +1,4 @@
-//! Holds the header and the Rust layouts together, by way of the C compiler.
+//! Uses the C compiler to check that the header and the Rust layouts agree.
 
 use std::{
     fmt::Write as _,
@@ -10,8 +10,8 @@ use wd_core::comp::Format;
 
 use crate::{HEADER, abi};
 
-/// What the compiler says against `checks`.
-fn complaints(checks: &str) -> String {
+/// The compiler's diagnostics for the header followed by `checks`.
+fn compiler_errors(checks: &str) -> String {
     let arguments = ["-fsyntax-only", "-Wall", "-Wextra", "-Werror", "-pedantic", "-std=c11", "-x"];
     let mut compiler = Command::new("cc");
     compiler.args(arguments).args(["c", "-"]).stdin(Stdio::piped()).stderr(Stdio::piped());
@@ -20,7 +20,7 @@ fn complaints(checks: &str) -> String {
     String::from_utf8(compiler.wait_with_output().unwrap().stderr).unwrap()
 }
 
-fn holds(claim: String) -> String {
+fn static_assert(claim: String) -> String {
     format!("_Static_assert({claim}, \"{claim}\");\n")
 }
 
@@ -28,19 +28,19 @@ fn holds(claim: String) -> String {
 fn every_field_lies_where_the_header_has_it() {
     let mut checks = String::new();
     for (name, size, fields) in abi::LAYOUTS {
-        checks += &holds(format!("sizeof({name}) == {size}"));
+        checks += &static_assert(format!("sizeof({name}) == {size}"));
         for &(field, offset, size) in *fields {
             let field = if field == "this" { "self" } else { field };
-            checks += &holds(format!("offsetof({name}, {field}) == {offset}"));
-            checks += &holds(format!("sizeof((({name} *)0)->{field}) == {size}"));
+            checks += &static_assert(format!("offsetof({name}, {field}) == {offset}"));
+            checks += &static_assert(format!("sizeof((({name} *)0)->{field}) == {size}"));
         }
         // A field that only the header has would be left out here, even one that fills a gap.
         let zeros = vec!["0"; fields.len()].join(", ");
         writeln!(checks, "{name} all_of_{name} = {{{zeros}}};").unwrap();
     }
-    assert_eq!(complaints(&checks), "");
+    assert_eq!(compiler_errors(&checks), "");
     assert_eq!(HEADER.matches("typedef struct").count(), abi::LAYOUTS.len());
-    assert_ne!(complaints(&holds("sizeof(wd_job) == 1".into())), "");
+    assert_ne!(compiler_errors(&static_assert("sizeof(wd_job) == 1".into())), "");
 }
 
 #[test]
@@ -50,13 +50,13 @@ fn every_constant_has_the_header_s_value() {
         Some((if name == "VERSION" { "ABI_VERSION" } else { name }, value.strip_suffix(';')?))
     });
     let mut checks: String =
-        constants.map(|(name, value)| holds(format!("WD_{name} == {value}"))).collect();
+        constants.map(|(name, value)| static_assert(format!("WD_{name} == {value}"))).collect();
     assert!(checks.lines().count() > 20);
     for &format in Format::ALL {
         let (code, bound) = (format as u32 + 1, format.bound(100_000));
-        checks += &holds(format!("WD_BOUND({code}, 100000) == {bound}"));
+        checks += &static_assert(format!("WD_BOUND({code}, 100000) == {bound}"));
     }
-    assert_eq!(complaints(&checks), "");
+    assert_eq!(compiler_errors(&checks), "");
 }
 
 /// Released plugins were built on these. A later version may only add to the end of a struct.

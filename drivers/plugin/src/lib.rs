@@ -50,8 +50,8 @@ pub mod export;
 #[cfg(test)]
 mod layout;
 mod library;
+mod marshal;
 mod plugin;
-mod portable;
 mod queue;
 mod tables;
 mod text;

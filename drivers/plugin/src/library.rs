@@ -18,7 +18,7 @@ const ENTRY: &str = "wd_plugin_entry";
 pub(crate) fn entry(file: &Path) -> Result<abi::Entry, String> {
     // A bare name would be looked for among the system's libraries.
     let file = path::absolute(file).map_err(|error| error.to_string())?;
-    check_whole(&file)?;
+    check_elf_file(&file)?;
     // SAFETY: whoever names a plugin trusts it, its initialisers included.
     let library =
         unsafe { Library::open(Some(&file), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
@@ -33,7 +33,7 @@ pub(crate) fn entry(file: &Path) -> Result<abi::Entry, String> {
 }
 
 /// The dynamic loader would die of SIGBUS on a file that is cut short, and hang on a pipe.
-fn check_whole(file: &Path) -> Result<(), String> {
+fn check_elf_file(file: &Path) -> Result<(), String> {
     let metadata = fs::metadata(file).map_err(|error| error.to_string())?;
     if !metadata.is_file() {
         return Err("it is not a regular file".into());

@@ -18,16 +18,16 @@ use wd_core::{
 
 use crate::{
     compute, library,
-    portable::Portable,
+    marshal::AbiOperation,
     queue::ForeignDevice,
-    tables::{self, Offer, QueueOps, Shape},
+    tables::{self, DeviceEntry, DeviceOps, QueueOps},
 };
 
 /// A driver in a shared object.
 #[derive(Clone, Debug)]
 pub struct Plugin {
     name: &'static str,
-    offers: Arc<[Offer]>,
+    device_entries: Arc<[DeviceEntry]>,
     system: Arc<dyn System>,
 }
 
@@ -44,11 +44,11 @@ impl Plugin {
         let file = file.as_ref();
         // SAFETY: whoever names a plugin trusts it to keep the header's rules.
         let read = library::entry(file).and_then(|entry| unsafe { tables::read(entry) });
-        let (name, offers) = read.map_err(|cause| {
+        let (name, device_entries) = read.map_err(|cause| {
             Error::with_message(ErrorKind::Unavailable, format!("plugin {file:?}: {cause}"))
         })?;
-        log::info!("loaded {name} from {file:?}, with {} devices", offers.len());
-        Ok(Self { name, offers: offers.into(), system: Arc::new(Kernel::new()) })
+        log::info!("loaded {name} from {file:?}, with {} devices", device_entries.len());
+        Ok(Self { name, device_entries: device_entries.into(), system: Arc::new(Kernel::new()) })
     }
 
     /// Loads each file once. A folder stands for the `.so` files in it, in order of name.
@@ -101,9 +101,9 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
 struct Devices(Plugin);
 
 impl Devices {
-    fn claim<O: Portable>(
+    fn claim<O: AbiOperation>(
         &self,
-        offer: &Offer,
+        device_entry: &DeviceEntry,
         ops: QueueOps,
         claim: &str,
     ) -> Vec<Result<Device<O>>> {
@@ -118,25 +118,32 @@ impl Devices {
                 format!("{} claims {claim}, and there is no such uacce device", self.0.name);
             found.push(Err(Error::with_message(ErrorKind::Unavailable, message)));
         }
-        let adopt = |device| match uacce::diagnose(&**system, &device).filter(|it| !it.is_busy()) {
-            Some(obstacle) => Err(obstacle.into()),
-            None => {
-                let claimed = Some((system.clone(), device));
-                Ok(Device::Queue(Arc::new(ForeignDevice { offer: offer.clone(), ops, claimed })))
-            }
-        };
-        found.into_iter().map(|device| adopt(device?)).collect()
+        let make_device =
+            |device| match uacce::diagnose(&**system, &device).filter(|it| !it.is_busy()) {
+                Some(obstacle) => Err(obstacle.into()),
+                None => {
+                    let claimed = Some((system.clone(), device));
+                    Ok(Device::Queue(Arc::new(ForeignDevice {
+                        device_entry: device_entry.clone(),
+                        ops,
+                        claimed,
+                    })))
+                }
+            };
+        found.into_iter().map(|device| make_device(device?)).collect()
     }
 }
 
-impl<O: Portable> Driver<O> for Devices {
+impl<O: AbiOperation> Driver<O> for Devices {
     fn probe(&self) -> Vec<Result<Device<O>>> {
-        let offers = self.0.offers.iter().filter(|offer| offer.operation == O::CODE);
-        let devices = offers.flat_map(|offer| match offer.shape {
-            Shape::Compute(run) => vec![Ok(compute::device(offer.clone(), run))],
-            Shape::Queue { ops, claim: Some(claim) } => self.claim(offer, ops, claim),
-            Shape::Queue { ops, claim: None } => {
-                let device = ForeignDevice { offer: offer.clone(), ops, claimed: None };
+        let device_entries =
+            self.0.device_entries.iter().filter(|device_entry| device_entry.operation == O::CODE);
+        let devices = device_entries.flat_map(|device_entry| match device_entry.shape {
+            DeviceOps::Compute(run) => vec![Ok(compute::device(device_entry.clone(), run))],
+            DeviceOps::Queue { ops, claim: Some(claim) } => self.claim(device_entry, ops, claim),
+            DeviceOps::Queue { ops, claim: None } => {
+                let device =
+                    ForeignDevice { device_entry: device_entry.clone(), ops, claimed: None };
                 vec![Ok(Device::Queue(Arc::new(device)))]
             }
         });

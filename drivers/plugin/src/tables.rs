@@ -13,40 +13,40 @@ use wd_core::driver::{DeviceClass, DeviceInfo};
 
 use crate::{
     abi,
-    portable::{self, Portable},
+    marshal::{self, AbiOperation},
     text,
 };
 
-const MOST_DEVICES: u32 = 1024;
-pub(crate) const HIGHEST_RANK: u32 = 1000;
+const MAX_DEVICES: u32 = 1024;
+pub(crate) const MAX_RANK: u32 = 1000;
 /// The most that a job or a result may ever grow to.
-pub(crate) const LARGEST_DESCRIPTOR: usize = 256;
+pub(crate) const MAX_DESCRIPTOR_SIZE: usize = 256;
 
 static HOST: abi::Host =
     abi::Host { size: abi::size::<abi::Host>(), abi_version: abi::VERSION, log };
 
 /// A value, or how the plugin breaks the ABI.
-type Checked<T> = Result<T, String>;
+type AbiResult<T> = Result<T, String>;
 
-/// A device as its plugin offers it.
+/// A plugin's `wd_device`, validated and copied.
 #[derive(Clone, Debug)]
-pub(crate) struct Offer {
+pub(crate) struct DeviceEntry {
     pub(crate) operation: u32,
     pub(crate) info: DeviceInfo,
     pub(crate) this: *mut c_void,
     pub(crate) accepts: abi::Accepts,
-    pub(crate) shape: Shape,
+    pub(crate) shape: DeviceOps,
     pub(crate) job_size: usize,
     pub(crate) report_size: usize,
 }
 
 // SAFETY: the ABI lets any thread use a device's `self`.
-unsafe impl Send for Offer {}
+unsafe impl Send for DeviceEntry {}
 // SAFETY: as above.
-unsafe impl Sync for Offer {}
+unsafe impl Sync for DeviceEntry {}
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Shape {
+pub(crate) enum DeviceOps {
     Compute(abi::Run),
     Queue { ops: QueueOps, claim: Option<&'static str> },
 }
@@ -61,16 +61,16 @@ pub(crate) struct QueueOps {
     pub(crate) close: abi::Close,
 }
 
-impl Offer {
-    pub(crate) fn accepts<O: Portable>(
+impl DeviceEntry {
+    pub(crate) fn accepts<O: AbiOperation>(
         &self,
         setup: &O::Setup,
         task: O::Task,
     ) -> Option<RangeInclusive<usize>> {
-        if !O::is_portable(setup, task) {
+        if !O::is_representable(setup, task) {
             return None;
         }
-        let kind = Padded::new(O::kind_of_job(setup, task));
+        let kind = Padded::new(O::job_template(setup, task));
         let size = abi::size::<abi::Lengths>();
         let mut lengths = Padded::new(abi::Lengths { size, shortest: 0, longest: usize::MAX });
         // SAFETY: the arguments are as the header says.
@@ -84,12 +84,12 @@ impl Offer {
 #[repr(C)]
 pub(crate) struct Padded<T> {
     pub(crate) value: T,
-    tail: [u8; LARGEST_DESCRIPTOR],
+    tail: [u8; MAX_DESCRIPTOR_SIZE],
 }
 
 impl<T> Padded<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self { value, tail: [0; LARGEST_DESCRIPTOR] }
+        Self { value, tail: [0; MAX_DESCRIPTOR_SIZE] }
     }
 
     pub(crate) fn as_ptr(&self) -> *const T {
@@ -105,10 +105,10 @@ impl<T> Padded<T> {
 ///
 /// # Safety
 /// `entry` must keep the header's rules about pointers.
-pub(crate) unsafe fn read(entry: abi::Entry) -> Checked<(&'static str, Vec<Offer>)> {
+pub(crate) unsafe fn read(entry: abi::Entry) -> AbiResult<(&'static str, Vec<DeviceEntry>)> {
     // The header promises plugins that loads do not overlap.
     static LOADING: Mutex<()> = Mutex::new(());
-    let _alone = LOADING.lock();
+    let _guard = LOADING.lock();
     // SAFETY: our caller's promise.
     let table = unsafe { entry(&HOST) };
     if table.is_null() {
@@ -128,49 +128,49 @@ pub(crate) unsafe fn read(entry: abi::Entry) -> Checked<(&'static str, Vec<Offer
     }
     // SAFETY: our caller's promise covers the table and all that it points to.
     unsafe {
-        let plugin = sized("wd_plugin", table, 32)?;
+        let plugin = read_versioned("wd_plugin", table, 32)?;
         let name = text::name("its name", plugin.name)?;
         let probe = required("wd_plugin.probe", plugin.probe)?;
-        spacing::<abi::Job>("job_size", plugin.job_size)?;
-        spacing::<abi::Report>("result_size", plugin.result_size)?;
-        let mut offers = Vec::new();
-        for index in 0..=MOST_DEVICES {
+        check_stride::<abi::Job>("job_size", plugin.job_size)?;
+        check_stride::<abi::Report>("result_size", plugin.result_size)?;
+        let mut device_entries = Vec::new();
+        for index in 0..=MAX_DEVICES {
             let (mut device, mut cause) = (ptr::null(), ptr::null());
-            let offer = match probe(index, &mut device, &mut cause) {
-                abi::END => return Ok((name, offers)),
+            let device_entry = match probe(index, &mut device, &mut cause) {
+                abi::END => return Ok((name, device_entries)),
                 abi::OK if is_of_unknown_operation(device) => continue,
-                abi::OK => offer(name, &plugin, device),
+                abi::OK => device_entry(name, &plugin, device),
                 status => {
-                    Err(format!("the probe failed: {}", portable::error(status, cause).cause()))
+                    Err(format!("the probe failed: {}", marshal::error(status, cause).cause()))
                 }
             };
-            offers.push(offer.map_err(|cause| format!("device {index}: {cause}"))?);
+            device_entries.push(device_entry.map_err(|cause| format!("device {index}: {cause}"))?);
         }
     }
-    Err(format!("it lists more than {MOST_DEVICES} devices; probe must end with WD_END"))
+    Err(format!("it lists more than {MAX_DEVICES} devices; probe must end with WD_END"))
 }
 
 /// # Safety
 /// As for [`read`].
-unsafe fn offer(
+unsafe fn device_entry(
     driver: &'static str,
     plugin: &abi::Plugin,
     device: *const abi::Device,
-) -> Checked<Offer> {
+) -> AbiResult<DeviceEntry> {
     // SAFETY: our caller's promise.
-    let device = unsafe { sized("wd_device", device, 72) }?;
+    let device = unsafe { read_versioned("wd_device", device, 72) }?;
     // SAFETY: as above.
     let (name, shape) = unsafe { (text::name("its name", device.name)?, shape(&device)?) };
-    if device.rank > HIGHEST_RANK {
-        return Err(format!("its rank {} is above {HIGHEST_RANK}", device.rank));
+    if device.rank > MAX_RANK {
+        return Err(format!("its rank {} is above {MAX_RANK}", device.rank));
     }
-    let is_compute = matches!(shape, Shape::Compute(_));
+    let is_compute = matches!(shape, DeviceOps::Compute(_));
     let class = if is_compute { DeviceClass::Cpu } else { DeviceClass::Hardware };
     let mut info = DeviceInfo::new(driver, name, class);
     info.node = device.node.try_into().ok();
     info.rank = device.rank as i32;
     info.is_simulated = device.flags & abi::DEVICE_SIMULATED != 0;
-    Ok(Offer {
+    Ok(DeviceEntry {
         operation: device.operation,
         info,
         this: device.this,
@@ -183,7 +183,7 @@ unsafe fn offer(
 
 /// # Safety
 /// As for [`read`].
-unsafe fn shape(device: &abi::Device) -> Checked<Shape> {
+unsafe fn shape(device: &abi::Device) -> AbiResult<DeviceOps> {
     if device.compute.is_null() == device.queue.is_null() {
         return Err("exactly one of wd_device.compute and wd_device.queue must be set".into());
     }
@@ -196,11 +196,11 @@ unsafe fn shape(device: &abi::Device) -> Checked<Shape> {
             return Err("only the queue shape can claim a uacce device".into());
         }
         // SAFETY: our caller's promise.
-        let ops = unsafe { sized("wd_compute_ops", device.compute, 16) }?;
-        return Ok(Shape::Compute(required("wd_compute_ops.run", ops.run)?));
+        let ops = unsafe { read_versioned("wd_compute_ops", device.compute, 16) }?;
+        return Ok(DeviceOps::Compute(required("wd_compute_ops.run", ops.run)?));
     }
     // SAFETY: our caller's promise.
-    let ops = unsafe { sized("wd_queue_ops", device.queue, 56) }?;
+    let ops = unsafe { read_versioned("wd_queue_ops", device.queue, 56) }?;
     let ops = QueueOps {
         open: required("wd_queue_ops.open", ops.open)?,
         submit: required("wd_queue_ops.submit", ops.submit)?,
@@ -209,7 +209,7 @@ unsafe fn shape(device: &abi::Device) -> Checked<Shape> {
         quiesce: required("wd_queue_ops.quiesce", ops.quiesce)?,
         close: required("wd_queue_ops.close", ops.close)?,
     };
-    Ok(Shape::Queue { ops, claim: claim.transpose()? })
+    Ok(DeviceOps::Queue { ops, claim: claim.transpose()? })
 }
 
 /// Such a device may have a shape that we do not know either.
@@ -222,16 +222,17 @@ unsafe fn is_of_unknown_operation(device: *const abi::Device) -> bool {
     start.is_some_and(|&[_, operation]| operation > abi::LAST_OPERATION)
 }
 
-/// Reads a struct that may be longer than ours, or as short as the `first` release's.
+/// Reads a struct that may be longer than ours, or as short as `min_size`, its size in the first
+/// release.
 ///
 /// # Safety
 /// `table` must be null, or point to as many bytes as its first field says. Zero must be valid for
 /// each field of `T`.
-unsafe fn sized<T>(name: &str, table: *const T, first: u32) -> Checked<T> {
+unsafe fn read_versioned<T>(name: &str, table: *const T, min_size: u32) -> AbiResult<T> {
     // SAFETY: our caller's promise.
     let &size = unsafe { table.cast::<u32>().as_ref() }.ok_or(format!("its {name} is null"))?;
-    if size < first {
-        return Err(format!("{name}.size is {size}, not at least {first}"));
+    if size < min_size {
+        return Err(format!("{name}.size is {size}, not at least {min_size}"));
     }
     let (mut ours, len) = (MaybeUninit::<T>::zeroed(), size_of::<T>().min(size as usize));
     // SAFETY: both have `len` bytes, and the rest is zero.
@@ -241,20 +242,20 @@ unsafe fn sized<T>(name: &str, table: *const T, first: u32) -> Checked<T> {
     }
 }
 
-// Before either grows, `Spaced` must learn to lay out the shorter ones of released plugins.
+// Before either struct grows, `StridedArray` must support the shorter structs of released plugins.
 const _: () = assert!(size_of::<abi::Job>() == 56 && size_of::<abi::Report>() == 48);
 
-fn spacing<T>(field: &str, size: u32) -> Checked<()> {
+fn check_stride<T>(field: &str, size: u32) -> AbiResult<()> {
     let least = size_of::<T>();
-    if size.is_multiple_of(8) && (least..=LARGEST_DESCRIPTOR).contains(&(size as usize)) {
+    if size.is_multiple_of(8) && (least..=MAX_DESCRIPTOR_SIZE).contains(&(size as usize)) {
         return Ok(());
     }
     Err(format!(
-        "wd_plugin.{field} is {size}, not a multiple of 8 from {least} to {LARGEST_DESCRIPTOR}"
+        "wd_plugin.{field} is {size}, not a multiple of 8 from {least} to {MAX_DESCRIPTOR_SIZE}"
     ))
 }
 
-fn required<F>(name: &str, function: Option<F>) -> Checked<F> {
+fn required<F>(name: &str, function: Option<F>) -> AbiResult<F> {
     function.ok_or_else(|| format!("{name} is null"))
 }
 

@@ -17,20 +17,20 @@ use super::{
     operation::{self, Exportable, UNKNOWN_JOB},
     queue,
 };
-use crate::{abi, tables::HIGHEST_RANK};
+use crate::{abi, tables::MAX_RANK};
 
 /// A `wd_device`, and all that it points to.
 #[derive(Debug)]
-pub(super) struct Table {
+pub(super) struct ExportedDevice {
     table: abi::Device,
     _name: CString,
     _this: Arc<dyn Any + Send + Sync>,
 }
 
 // SAFETY: the pointers lead to the other fields and to constants.
-unsafe impl Send for Table {}
+unsafe impl Send for ExportedDevice {}
 
-impl Table {
+impl ExportedDevice {
     pub(super) fn new<O: Exportable>(device: Device<O>) -> Result<Self> {
         let info = device.capabilities().info();
         let name = CString::new(info.name).map_err(|_| {
@@ -42,14 +42,15 @@ impl Table {
             name: name.as_ptr(),
             this: ptr::null_mut(),
             node: info.node.and_then(|node| node.try_into().ok()).unwrap_or(-1),
-            rank: info.rank.clamp(0, HIGHEST_RANK as i32) as u32,
+            rank: info.rank.clamp(0, MAX_RANK as i32) as u32,
             flags: if info.is_simulated { abi::DEVICE_SIMULATED } else { 0 },
             uacce: ptr::null(),
             accepts: None,
             compute: ptr::null(),
             queue: ptr::null(),
         };
-        // A second `Arc` gives the first a thin address.
+        // `Arc<dyn Trait>` is a fat pointer. Wrapping it in a second `Arc` gives a thin pointer for
+        // the ABI's `self`.
         let this: Arc<dyn Any + Send + Sync> = match device {
             Device::Compute(device) => {
                 table.accepts = Some(accepts::<O, dyn Compute<O>>);

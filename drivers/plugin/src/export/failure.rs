@@ -35,27 +35,29 @@ fn panicked(payload: Box<dyn Any + Send>) -> Error {
     error
 }
 
-/// The cause lasts until this thread spells another for the same `place`.
+/// Converts an error to a status and a C string. The string is valid until this thread calls this
+/// again with the same `index`.
 #[cold]
-pub(super) fn spell(error: &Error, place: usize) -> (u32, abi::Cause) {
+pub(super) fn to_status_and_cause(error: &Error, index: usize) -> (u32, abi::Cause) {
     use ErrorKind::*;
     let status = match error.kind() {
         OutputFull => return (abi::OUTPUT_FULL, ptr::null()),
         Corrupt => abi::CORRUPT,
         Truncated => abi::TRUNCATED,
         Checksum => abi::CHECKSUM,
-        // The ABI has no word for these, and the device is sound. The CPU driver will say which.
+        // The ABI has no status for these, and the device is not at fault. The job is declined, and
+        // the CPU driver then reports the exact error.
         TrailingData | DictionaryNeeded | WrongDictionary | Limit | InvalidSetting
         | Unsupported => abi::DECLINED,
         _ => abi::FAILED,
     };
     let cause = CAUSES.try_with(|causes| {
         let mut causes = causes.borrow_mut();
-        if causes.len() <= place {
-            causes.resize_with(place + 1, Vec::new);
+        if causes.len() <= index {
+            causes.resize_with(index + 1, Vec::new);
         }
-        write_c_string(&mut causes[place], error.cause());
-        causes[place].as_ptr().cast()
+        write_c_string(&mut causes[index], error.cause());
+        causes[index].as_ptr().cast()
     });
     (status, cause.unwrap_or(ptr::null()))
 }
@@ -68,11 +70,11 @@ pub(super) fn write_c_string(buffer: &mut Vec<u8>, text: &str) {
 /// The status of a call that reports failure through `cause`.
 ///
 /// # Safety
-/// `cause` must be fit to write through.
+/// `cause` must be valid for writes.
 #[inline(always)]
-pub(super) unsafe fn answer(result: Result<()>, cause: *mut abi::Cause) -> u32 {
+pub(super) unsafe fn write_status(result: Result<()>, cause: *mut abi::Cause) -> u32 {
     let Err(error) = result else { return abi::OK };
-    let (status, text) = spell(&error, 0);
+    let (status, text) = to_status_and_cause(&error, 0);
     // SAFETY: our caller's promise.
     unsafe { cause.write(text) };
     status

@@ -32,7 +32,8 @@ impl Log for Forwarder {
         };
         let mut message = Vec::new();
         failure::write_c_string(&mut message, &record.args().to_string());
-        // A host that shares our copy of `log` hands the record straight back.
+        // Prevent recursion: a host that shares our copy of `log` would pass the record back to
+        // this logger.
         if !IS_INSIDE.replace(true) {
             // SAFETY: the host lasts for ever, and takes a C string from any thread.
             unsafe { (self.0.log)(level, message.as_ptr().cast()) };

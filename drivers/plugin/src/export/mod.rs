@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use wd_core::{Result, comp::Compression, copy::Copying, driver::Driver};
 
 use crate::abi;
-use device::Table;
+use device::ExportedDevice;
 use operation::Exportable;
 
 /// Makes a `cdylib` crate a plugin, from any [`Driver`](wd_core::driver::Driver).
@@ -84,7 +84,7 @@ macro_rules! entry_point {
 
 /// A plugin's devices. It has one method for each operation that the macro takes.
 #[derive(Debug, Default)]
-pub struct Listing(Vec<Table>);
+pub struct Listing(Vec<ExportedDevice>);
 
 impl Listing {
     /// Adds a driver's compression devices.
@@ -105,7 +105,7 @@ impl Listing {
             log::info!("{}", absence.cause());
         }
         for device in devices {
-            self.0.push(Table::new(device?)?);
+            self.0.push(ExportedDevice::new(device?)?);
         }
         Ok(())
     }
@@ -162,7 +162,7 @@ impl Export {
     /// The header's `probe`.
     ///
     /// # Safety
-    /// Both pointers must be fit to write through.
+    /// Both pointers must be valid for writes.
     pub unsafe fn probe(
         &'static self,
         index: u32,
@@ -176,7 +176,7 @@ impl Export {
                 (self.list)(&mut fresh)?;
                 *listing = fresh;
             }
-            Ok(listing.0.get(index as usize).map(Table::as_ptr))
+            Ok(listing.0.get(index as usize).map(ExportedDevice::as_ptr))
         });
         match found {
             Ok(None) => abi::END,
@@ -186,7 +186,7 @@ impl Export {
                 abi::OK
             }
             // SAFETY: our caller's promise.
-            Err(error) => unsafe { failure::answer(Err(error), cause) },
+            Err(error) => unsafe { failure::write_status(Err(error), cause) },
         }
     }
 }

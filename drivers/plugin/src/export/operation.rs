@@ -1,4 +1,4 @@
-//! Reading requests out of the ABI and writing results into it: the inverse of `portable`.
+//! Reading requests out of the ABI and writing results into it: the inverse of `marshal`.
 
 use std::ptr::{self, NonNull};
 
@@ -10,10 +10,10 @@ use wd_core::{
 };
 
 use super::failure;
-use crate::{abi, portable::Portable};
+use crate::{abi, marshal::AbiOperation};
 
 /// An operation whose drivers can be exported.
-pub(super) trait Exportable: Portable {
+pub(super) trait Exportable: AbiOperation {
     /// What `job` asks for, or `None` if this version does not know.
     fn request(job: &abi::Job) -> Option<(Self::Setup, Self::Task)>;
 
@@ -23,12 +23,12 @@ pub(super) trait Exportable: Portable {
 impl Exportable for Compression {
     #[inline(always)]
     fn request(job: &abi::Job) -> Option<(Setup, Task)> {
-        // Both lists are in the ABI's order, and `is_portable` knows where that ends.
+        // Both lists are in the ABI's order, and `is_representable` knows where that ends.
         let task = *Self::KINDS.get((job.task as usize).checked_sub(1)?)?;
         let format = *Format::ALL.get((job.format as usize).checked_sub(1)?)?;
         let mut setup = Setup::new(format);
         setup.level = job.level;
-        (format.levels().contains(&job.level) && Self::is_portable(&setup, task))
+        (format.levels().contains(&job.level) && Self::is_representable(&setup, task))
             .then_some((setup, task))
     }
 
@@ -76,21 +76,21 @@ pub(super) unsafe fn call<'a, O: Operation>(
     unsafe { Call::new(setup, task, &*src, &mut *dst) }
 }
 
-/// Sets every field but `size`. `place` tells apart the reports of one call.
+/// Sets every field but `size`. `index` tells apart the reports of one call.
 #[inline(always)]
 pub(super) fn write_report<O: Exportable>(
     report: &mut abi::Report,
-    place: usize,
+    index: usize,
     tag: u64,
     result: &Result<Outcome<O>>,
 ) {
-    *report = abi::Report { size: report.size, tag, ..crate::portable::NO_REPORT };
+    *report = abi::Report { size: report.size, tag, ..crate::marshal::EMPTY_REPORT };
     match result {
         Ok(outcome) => {
             (report.consumed, report.produced) = (outcome.consumed, outcome.produced);
             report.status = abi::OK;
             O::write_detail(outcome.detail, report);
         }
-        Err(error) => (report.status, report.cause) = failure::spell(error, place),
+        Err(error) => (report.status, report.cause) = failure::to_status_and_cause(error, index),
     }
 }

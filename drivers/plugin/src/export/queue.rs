@@ -11,7 +11,7 @@ use super::{
     failure::{self, or_log},
     operation::{self, Exportable, UNKNOWN_JOB},
 };
-use crate::{abi, queue::DEEPEST};
+use crate::{abi, queue::MAX_QUEUE_DEPTH};
 
 pub(super) const fn ops<O: Exportable>() -> abi::QueueOps {
     abi::QueueOps {
@@ -28,13 +28,13 @@ pub(super) const fn ops<O: Exportable>() -> abi::QueueOps {
 /// The driver's tag and the host's, for an outstanding job.
 #[derive(Clone, Copy)]
 struct Tags {
-    ours: u64,
-    hosts: u64,
+    driver_tag: u64,
+    host_tag: u64,
 }
 
-/// The host's job lasts only for `submit`, but the driver's points to a setup until it is reaped.
-/// So each has a slot, and a tag that leads back to it.
-struct Exported<O: Exportable> {
+/// The host's job is valid only during `submit`, but the driver's job points to its setup until it
+/// is reaped. So each job gets a slot that stores the setup, and a tag that encodes the slot.
+struct ExportedQueue<O: Exportable> {
     queue: Box<dyn Queue<O>>,
     /// The driver's threads read some of these while we write others.
     setups: Vec<UnsafeCell<Option<O::Setup>>>,
@@ -43,18 +43,18 @@ struct Exported<O: Exportable> {
     submitted: u64,
     jobs: Vec<Job<O>>,
     done: Vec<Done<O>>,
-    has_let_go: bool,
+    is_quiesced: bool,
 }
 
-impl<O: Exportable> Exported<O> {
+impl<O: Exportable> ExportedQueue<O> {
     fn open(device: &dyn QueueDevice<O>, lane: usize) -> Result<Self> {
         if lane >= O::LANES.len() {
             return Err(Error::new(ErrorKind::Unsupported, "the plugin does not know this lane"));
         }
         let queue = device.open(lane)?;
-        let depth = queue.depth().min(DEEPEST);
+        let depth = queue.depth().min(MAX_QUEUE_DEPTH);
         if depth == 0 {
-            return Err(broken("the driver's queue has a depth of 0"));
+            return Err(queue_error("the driver's queue has a depth of 0"));
         }
         Ok(Self {
             queue,
@@ -64,42 +64,44 @@ impl<O: Exportable> Exported<O> {
             submitted: 0,
             jobs: Vec::with_capacity(depth),
             done: (0..depth).map(|_| Done::default()).collect(),
-            has_let_go: false,
+            is_quiesced: false,
         })
     }
 
     /// # Safety
     /// The job's buffers must be ours until it is reaped.
-    unsafe fn admit(&mut self, job: &abi::Job) -> Result<()> {
+    unsafe fn prepare_job(&mut self, job: &abi::Job) -> Result<()> {
         let Some((setup, task)) = O::request(job) else { return Err(UNKNOWN_JOB) };
-        let slot = self.free.pop().ok_or_else(|| broken("the host passed the queue's depth"))?;
+        let slot =
+            self.free.pop().ok_or_else(|| queue_error("the host passed the queue's depth"))?;
         self.submitted += 1;
-        let ours = self.submitted.wrapping_mul(DEEPEST as u64) + slot as u64;
-        self.tags[slot] = Some(Tags { ours, hosts: job.tag });
-        // SAFETY: no job points to a free slot, and our caller vouches for the buffers.
+        let driver_tag = self.submitted.wrapping_mul(MAX_QUEUE_DEPTH as u64) + slot as u64;
+        self.tags[slot] = Some(Tags { driver_tag, host_tag: job.tag });
+        // SAFETY: no job points to a free slot, and our caller guarantees valid buffers.
         let call = unsafe { operation::call((*self.setups[slot].get()).insert(setup), task, job) };
-        self.jobs.push(Job::new(ours, call));
+        self.jobs.push(Job::new(driver_tag, call));
         Ok(())
     }
 
     /// Frees the slot of the job that the driver knows as `tag`, and returns the host's tag.
     fn release(&mut self, tag: u64) -> Result<u64> {
-        let slot = tag as usize % DEEPEST;
-        let tags = self.tags.get_mut(slot).and_then(|tags| tags.take_if(|tags| tags.ours == tag));
+        let slot = tag as usize % MAX_QUEUE_DEPTH;
         let tags =
-            tags.ok_or_else(|| broken("the driver reported a job that is not outstanding"))?;
+            self.tags.get_mut(slot).and_then(|tags| tags.take_if(|tags| tags.driver_tag == tag));
+        let tags =
+            tags.ok_or_else(|| queue_error("the driver reported a job that is not outstanding"))?;
         self.free.push(slot);
-        Ok(tags.hosts)
+        Ok(tags.host_tag)
     }
 }
 
-const fn broken(cause: &'static str) -> Error {
+const fn queue_error(cause: &'static str) -> Error {
     Error::new(ErrorKind::Unavailable, cause)
 }
 
 /// # Safety
 /// `queue` must come from [`open`], and be neither closed nor in use.
-unsafe fn exported<'a, O: Exportable>(queue: *mut c_void) -> &'a mut Exported<O> {
+unsafe fn exported<'a, O: Exportable>(queue: *mut c_void) -> &'a mut ExportedQueue<O> {
     // SAFETY: our caller's promise.
     unsafe { &mut *queue.cast() }
 }
@@ -107,12 +109,13 @@ unsafe fn exported<'a, O: Exportable>(queue: *mut c_void) -> &'a mut Exported<O>
 unsafe extern "C" fn open<O: Exportable>(this: *mut c_void, opening: *mut abi::Opening) -> u32 {
     // SAFETY: the host passes the `self` of a queue device, and the rest as the header says.
     let (device, opening) = unsafe { (&*this.cast::<Arc<dyn QueueDevice<O>>>(), &mut *opening) };
-    let opened = failure::catch(|| Exported::open(&**device, opening.lane as usize)).map(|queue| {
-        opening.depth = queue.tags.len() as u32;
-        opening.queue = Box::into_raw(Box::new(queue)).cast();
-    });
+    let opened =
+        failure::catch(|| ExportedQueue::open(&**device, opening.lane as usize)).map(|queue| {
+            opening.depth = queue.tags.len() as u32;
+            opening.queue = Box::into_raw(Box::new(queue)).cast();
+        });
     // SAFETY: it is a field.
-    unsafe { failure::answer(opened, &mut opening.cause) }
+    unsafe { failure::write_status(opened, &mut opening.cause) }
 }
 
 unsafe extern "C" fn submit<O: Exportable>(
@@ -127,10 +130,10 @@ unsafe extern "C" fn submit<O: Exportable>(
         let this = exported::<O>(queue);
         let submitted = failure::catch(|| {
             this.jobs.clear();
-            (0..count).try_for_each(|index| this.admit(&*jobs.add(index)))?;
+            (0..count).try_for_each(|index| this.prepare_job(&*jobs.add(index)))?;
             this.queue.submit(&this.jobs)
         });
-        failure::answer(submitted, cause)
+        failure::write_status(submitted, cause)
     }
 }
 
@@ -148,19 +151,19 @@ unsafe extern "C" fn reap<O: Exportable>(
     let reaped = failure::catch(|| {
         let finished = this.queue.reap(&mut this.done[..room])?;
         if finished > room {
-            return Err(broken("the driver reported more jobs than fit"));
+            return Err(queue_error("the driver reported more jobs than fit"));
         }
-        for place in 0..finished {
-            let tag = this.release(this.done[place].tag)?;
+        for index in 0..finished {
+            let tag = this.release(this.done[index].tag)?;
             // SAFETY: the host's array has that much room.
-            let report = unsafe { &mut *reports.add(place) };
-            operation::write_report(report, place, tag, &this.done[place].result);
+            let report = unsafe { &mut *reports.add(index) };
+            operation::write_report(report, index, tag, &this.done[index].result);
         }
         *count = finished;
         Ok(())
     });
     // SAFETY: the host keeps the header's rules.
-    unsafe { failure::answer(reaped, cause) }
+    unsafe { failure::write_status(reaped, cause) }
 }
 
 unsafe extern "C" fn arm<O: Exportable>(queue: *mut c_void) -> i32 {
@@ -172,14 +175,14 @@ unsafe extern "C" fn arm<O: Exportable>(queue: *mut c_void) -> i32 {
 unsafe extern "C" fn quiesce<O: Exportable>(queue: *mut c_void) -> u32 {
     // SAFETY: the host keeps the header's rules.
     let this = unsafe { exported::<O>(queue) };
-    this.has_let_go = or_log(false, || this.queue.quiesce());
-    this.has_let_go.into()
+    this.is_quiesced = or_log(false, || this.queue.quiesce());
+    this.is_quiesced.into()
 }
 
 unsafe extern "C" fn close<O: Exportable>(queue: *mut c_void) {
     // SAFETY: it came from a box in `open`, and this is the last call.
-    let mut this = unsafe { Box::from_raw(queue.cast::<Exported<O>>()) };
-    if !this.has_let_go && this.free.len() < this.tags.len() {
+    let mut this = unsafe { Box::from_raw(queue.cast::<ExportedQueue<O>>()) };
+    if !this.is_quiesced && this.free.len() < this.tags.len() {
         // The driver may still read them.
         mem::forget(mem::take(&mut this.setups));
     }

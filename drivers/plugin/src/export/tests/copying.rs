@@ -9,9 +9,9 @@ use wd_driver_hisi::Udma;
 use super::*;
 
 /// Writes its task into the destination, and reports it all.
-struct Telltale;
+struct TaskEcho;
 
-impl Capabilities<Copying> for Telltale {
+impl Capabilities<Copying> for TaskEcho {
     fn info(&self) -> DeviceInfo {
         DeviceInfo::new("tell", "tell-0", DeviceClass::Cpu)
     }
@@ -21,7 +21,7 @@ impl Capabilities<Copying> for Telltale {
     }
 }
 
-impl Compute<Copying> for Telltale {
+impl Compute<Copying> for TaskEcho {
     fn run(&self, call: Call<'_, Copying>) -> Result<Outcome<Copying>> {
         let Task { fill, is_cold, .. } = call.task;
         call.dst.copy_from_slice(&[fill.is_some().into(), fill.unwrap_or(0), is_cold.into()]);
@@ -31,7 +31,7 @@ impl Compute<Copying> for Telltale {
 
 #[test]
 fn the_byte_and_the_hint_arrive_and_wrong_lengths_are_the_device_s_fault() {
-    let entry = entry_point!("tell", copying: Device::Compute(Arc::new(Telltale)));
+    let entry = entry_point!("tell", copying: Device::Compute(Arc::new(TaskEcho)));
     let Device::Compute(device) = load_as(entry).unwrap().remove(0) else { panic!("wrong shape") };
     let run = |task, src: &[u8]| {
         let mut dst = [9; 3];

@@ -20,9 +20,9 @@ use wd_driver_sim::{Model, Sim};
 
 use crate::{
     abi, compute, entry_point,
-    portable::Portable,
+    marshal::AbiOperation,
     queue::ForeignDevice,
-    tables::{self, Shape},
+    tables::{self, DeviceOps},
 };
 
 type Answer = Result<Outcome<Compression>>;
@@ -31,13 +31,13 @@ fn load(entry: abi::Entry) -> Result<Vec<Device<Compression>>, String> {
     load_as(entry)
 }
 
-fn load_as<O: Portable>(entry: abi::Entry) -> Result<Vec<Device<O>>, String> {
+fn load_as<O: AbiOperation>(entry: abi::Entry) -> Result<Vec<Device<O>>, String> {
     // SAFETY: the macro's entry points keep the header's rules.
-    let (_, offers) = unsafe { tables::read(entry) }?;
-    let devices = offers.into_iter().map(|offer| match offer.shape {
-        Shape::Compute(run) => compute::device(offer, run),
-        Shape::Queue { ops, .. } => {
-            Device::Queue(Arc::new(ForeignDevice { offer, ops, claimed: None }))
+    let (_, device_entries) = unsafe { tables::read(entry) }?;
+    let devices = device_entries.into_iter().map(|device_entry| match device_entry.shape {
+        DeviceOps::Compute(run) => compute::device(device_entry, run),
+        DeviceOps::Queue { ops, .. } => {
+            Device::Queue(Arc::new(ForeignDevice { device_entry, ops, claimed: None }))
         }
     });
     Ok(devices.collect())

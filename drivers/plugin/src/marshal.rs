@@ -1,4 +1,4 @@
-//! How each operation's requests and results are spelled in the ABI.
+//! Converts each operation's requests to the ABI's structs, and the ABI's results back.
 #![allow(unsafe_code)]
 
 use std::ptr;
@@ -12,14 +12,14 @@ use wd_core::{
 use crate::{abi, text};
 
 /// An operation that plugins can offer.
-pub(crate) trait Portable: Operation {
+pub(crate) trait AbiOperation: Operation {
     const CODE: u32;
 
-    /// Whether the ABI can say all that such a request asks for.
-    fn is_portable(setup: &Self::Setup, task: Self::Task) -> bool;
+    /// Whether the ABI can express every setting of such a request.
+    fn is_representable(setup: &Self::Setup, task: Self::Task) -> bool;
 
-    /// A job with no buffers, for a request that is portable.
-    fn kind_of_job(setup: &Self::Setup, task: Self::Task) -> abi::Job;
+    /// A job with no buffers, for a request that the ABI can express.
+    fn job_template(setup: &Self::Setup, task: Self::Task) -> abi::Job;
 
     fn detail(report: &abi::Report) -> Self::Detail;
 
@@ -35,7 +35,7 @@ pub(crate) trait Portable: Operation {
     }
 }
 
-pub(crate) const NO_JOB: abi::Job = abi::Job {
+pub(crate) const EMPTY_JOB: abi::Job = abi::Job {
     size: abi::size::<abi::Job>(),
     task: 0,
     format: 0,
@@ -47,8 +47,8 @@ pub(crate) const NO_JOB: abi::Job = abi::Job {
     dst_len: 0,
 };
 
-/// What a plugin that fills in nothing has reported.
-pub(crate) const NO_REPORT: abi::Report = abi::Report {
+/// The initial value of a report. It reads as a failure if the plugin does not fill it in.
+pub(crate) const EMPTY_REPORT: abi::Report = abi::Report {
     size: abi::size::<abi::Report>(),
     status: abi::FAILED,
     tag: 0,
@@ -59,11 +59,11 @@ pub(crate) const NO_REPORT: abi::Report = abi::Report {
     reserved: 0,
 };
 
-impl Portable for Compression {
+impl AbiOperation for Compression {
     const CODE: u32 = abi::OP_COMPRESSION;
 
-    fn is_portable(setup: &Setup, task: Task) -> bool {
-        let job = Self::kind_of_job(setup, task);
+    fn is_representable(setup: &Setup, task: Task) -> bool {
+        let job = Self::job_template(setup, task);
         setup.is_plain()
             && setup.max_window_bits >= Setup::new(setup.format).max_window_bits
             && (abi::TASK_COMPRESS..=abi::TASK_CHUNK).contains(&job.task)
@@ -72,7 +72,7 @@ impl Portable for Compression {
     }
 
     #[inline(always)]
-    fn kind_of_job(setup: &Setup, task: Task) -> abi::Job {
+    fn job_template(setup: &Setup, task: Task) -> abi::Job {
         const _: () = assert!(
             Task::Compress as u32 + 1 == abi::TASK_COMPRESS
                 && Task::Decompress as u32 + 1 == abi::TASK_DECOMPRESS
@@ -85,7 +85,7 @@ impl Portable for Compression {
                 && Format::Lz4Block as u32 + 1 == abi::FORMAT_LZ4_BLOCK
         );
         let (task, format) = (task as u32 + 1, setup.format as u32 + 1);
-        abi::Job { task, format, level: setup.level, ..NO_JOB }
+        abi::Job { task, format, level: setup.level, ..EMPTY_JOB }
     }
 
     #[inline(always)]
@@ -95,7 +95,7 @@ impl Portable for Compression {
 }
 
 #[inline(always)]
-pub(crate) fn job<O: Portable>(
+pub(crate) fn job<O: AbiOperation>(
     setup: &O::Setup,
     task: O::Task,
     src: *const [u8],
@@ -106,14 +106,14 @@ pub(crate) fn job<O: Portable>(
         src_len: src.len(),
         dst: dst.cast(),
         dst_len: dst.len(),
-        ..O::kind_of_job(setup, task)
+        ..O::job_template(setup, task)
     }
 }
 
 /// # Safety
 /// The report's cause must be null or a C string.
 #[inline(always)]
-pub(crate) unsafe fn result<O: Portable>(report: &abi::Report) -> Result<Outcome<O>> {
+pub(crate) unsafe fn result<O: AbiOperation>(report: &abi::Report) -> Result<Outcome<O>> {
     if report.status != abi::OK {
         // SAFETY: our caller's promise.
         return Err(unsafe { error(report.status, report.cause) });
@@ -122,7 +122,7 @@ pub(crate) unsafe fn result<O: Portable>(report: &abi::Report) -> Result<Outcome
 }
 
 #[inline(always)]
-pub(crate) fn outcome<O: Portable>(report: &abi::Report) -> Outcome<O> {
+pub(crate) fn outcome<O: AbiOperation>(report: &abi::Report) -> Outcome<O> {
     let mut outcome = Outcome::new(report.consumed, report.produced);
     outcome.detail = O::detail(report);
     outcome
