@@ -10,8 +10,8 @@ use wd_core::{
 
 use crate::{
     Rule,
-    case::{Case, Cases, Subject},
-    data::Texture::Noise,
+    case::{TestCase, TestCases, TestedOperation},
+    data::DataPattern::Noise,
 };
 
 /// Around the widths of stores, a page, a chunk, and the 24 bits of a hardware length.
@@ -19,44 +19,44 @@ const LENGTHS: [usize; 12] =
     [1, 2, 15, 16, 63, 65, 257, 4096, 65_537, 140_001, 2 << 20, (16 << 20) + 4099];
 
 /// A task, the length of its source, and its room.
-type Draft = (Task, usize, usize);
+type CopySpec = (Task, usize, usize);
 
-fn copy(len: usize, room: usize) -> Draft {
+fn copy(len: usize, room: usize) -> CopySpec {
     (Task::COPY, len, room)
 }
 
 /// Fills of different lengths differ in their byte.
-fn fill(room: usize) -> Draft {
+fn fill(room: usize) -> CopySpec {
     (Task::fill(room as u8 & 0x7f), 0, room)
 }
 
-impl Subject for Copying {
-    const FOREIGN_RULES: &[Rule] = {
+impl TestedOperation for Copying {
+    const EXCLUDED_RULES: &[Rule] = {
         use Rule::*;
         &[Compress, Decompress, Chunks, Damage, Checksums, Members]
     };
 
-    fn cases(device: &dyn Capabilities<Self>, rule: Rule) -> Cases<Self> {
+    fn cases(device: &dyn Capabilities<Self>, rule: Rule) -> TestCases<Self> {
         // As in the scheduler, the answer for a kind covers every byte and hint.
         let [copies, fills] = [Task::COPY, Task::fill(0)].map(|kind| device.accepts(&(), kind));
         let (shortest, longest) = copies.clone().map_or((0, 0), |range| range.into_inner());
         let near = |len: usize| len.saturating_add(shortest).min(longest);
-        let is_accepted = |&(task, len, _): &Draft| {
+        let is_accepted = |&(task, len, _): &CopySpec| {
             let lengths = if task.fill.is_some() { &fills } else { &copies };
             len <= 64 << 20 && lengths.as_ref().is_some_and(|lengths| lengths.contains(&len))
         };
-        let mut drafts = drafts(rule, near);
-        drafts.retain(is_accepted);
-        drafts.dedup();
-        let hinted = |(task, len, room): Draft| {
+        let mut specs = specs(rule, near);
+        specs.retain(is_accepted);
+        specs.dedup();
+        let hinted = |(task, len, room): CopySpec| {
             [false, true].map(|is_cold| Arc::new(case(task.cold(is_cold), len, room)))
         };
-        drafts.into_iter().flat_map(hinted).collect()
+        specs.into_iter().flat_map(hinted).collect()
     }
 }
 
 /// `near` moves a length to one at which the device copies.
-fn drafts(rule: Rule, near: impl Fn(usize) -> usize) -> Vec<Draft> {
+fn specs(rule: Rule, near: impl Fn(usize) -> usize) -> Vec<CopySpec> {
     let spare = |len, spare| copy(near(len), near(len).saturating_add(spare));
     let short = |len, missing| copy(near(len), near(len).saturating_sub(missing));
     let both = |len| [spare(len, 0), fill(len)];
@@ -78,10 +78,10 @@ fn drafts(rule: Rule, near: impl Fn(usize) -> usize) -> Vec<Draft> {
     }
 }
 
-fn case(task: Task, len: usize, room: usize) -> Case<Copying> {
+fn case(task: Task, len: usize, room: usize) -> TestCase<Copying> {
     let src = Noise.bytes(len);
     let expected = task.fill.map_or_else(|| src.clone(), |byte| vec![byte; room]);
-    let judge = move |result: &Result<Outcome<Copying>>, output: &[u8]| match result {
+    let validate = move |result: &Result<Outcome<Copying>>, output: &[u8]| match result {
         Err(error) if len > room && error.kind() == ErrorKind::OutputFull => Ok(()),
         Err(error) => Err(format!("it failed: {error}")),
         Ok(_) if output.len() != expected.len() => {
@@ -95,5 +95,5 @@ fn case(task: Task, len: usize, room: usize) -> Case<Copying> {
     };
     let what = task.fill.map_or("copy".into(), |byte| format!("fill with {byte:#04x}"));
     let label = if task.is_cold { format!("cold {what}") } else { what };
-    Case { label, setup: (), task, src, room, judge: Box::new(judge) }
+    TestCase { label, setup: (), task, src, room, validate: Box::new(validate) }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use fastrand::Rng;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Texture {
+pub(crate) enum DataPattern {
     Text,
     Noise,
     Zeros,
@@ -31,7 +31,7 @@ static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     noise
 });
 
-impl Texture {
+impl DataPattern {
     /// Inputs of different lengths start differently.
     pub(crate) fn bytes(self, len: usize) -> Vec<u8> {
         let source = match self {

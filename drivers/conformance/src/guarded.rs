@@ -8,24 +8,26 @@ use wd_core::{
     driver::{Call, Job},
 };
 
-use crate::case::{Case, Checked, broken};
+use crate::case::{RuleResult, TestCase, violation};
 
 const GUARD_LEN: usize = 4096;
-static FILLED: [u8; GUARD_LEN] = [0xa5; GUARD_LEN];
-/// It differs, or a copy that runs over would carry one guard onto the other unseen.
+static DESTINATION_GUARD: [u8; GUARD_LEN] = [0xa5; GUARD_LEN];
+/// This differs from the destination's pattern. Otherwise a copy that overruns would copy one guard
+/// onto the other and go unnoticed.
 static SOURCE_GUARD: [u8; GUARD_LEN] = [0x5a; GUARD_LEN];
 
-/// Held by address, since a device writes to it while we move this value.
-struct Guarded {
+/// A buffer between guard bytes. It is held by raw pointer, because a device may write to it while
+/// this value moves.
+struct GuardedBuffer {
     whole: *mut [u8],
     start: usize,
     len: usize,
 }
 
 // SAFETY: it owns its memory.
-unsafe impl Send for Guarded {}
+unsafe impl Send for GuardedBuffer {}
 
-impl Guarded {
+impl GuardedBuffer {
     fn new(len: usize, filler: u8) -> Self {
         // Callers' buffers have any alignment.
         let start = GUARD_LEN + len % 13;
@@ -38,14 +40,15 @@ impl Guarded {
 
     /// The guard before, the buffer, and the guard behind.
     fn parts(&mut self) -> [&mut [u8]; 3] {
-        // SAFETY: it is ours. `Flight` looks only while the device has no right to it.
+        // SAFETY: this value owns the memory, and `GuardedJob` calls this only while the device is
+        // not allowed to access it.
         let (before, rest) = unsafe { &mut *self.whole }.split_at_mut(self.start);
         let (inner, behind) = rest.split_at_mut(self.len);
         [before, inner, behind]
     }
 }
 
-impl Drop for Guarded {
+impl Drop for GuardedBuffer {
     fn drop(&mut self) {
         // SAFETY: it came from a box. Memory that a device may hold is never dropped.
         drop(unsafe { Box::from_raw(self.whole) });
@@ -57,21 +60,21 @@ fn is_all(bytes: &[u8], pattern: &[u8; GUARD_LEN]) -> bool {
 }
 
 fn is_untouched(bytes: &[u8]) -> bool {
-    is_all(bytes, &FILLED)
+    is_all(bytes, &DESTINATION_GUARD)
 }
 
 /// One run of a case. While a queue has its [`job`](Self::job), it must be left alone.
-pub(crate) struct Flight<O: Operation> {
-    pub(crate) case: Arc<Case<O>>,
-    src: Guarded,
-    dst: Guarded,
+pub(crate) struct GuardedJob<O: Operation> {
+    pub(crate) case: Arc<TestCase<O>>,
+    src: GuardedBuffer,
+    dst: GuardedBuffer,
 }
 
-impl<O: Operation> Flight<O> {
-    pub(crate) fn new(case: &Arc<Case<O>>) -> Self {
-        let mut src = Guarded::new(case.src.len(), SOURCE_GUARD[0]);
+impl<O: Operation> GuardedJob<O> {
+    pub(crate) fn new(case: &Arc<TestCase<O>>) -> Self {
+        let mut src = GuardedBuffer::new(case.src.len(), SOURCE_GUARD[0]);
         src.parts()[1].copy_from_slice(&case.src);
-        Self { case: case.clone(), src, dst: Guarded::new(case.room, FILLED[0]) }
+        Self { case: case.clone(), src, dst: GuardedBuffer::new(case.room, DESTINATION_GUARD[0]) }
     }
 
     pub(crate) fn call(&mut self) -> Call<'_, O> {
@@ -86,40 +89,41 @@ impl<O: Operation> Flight<O> {
     }
 
     /// Checks the memory and the result. Returns whether the job was done, and not declined.
-    pub(crate) fn judge(&mut self, result: &Result<Outcome<O>>) -> Checked<bool> {
-        self.check_surroundings()?;
+    pub(crate) fn validate(&mut self, result: &Result<Outcome<O>>) -> RuleResult<bool> {
+        self.check_guards()?;
         let (task, len, room) = (self.case.task, self.case.src.len(), self.case.room);
         let produced = match result {
             Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(false),
             Err(_) => 0,
             Ok(outcome) if outcome.is_possible(task, len, room) => outcome.produced,
             Ok(Outcome { consumed, produced, .. }) => {
-                return self.blame(&format!("it reports {consumed} read and {produced} written"));
+                return self.fail(&format!("it reports {consumed} read and {produced} written"));
             }
         };
-        match (self.case.judge)(result, &self.dst.parts()[1][..produced]) {
+        match (self.case.validate)(result, &self.dst.parts()[1][..produced]) {
             Ok(()) => Ok(true),
-            Err(cause) => self.blame(&cause),
+            Err(cause) => self.fail(&cause),
         }
     }
 
-    /// Reuses the destination, as a caller would.
-    pub(crate) fn reclaim(&mut self) {
+    /// Overwrites the destination with the guard pattern, as a caller that reuses it would, so that
+    /// a late write can be detected.
+    pub(crate) fn refill_destination(&mut self) {
         // Only `copy_from_slice` is quick in a debug build.
         for piece in self.dst.parts()[1].chunks_mut(GUARD_LEN) {
-            piece.copy_from_slice(&FILLED[..piece.len()]);
+            piece.copy_from_slice(&DESTINATION_GUARD[..piece.len()]);
         }
     }
 
-    /// Checks that nothing was written since [`reclaim`](Self::reclaim), which followed `event`.
-    pub(crate) fn check_left_alone(&mut self, event: &str) -> Checked {
+    /// Checks that nothing was written since [`Self::refill_destination`], which followed `event`.
+    pub(crate) fn check_untouched(&mut self, event: &str) -> RuleResult {
         if !is_untouched(self.dst.parts()[1]) {
-            return self.blame(&format!("it wrote to the destination after {event}"));
+            return self.fail(&format!("it wrote to the destination after {event}"));
         }
-        self.check_surroundings()
+        self.check_guards()
     }
 
-    fn check_surroundings(&mut self) -> Checked {
+    fn check_guards(&mut self) -> RuleResult {
         let ([before, _, behind], [left, src, right]) = (self.dst.parts(), self.src.parts());
         let cause = if !is_untouched(before) {
             "it wrote before the destination"
@@ -133,11 +137,11 @@ impl<O: Operation> Flight<O> {
         } else {
             return Ok(());
         };
-        self.blame(cause)
+        self.fail(cause)
     }
 
-    fn blame<T>(&self, cause: &str) -> Checked<T> {
-        let Case { label, src, room, .. } = &*self.case;
-        broken(format!("{cause} ({label}; {} bytes, room for {room})", src.len()))
+    fn fail<T>(&self, cause: &str) -> RuleResult<T> {
+        let TestCase { label, src, room, .. } = &*self.case;
+        violation(format!("{cause} ({label}; {} bytes, room for {room})", src.len()))
     }
 }

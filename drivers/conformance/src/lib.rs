@@ -35,19 +35,19 @@
 //! ```
 
 mod case;
-mod census;
 mod compression;
 mod copying;
 mod data;
+mod device_set;
 mod guarded;
-mod line;
 mod process;
 mod queues;
 mod report;
-mod rig;
 mod rule;
 mod suite;
+mod tester;
 mod threads;
+mod tracked_queue;
 
 pub use report::{Finding, Report, Verdict};
 pub use rule::Rule;

@@ -15,15 +15,15 @@ use wd_core::{
 
 use crate::{
     Finding, Report, Rule, Verdict,
-    case::{Checked, Stop, Subject, broken, not_applicable},
-    census::{Census, Listed},
+    case::{RuleFailure, RuleResult, TestedOperation, not_applicable, violation},
+    device_set::{DeviceRules, DeviceSet},
     process, queues,
-    rig::Rig,
+    tester::DeviceTester,
     threads,
 };
 
-/// After so many rules have waited in vain for a device, its others are not run.
-const MOST_STALLS: usize = 2;
+/// After this many rules have timed out on a device, its remaining rules are skipped.
+const MAX_STALLS: usize = 2;
 
 /// The conformance suite.
 #[derive(Clone, Debug)]
@@ -62,20 +62,20 @@ impl Suite {
     /// Checks each device of `driver` in this process, so a crash or a call that never returns is
     /// the caller's. A [`Device`] is a driver too.
     pub fn check_driver(&self, driver: &impl Driver<Compression>) -> Report {
-        self.check_here(driver)
+        self.check_in_process(driver)
     }
 
     /// As [`check_driver`](Self::check_driver), for a driver that copies and fills.
     pub fn check_copy_driver(&self, driver: &impl Driver<Copying>) -> Report {
-        self.check_here(driver)
+        self.check_in_process(driver)
     }
 
-    fn check_here<O: Subject>(&self, driver: &impl Driver<O>) -> Report {
-        let mut census = Census::default();
-        census.add(driver);
-        let mut findings = vec![finding(None, Rule::Load, &census.loaded())];
-        for (listed, check) in &census.devices {
-            let Ok(()) = each_rule(listed, &mut findings, |rule| {
+    fn check_in_process<O: TestedOperation>(&self, driver: &impl Driver<O>) -> Report {
+        let mut device_set = DeviceSet::default();
+        device_set.add(driver);
+        let mut findings = vec![finding(None, Rule::Load, &device_set.load_result())];
+        for (entry, check) in &device_set.devices {
+            let Ok(()) = each_rule(entry, &mut findings, |rule| {
                 Ok::<_, std::convert::Infallible>(check(rule, self.timeout))
             });
         }
@@ -83,49 +83,49 @@ impl Suite {
     }
 }
 
-pub(crate) fn finding(device: Option<&str>, rule: Rule, checked: &Checked<String>) -> Finding {
+pub(crate) fn finding(device: Option<&str>, rule: Rule, checked: &RuleResult<String>) -> Finding {
     let (verdict, detail) = match checked {
         Ok(detail) => (Verdict::Passed, detail),
-        Err(Stop::Broken(cause) | Stop::Stalled(cause)) => (Verdict::Failed, cause),
-        Err(Stop::NotApplicable(cause)) => (Verdict::NotApplicable, cause),
+        Err(RuleFailure::Broken(cause) | RuleFailure::Stalled(cause)) => (Verdict::Failed, cause),
+        Err(RuleFailure::NotApplicable(cause)) => (Verdict::NotApplicable, cause),
     };
     Finding::new(device, rule, verdict, detail)
 }
 
 /// Takes one device through its rules.
 pub(crate) fn each_rule<E>(
-    Listed { name: device, rules }: &Listed,
+    DeviceRules { name: device, rules }: &DeviceRules,
     findings: &mut Vec<Finding>,
-    mut check: impl FnMut(Rule) -> Result<Checked<String>, E>,
+    mut check: impl FnMut(Rule) -> Result<RuleResult<String>, E>,
 ) -> Result<(), E> {
     let mut stalls = 0;
     for &rule in rules {
-        if stalls == MOST_STALLS {
+        if stalls == MAX_STALLS {
             findings.push(Finding::new(Some(device), rule, Verdict::NotRun, "it keeps hanging"));
             continue;
         }
         let checked = check(rule)?;
-        stalls += usize::from(matches!(checked, Err(Stop::Stalled(_))));
+        stalls += usize::from(matches!(checked, Err(RuleFailure::Stalled(_))));
         findings.push(finding(Some(device), rule, &checked));
     }
     Ok(())
 }
 
-pub(crate) fn check<O: Subject>(
+pub(crate) fn check<O: TestedOperation>(
     device: &Device<O>,
     rule: Rule,
     timeout: Duration,
-) -> Checked<String> {
-    let rig = Rig::new(device, timeout / 2);
-    panic::catch_unwind(AssertUnwindSafe(|| apply(&rig, rule))).unwrap_or_else(|payload| {
+) -> RuleResult<String> {
+    let tester = DeviceTester::new(device, timeout / 2);
+    panic::catch_unwind(AssertUnwindSafe(|| apply(&tester, rule))).unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied());
-        broken(format!("it panicked: {}", text.unwrap_or("no message")))
+        violation(format!("it panicked: {}", text.unwrap_or("no message")))
     })
 }
 
-fn apply<O: Subject>(rig: &Rig<O>, rule: Rule) -> Checked<String> {
-    let of_queues = |test| match rig.device {
+fn apply<O: TestedOperation>(tester: &DeviceTester<O>, rule: Rule) -> RuleResult<String> {
+    let of_queues = |test| match tester.device {
         Device::Queue(_) => Ok(test),
         Device::Compute(_) => not_applicable("it has no queues"),
     };
@@ -137,12 +137,12 @@ fn apply<O: Subject>(rig: &Rig<O>, rule: Rule) -> Checked<String> {
         Rule::Wake => of_queues(queues::wake)?,
         Rule::Quiesce => of_queues(queues::quiesce)?,
         Rule::MovedQueue => of_queues(threads::moved_queue)?,
-        Rule::Threads => threads::at_once,
-        _ => Rig::run,
+        Rule::Threads => threads::concurrent_use,
+        _ => DeviceTester::run,
     };
-    test(rig, &O::cases(rig.device.capabilities(), rule))?;
-    match rig.summary() {
-        Err(Stop::NotApplicable(cause)) if rule == Rule::Works => broken(cause),
+    test(tester, &O::cases(tester.device.capabilities(), rule))?;
+    match tester.summary() {
+        Err(RuleFailure::NotApplicable(cause)) if rule == Rule::Works => violation(cause),
         summary => summary,
     }
 }

@@ -5,16 +5,19 @@ use std::{panic, sync::Barrier, thread};
 use wd_core::{Operation, driver::Device};
 
 use crate::{
-    case::{Cases, Checked, not_applicable},
-    line::Line,
-    rig::{Rig, lanes},
+    case::{RuleResult, TestCases, not_applicable},
+    tester::{DeviceTester, lanes},
+    tracked_queue::TrackedQueue,
 };
 
 const THREADS: usize = 8;
-const JOBS_EACH: usize = 96;
+const JOBS_PER_THREAD: usize = 96;
 
 /// Runs `work` on a thread for each item. All start together.
-fn together<T: Send>(items: Vec<T>, work: impl Fn(usize, T) -> Checked + Sync) -> Checked {
+fn run_in_parallel<T: Send>(
+    items: Vec<T>,
+    work: impl Fn(usize, T) -> RuleResult + Sync,
+) -> RuleResult {
     let (start, work) = (&Barrier::new(items.len()), &work);
     thread::scope(|scope| {
         let spawn = |(index, item)| {
@@ -30,42 +33,51 @@ fn together<T: Send>(items: Vec<T>, work: impl Fn(usize, T) -> Checked + Sync) -
     })
 }
 
-/// Threads that run side by side get different cases, so that shared state shows.
-fn share<O: Operation>(cases: &Cases<O>, thread: usize) -> Cases<O> {
-    cases.iter().cycle().skip(5 * thread).take(JOBS_EACH).cloned().collect()
+/// Gives concurrent threads different cases, so that state which the driver wrongly shares between
+/// them produces a wrong result.
+fn cases_for_thread<O: Operation>(cases: &TestCases<O>, thread: usize) -> TestCases<O> {
+    cases.iter().cycle().skip(5 * thread).take(JOBS_PER_THREAD).cloned().collect()
 }
 
-pub(crate) fn at_once<O: Operation>(rig: &Rig<O>, cases: &Cases<O>) -> Checked {
-    if let Device::Compute(_) = rig.device {
-        return together(vec![(); THREADS], |thread, ()| rig.run(&share(cases, thread)));
+pub(crate) fn concurrent_use<O: Operation>(
+    tester: &DeviceTester<O>,
+    cases: &TestCases<O>,
+) -> RuleResult {
+    if let Device::Compute(_) = tester.device {
+        return run_in_parallel(vec![(); THREADS], |thread, ()| {
+            tester.run(&cases_for_thread(cases, thread))
+        });
     }
-    let (lanes, mut lines): (Vec<_>, Vec<_>) = (lanes(cases).collect(), Vec::new());
+    let (lanes, mut queues): (Vec<_>, Vec<_>) = (lanes(cases).collect(), Vec::new());
     for (lane, cases) in lanes.iter().cycle().take(THREADS / 2) {
-        match rig.open(*lane) {
-            Ok(line) => lines.push((line, cases)),
-            Err(stop) if lines.is_empty() => return Err(stop),
+        match tester.open(*lane) {
+            Ok(queue) => queues.push((queue, cases)),
+            Err(failure) if queues.is_empty() => return Err(failure),
             // A device may have few queues.
             Err(_) => {}
         }
     }
-    if lines.len() == 1 {
+    if queues.len() == 1 {
         return not_applicable("it opens only one queue at a time");
     }
-    together(lines, |thread, (mut line, cases)| {
-        for case in &share(cases, thread) {
-            line.drain_to(line.depth().min(8) - 1, 4)?;
-            line.submit([case])?;
+    run_in_parallel(queues, |thread, (mut queue, cases)| {
+        for case in &cases_for_thread(cases, thread) {
+            queue.drain_to(queue.depth().min(8) - 1, 4)?;
+            queue.submit([case])?;
         }
-        line.finish()
+        queue.finish()
     })
 }
 
-pub(crate) fn moved_queue<O: Operation>(rig: &Rig<O>, cases: &Cases<O>) -> Checked {
-    rig.each_lane(cases, |mut line, cases| {
+pub(crate) fn moved_queue<O: Operation>(
+    tester: &DeviceTester<O>,
+    cases: &TestCases<O>,
+) -> RuleResult {
+    tester.each_lane(cases, |mut queue, cases| {
         for case in cases.iter().take(8) {
-            together(vec![&mut line], |_, line| line.submit([case]))?;
-            together(vec![&mut line], |_, line| line.drain())?;
+            run_in_parallel(vec![&mut queue], |_, queue| queue.submit([case]))?;
+            run_in_parallel(vec![&mut queue], |_, queue| queue.drain())?;
         }
-        together(vec![line], |_, line| Line::finish(line))
+        run_in_parallel(vec![queue], |_, queue| TrackedQueue::finish(queue))
     })
 }

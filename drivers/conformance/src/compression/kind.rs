@@ -1,4 +1,4 @@
-//! The kinds of job that a device accepts, and how to make and judge one.
+//! The kinds of job that a device accepts, and how to build and validate a case for each.
 
 use std::{ops::RangeInclusive, sync::Arc};
 
@@ -9,34 +9,34 @@ use wd_core::{
 };
 
 use super::reference;
-use crate::{case::Case, data::Texture};
+use crate::{case::TestCase, data::DataPattern};
 
 /// No input is longer.
-pub(super) const LONGEST: usize = 16 << 20;
+pub(super) const MAX_INPUT_LEN: usize = 16 << 20;
 
 /// A task, a format and a level.
 #[derive(Clone)]
-pub(super) struct Kind {
+pub(super) struct JobKind {
     pub(super) task: Task,
     pub(super) format: Format,
     level: i32,
     pub(super) lengths: RangeInclusive<usize>,
 }
 
-/// Which results are right, beside success with the right bytes.
+/// Which results a case accepts. A success must always have the correct output.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Expect {
     Success,
     SuccessOrFull,
     SuccessOrError,
-    /// Not even success with the right bytes.
+    /// The job must fail. Even a success with the correct output is wrong.
     Error,
 }
 
-/// A case that can still be changed.
+/// The parameters of a test case, from which variants can be derived.
 #[derive(Clone)]
-pub(super) struct Draft {
-    pub(super) kind: Kind,
+pub(super) struct CaseSpec {
+    pub(super) kind: JobKind,
     pub(super) what: String,
     pub(super) plain: Vec<u8>,
     pub(super) src: Vec<u8>,
@@ -51,7 +51,7 @@ fn setup(format: Format, level: i32) -> Setup {
 }
 
 /// For each task and format, the accepted levels, nearest to the default first.
-pub(super) fn accepted(device: &dyn Capabilities<Compression>) -> Vec<Vec<Kind>> {
+pub(super) fn accepted(device: &dyn Capabilities<Compression>) -> Vec<Vec<JobKind>> {
     let mut kinds = Vec::new();
     for task in [Task::Compress, Task::Decompress, Task::Chunk] {
         for &format in Format::ALL {
@@ -59,7 +59,12 @@ pub(super) fn accepted(device: &dyn Capabilities<Compression>) -> Vec<Vec<Kind>>
                 (-3..=12).chain([-100, 15]).filter(|level| format.levels().contains(level));
             let kind = |level| {
                 let lengths = device.accepts(&setup(format, level), task)?;
-                (*lengths.start() <= LONGEST).then_some(Kind { task, format, level, lengths })
+                (*lengths.start() <= MAX_INPUT_LEN).then_some(JobKind {
+                    task,
+                    format,
+                    level,
+                    lengths,
+                })
             };
             let mut levels: Vec<_> = levels.filter_map(kind).collect();
             levels.sort_by_key(|kind| kind.level.abs_diff(format.default_level()));
@@ -69,36 +74,37 @@ pub(super) fn accepted(device: &dyn Capabilities<Compression>) -> Vec<Vec<Kind>>
     kinds
 }
 
-impl Kind {
+impl JobKind {
     pub(super) fn decodes(&self) -> bool {
         self.task == Task::Decompress
     }
 
     /// A job with ample room, on as near to `len` plain bytes as the device takes.
-    pub(super) fn near(&self, texture: Texture, len: usize) -> Draft {
-        let (shortest, longest) = (*self.lengths.start(), LONGEST.min(*self.lengths.end()));
-        let draft = self.exactly(texture, len.min(longest).max(shortest));
-        if draft.is_accepted() {
-            return draft;
+    pub(super) fn spec_near_len(&self, pattern: DataPattern, len: usize) -> CaseSpec {
+        let (shortest, longest) = (*self.lengths.start(), MAX_INPUT_LEN.min(*self.lengths.end()));
+        let spec = self.spec_with_len(pattern, len.min(longest).max(shortest));
+        if spec.is_accepted() {
+            return spec;
         }
-        // The range is of encoded lengths, and only noise's can be foreseen.
+        // The accepted range applies to the encoded length, which is predictable only for random
+        // data.
         let longest = longest.saturating_sub(64 + longest / 128);
-        self.exactly(Texture::Noise, len.min(longest).max(shortest))
+        self.spec_with_len(DataPattern::Noise, len.min(longest).max(shortest))
     }
 
-    pub(super) fn exactly(&self, texture: Texture, len: usize) -> Draft {
-        let plain = texture.bytes(len);
+    pub(super) fn spec_with_len(&self, pattern: DataPattern, len: usize) -> CaseSpec {
+        let plain = pattern.bytes(len);
         let (src, room) = if self.decodes() {
             (reference::encode(self.format, &plain, 6), len + 1024)
         } else {
             (plain.clone(), self.format.bound(len) + 1024)
         };
-        let what = format!("{texture:?}").to_lowercase();
-        Draft { kind: self.clone(), what, plain, src, room, expect: Expect::Success }
+        let what = format!("{pattern:?}").to_lowercase();
+        CaseSpec { kind: self.clone(), what, plain, src, room, expect: Expect::Success }
     }
 }
 
-impl Draft {
+impl CaseSpec {
     pub(super) fn is_accepted(&self) -> bool {
         self.kind.lengths.contains(&self.src.len())
     }
@@ -111,15 +117,16 @@ impl Draft {
         Self { what: what.into(), src, expect, ..self.clone() }
     }
 
-    /// With no more room than must be enough.
-    pub(super) fn tight(self) -> Self {
+    /// Shrinks the destination to the smallest size that must be enough.
+    pub(super) fn with_exact_room(self) -> Self {
         let len = self.plain.len();
         Self { room: if self.kind.decodes() { len } else { self.kind.format.bound(len) }, ..self }
     }
 
-    pub(super) fn into_case(self) -> Arc<Case<Compression>> {
-        let Self { kind: Kind { task, format, level, .. }, what, plain, src, room, expect } = self;
-        let judge =
+    pub(super) fn into_case(self) -> Arc<TestCase<Compression>> {
+        let Self { kind: JobKind { task, format, level, .. }, what, plain, src, room, expect } =
+            self;
+        let validate =
             move |result: &Result<Outcome<Compression>>, output: &[u8]| match (result, expect) {
                 (Ok(_), Expect::Error) => Err("it succeeded".into()),
                 (Ok(outcome), _) => check_output(task, format, outcome, output, &plain),
@@ -130,13 +137,13 @@ impl Draft {
                 (Err(error), _) => Err(format!("it failed with \"{error}\"")),
             };
         let label = format!("{task:?}, {format}, level {level}, {what}").to_lowercase();
-        Arc::new(Case {
+        Arc::new(TestCase {
             label,
             setup: setup(format, level),
             task,
             src,
             room,
-            judge: Box::new(judge),
+            validate: Box::new(validate),
         })
     }
 }

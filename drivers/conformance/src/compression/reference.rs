@@ -10,7 +10,7 @@ use miniz_oxide::inflate::{
 use ruzstd::{decoding::StreamingDecoder, encoding::CompressionLevel};
 use wd_core::comp::{Format, LZ4_CHUNK_BLOCK};
 
-type Judged<T = ()> = Result<T, String>;
+type DecodeResult<T = ()> = Result<T, String>;
 
 pub(super) fn checksum(format: Format, plain: &[u8]) -> u32 {
     match format {
@@ -52,7 +52,7 @@ pub(super) fn with_gzip_fields(member: &[u8]) -> Vec<u8> {
 }
 
 /// Checks that `packed` is exactly one stream, which decodes to `plain`.
-pub(super) fn check_stream(format: Format, packed: &[u8], plain: &[u8]) -> Judged {
+pub(super) fn check_stream(format: Format, packed: &[u8], plain: &[u8]) -> DecodeResult {
     let (limit, mut decoded, mut rest) = (plain.len() as u64 + 1, Vec::new(), packed);
     match format {
         Format::Deflate | Format::Zlib => {
@@ -91,7 +91,7 @@ pub(super) fn check_stream(format: Format, packed: &[u8], plain: &[u8]) -> Judge
 }
 
 /// Checks that `chunk` decodes to `plain` by itself, and that a stream can go on behind it.
-pub(super) fn check_chunk(format: Format, chunk: &[u8], plain: &[u8]) -> Judged {
+pub(super) fn check_chunk(format: Format, chunk: &[u8], plain: &[u8]) -> DecodeResult {
     if format == Format::Lz4 {
         return check_same(&lz4_blocks(chunk, plain.len())?, plain);
     }
@@ -103,7 +103,7 @@ pub(super) fn check_chunk(format: Format, chunk: &[u8], plain: &[u8]) -> Judged 
         .map_err(|cause| format!("the chunk does not join: {cause}"))
 }
 
-pub(super) fn check_same(decoded: &[u8], plain: &[u8]) -> Judged {
+pub(super) fn check_same(decoded: &[u8], plain: &[u8]) -> DecodeResult {
     if decoded == plain {
         return Ok(());
     }
@@ -117,7 +117,7 @@ fn undecodable(cause: impl std::fmt::Debug) -> String {
 }
 
 /// The decoded bytes, and the input behind the stream.
-fn inflate(packed: &[u8], len: usize, is_zlib: bool) -> Judged<(Vec<u8>, &[u8])> {
+fn inflate(packed: &[u8], len: usize, is_zlib: bool) -> DecodeResult<(Vec<u8>, &[u8])> {
     let framing = if is_zlib { inflate_flags::TINFL_FLAG_PARSE_ZLIB_HEADER } else { 0 };
     let flags = framing | inflate_flags::TINFL_FLAG_USING_NON_WRAPPING_OUTPUT_BUF;
     let mut decoded = vec![0; len + 1];
@@ -148,11 +148,11 @@ fn gzip_body(member: &[u8]) -> Option<&[u8]> {
     Some(rest)
 }
 
-fn lz4_block(block: &[u8], most: usize) -> Judged<Vec<u8>> {
-    lz4_flex::block::decompress(block, most).map_err(undecodable)
+fn lz4_block(block: &[u8], max_len: usize) -> DecodeResult<Vec<u8>> {
+    lz4_flex::block::decompress(block, max_len).map_err(undecodable)
 }
 
-fn lz4_blocks(mut blocks: &[u8], len: usize) -> Judged<Vec<u8>> {
+fn lz4_blocks(mut blocks: &[u8], len: usize) -> DecodeResult<Vec<u8>> {
     let mut decoded = Vec::new();
     while !blocks.is_empty() && decoded.len() <= len {
         let (head, rest) = blocks.split_first_chunk().ok_or("a block's header is cut short")?;

@@ -1,6 +1,7 @@
 //! The process that holds the plugin.
 //!
-//! It is a forked copy of the caller, since a test binary's `main` is not ours to change.
+//! It is forked from the caller without an exec, because we cannot add an entry point to a test
+//! binary's `main`.
 #![allow(unsafe_code)]
 
 use std::{
@@ -17,8 +18,8 @@ use std::{
 
 use wd_driver_plugin::Plugin;
 
-use super::{Answer, Question, unknown};
-use crate::{Rule, case::broken, census::Census};
+use super::{RuleRequest, RuleResponse, unknown};
+use crate::{Rule, case::violation, device_set::DeviceSet};
 
 /// The channel's descriptor in the child. All above it are closed.
 const CHANNEL: libc::c_int = 3;
@@ -29,17 +30,18 @@ pub(super) fn start(
     channel: UnixStream,
     output: PipeWriter,
 ) -> io::Result<libc::pid_t> {
-    let nothing = File::open("/dev/null")?;
+    let dev_null = File::open("/dev/null")?;
     // SAFETY: the child never returns to the caller's code. The C library keeps its allocator and
-    // loader usable, and a child that meets a lock of Rust's is replaced: see `serve`.
+    // loader usable after a fork, and a child that deadlocks on an inherited Rust lock is killed
+    // and replaced: see `serve`.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()),
         0 => {
-            // The caller's logger has lost its descriptor.
+            // The descriptor of the caller's logger is about to be closed, so turn logging off.
             log::set_max_level(log::LevelFilter::Off);
             // SAFETY: this is the only thread, and it never drops the owners of the closed descriptors.
             let channel = unsafe {
-                libc::dup2(nothing.as_raw_fd(), libc::STDIN_FILENO);
+                libc::dup2(dev_null.as_raw_fd(), libc::STDIN_FILENO);
                 libc::dup2(output.as_raw_fd(), libc::STDOUT_FILENO);
                 libc::dup2(output.as_raw_fd(), libc::STDERR_FILENO);
                 libc::dup2(channel.as_raw_fd(), CHANNEL);
@@ -60,31 +62,32 @@ fn serve(file: &Path, channel: UnixStream) -> io::Result<()> {
     // waits for this byte, so that such a hang is never blamed on the plugin.
     let _ = thread::Builder::new().spawn(|| {})?.join();
     (&channel).write_all(b"\n")?;
-    let mut census = Census::default();
+    let mut device_set = DeviceSet::default();
     for line in BufReader::new(&channel).lines() {
-        let Question { rule, device, timeout } = serde_json::from_str(&line?)?;
+        let RuleRequest { rule, device, timeout } = serde_json::from_str(&line?)?;
         let mut devices = Vec::new();
         let checked = match rule {
             Rule::Load => match Plugin::load(file) {
                 Ok(plugin) => {
-                    census.add(&plugin.compression());
-                    census.add(&plugin.copying());
-                    devices.extend(census.devices.iter().map(|(listed, _)| listed.clone()));
-                    census.loaded()
+                    device_set.add(&plugin.compression());
+                    device_set.add(&plugin.copying());
+                    devices.extend(device_set.devices.iter().map(|(entry, _)| entry.clone()));
+                    device_set.load_result()
                 }
-                Err(error) => broken(error.cause()),
+                Err(error) => violation(error.cause()),
             },
             Rule::UnknownTasks => unknown::check(file),
             Rule::Exit => break,
-            _ => match census.devices.get(device) {
+            _ => match device_set.devices.get(device) {
                 Some((_, check)) => check(rule, timeout),
-                None => broken("the device was gone when the plugin was loaded again"),
+                None => violation("the device was gone when the plugin was loaded again"),
             },
         };
-        // SAFETY: null means all streams. What the plugin has printed would die with the process.
+        // SAFETY: null means all streams. The flush keeps the plugin's buffered output from being
+        // lost when the process is killed.
         unsafe { libc::fflush(std::ptr::null_mut()) };
-        let answer = serde_json::to_string(&Answer { checked, devices })?;
-        (&channel).write_all((answer + "\n").as_bytes())?;
+        let response = serde_json::to_string(&RuleResponse { checked, devices })?;
+        (&channel).write_all((response + "\n").as_bytes())?;
     }
     Ok(())
 }

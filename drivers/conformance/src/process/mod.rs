@@ -11,15 +11,15 @@ use wd_core::{Error, ErrorKind, Result};
 
 use crate::{
     Report, Rule,
-    case::Checked,
-    census::Listed,
+    case::RuleResult,
+    device_set::DeviceRules,
     suite::{each_rule, finding},
 };
 use parent::Supervisor;
 
 /// A line of JSON from the parent.
 #[derive(Serialize, Deserialize)]
-struct Question {
+struct RuleRequest {
     rule: Rule,
     device: usize,
     timeout: Duration,
@@ -27,19 +27,19 @@ struct Question {
 
 /// A line of JSON from the child.
 #[derive(Serialize, Deserialize)]
-struct Answer {
-    checked: Checked<String>,
+struct RuleResponse {
+    checked: RuleResult<String>,
     /// The usable devices, in answer to [`Rule::Load`].
-    devices: Vec<Listed>,
+    devices: Vec<DeviceRules>,
 }
 
 pub(crate) fn check(file: &Path, timeout: Duration) -> Result<Report> {
     let mut supervisor = Supervisor::new(file, timeout);
     let mut run = || {
-        let Answer { checked, devices } = supervisor.load()?;
+        let RuleResponse { checked, devices } = supervisor.load()?;
         let mut findings = vec![finding(None, Rule::Load, &checked)];
-        for (index, listed) in devices.iter().enumerate() {
-            each_rule(listed, &mut findings, |rule| supervisor.check(rule, index))?;
+        for (index, entry) in devices.iter().enumerate() {
+            each_rule(entry, &mut findings, |rule| supervisor.check(rule, index))?;
         }
         if !devices.is_empty() {
             for rule in [Rule::UnknownTasks, Rule::Exit] {

@@ -1,4 +1,4 @@
-//! Starts children, and turns their deaths and silences into answers.
+//! Starts child processes, and reports a crash or a timeout as a failed rule.
 
 use std::{
     io::{self, PipeReader, Read, Write},
@@ -11,18 +11,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Answer, Question, child, wait_readable};
+use super::{RuleRequest, RuleResponse, child, wait_readable};
 use crate::{
     Rule,
-    case::{Checked, Stop, broken},
+    case::{RuleFailure, RuleResult, violation},
 };
 
 /// How much of what a plugin prints is kept.
-const KEPT_OUTPUT: usize = 8192;
-const LONGEST_ANSWER: usize = 4 << 20;
+const MAX_CAPTURED_OUTPUT: usize = 8192;
+const MAX_RESPONSE_LEN: usize = 4 << 20;
 /// How long the first child may take to start. Each further one gets twice as long as the last.
 const FIRST_START_TIMEOUT: Duration = Duration::from_millis(500);
-const STARTS: u32 = 6;
+const MAX_START_ATTEMPTS: u32 = 6;
 
 pub(super) struct Supervisor<'a> {
     file: &'a Path,
@@ -38,7 +38,7 @@ struct Child {
     status: Option<ExitStatus>,
     /// `None` once the child has closed its end.
     channel: Option<UnixStream>,
-    printed: Option<PipeReader>,
+    output_reader: Option<PipeReader>,
 }
 
 impl<'a> Supervisor<'a> {
@@ -47,37 +47,45 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Starts a child, which loads the plugin.
-    pub(super) fn load(&mut self) -> io::Result<Answer> {
+    pub(super) fn load(&mut self) -> io::Result<RuleResponse> {
         let child = Child::start(self.file)?;
-        self.ask(child, Rule::Load, 0)
+        self.send_request(child, Rule::Load, 0)
     }
 
-    pub(super) fn check(&mut self, rule: Rule, device: usize) -> io::Result<Checked<String>> {
+    pub(super) fn check(&mut self, rule: Rule, device: usize) -> io::Result<RuleResult<String>> {
         let reloaded = if self.child.is_none() { self.load()?.checked } else { Ok(String::new()) };
         match self.child.take() {
-            Some(child) => Ok(self.ask(child, rule, device)?.checked),
-            None => Ok(reloaded.and_then(|_| broken("it did not load again"))),
+            Some(child) => Ok(self.send_request(child, rule, device)?.checked),
+            None => Ok(reloaded.and_then(|_| violation("it did not load again"))),
         }
     }
 
-    fn ask(&mut self, mut child: Child, rule: Rule, device: usize) -> io::Result<Answer> {
-        let question = Question { rule, device, timeout: self.timeout };
-        let answer = child.ask(&question, &mut self.output)?;
-        // A plugin that has broken a rule may have damaged its process, so the next gets another.
-        let is_sound = matches!(answer.checked, Ok(_) | Err(Stop::NotApplicable(_)));
-        if is_sound || !answer.devices.is_empty() {
+    fn send_request(
+        &mut self,
+        mut child: Child,
+        rule: Rule,
+        device: usize,
+    ) -> io::Result<RuleResponse> {
+        let request = RuleRequest { rule, device, timeout: self.timeout };
+        let response = child.send_request(&request, &mut self.output)?;
+        // A plugin that has broken a rule may have corrupted its process, so the next rule gets a
+        // new child.
+        let is_reusable = matches!(response.checked, Ok(_) | Err(RuleFailure::NotApplicable(_)));
+        if is_reusable || !response.devices.is_empty() {
             self.child = Some(child);
         }
-        Ok(answer)
+        Ok(response)
     }
 }
 
 impl Child {
     fn start(file: &Path) -> io::Result<Self> {
-        for attempt in 0..STARTS {
-            let ((mut channel, theirs), (printed, printer)) = (UnixStream::pair()?, io::pipe()?);
-            let pid = child::start(file, theirs, printer)?;
-            let mut child = Self { pid, status: None, channel: None, printed: Some(printed) };
+        for attempt in 0..MAX_START_ATTEMPTS {
+            let ((mut channel, theirs), (output_reader, output_writer)) =
+                (UnixStream::pair()?, io::pipe()?);
+            let pid = child::start(file, theirs, output_writer)?;
+            let mut child =
+                Self { pid, status: None, channel: None, output_reader: Some(output_reader) };
             channel.set_read_timeout(Some(FIRST_START_TIMEOUT * (1 << attempt)))?;
             if channel.read_exact(&mut [0]).is_ok() {
                 child.channel = Some(channel);
@@ -101,52 +109,58 @@ impl Child {
         Ok(self.status)
     }
 
-    fn ask(&mut self, question: &Question, output: &mut Vec<u8>) -> io::Result<Answer> {
+    fn send_request(
+        &mut self,
+        request: &RuleRequest,
+        output: &mut Vec<u8>,
+    ) -> io::Result<RuleResponse> {
         if let Some(channel) = &mut self.channel {
             // If the child is dead, the loop finds out how.
-            let _ = channel.write_all((serde_json::to_string(question)? + "\n").as_bytes());
+            let _ = channel.write_all((serde_json::to_string(request)? + "\n").as_bytes());
         }
         let (start, mut line) = (Instant::now(), Vec::new());
         let checked = loop {
             let ended = self.wait(libc::WNOHANG)?;
-            let has_read = self.listen(&mut line, output);
-            if line.ends_with(b"\n") || line.len() > LONGEST_ANSWER {
+            let has_read = self.read_available(&mut line, output);
+            if line.ends_with(b"\n") || line.len() > MAX_RESPONSE_LEN {
                 match serde_json::from_slice(&line) {
-                    Ok(answer) => return Ok(answer),
-                    Err(_) => break broken("it wrote to a descriptor that is not its own"),
+                    Ok(response) => return Ok(response),
+                    Err(_) => break violation("it wrote to a descriptor that is not its own"),
                 }
             }
-            let is_overdue = start.elapsed() > question.timeout;
+            let is_overdue = start.elapsed() > request.timeout;
             match ended {
                 Some(_) if has_read && !is_overdue => {}
-                Some(status) if status.success() && question.rule == Rule::Exit => {
+                Some(status) if status.success() && request.rule == Rule::Exit => {
                     break Ok("the process ended cleanly".into());
                 }
                 Some(status) if status.code().is_some() => {
-                    break broken(format!("it ended the process ({status})"));
+                    break violation(format!("it ended the process ({status})"));
                 }
-                Some(status) => break broken(format!("it crashed ({status})")),
+                Some(status) => break violation(format!("it crashed ({status})")),
                 None if is_overdue => {
-                    let timeout = question.timeout;
-                    break Err(Stop::Stalled(format!("it hung: timed out after {timeout:?}")));
+                    let timeout = request.timeout;
+                    break Err(RuleFailure::Stalled(format!(
+                        "it hung: timed out after {timeout:?}"
+                    )));
                 }
                 None => {}
             }
         };
-        Ok(Answer { checked, devices: Vec::new() })
+        Ok(RuleResponse { checked, devices: Vec::new() })
     }
 
     /// Waits briefly for either stream, and returns whether anything came.
-    fn listen(&mut self, line: &mut Vec<u8>, output: &mut Vec<u8>) -> bool {
+    fn read_available(&mut self, line: &mut Vec<u8>, output: &mut Vec<u8>) -> bool {
         let channel = self.channel.as_ref().map_or(-1, AsRawFd::as_raw_fd);
-        let printed = self.printed.as_ref().map_or(-1, AsRawFd::as_raw_fd);
-        let events = wait_readable([channel, printed], Duration::from_millis(5));
+        let output_reader = self.output_reader.as_ref().map_or(-1, AsRawFd::as_raw_fd);
+        let events = wait_readable([channel, output_reader], Duration::from_millis(5));
         if events[0] != 0 {
             read_some(&mut self.channel, line);
         }
         if events[1] != 0 {
-            read_some(&mut self.printed, output);
-            output.drain(..output.len().saturating_sub(KEPT_OUTPUT));
+            read_some(&mut self.output_reader, output);
+            output.drain(..output.len().saturating_sub(MAX_CAPTURED_OUTPUT));
         }
         events != [0, 0]
     }

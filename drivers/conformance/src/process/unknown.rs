@@ -11,7 +11,7 @@ use std::{
 
 use wd_driver_plugin::abi;
 
-use crate::case::{Checked, broken};
+use crate::case::{RuleResult, violation};
 
 /// Numbers that no task or format has.
 const UNKNOWN: [u32; 4] = [0, 64, 0x1_0001, u32::MAX];
@@ -26,10 +26,10 @@ unsafe extern "C" fn log(_level: u32, _message: *const c_char) {}
 struct Padded<T>(T, [u8; 256]);
 
 /// The loader must have accepted `file`.
-pub(super) fn check(file: &Path) -> Checked<String> {
+pub(super) fn check(file: &Path) -> RuleResult<String> {
     // SAFETY: the loader has checked the same tables, and the header allows a second load.
     let Some(devices) = (unsafe { devices(file) }) else {
-        return broken("it could not be loaded a second time");
+        return violation("it could not be loaded a second time");
     };
     let mut asked = 0;
     for (index, &(operation, accepts, this)) in devices.iter().enumerate() {
@@ -45,7 +45,7 @@ pub(super) fn check(file: &Path) -> Checked<String> {
                 // SAFETY: the arguments are as the header says.
                 if unsafe { accepts(this, (&raw const job).cast(), (&raw mut lengths).cast()) } != 0
                 {
-                    return broken(format!(
+                    return violation(format!(
                         "device {index} accepts task {task} in format {format}"
                     ));
                 }

@@ -1,4 +1,4 @@
-//! The devices under test, of whichever operations.
+//! The devices under test, of any operation.
 
 use std::time::Duration;
 
@@ -7,31 +7,31 @@ use wd_core::{Error, driver::Driver};
 
 use crate::{
     Rule,
-    case::{Checked, Subject, broken},
+    case::{RuleResult, TestedOperation, violation},
     suite,
 };
 
 /// A device's name in the report, and the rules for its operation.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Listed {
+pub(crate) struct DeviceRules {
     pub(crate) name: String,
     pub(crate) rules: Vec<Rule>,
 }
 
-/// Puts one device to one rule, with a timeout.
-type Check = Box<dyn Fn(Rule, Duration) -> Checked<String>>;
+/// Checks one rule on one device, with a timeout.
+type RuleRunner = Box<dyn Fn(Rule, Duration) -> RuleResult<String>>;
 
 #[derive(Default)]
-pub(crate) struct Census {
-    /// Those that are usable.
-    pub(crate) devices: Vec<(Listed, Check)>,
-    /// Why the others are not.
-    causes: Vec<String>,
+pub(crate) struct DeviceSet {
+    /// The usable devices.
+    pub(crate) devices: Vec<(DeviceRules, RuleRunner)>,
+    /// The cause for each device that cannot be used.
+    probe_errors: Vec<String>,
     absence: Option<Error>,
 }
 
-impl Census {
-    pub(crate) fn add<O: Subject>(&mut self, driver: &impl Driver<O>) {
+impl DeviceSet {
+    pub(crate) fn add<O: TestedOperation>(&mut self, driver: &impl Driver<O>) {
         let (found, earlier) = (driver.probe(), self.devices.len());
         if found.is_empty() {
             self.absence = driver.explain_absence();
@@ -45,18 +45,18 @@ impl Census {
                         name = format!("{name}/{}", O::LANES[0]);
                     }
                     let check = move |rule, timeout| suite::check(&device, rule, timeout);
-                    self.devices.push((Listed { name, rules: O::rules() }, Box::new(check)));
+                    self.devices.push((DeviceRules { name, rules: O::rules() }, Box::new(check)));
                 }
-                Err(error) => self.causes.push(error.cause().to_owned()),
+                Err(error) => self.probe_errors.push(error.cause().to_owned()),
             }
         }
     }
 
-    /// How [`Rule::Load`] went.
-    pub(crate) fn loaded(&self) -> Checked<String> {
+    /// The result of [`Rule::Load`].
+    pub(crate) fn load_result(&self) -> RuleResult<String> {
         match self.devices.len() {
-            _ if !self.causes.is_empty() => broken(self.causes.join("; ")),
-            0 => broken(self.absence.as_ref().map_or("no device", Error::cause)),
+            _ if !self.probe_errors.is_empty() => violation(self.probe_errors.join("; ")),
+            0 => violation(self.absence.as_ref().map_or("no device", Error::cause)),
             1 => Ok("1 device".into()),
             count => Ok(format!("{count} devices")),
         }

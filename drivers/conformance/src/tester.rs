@@ -8,23 +8,23 @@ use std::{
 use wd_core::{Operation, driver::Device};
 
 use crate::{
-    case::{Cases, Checked, broken, not_applicable},
-    guarded::Flight,
-    line::Line,
+    case::{RuleResult, TestCases, not_applicable, violation},
+    guarded::GuardedJob,
+    tracked_queue::TrackedQueue,
 };
 
-/// One rule's use of one device.
-pub(crate) struct Rig<O: Operation> {
+/// The state for checking one rule on one device.
+pub(crate) struct DeviceTester<O: Operation> {
     pub(crate) device: Device<O>,
     /// How long a queue may go without progress.
-    pub(crate) patience: Duration,
+    pub(crate) stall_timeout: Duration,
     done: AtomicUsize,
     declined: AtomicUsize,
 }
 
-impl<O: Operation> Rig<O> {
-    pub(crate) fn new(device: &Device<O>, patience: Duration) -> Self {
-        Self { device: device.clone(), patience, done: 0.into(), declined: 0.into() }
+impl<O: Operation> DeviceTester<O> {
+    pub(crate) fn new(device: &Device<O>, stall_timeout: Duration) -> Self {
+        Self { device: device.clone(), stall_timeout, done: 0.into(), declined: 0.into() }
     }
 
     pub(crate) fn count(&self, was_done: bool) {
@@ -32,7 +32,7 @@ impl<O: Operation> Rig<O> {
     }
 
     /// What was done, in words. A rule that no job has tested does not apply.
-    pub(crate) fn summary(&self) -> Checked<String> {
+    pub(crate) fn summary(&self) -> RuleResult<String> {
         match (self.done.load(Relaxed), self.declined.load(Relaxed)) {
             (0, 0) => not_applicable("it accepts no such job"),
             (0, declined) => not_applicable(format!("it declined all {declined} jobs")),
@@ -41,46 +41,48 @@ impl<O: Operation> Rig<O> {
         }
     }
 
-    pub(crate) fn open(&self, lane: usize) -> Checked<Line<'_, O>> {
+    pub(crate) fn open(&self, lane: usize) -> RuleResult<TrackedQueue<'_, O>> {
         let Device::Queue(device) = &self.device else {
             return not_applicable("it has no queues");
         };
         match device.open(lane) {
-            Ok(queue) => Line::new(self, queue),
-            Err(error) => broken(format!("a {} queue did not open: {error}", O::LANES[lane])),
+            Ok(queue) => TrackedQueue::new(self, queue),
+            Err(error) => violation(format!("a {} queue did not open: {error}", O::LANES[lane])),
         }
     }
 
     /// Calls `test` with a new queue and its cases, for each lane that has any.
     pub(crate) fn each_lane(
         &self,
-        cases: &Cases<O>,
-        mut test: impl FnMut(Line<'_, O>, &Cases<O>) -> Checked,
-    ) -> Checked {
+        cases: &TestCases<O>,
+        mut test: impl FnMut(TrackedQueue<'_, O>, &TestCases<O>) -> RuleResult,
+    ) -> RuleResult {
         lanes(cases).try_for_each(|(lane, cases)| test(self.open(lane)?, &cases))
     }
 
     /// Runs the cases one at a time.
-    pub(crate) fn run(&self, cases: &Cases<O>) -> Checked {
+    pub(crate) fn run(&self, cases: &TestCases<O>) -> RuleResult {
         match &self.device {
             Device::Compute(device) => cases.iter().try_for_each(|case| {
-                let mut flight = Flight::new(case);
-                let result = device.run(flight.call());
-                flight.judge(&result).map(|was_done| self.count(was_done))
+                let mut guarded = GuardedJob::new(case);
+                let result = device.run(guarded.call());
+                guarded.validate(&result).map(|was_done| self.count(was_done))
             }),
-            Device::Queue(_) => self.each_lane(cases, |mut line, cases| {
+            Device::Queue(_) => self.each_lane(cases, |mut queue, cases| {
                 for case in cases {
-                    line.submit([case])?;
-                    line.drain()?;
+                    queue.submit([case])?;
+                    queue.drain()?;
                 }
-                line.finish()
+                queue.finish()
             }),
         }
     }
 }
 
 /// Each lane that has cases, with them.
-pub(crate) fn lanes<O: Operation>(cases: &Cases<O>) -> impl Iterator<Item = (usize, Cases<O>)> {
+pub(crate) fn lanes<O: Operation>(
+    cases: &TestCases<O>,
+) -> impl Iterator<Item = (usize, TestCases<O>)> {
     (0..O::LANES.len()).filter_map(|lane| {
         let own: Vec<_> = cases.iter().filter(|case| O::lane(case.task) == lane).cloned().collect();
         (!own.is_empty()).then_some((lane, own))
