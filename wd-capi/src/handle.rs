@@ -1,4 +1,4 @@
-//! Handles that C code can get wrong without harm.
+//! Handle tables. A stale or invalid handle from C is detected, and is never dereferenced.
 
 use std::sync::{Arc, OnceLock};
 
@@ -14,14 +14,15 @@ const KIND_SHIFT: u32 = 56;
 pub(crate) struct Table<T> {
     kind: u8,
     pages: [OnceLock<Box<[Slot<T>]>>; PAGES],
-    spare: Mutex<Spare>,
+    allocator: Mutex<SlotAllocator>,
 }
 
-/// Each has its own lock and cache line, so that threads with different handles never meet.
+/// Each slot has its own lock and cache line, so that threads with different handles do not
+/// contend.
 #[repr(align(64))]
 struct Slot<T>(Mutex<Option<(usize, Arc<T>)>>);
 
-struct Spare {
+struct SlotAllocator {
     freed: Vec<usize>,
     used: usize,
     serial: usize,
@@ -30,18 +31,18 @@ struct Spare {
 impl<T> Table<T> {
     /// `kind` is from 1 to 127.
     pub(crate) const fn new(kind: u8) -> Self {
-        let spare = Mutex::new(Spare { freed: Vec::new(), used: 0, serial: 0 });
-        Self { kind, pages: [const { OnceLock::new() }; PAGES], spare }
+        let allocator = Mutex::new(SlotAllocator { freed: Vec::new(), used: 0, serial: 0 });
+        Self { kind, pages: [const { OnceLock::new() }; PAGES], allocator }
     }
 
     /// `None` if a million are in use.
     pub(crate) fn insert(&self, value: T) -> Option<usize> {
-        let mut spare = self.spare.lock();
-        let index = spare.freed.pop().unwrap_or(spare.used);
+        let mut allocator = self.allocator.lock();
+        let index = allocator.freed.pop().unwrap_or(allocator.used);
         let page = self.pages.get(index / PAGE)?;
-        spare.used = spare.used.max(index + 1);
-        spare.serial = (spare.serial + 1) % (1 << (KIND_SHIFT - INDEX_BITS));
-        let handle = usize::from(self.kind) << KIND_SHIFT | spare.serial << INDEX_BITS | index;
+        allocator.used = allocator.used.max(index + 1);
+        allocator.serial = (allocator.serial + 1) % (1 << (KIND_SHIFT - INDEX_BITS));
+        let handle = usize::from(self.kind) << KIND_SHIFT | allocator.serial << INDEX_BITS | index;
         let page = page.get_or_init(|| (0..PAGE).map(|_| Slot(Mutex::new(None))).collect());
         *page[index % PAGE].0.lock() = Some((handle, Arc::new(value)));
         Some(handle)
@@ -55,7 +56,7 @@ impl<T> Table<T> {
 
     pub(crate) fn remove(&self, handle: usize) -> Option<Arc<T>> {
         let (_, value) = self.slot(handle)?.0.lock().take_if(|(own, _)| *own == handle)?;
-        self.spare.lock().freed.push(handle % (PAGE * PAGES));
+        self.allocator.lock().freed.push(handle % (PAGE * PAGES));
         Some(value)
     }
 

@@ -116,7 +116,8 @@ impl ZStream {
         let had_filled_output = stream.filled_output;
         let step = stream.step(&session.codec, direction, src, dst, flush);
         let step = step.inspect_err(|error| log::error!("{error}")).ok()?;
-        // A call with no input may report a byte of an earlier one.
+        // `next_in` may be null although a byte was consumed: a call with no input can report a
+        // byte that an earlier call held back.
         if !self.next_in.is_null() {
             self.next_in = self.next_in.wrapping_add(step.consumed);
         }
@@ -128,8 +129,8 @@ impl ZStream {
         let is_stuck = step.consumed == 0 && step.produced == 0 && !had_filled_output;
         Some(match step.state {
             State::Ended => Z_STREAM_END,
-            State::WantsInput if direction == DECOMPRESS && (is_last || is_stuck) => Z_BUF_ERROR,
-            State::WantsInput | State::OutputWaits => Z_OK,
+            State::NeedsInput if direction == DECOMPRESS && (is_last || is_stuck) => Z_BUF_ERROR,
+            State::NeedsInput | State::OutputPending => Z_OK,
         })
     }
 

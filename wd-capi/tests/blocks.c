@@ -1,4 +1,4 @@
-/* wd_do_comp_sync and wd_do_comp_async, judged by zlib, with and without WD_ZERO_COPY. */
+/* wd_do_comp_sync and wd_do_comp_async, checked against zlib, with and without WD_ZERO_COPY. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -33,21 +33,21 @@ static struct wd_comp_req request(int direction, void *src, size_t len, void *ds
 
 static void check_inflates_to_plain(int algorithm, void *packed, size_t len, size_t plain_len) {
     unsigned char output[LEN];
-    z_stream judge = {.next_in = packed, .avail_in = len, .next_out = output, .avail_out = LEN};
-    CHECK(inflateInit2(&judge, WINDOWS[algorithm]) == Z_OK);
-    CHECK(inflate(&judge, Z_FINISH) == Z_STREAM_END && judge.avail_in == 0);
-    CHECK(judge.total_out == plain_len && !memcmp(output, plain, plain_len));
-    inflateEnd(&judge);
+    z_stream zlib = {.next_in = packed, .avail_in = len, .next_out = output, .avail_out = LEN};
+    CHECK(inflateInit2(&zlib, WINDOWS[algorithm]) == Z_OK);
+    CHECK(inflate(&zlib, Z_FINISH) == Z_STREAM_END && zlib.avail_in == 0);
+    CHECK(zlib.total_out == plain_len && !memcmp(output, plain, plain_len));
+    inflateEnd(&zlib);
 }
 
 static size_t pack_with_zlib(int algorithm, unsigned char *packed) {
-    z_stream judge = {.next_in = plain, .avail_in = LEN, .next_out = packed, .avail_out = ROOM};
+    z_stream zlib = {.next_in = plain, .avail_in = LEN, .next_out = packed, .avail_out = ROOM};
     gz_header named = {.name = (Bytef *)"a name"};
-    CHECK(deflateInit2(&judge, 6, Z_DEFLATED, WINDOWS[algorithm], 8, 0) == Z_OK);
-    CHECK(algorithm != WD_GZIP || deflateSetHeader(&judge, &named) == Z_OK);
-    CHECK(deflate(&judge, Z_FINISH) == Z_STREAM_END);
-    deflateEnd(&judge);
-    return judge.total_out;
+    CHECK(deflateInit2(&zlib, 6, Z_DEFLATED, WINDOWS[algorithm], 8, 0) == Z_OK);
+    CHECK(algorithm != WD_GZIP || deflateSetHeader(&zlib, &named) == Z_OK);
+    CHECK(deflate(&zlib, Z_FINISH) == Z_STREAM_END);
+    deflateEnd(&zlib);
+    return zlib.total_out;
 }
 
 static void sync_calls(int algorithm) {

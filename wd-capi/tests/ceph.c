@@ -1,5 +1,5 @@
 /* The calls of Ceph's compressor, which makes one for each segment of a buffer list. */
-#include "judge.h"
+#include "reference.h"
 
 #include <uadk/wd_comp.h>
 #include <uadk/wd_sched.h>
@@ -50,7 +50,7 @@ int main(void)
 
 		/* A segment with no history would take a whole period. */
 		CHECK(packed_len < 2 * PERIOD);
-		judge(WD_ZLIB, packed_len, len, 1);
+		check_with_zlib(WD_ZLIB, packed_len, len, 1);
 		CHECK(run(WD_DIR_DECOMPRESS, packed, packed_len, 500, unpacked) == len);
 		CHECK(!memcmp(unpacked, plain, len));
 	}

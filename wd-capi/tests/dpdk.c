@@ -1,7 +1,7 @@
 /* The calls of DPDK's compress driver, which takes its oldest operations for done after one poll. */
 #include <pthread.h>
 
-#include "judge.h"
+#include "reference.h"
 
 #include <uadk/wd_comp.h>
 #include <uadk/wd_sched.h>
@@ -88,7 +88,7 @@ static void run_all(void)
 		run_burst(packer, WD_DIR_COMPRESS, step);
 		for (struct operation *it = operations; it < operations + BURST; it++) {
 			memcpy(packed, it->packed, it->produced);
-			judge(WD_DEFLATE, it->produced, it->len, 1);
+			check_with_zlib(WD_DEFLATE, it->produced, it->len, 1);
 		}
 		run_burst(reader, WD_DIR_DECOMPRESS, step);
 		for (struct operation *it = operations; it < operations + BURST; it++)

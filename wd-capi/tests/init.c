@@ -45,7 +45,7 @@ static int was_polled(void)
 	return packed_len;
 }
 
-/* Compresses, as an async request if there is a way to learn of its end, and lets zlib judge. */
+/* Compresses, as an async request if there is a way to learn of its end, and checks the output with zlib. */
 static void compresses(int (*is_done)(void))
 {
 	struct wd_comp_sess_setup setup = { .alg_type = WD_ZLIB, .op_type = WD_DIR_COMPRESS };

@@ -2,7 +2,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "judge.h"
+#include "reference.h"
 
 #include <uadk/wd_comp.h>
 #include <uadk/wd_sched.h>

@@ -2,7 +2,7 @@
 #include <uadk/wd_comp.h>
 #include <uadk/wd_sched.h>
 
-#include "judge.h"
+#include "reference.h"
 
 static handle_t session;
 static struct wd_comp_req req;
@@ -45,13 +45,13 @@ static void compresses(int format, struct shape shape)
 			out += req.dst_len;
 		} while (shape.len ? in < end : req.status == WD_EAGAIN);
 		CHECK(req.status == 0);
-		judge(format, out, in, in == shape.len);
+		check_with_zlib(format, out, in, in == shape.len);
 	} while (in < shape.len);
 }
 
 static void decompresses(int format, struct shape shape)
 {
-	unsigned len = judge_pack(format, shape.len, packed), in = 0, out = 0;
+	unsigned len = reference_pack(format, shape.len, packed), in = 0, out = 0;
 
 	/* The first stream must leave the second alone, and the handle must then read that. */
 	memcpy(packed + len, packed, len);
@@ -82,7 +82,7 @@ static void drains_without_input(int format)
 			CHECK(!pack(in, 0, out, 7, last));
 		}
 		CHECK(req.status == 0 && in == 500 + 500u * last);
-		judge(format, out, in, last);
+		check_with_zlib(format, out, in, last);
 	}
 
 	len = out;
@@ -104,14 +104,14 @@ static void whole_buffers(int format)
 
 	CHECK(call(wd_do_comp_sync2, WD_DIR_COMPRESS, plain, MOST, packed, 50, 0) == -WD_EINVAL);
 	CHECK(!call(wd_do_comp_sync2, WD_DIR_COMPRESS, plain, MOST, packed, ROOM, 0) && !req.status);
-	judge(format, req.dst_len, MOST, 1);
+	check_with_zlib(format, req.dst_len, MOST, 1);
 
 	CHECK(!pack(0, 100, 0, ROOM, 0));
 	start = req.dst_len;
 	CHECK(!call(wd_do_comp_sync2, WD_DIR_COMPRESS, plain + 100, 900, packed + start, MOST, 0));
-	judge(format, start + req.dst_len, 1000, 1);
+	check_with_zlib(format, start + req.dst_len, 1000, 1);
 
-	len = judge_pack(format, 5000, packed);
+	len = reference_pack(format, 5000, packed);
 	CHECK(unpack_all(len - 1, ROOM) == -WD_EINVAL && req.status == WD_IN_EPARA);
 	CHECK(unpack_all(len, 4999) == -WD_EINVAL);
 	CHECK(!unpack_all(len, 5000) && req.dst_len == 5000 && !memcmp(unpacked, plain, 5000));
@@ -127,7 +127,7 @@ static void whole_buffers(int format)
 
 static void bad_data(int format)
 {
-	unsigned len = judge_pack(format, 5000, packed);
+	unsigned len = reference_pack(format, 5000, packed);
 
 	CHECK(!unpack(0, len - 1, 0, ROOM, 1) && req.status == WD_IN_EPARA);
 	CHECK(!wd_comp_reset_sess(session));
@@ -137,7 +137,7 @@ static void bad_data(int format)
 	else
 		packed[len - 1] ^= 1;
 	CHECK(!unpack(0, len, 0, ROOM, 0) && req.status == WD_IN_EPARA);
-	judge_pack(format, 5000, packed);
+	reference_pack(format, 5000, packed);
 	CHECK(!unpack(0, len, 0, ROOM, 0) && req.status == WD_IN_EPARA);
 	CHECK(!wd_comp_reset_sess(session));
 	CHECK(!unpack(0, len, 0, ROOM, 0) && req.status == WD_STREAM_END);

@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "judge.h"
+#include "reference.h"
 
 #include <uadk/wd_comp.h>
 #include <uadk/wd_sched.h>
@@ -21,7 +21,7 @@ static bool first_request_is_right(int direction)
 
 	make_plain();
 	if (direction == WD_DIR_DECOMPRESS)
-		req.src = packed, req.src_len = judge_pack(WD_ZLIB, LEN, packed), req.dst = unpacked;
+		req.src = packed, req.src_len = reference_pack(WD_ZLIB, LEN, packed), req.dst = unpacked;
 	CHECK(!wd_comp_init2("zlib", SCHED_POLICY_RR, TASK_HW));
 	handle_t session = wd_comp_alloc_sess(&setup);
 

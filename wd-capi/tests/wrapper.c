@@ -1,5 +1,5 @@
 /* The zlib-style calls, in the loops that zlib's users write. */
-#include "judge.h"
+#include "reference.h"
 
 #include <uadk/wd_comp.h>
 #include <uadk/wd_sched.h>
@@ -39,8 +39,8 @@ static void round_trips(int format)
 		struct shape shape = SHAPES[i];
 
 		CHECK(run(wd_deflate, &packer, shape, plain, shape.len, packed) == Z_STREAM_END);
-		judge(format, packer.total_out, shape.len, 1);
-		len = judge_pack(format, shape.len, packed);
+		check_with_zlib(format, packer.total_out, shape.len, 1);
+		len = reference_pack(format, shape.len, packed);
 		CHECK(run(wd_inflate, &reader, shape, packed, len, unpacked) == Z_STREAM_END);
 		CHECK(reader.total_out == shape.len && !memcmp(unpacked, plain, shape.len));
 		CHECK(wd_inflate_reset(&reader) == Z_OK);
@@ -63,7 +63,7 @@ static void drains_without_input(void)
 		z.avail_out = 7;
 	}
 	CHECK(code == Z_STREAM_END && z.total_in == 500 && z.avail_in == 0 && z.next_in == plain + 500);
-	judge(WD_ZLIB, z.total_out, 500, 1);
+	check_with_zlib(WD_ZLIB, z.total_out, 500, 1);
 	CHECK(wd_deflate_end(&z) == Z_OK);
 }
 
@@ -78,7 +78,7 @@ static void holds_input_until_a_flush(int format)
 			CHECK(wd_deflate(&z, Z_NO_FLUSH) == Z_OK && z.avail_in == 0);
 		}
 		CHECK(wd_deflate(&z, flush) == (flush == Z_FINISH ? Z_STREAM_END : Z_OK));
-		judge(format, z.total_out, z.total_in, flush == Z_FINISH);
+		check_with_zlib(format, z.total_out, z.total_in, flush == Z_FINISH);
 	}
 	/* A flush after each call would make the output longer than the input. */
 	CHECK(z.total_in == 200000 && z.total_out < z.total_in / 2);
@@ -95,10 +95,10 @@ static void is_a_session(void)
 
 	z.reserved = wd_comp_alloc_sess(&setup);
 	CHECK(wd_deflate_reset(&z) == Z_OK && wd_deflate(&z, Z_FINISH) == Z_STREAM_END);
-	judge(WD_ZLIB, z.total_out, 500, 1);
+	check_with_zlib(WD_ZLIB, z.total_out, 500, 1);
 	wd_comp_free_sess(z.reserved);
 	CHECK(wd_deflate_init(&z, 6, 15) == Z_OK && !wd_do_comp_strm(z.reserved, &req));
-	judge(WD_ZLIB, req.dst_len, 700, 1);
+	check_with_zlib(WD_ZLIB, req.dst_len, 700, 1);
 	CHECK(wd_deflate_end(&z) == Z_OK);
 }
 

@@ -4,8 +4,8 @@ use std::{cell::Cell, ffi::c_int, sync::atomic::Ordering};
 
 use super::{
     abi::{ASYNC, Req},
+    async_context::{Entry, Stage},
     block, buffers,
-    lane::{Entry, Stage},
     library::{self, Library},
     session::Session,
 };
@@ -23,10 +23,10 @@ extern "C" fn wd_private_wd_do_comp_async(handle: usize, req: Option<&Req>) -> c
     status(|| {
         let (session, req) = (Session::get(handle)?, req.ok_or(Code::EINVAL)?);
         session.check_whole(req, ASYNC)?;
-        let (library, lane) = (&*session.library, session.pick(ASYNC)?);
+        let (library, context) = (&*session.library, session.pick(ASYNC)?);
         // SAFETY: it has been checked, and the caller keeps its memory until the callback.
         let request = unsafe { buffers::request(library, &session.codec, req) }?;
-        library.lanes[lane].submit(&session, req, request)?;
+        library.async_contexts[context].submit(&session, req, request)?;
         library.note_submission();
         Ok(())
     })
@@ -44,20 +44,21 @@ pub(crate) fn poll_context(index: u32, expected: u32) -> (u32, Result) {
     let library =
         library::current().ok().filter(|library| library.modes.get(index as usize) == Some(&ASYNC));
     let Some(library) = library.filter(|_| expected > 0) else { return (0, Err(Code::EINVAL)) };
-    let (lane, expected, mut count) = (&library.lanes[index as usize], expected as usize, 0);
-    let Some(finished) = lane.delivery.try_lock() else { return (0, Err(Code::EAGAIN)) };
+    let (context, expected, mut count) =
+        (&library.async_contexts[index as usize], expected as usize, 0);
+    let Some(finished) = context.delivery.try_lock() else { return (0, Err(Code::EAGAIN)) };
     let (_polling, was_polling) = (library.polling.read_recursive(), IS_POLLING.replace(true));
     // A callback, or another thread, may uninstall the library.
     while count < expected && library.is_installed.load(Ordering::Relaxed) {
         let mut batch = finished.borrow_mut();
         if batch.is_empty() {
-            lane.take(BATCH.min(expected - count), &mut batch);
+            context.take(BATCH.min(expected - count), &mut batch);
             library.note_completions(batch.len());
         }
         let Some(entry) = batch.pop_front() else { break };
         drop(batch);
         count += 1;
-        call_back(&library, entry);
+        run_callback(&library, entry);
     }
     IS_POLLING.set(was_polling);
     (count as u32, if count == expected { Ok(()) } else { Err(Code::EAGAIN) })
@@ -65,16 +66,18 @@ pub(crate) fn poll_context(index: u32, expected: u32) -> (u32, Result) {
 
 /// Whether the context has requests whose callbacks have not begun.
 pub(crate) fn has_requests(index: u32) -> bool {
-    library::current()
-        .is_ok_and(|library| library.lanes.get(index as usize).is_some_and(|lane| !lane.is_empty()))
+    library::current().is_ok_and(|library| {
+        library.async_contexts.get(index as usize).is_some_and(|context| !context.is_empty())
+    })
 }
 
 #[inline]
-fn call_back(library: &Library, Entry { mut req, stage }: Entry) {
+fn run_callback(library: &Library, Entry { mut req, stage }: Entry) {
     if let Stage::Finished(buffers, failure) = stage {
         let failure = failure.as_deref().map(|(error, codec)| (error.clone(), codec));
         // SAFETY: the buffers were made for this request, whose caller is still waiting for it.
-        if let Err(Code(code)) = unsafe { block::conclude(library, &mut req, buffers, failure) } {
+        let result = unsafe { block::finish_request(library, &mut req, buffers, failure) };
+        if let Err(Code(code)) = result {
             (req.status, req.src_len, req.dst_len) = (code as u32, 0, 0);
         }
     }

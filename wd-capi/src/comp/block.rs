@@ -1,4 +1,5 @@
-//! Requests that are a whole stream: the sync call, and how any of them ends.
+//! Block-mode requests, each a whole stream: the sync call, and the completion code shared with
+//! async requests.
 
 use std::{ffi::c_int, ptr};
 
@@ -23,7 +24,7 @@ extern "C" fn wd_private_wd_do_comp_sync(handle: usize, req: Option<&mut Req>) -
         let failure = session.codec.run(&mut request).err().map(|error| (error, &session.codec));
         let Request { src, dst, .. } = request;
         // SAFETY: as above.
-        unsafe { conclude(&session.library, req, (src, dst), failure) }
+        unsafe { finish_request(&session.library, req, (src, dst), failure) }
     })
 }
 
@@ -33,36 +34,36 @@ extern "C" fn wd_private_wd_do_comp_sync(handle: usize, req: Option<&mut Req>) -
 /// # Safety
 /// The buffers must have come from [`buffers::request`] for `req`, whose memory is still valid.
 #[inline(always)]
-pub(super) unsafe fn conclude(
+pub(super) unsafe fn finish_request(
     library: &Library,
     req: &mut Req,
     (src, mut dst): (Buffer, Buffer),
     failure: Option<(Error, &Codec)>,
 ) -> Result {
-    let is_lent = ptr::eq(dst.as_ptr(), req.dst.cast());
-    if !is_lent && buffers::is_lent(library, req) {
+    let is_zero_copy = ptr::eq(dst.as_ptr(), req.dst.cast());
+    if !is_zero_copy && buffers::is_zero_copy(library, req) {
         log::error!("a device has failed, and may still write the request's destination");
         return Err(Code::HW_EACCESS);
     }
     let consumed = match failure {
         None => Some(src.len()),
-        Some((error, codec)) => salvage(codec, req.op_type, &src, &mut dst, error)?,
+        Some((error, codec)) => recover_from_error(codec, req.op_type, &src, &mut dst, error)?,
     };
     // SAFETY: our caller's promise.
     (req.status, req.src_len, req.dst_len) =
-        match consumed.filter(|_| is_lent || unsafe { buffers::scatter(req, &dst) }) {
+        match consumed.filter(|_| is_zero_copy || unsafe { buffers::scatter(req, &dst) }) {
             Some(consumed) => (0, consumed as u32, dst.len() as u32),
             None => (Code::IN_EPARA.0 as u32, 0, 0),
         };
-    if !is_lent {
-        library.spares.put_back(src, dst);
+    if !is_zero_copy {
+        library.staging.put_back(src, dst);
     }
     Ok(())
 }
 
 /// UADK's callers may give more input than the stream has, and learn its length from `src_len`.
 #[cold]
-fn salvage(
+fn recover_from_error(
     codec: &Codec,
     direction: u32,
     src: &[u8],

@@ -11,34 +11,36 @@ use super::{
 };
 use crate::boundary::{Code, Result};
 
-/// UADK's hardware lists hold no more. It also ends a list that is a circle.
-const MOST_SEGMENTS: usize = 255 * 256;
-const SPARE_BYTES: usize = 64 << 20;
-/// A caller may offer far more room than its output takes.
-const MOST_WRITTEN_AHEAD: usize = 8 << 20;
+/// The capacity of UADK's hardware lists. The limit also ends the walk of a circular list.
+const MAX_SEGMENTS: usize = 255 * 256;
+const MAX_POOLED_BYTES: usize = 64 << 20;
+/// Only this much of a staging buffer is pre-faulted, since a caller's destination may be far
+/// larger than the output.
+const MAX_PREFAULT_BYTES: usize = 8 << 20;
 
 /// Staging buffers to use again, and their total size.
 #[derive(Default)]
-pub(super) struct Spares(Mutex<(Vec<Buffer>, usize)>);
+pub(super) struct StagingPool(Mutex<(Vec<Buffer>, usize)>);
 
-impl Spares {
+impl StagingPool {
     fn take(&self, len: usize) -> Buffer {
-        let (spares, bytes) = &mut *self.0.lock();
-        let spare = spares.pop().inspect(|spare| *bytes -= spare.capacity());
+        let (staging, bytes) = &mut *self.0.lock();
+        let spare = staging.pop().inspect(|spare| *bytes -= spare.capacity());
         spare.filter(|spare| spare.capacity() >= len).unwrap_or_else(|| {
             let mut buffer = Buffer::with_capacity(len);
             // Written now, because a page fault on a device is slow.
-            black_box(&mut buffer.room_mut()[..len.min(MOST_WRITTEN_AHEAD)]).fill(0);
+            black_box(&mut buffer.room_mut()[..len.min(MAX_PREFAULT_BYTES)]).fill(0);
             buffer
         })
     }
 
-    /// In the order in which `request` takes them again.
+    /// Returns both buffers to the pool, ordered so that the next request reuses each in the same
+    /// role.
     pub(super) fn put_back(&self, src: Buffer, dst: Buffer) {
-        let (spares, bytes) = &mut *self.0.lock();
-        if *bytes + src.capacity() + dst.capacity() <= SPARE_BYTES {
+        let (staging, bytes) = &mut *self.0.lock();
+        if *bytes + src.capacity() + dst.capacity() <= MAX_POOLED_BYTES {
             *bytes += src.capacity() + dst.capacity();
-            spares.extend([dst, src]);
+            staging.extend([dst, src]);
         }
     }
 }
@@ -56,7 +58,7 @@ unsafe fn segments(
     // SAFETY: our caller's promise.
     let follow = |list: *const DataList| unsafe { list.as_ref() };
     let first = if format == FLAT { None } else { follow(start.cast()) };
-    let listed = iter::successors(first, move |entry| follow(entry.next)).take(MOST_SEGMENTS);
+    let listed = iter::successors(first, move |entry| follow(entry.next)).take(MAX_SEGMENTS);
     let listed = listed.filter(|entry| !entry.data.is_null()).map(|entry| (entry.data, entry.len));
     flat.into_iter().chain(listed).scan(len, |left, (data, len)| {
         let len = Some(len.min(*left)).filter(|_| *left > 0)?;
@@ -66,12 +68,14 @@ unsafe fn segments(
 }
 
 #[inline(always)]
-pub(super) fn is_lent(library: &Library, req: &Req) -> bool {
+pub(super) fn is_zero_copy(library: &Library, req: &Req) -> bool {
     let (src, dst) = (req.src.addr(), req.dst.addr());
     // Work in place needs a copy of its input.
     let is_apart = dst.wrapping_sub(src) >= req.src_len as usize
         && src.wrapping_sub(dst) >= req.dst_len as usize;
-    library.lends_memory[usize::from(req.op_type != COMPRESS)] && req.data_fmt == FLAT && is_apart
+    library.is_zero_copy_by_direction[usize::from(req.op_type != COMPRESS)]
+        && req.data_fmt == FLAT
+        && is_apart
 }
 
 /// # Safety
@@ -80,14 +84,14 @@ pub(super) fn is_lent(library: &Library, req: &Req) -> bool {
 pub(super) unsafe fn request(library: &Library, codec: &Codec, req: &Req) -> Result<Request> {
     // SAFETY: our caller's promise. The engine never writes a source.
     let (src, dst) = unsafe {
-        if is_lent(library, req) {
+        if is_zero_copy(library, req) {
             let (src_len, dst_len) = (req.src_len as usize, req.dst_len as usize);
             (
                 Buffer::foreign(req.src.cast(), src_len, src_len),
                 Buffer::foreign(req.dst.cast(), 0, dst_len),
             )
         } else {
-            staged(&library.spares, codec, req)?
+            staged(&library.staging, codec, req)?
         }
     };
     Ok(if req.op_type == COMPRESS {
@@ -100,7 +104,7 @@ pub(super) unsafe fn request(library: &Library, codec: &Codec, req: &Req) -> Res
 /// # Safety
 /// `req` must have been checked.
 #[inline(never)]
-unsafe fn staged(spares: &Spares, codec: &Codec, req: &Req) -> Result<(Buffer, Buffer)> {
+unsafe fn staged(staging: &StagingPool, codec: &Codec, req: &Req) -> Result<(Buffer, Buffer)> {
     // SAFETY: our caller's promise.
     let input = || unsafe { segments(req.data_fmt, req.src, req.src_len) };
     let len = req.src_len as usize;
@@ -108,8 +112,8 @@ unsafe fn staged(spares: &Spares, codec: &Codec, req: &Req) -> Result<(Buffer, B
         log::error!("the source list holds fewer bytes than src_len");
         return Err(Code::EINVAL);
     }
-    let most = if req.op_type == COMPRESS { codec.bound(len) } else { usize::MAX };
-    let (mut src, dst) = (spares.take(len), spares.take(most.min(req.dst_len as usize)));
+    let max_output = if req.op_type == COMPRESS { codec.bound(len) } else { usize::MAX };
+    let (mut src, dst) = (staging.take(len), staging.take(max_output.min(req.dst_len as usize)));
     src.set_len(len);
     let mut rest = &mut src[..];
     for (data, len) in input() {

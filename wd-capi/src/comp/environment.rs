@@ -4,19 +4,19 @@ use std::ffi::c_int;
 
 use super::{
     abi::{ASYNC, SYNC, Sched},
-    init::{self, STATE, State, refuse},
+    init::{self, STATE, State, log_error},
     init_layout::{self, Group, KINDS, Layout},
-    library::Plan,
+    library::InitConfig,
 };
 use crate::{
     boundary::{Code, Result, guard, status},
-    sched::{Policy, Source},
+    sched::{Policy, PollMethod},
 };
 
 fn check_nodes(mut nodes: impl Iterator<Item = u32>) -> Result {
     let known = init_layout::known_nodes();
     match nodes.find(|node| !known.contains(node)) {
-        Some(node) => Err(refuse(Code::EINVAL, format_args!("there is no node {node}"))),
+        Some(node) => Err(log_error(Code::EINVAL, format_args!("there is no node {node}"))),
         None => Ok(()),
     }
 }
@@ -28,21 +28,23 @@ fn mode_and_kind(mode: u32, kind: u32) -> Result<(u8, u8)> {
 }
 
 /// A scheduler of the program's must come from `wd_sched_rr_alloc`, since it is given the regions.
-fn plan(
+fn init_config(
     state: &mut State,
     mut groups: Vec<Group>,
     sched: Option<&Sched>,
-    source: Source,
-) -> Result<Plan> {
+    poll_method: PollMethod,
+) -> Result<InitConfig> {
     check_nodes(groups.iter().map(|group| group.node))?;
     // Programs that call `wd_comp_poll_ctx` count on UADK's order.
     groups.sort_by_key(|group| (group.node, group.mode, group.kind));
     let sched = match sched {
         Some(sched) => *sched,
-        None => state.own_sched.insert(init_layout::scheduler(Policy::RoundRobin, source)?).0,
+        None => {
+            state.owned_sched.insert(init_layout::scheduler(Policy::RoundRobin, poll_method)?).0
+        }
     };
-    let modes = state.layout.insert(Layout::new(groups)?).describe_to(&sched)?;
-    Ok(Plan { modes, sched, depth: None, task_type: None })
+    let modes = state.layout.insert(Layout::new(groups)?).register_regions(&sched)?;
+    Ok(InitConfig { modes, sched, depth: None, task_type: None })
 }
 
 #[unsafe(no_mangle)]
@@ -60,8 +62,9 @@ extern "C" fn wd_private_wd_comp_env_init(sched: Option<&Sched>) -> c_int {
             }
             check_nodes(threads.iter().map(|&(node, _)| node))?;
             // As in UADK, `wd_comp_poll` is refused while the library polls.
-            let source = if threads.is_empty() { Source::Library } else { Source::None };
-            Ok((plan(state, groups, sched, source)?, threads))
+            let poll_method =
+                if threads.is_empty() { PollMethod::Library } else { PollMethod::None };
+            Ok((init_config(state, groups, sched, poll_method)?, threads))
         })
     })
 }
@@ -71,7 +74,9 @@ extern "C" fn wd_private_wd_comp_ctx_num_init(node: u32, kind: u32, count: u32, 
     status(|| {
         let (mode, kind) = mode_and_kind(mode.into(), kind)?;
         let groups = vec![Group { node, mode, kind, count }];
-        init::start(|state| Ok((plan(state, groups, None, Source::Library)?, Vec::new())))
+        init::start(|state| {
+            Ok((init_config(state, groups, None, PollMethod::Library)?, Vec::new()))
+        })
     })
 }
 

@@ -12,11 +12,11 @@ use super::{
     abi::{ASYNC, SYNC, Sched},
     init_layout::{self, Group, KINDS, Layout},
     init_pollers::Pollers,
-    library::{self, Plan},
+    library::{self, InitConfig},
 };
 use crate::{
     boundary::{Code, Result, guard, start_logging, status},
-    sched::{self, Policy, Source},
+    sched::{self, Policy, PollMethod},
 };
 
 const TASK_INSTR: c_int = 2;
@@ -26,7 +26,7 @@ pub(super) static STATE: Mutex<Option<State>> = Mutex::new(None);
 /// What an init call keeps beside the library.
 #[derive(Default)]
 pub(super) struct State {
-    pub(super) own_sched: Option<OwnSched>,
+    pub(super) owned_sched: Option<OwnedSched>,
     /// Only the calls that `wd_comp_get_env_param` reports on set this.
     pub(super) layout: Option<Layout>,
     pub(super) pollers: Option<Pollers>,
@@ -34,9 +34,9 @@ pub(super) struct State {
 }
 
 /// A scheduler that the library made, and so releases.
-pub(super) struct OwnSched(pub(super) Sched);
+pub(super) struct OwnedSched(pub(super) Sched);
 
-impl Drop for OwnSched {
+impl Drop for OwnedSched {
     fn drop(&mut self) {
         sched::release(&self.0);
     }
@@ -87,14 +87,15 @@ impl NodeMask {
     }
 }
 
-pub(super) fn refuse(code: Code, why: impl std::fmt::Display) -> Code {
+pub(super) fn log_error(code: Code, why: impl std::fmt::Display) -> Code {
     log::error!("{why}");
     code
 }
 
-/// Installs what `prepare` plans, with polling threads as (node, count).
+/// Installs the configuration that `prepare` returns, and starts its polling threads, given as
+/// (node, count).
 pub(super) fn start(
-    prepare: impl FnOnce(&mut State) -> Result<(Plan, Vec<(u32, usize)>)>,
+    prepare: impl FnOnce(&mut State) -> Result<(InitConfig, Vec<(u32, usize)>)>,
 ) -> Result {
     start_logging();
     let mut current = STATE.lock();
@@ -102,16 +103,20 @@ pub(super) fn start(
         return Err(Code::EEXIST);
     }
     let mut state = State::default();
-    let (plan, threads) = prepare(&mut state)?;
-    let Sched { name, sched_init, pick_next_ctx, poll_policy, .. } = plan.sched;
+    let (init_config, threads) = prepare(&mut state)?;
+    let Sched { name, sched_init, pick_next_ctx, poll_policy, .. } = init_config.sched;
     if name.is_null() || sched_init.is_none() || pick_next_ctx.is_none() || poll_policy.is_none() {
-        return Err(refuse(Code::EINVAL, "the scheduler lacks its name or one of its functions"));
+        return Err(log_error(
+            Code::EINVAL,
+            "the scheduler lacks its name or one of its functions",
+        ));
     }
-    library::install(plan)?;
+    library::install(init_config)?;
     if !threads.is_empty() {
         state.pollers = Some(Pollers::start(&threads).inspect_err(|_| _ = library::uninstall())?);
     }
-    // A parent's threads do not exist here.
+    // Any previous state was inherited over a fork. Leak it, because dropping it would join threads
+    // that do not exist here.
     mem::forget(current.replace(state));
     Ok(())
 }
@@ -133,24 +138,24 @@ fn depth(cap: Option<&Capabilities>) -> Option<usize> {
 
 fn modes(config: &ContextConfig) -> Result<Vec<u8>> {
     if config.count == 0 || config.contexts.is_null() {
-        return Err(refuse(Code::EINVAL, "wd_comp_init was given no contexts"));
+        return Err(log_error(Code::EINVAL, "wd_comp_init was given no contexts"));
     }
     // SAFETY: the program says that there are so many.
     let contexts = unsafe { slice::from_raw_parts(config.contexts, config.count as usize) };
     let mode = |(index, context): (usize, &Context)| {
-        let fault = if !crate::core::is_context(context.handle) {
+        let problem = if !crate::core::is_context(context.handle) {
             "is not from wd_request_ctx, or has been released"
         } else if context.mode > ASYNC || context.op_type >= KINDS {
             "has an unknown ctx_mode or op_type"
         } else {
             return Ok(context.mode);
         };
-        Err(refuse(Code::EINVAL, format_args!("context {index} {fault}")))
+        Err(log_error(Code::EINVAL, format_args!("context {index} {problem}")))
     };
     contexts.iter().enumerate().map(mode).collect()
 }
 
-/// Every node gets the same contexts. `WD_COMP_CTX_NUM` overrides the program's wishes.
+/// Every node gets the same contexts. `WD_COMP_CTX_NUM` overrides the counts in `params`.
 fn layout(task_type: c_int, params: Option<&ContextParams>) -> Result<Layout> {
     let from_env = if task_type == TASK_INSTR { Vec::new() } else { init_layout::groups_in_env()? };
     let mut counts = [[0; 2]; KINDS as usize];
@@ -162,7 +167,7 @@ fn layout(task_type: c_int, params: Option<&ContextParams>) -> Result<Layout> {
             }
         }
         Some(params) if params.kinds > KINDS.into() || params.counts.is_null() => {
-            return Err(refuse(Code::EINVAL, "op_type_num is over 2, or ctx_set_num is null"));
+            return Err(log_error(Code::EINVAL, "op_type_num is over 2, or ctx_set_num is null"));
         }
         Some(params) => {
             // SAFETY: the program says that there are so many.
@@ -180,7 +185,7 @@ fn layout(task_type: c_int, params: Option<&ContextParams>) -> Result<Layout> {
         .into_iter()
         .map(|nodes| nodes.into_iter().filter(is_wanted).collect::<Vec<_>>())
         .find(|nodes| !nodes.is_empty())
-        .ok_or_else(|| refuse(Code::ENODEV, "none of the nodes that were asked for exists"))?;
+        .ok_or_else(|| log_error(Code::ENODEV, "none of the nodes that were asked for exists"))?;
     let mut groups = Vec::new();
     for node in nodes {
         for (kind, [syncs, asyncs]) in (0..).zip(counts) {
@@ -203,28 +208,28 @@ pub(crate) fn init2(
         let why = format_args!("{algorithm:?} is not offered: only deflate, zlib and gzip are");
         match algorithm.to_bytes() {
             b"deflate" | b"zlib" | b"gzip" => {}
-            b"lz77_zstd" | b"lz77_only" | b"lz4" => return Err(refuse(Code::ENODEV, why)),
-            _ => return Err(refuse(Code::EINVAL, why)),
+            b"lz77_zstd" | b"lz77_only" | b"lz4" => return Err(log_error(Code::ENODEV, why)),
+            _ => return Err(log_error(Code::EINVAL, why)),
         }
         if !(0..=TASK_INSTR).contains(&task_type) {
             return Err(Code::EINVAL);
         }
         let (sched, modes) = match Policy::from_number(policy)? {
-            // A context has one mode, so even `None` needs two.
+            // A context is either sync or async, so even `Policy::None` needs two contexts.
             Policy::None | Policy::Single => (
-                OwnSched(sched::create(Policy::Single, KINDS, 1, Source::Library)?),
+                OwnedSched(sched::create(Policy::Single, KINDS, 1, PollMethod::Library)?),
                 vec![SYNC, ASYNC],
             ),
             policy => {
                 let layout = layout(task_type, params)?;
-                let sched = init_layout::scheduler(policy, Source::Library)?;
-                let modes = layout.describe_to(&sched.0)?;
+                let sched = init_layout::scheduler(policy, PollMethod::Library)?;
+                let modes = layout.register_regions(&sched.0)?;
                 (sched, modes)
             }
         };
         let (sched, depth) =
-            (state.own_sched.insert(sched).0, depth(params.and_then(|params| params.cap)));
-        Ok((Plan { modes, sched, depth, task_type: Some(task_type) }, Vec::new()))
+            (state.owned_sched.insert(sched).0, depth(params.and_then(|params| params.cap)));
+        Ok((InitConfig { modes, sched, depth, task_type: Some(task_type) }, Vec::new()))
     })
 }
 
@@ -236,9 +241,13 @@ extern "C" fn wd_private_wd_comp_init(
     status(|| {
         start(|_| {
             let (config, &sched) = config.zip(sched).ok_or(Code::EINVAL)?;
-            let plan =
-                Plan { modes: modes(config)?, sched, depth: depth(config.cap), task_type: None };
-            Ok((plan, Vec::new()))
+            let init_config = InitConfig {
+                modes: modes(config)?,
+                sched,
+                depth: depth(config.cap),
+                task_type: None,
+            };
+            Ok((init_config, Vec::new()))
         })
     })
 }

@@ -7,19 +7,19 @@ use wd_sched::{
 
 use super::{
     abi::{ASYNC, SYNC, Sched},
-    init::{OwnSched, refuse},
+    init::{OwnedSched, log_error},
 };
 use crate::{
     TOPOLOGY,
     boundary::{Code, Result},
-    sched::{self, Params, Policy, Source},
+    sched::{self, Params, Policy, PollMethod},
 };
 
 /// Compression and decompression.
 pub(super) const KINDS: u8 = 2;
 const MAX_COUNT: u32 = 1024;
 
-/// Contexts that are alike.
+/// Contexts with the same node, mode and kind.
 pub(super) struct Group {
     pub(super) node: u32,
     pub(super) mode: u8,
@@ -37,25 +37,25 @@ impl Layout {
             let why = format_args!(
                 "there must be a context, and at most {MAX_COUNT} of a kind on a node"
             );
-            return Err(refuse(Code::EINVAL, why));
+            return Err(log_error(Code::EINVAL, why));
         }
         Ok(Self(groups))
     }
 
     pub(super) fn count(&self, node: u32, mode: u8, kind: u8) -> u32 {
-        let is_it = |group: &&Group| (group.node, group.mode, group.kind) == (node, mode, kind);
-        self.0.iter().find(is_it).map_or(0, |group| group.count)
+        let is_match = |group: &&Group| (group.node, group.mode, group.kind) == (node, mode, kind);
+        self.0.iter().find(is_match).map_or(0, |group| group.count)
     }
 
     /// Gives the scheduler a region for each group, and returns the mode of each context.
-    pub(super) fn describe_to(&self, sched: &Sched) -> Result<Vec<u8>> {
+    pub(super) fn register_regions(&self, sched: &Sched) -> Result<Vec<u8>> {
         let mut modes = Vec::new();
         for &Group { node, mode, kind, count } in &self.0 {
             let begin = modes.len() as u32;
             let end = begin + count - 1;
             let params = Params { numa_id: node as i32, kind, mode, begin, end, dev_id: node };
             sched::add_region(sched, &params).map_err(|code| {
-                refuse(code, format_args!("the scheduler takes no contexts on node {node}"))
+                log_error(code, format_args!("the scheduler takes no contexts on node {node}"))
             })?;
             modes.resize(end as usize + 1, mode);
         }
@@ -63,7 +63,7 @@ impl Layout {
     }
 }
 
-/// Those that are online or have a device, in order.
+/// The nodes that are online or have a device, in order.
 pub(super) fn known_nodes() -> Vec<u32> {
     let mut nodes = crate::core::nodes_with_devices();
     nodes.extend(TOPOLOGY.nodes().iter().map(|node| node.id));
@@ -72,9 +72,9 @@ pub(super) fn known_nodes() -> Vec<u32> {
     nodes
 }
 
-pub(super) fn scheduler(policy: Policy, source: Source) -> Result<OwnSched> {
+pub(super) fn scheduler(policy: Policy, poll_method: PollMethod) -> Result<OwnedSched> {
     let nodes = known_nodes().last().map_or(1, |last| last + 1);
-    sched::create(policy, KINDS, nodes as u16, source).map(OwnSched)
+    sched::create(policy, KINDS, nodes as u16, poll_method).map(OwnedSched)
 }
 
 pub(super) fn groups_in_env() -> Result<Vec<Group>> {

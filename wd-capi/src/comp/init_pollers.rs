@@ -14,7 +14,7 @@ use wd_core::wait::{NAP, SPIN, Spinner};
 use super::{
     abi::ASYNC,
     asynchronous::poll_context,
-    init::refuse,
+    init::log_error,
     library::{self, Library},
 };
 use crate::{
@@ -29,7 +29,7 @@ const IDLE: Duration = Duration::from_secs(3600);
 /// Dropping this ends the threads.
 pub(super) struct Pollers {
     library: Arc<Library>,
-    must_end: Arc<AtomicBool>,
+    should_stop: Arc<AtomicBool>,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -37,25 +37,25 @@ impl Pollers {
     /// Takes nodes, and the number of threads on each.
     pub(super) fn start(counts: &[(u32, usize)]) -> Result<Self> {
         let mut pollers =
-            Self { library: library::current()?, must_end: Arc::default(), threads: Vec::new() };
+            Self { library: library::current()?, should_stop: Arc::default(), threads: Vec::new() };
         for node in counts.iter().flat_map(|&(node, count)| iter::repeat_n(node, count)) {
-            let (library, must_end) = (pollers.library.clone(), pollers.must_end.clone());
+            let (library, should_stop) = (pollers.library.clone(), pollers.should_stop.clone());
             let thread = thread::Builder::new().name("wd-comp-poll".into()).spawn(move || {
                 // Placement only affects speed.
                 let _ = TOPOLOGY.pin_thread_to(node);
-                serve(&library, &must_end);
+                poll_loop(&library, &should_stop);
             });
             pollers.threads.push(thread.map_err(|error| {
-                refuse(Code::ENOMEM, format_args!("cannot start a polling thread: {error}"))
+                log_error(Code::ENOMEM, format_args!("cannot start a polling thread: {error}"))
             })?);
         }
         Ok(pollers)
     }
 }
 
-fn serve(library: &Library, must_end: &AtomicBool) {
+fn poll_loop(library: &Library, should_stop: &AtomicBool) {
     let mut spinner = Spinner::yielding_after(Duration::ZERO);
-    while !must_end.load(Ordering::Acquire) {
+    while !should_stop.load(Ordering::Acquire) {
         if !library.wait_for_work(IDLE) {
             continue;
         }
@@ -70,10 +70,12 @@ fn serve(library: &Library, must_end: &AtomicBool) {
 
 impl Drop for Pollers {
     fn drop(&mut self) {
-        self.must_end.store(true, Ordering::Release);
-        // A request that never finishes wakes them, and keeps them awake.
+        self.should_stop.store(true, Ordering::Release);
+        // Count a dummy request that never completes, so that the threads wake up, stay awake and
+        // see the flag.
         self.library.note_submission();
-        // A callback may be what ends the library.
+        // A callback on one of these threads may have called uninit, and a thread cannot join
+        // itself.
         let me = thread::current().id();
         for thread in self.threads.drain(..).filter(|thread| thread.thread().id() != me) {
             let _ = thread.join();

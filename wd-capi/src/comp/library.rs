@@ -20,7 +20,7 @@ use wd_core::{
 };
 use wd_sched::SessionOptions;
 
-use super::{abi::Sched, asynchronous, buffers::Spares, lane::Lane};
+use super::{abi::Sched, async_context::AsyncContext, asynchronous, buffers::StagingPool};
 use crate::{
     boundary::{Code, Result},
     settings,
@@ -28,12 +28,12 @@ use crate::{
 
 const TASK_MIX: c_int = 0;
 const TASK_INSTR: c_int = 2;
-/// UADK's number of messages per context, and its most.
+/// UADK's default and maximum number of messages per context.
 const DEPTH: usize = 1024;
 
 static CURRENT: RwLock<Option<Arc<Library>>> = RwLock::new(None);
 
-pub(crate) struct Plan {
+pub(crate) struct InitConfig {
     /// `SYNC` or `ASYNC`, by context index.
     pub(crate) modes: Vec<u8>,
     pub(crate) sched: Sched,
@@ -43,21 +43,22 @@ pub(crate) struct Plan {
     pub(crate) task_type: Option<c_int>,
 }
 
-/// The program's contexts only sort its requests. The engine has queues of its own.
+/// The library's global state. The program's contexts only group its requests; the engine opens its
+/// own hardware queues.
 pub(crate) struct Library {
     pub(super) modes: Vec<u8>,
-    pub(super) lanes: Vec<Lane>,
+    pub(super) async_contexts: Vec<AsyncContext>,
     pub(super) sched: Sched,
     pub(super) depth: usize,
     /// By direction, whether a request may point at the caller's own memory.
-    pub(super) lends_memory: [bool; 2],
+    pub(super) is_zero_copy_by_direction: [bool; 2],
     pub(super) has_hardware: bool,
-    pub(super) spares: Spares,
+    pub(super) staging: StagingPool,
     pub(super) is_installed: AtomicBool,
     /// Each poll holds it for reading.
     pub(super) polling: RwLock<()>,
     in_flight: AtomicUsize,
-    idlers: (Mutex<()>, Condvar),
+    idle_pollers: (Mutex<()>, Condvar),
     engine: Engine,
     preference: Preference,
     codecs: Mutex<HashMap<CodecKey, Codec>>,
@@ -66,22 +67,23 @@ pub(crate) struct Library {
 
 pub(crate) type CodecKey = (Format, i32, Option<u8>);
 
-pub(crate) fn install(plan: Plan) -> Result {
+pub(crate) fn install(init_config: InitConfig) -> Result {
     let mut current = CURRENT.write();
     if current.as_ref().is_some_and(|library| !library.fork.is_forked_child()) {
         return Err(Code::EEXIST);
     }
-    // A parent's belongs to the parent.
-    mem::forget(current.replace(Arc::new(Library::new(plan)?)));
+    // Any previous library was inherited over a fork, so leak it instead of dropping it.
+    mem::forget(current.replace(Arc::new(Library::new(init_config)?)));
     Ok(())
 }
 
-/// Requests in flight are dropped without their callbacks, once nothing has their memory.
+/// Requests in flight are dropped without their callbacks, once no device or worker uses their
+/// memory.
 pub(crate) fn uninstall() -> bool {
     let Some(library) = CURRENT.write().take() else { return false };
     library.is_installed.store(false, Ordering::Relaxed);
     if !library.fork.is_forked_child() {
-        library.lanes.iter().for_each(Lane::clear);
+        library.async_contexts.iter().for_each(AsyncContext::clear);
         asynchronous::await_pollers(&library);
     } else {
         mem::forget(library);
@@ -95,7 +97,7 @@ pub(crate) fn current() -> Result<Arc<Library>> {
 }
 
 impl Library {
-    fn new(Plan { modes, sched, depth, task_type }: Plan) -> Result<Self> {
+    fn new(InitConfig { modes, sched, depth, task_type }: InitConfig) -> Result<Self> {
         crate::boundary::start_logging();
         let preference = settings::engine()?.unwrap_or(match task_type {
             Some(TASK_INSTR) => Preference::CpuOnly,
@@ -118,19 +120,20 @@ impl Library {
         }
         let has_hardware = preference != Preference::CpuOnly && hardware.is_ok();
         Ok(Self {
-            lanes: modes.iter().map(|_| Lane::default()).collect(),
+            async_contexts: modes.iter().map(|_| AsyncContext::default()).collect(),
             modes,
             sched,
             depth: depth.filter(|depth| (1..=DEPTH).contains(depth)).unwrap_or(DEPTH),
-            // The CPU is never late. But it reads a source more than once to compress it, and
-            // callers such as QEMU pass memory that changes meanwhile.
-            lends_memory: [is_zero_copy, is_zero_copy || !has_hardware],
+            // Unlike a failed device, the CPU never writes after a request has ended, so CPU-only
+            // decompression is always zero-copy. Compression is not: the CPU reads a source more
+            // than once, and callers such as QEMU pass memory that changes meanwhile.
+            is_zero_copy_by_direction: [is_zero_copy, is_zero_copy || !has_hardware],
             has_hardware,
-            spares: Spares::default(),
+            staging: StagingPool::default(),
             is_installed: true.into(),
             polling: RwLock::default(),
             in_flight: 0.into(),
-            idlers: Default::default(),
+            idle_pollers: Default::default(),
             engine,
             preference,
             codecs: Mutex::default(),
@@ -138,10 +141,12 @@ impl Library {
         })
     }
 
-    /// The accelerator has no levels, so where there is one, those above the default stay on it.
+    /// The accelerator has no levels and accepts only those up to the default. So if there is one,
+    /// higher levels are lowered to the default to keep their requests on it.
     ///
-    /// The window binds raw deflate, whose reader has no header to tell it of a larger one. For zlib
-    /// and gzip it is only the accelerator's setting, and would slow the CPU.
+    /// The window size is enforced for raw deflate, whose reader has no header from which to learn
+    /// of a larger one. For zlib and gzip it is applied only if the accelerator supports it, since
+    /// it would slow the CPU.
     pub(crate) fn codec(
         &self,
         format: Format,
@@ -154,8 +159,9 @@ impl Library {
         if let Some(codec) = codecs.get(&key) {
             return Ok((key, codec.clone()));
         }
-        let window_bits = window_bits
-            .filter(|&bits| format == Format::Deflate || self.hardware_takes(format, bits));
+        let window_bits = window_bits.filter(|&bits| {
+            format == Format::Deflate || self.hardware_supports_window(format, bits)
+        });
         let builder =
             Codec::builder(format).level(key.1).engine(&self.engine).preference(self.preference);
         let codec = window_bits
@@ -165,10 +171,10 @@ impl Library {
         Ok((key, codecs.entry(key).or_insert(codec).clone()))
     }
 
-    fn hardware_takes(&self, format: Format, window_bits: u8) -> bool {
+    fn hardware_supports_window(&self, format: Format, window_bits: u8) -> bool {
         let mut setup = Setup::new(format);
         setup.window_bits = Some(window_bits);
-        // The engine has had its drivers since the first codec.
+        // The engine loaded its drivers when the first codec was built, so none are needed here.
         let no_drivers = |_: Wanted<'_>| Ok(Vec::new());
         self.has_hardware
             && self
@@ -180,14 +186,14 @@ impl Library {
     #[inline(always)]
     pub(super) fn note_submission(&self) {
         if self.in_flight.fetch_add(1, Ordering::Relaxed) == 0 {
-            self.wake_idlers();
+            self.wake_idle_pollers();
         }
     }
 
     #[inline(never)]
-    fn wake_idlers(&self) {
-        let _between_an_idler_s_look_and_its_sleep = self.idlers.0.lock();
-        self.idlers.1.notify_all();
+    fn wake_idle_pollers(&self) {
+        let _guard = self.idle_pollers.0.lock();
+        self.idle_pollers.1.notify_all();
     }
 
     #[inline]
@@ -198,6 +204,10 @@ impl Library {
     /// Sleeps until a request is in flight, and returns whether one is.
     pub(crate) fn wait_for_work(&self, timeout: Duration) -> bool {
         let is_idle = |(): &mut ()| self.in_flight.load(Ordering::Relaxed) == 0;
-        !self.idlers.1.wait_while_for(&mut self.idlers.0.lock(), is_idle, timeout).timed_out()
+        !self
+            .idle_pollers
+            .1
+            .wait_while_for(&mut self.idle_pollers.0.lock(), is_idle, timeout)
+            .timed_out()
     }
 }

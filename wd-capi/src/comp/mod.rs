@@ -1,6 +1,7 @@
 //! libwd_comp.
 
 pub(crate) mod abi;
+mod async_context;
 pub(crate) mod asynchronous;
 mod block;
 mod buffers;
@@ -8,7 +9,6 @@ mod environment;
 pub(crate) mod init;
 mod init_layout;
 mod init_pollers;
-mod lane;
 pub(crate) mod library;
 pub(crate) mod session;
 pub(crate) mod stream;

@@ -29,7 +29,7 @@ pub(crate) struct Session {
     pub(crate) direction: u32,
     pub(super) codec_key: CodecKey,
     /// The length of its format's header.
-    header: u32,
+    header_len: u32,
     pub(super) library: Arc<Library>,
     /// From the scheduler's `sched_init`, which allocates it with `malloc`. A zlib-style stream
     /// has none, so that it works with any scheduler and contexts that the program has set up.
@@ -77,7 +77,7 @@ impl Session {
         window_bits: Option<u8>,
     ) -> Result<Self> {
         let (codec_key, codec) = library.codec(format, level, window_bits)?;
-        let header = match format {
+        let header_len = match format {
             Format::Gzip => 10,
             Format::Zlib => 2,
             _ => 0,
@@ -87,7 +87,7 @@ impl Session {
             stream: Mutex::default(),
             direction,
             codec_key,
-            header,
+            header_len,
             library,
             key: None,
         })
@@ -108,19 +108,19 @@ impl Session {
         } else {
             req.cb.is_none()
         };
-        let is_sound = req.data_fmt <= SCATTERED
+        let is_valid = req.data_fmt <= SCATTERED
             && req.op_type <= DECOMPRESS
             && !req.src.is_null()
             && !req.dst.is_null()
             && req.dst_len > 0;
-        (is_sound && has_right_callback).then_some(()).ok_or(Code::EINVAL)
+        (is_valid && has_right_callback).then_some(()).ok_or(Code::EINVAL)
     }
 
     /// [`check`](Self::check) for a request that is a whole stream.
     #[inline]
     pub(super) fn check_whole(&self, req: &Req, mode: u8) -> Result {
         let packed_len = if req.op_type == COMPRESS { req.dst_len } else { req.src_len };
-        if req.src_len == 0 || packed_len <= self.header {
+        if req.src_len == 0 || packed_len <= self.header_len {
             Err(Code::EINVAL)
         } else {
             self.check(req, mode)

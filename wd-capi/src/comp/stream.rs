@@ -1,12 +1,12 @@
 //! A session's stream, and the calls that run it.
 
-mod flow;
+mod coder;
 
 use std::{ffi::c_int, slice};
 
 use wd_comp::{Codec, Error, ErrorKind, Flush};
 
-pub(crate) use self::flow::{State, Step, Stream};
+pub(crate) use self::coder::{State, Step, Stream};
 use super::{
     abi::{COMPRESS, FLAT, Req, STREAM_END, SYNC},
     session::Session,
@@ -19,22 +19,22 @@ const BAD_DATA: u32 = Code::IN_EPARA.0 as u32;
 extern "C" fn wd_private_wd_do_comp_strm(handle: usize, req: Option<&mut Req>) -> c_int {
     status(|| {
         let (session, req) = (Session::get(handle)?, req.ok_or(Code::EINVAL)?);
-        let (src, dst) = admit(&session, req)?;
+        let (src, dst) = checked_buffers(&session, req)?;
         let is_last = req.last == 1;
         let flush = if is_last { Flush::Finish } else { Flush::Sync };
         let outcome = session.stream.lock().step(&session.codec, req.op_type, src, dst, flush);
         let step = match outcome {
             Ok(step) => step,
             Err(error) => {
-                (req.status, req.src_len, req.dst_len) = (verdict(error)?, 0, 0);
+                (req.status, req.src_len, req.dst_len) = (status_for_error(error)?, 0, 0);
                 return Ok(());
             }
         };
         req.status = match step.state {
-            State::OutputWaits => Code::EAGAIN.0 as u32,
+            State::OutputPending => Code::EAGAIN.0 as u32,
             State::Ended if req.op_type != COMPRESS => STREAM_END,
-            State::WantsInput if is_last => verdict(Error::truncated())?,
-            State::Ended | State::WantsInput => 0,
+            State::NeedsInput if is_last => status_for_error(Error::truncated())?,
+            State::Ended | State::NeedsInput => 0,
         };
         (req.src_len, req.dst_len) = (step.consumed as u32, step.produced as u32);
         Ok(())
@@ -49,7 +49,7 @@ extern "C" fn wd_private_wd_do_comp_sync2(handle: usize, req: Option<&mut Req>) 
         if req.src_len == 0 {
             return Err(Code::EINVAL);
         }
-        let (src, dst) = admit(&session, req)?;
+        let (src, dst) = checked_buffers(&session, req)?;
         let begun = {
             let mut stream = session.stream.lock();
             stream.check_not_lost()?;
@@ -57,7 +57,8 @@ extern "C" fn wd_private_wd_do_comp_sync2(handle: usize, req: Option<&mut Req>) 
         };
         let had_begun = begun.is_some();
         // The caller's memory may change meanwhile. A stream that has begun makes its own copy.
-        let is_copied = req.op_type == COMPRESS && !had_begun && !session.library.lends_memory[0];
+        let is_copied =
+            req.op_type == COMPRESS && !had_begun && !session.library.is_zero_copy_by_direction[0];
         let copy = is_copied.then(|| src.to_vec());
         let src = copy.as_deref().unwrap_or(src);
         let result = run_to_end(&session.codec, begun, req.op_type, src, dst);
@@ -66,7 +67,7 @@ extern "C" fn wd_private_wd_do_comp_sync2(handle: usize, req: Option<&mut Req>) 
         }
         (req.status, req.dst_len) = match result {
             Ok(produced) => (0, produced as u32),
-            Err(error) => (verdict(error)?, 0),
+            Err(error) => (status_for_error(error)?, 0),
         };
         (req.status == 0).then_some(()).ok_or(Code::EINVAL)
     })
@@ -89,13 +90,13 @@ fn run_to_end(
             Ok(produced + whole(codec, &src[consumed..], &mut dst[produced..])?)
         }
         State::Ended => Err(Error::trailing_data()),
-        State::WantsInput => Err(Error::truncated()),
-        State::OutputWaits => Err(Error::new(ErrorKind::Limit, "dst_len is too small")),
+        State::NeedsInput => Err(Error::truncated()),
+        State::OutputPending => Err(Error::new(ErrorKind::Limit, "dst_len is too small")),
     }
 }
 
 /// Checks a request, and gives its buffers for the length of the call.
-fn admit<'a>(session: &Session, req: &Req) -> Result<(&'a [u8], &'a mut [u8])> {
+fn checked_buffers<'a>(session: &Session, req: &Req) -> Result<(&'a [u8], &'a mut [u8])> {
     session.check(req, SYNC)?;
     if req.data_fmt != FLAT {
         log::error!("a stream takes flat buffers only");
@@ -131,7 +132,7 @@ pub(crate) unsafe fn slices<'a>(
 
 /// Bad data is a status. A failure of the engine says nothing about the data, and is an error.
 #[cold]
-fn verdict(error: Error) -> Result<u32> {
+fn status_for_error(error: Error) -> Result<u32> {
     use ErrorKind::{InvalidSetting, Io, StreamLost, TimedOut, Unavailable, Unsupported};
     match error.kind() {
         InvalidSetting | Io | StreamLost | TimedOut | Unavailable | Unsupported => {

@@ -1,4 +1,4 @@
-//! The structures of `wd.h`, and C's ways with strings and memory.
+//! The structures of `wd.h`, and helpers for C strings, allocation and error returns.
 
 use std::{
     ffi::{CStr, c_char, c_int, c_ulong},
@@ -63,7 +63,7 @@ pub(super) unsafe fn text<'a>(start: *const c_char) -> Option<&'a str> {
 ///
 /// # Safety
 /// `list` is null or a list that lasts for `'a`.
-pub(super) unsafe fn members<'a>(list: *const DeviceList) -> impl Iterator<Item = &'a Device> {
+pub(super) unsafe fn list_devices<'a>(list: *const DeviceList) -> impl Iterator<Item = &'a Device> {
     // SAFETY: our caller's promise covers every link and device.
     unsafe {
         std::iter::successors(list.as_ref(), |link| link.next.as_ref())
@@ -84,7 +84,7 @@ pub(super) fn allocate<T>(value: T) -> *mut T {
 }
 
 /// A number, or the negated code.
-pub(super) fn number(work: impl FnOnce() -> Result<c_int>) -> c_int {
+pub(super) fn int_or_error(work: impl FnOnce() -> Result<c_int>) -> c_int {
     guard(Err(Code::EIO), work).unwrap_or_else(|Code(code)| -code)
 }
 

@@ -20,18 +20,18 @@ pub(super) struct BlockPool {
     memory: Arc<MemoryPool>,
     size: usize,
     runs: Vec<usize>,
-    stock: Mutex<Stock>,
+    state: Mutex<BlockState>,
 }
 
-struct Stock {
+struct BlockState {
     free: Vec<usize>,
-    is_out: Vec<bool>,
+    is_allocated: Vec<bool>,
     is_closed: bool,
 }
 
-impl Stock {
+impl BlockState {
     fn is_finished(&self) -> bool {
-        self.is_closed && self.free.len() == self.is_out.len()
+        self.is_closed && self.free.len() == self.is_allocated.len()
     }
 }
 
@@ -59,46 +59,48 @@ impl BlockPool {
         if size == 0 || count == 0 {
             return Err(Code::EINVAL);
         }
-        let runs = memory.lend(count.div_ceil(blocks_per_run(size)), size.div_ceil(UNIT))?;
+        let runs =
+            memory.allocate_runs(count.div_ceil(blocks_per_run(size)), size.div_ceil(UNIT))?;
         let free = (0..count).rev().collect();
-        let stock = Stock { free, is_out: vec![false; count], is_closed: false }.into();
-        Ok(Self { memory, size, runs, stock })
+        let state = BlockState { free, is_allocated: vec![false; count], is_closed: false }.into();
+        Ok(Self { memory, size, runs, state })
     }
 
     pub(super) fn take(&self) -> Option<*mut c_void> {
-        let mut stock = self.stock.lock();
-        if stock.is_closed {
+        let mut state = self.state.lock();
+        if state.is_closed {
             return None;
         }
-        let index = stock.free.pop()?;
-        stock.is_out[index] = true;
+        let index = state.free.pop()?;
+        state.is_allocated[index] = true;
         Some(ptr::with_exposed_provenance_mut(self.address_of(index)))
     }
 
-    /// Ignores what is not a block that is out. Returns whether the pool may now be dropped.
-    pub(super) fn give_back(&self, block: *mut c_void) -> bool {
+    /// Frees a block, and ignores an address that is not an allocated block. Returns whether the
+    /// pool may now be dropped.
+    pub(super) fn free_block(&self, block: *mut c_void) -> bool {
         let index = self.index_of(block.addr());
-        let mut stock = self.stock.lock();
-        match index.filter(|&index| stock.is_out.get(index) == Some(&true)) {
+        let mut state = self.state.lock();
+        match index.filter(|&index| state.is_allocated.get(index) == Some(&true)) {
             Some(index) => {
-                stock.is_out[index] = false;
-                stock.free.push(index);
+                state.is_allocated[index] = false;
+                state.free.push(index);
             }
             None if block.is_null() => {}
             None => log::error!("{block:p} is already free, or is not a block of this pool"),
         }
-        stock.is_finished()
+        state.is_finished()
     }
 
-    /// Stops handing out blocks; those that are out stay valid. Returns whether none is.
+    /// Stops further allocation; allocated blocks stay valid. Returns whether all blocks are free.
     pub(super) fn close(&self) -> bool {
-        let mut stock = self.stock.lock();
-        stock.is_closed = true;
-        stock.is_finished()
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        state.is_finished()
     }
 
     pub(super) fn free_blocks(&self) -> usize {
-        self.stock.lock().free.len()
+        self.state.lock().free.len()
     }
 
     fn address_of(&self, index: usize) -> usize {
@@ -109,14 +111,14 @@ impl BlockPool {
     fn index_of(&self, address: usize) -> Option<usize> {
         let offset = address.checked_sub(self.memory.start)?;
         let run = self.runs.binary_search(&(offset / UNIT)).ok()?;
-        let (place, per_run) = (offset % UNIT / self.size, blocks_per_run(self.size));
-        let is_start = place < per_run && place * self.size == offset % UNIT;
-        is_start.then_some(run * per_run + place)
+        let (position, per_run) = (offset % UNIT / self.size, blocks_per_run(self.size));
+        let is_start = position < per_run && position * self.size == offset % UNIT;
+        is_start.then_some(run * per_run + position)
     }
 
     fn stats(&self) -> Stats {
-        let stock = self.stock.lock();
-        let (blocks, free) = (stock.is_out.len(), stock.free.len());
+        let state = self.state.lock();
+        let (blocks, free) = (state.is_allocated.len(), state.free.len());
         let footprint = self.runs.len() * self.size.next_multiple_of(UNIT);
         Stats {
             size: self.size,
@@ -130,7 +132,7 @@ impl BlockPool {
 
 impl Drop for BlockPool {
     fn drop(&mut self) {
-        self.memory.take_back(&self.runs, self.size.div_ceil(UNIT));
+        self.memory.free_runs(&self.runs, self.size.div_ceil(UNIT));
     }
 }
 
@@ -153,7 +155,7 @@ extern "C" fn wd_block_alloc(handle: usize) -> *mut c_void {
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_block_free(handle: usize, block: *mut c_void) {
-    guard(None, || POOLS.get(handle)?.give_back(block).then(|| POOLS.remove(handle)));
+    guard(None, || POOLS.get(handle)?.free_block(block).then(|| POOLS.remove(handle)));
 }
 
 #[unsafe(no_mangle)]

@@ -14,7 +14,7 @@ use std::{
 use parking_lot::Mutex;
 use wd_core::uacce::{Description, Kernel, Mapping, Obstacle, QueueFile, Region, System};
 
-use super::abi::{Device, SVA, Text, code_of, number, pointer, set_errno};
+use super::abi::{Device, SVA, Text, code_of, int_or_error, pointer, set_errno};
 use crate::{
     boundary::{Code, Result, guard},
     handle::Table,
@@ -95,13 +95,13 @@ unsafe extern "C" fn wd_ctx_set_io_cmd(
     command: c_ulong,
     argument: *mut c_void,
 ) -> c_int {
-    number(|| {
+    int_or_error(|| {
         let context = Context::get(handle)?;
         if command == PUT_QUEUE && context.queue.lock().file.is_none() {
             return Ok(0);
         }
         let cause = match context.descriptor() {
-            // SAFETY: the context keeps the file open, and the caller vouches for the argument.
+            // SAFETY: the context keeps the file open, and the caller guarantees a valid argument.
             Ok(Some(file)) => return Ok(unsafe { libc::ioctl(file, command as _, argument) }),
             Ok(None) if command == START_QUEUE => return Ok(0),
             Ok(None) => Code(libc::ENOTTY),
@@ -126,7 +126,7 @@ extern "C" fn wd_release_ctx_force(handle: usize) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_ctx_wait(handle: usize, milliseconds: u16) -> c_int {
-    number(|| {
+    int_or_error(|| {
         let context = Context::get(handle)?;
         // poll skips a negative descriptor, so the CPU times out as an idle queue does.
         let fd = context.descriptor()?.unwrap_or(-1);
@@ -170,7 +170,7 @@ extern "C" fn wd_ctx_get_region_size(handle: usize, region: c_uint) -> c_ulong {
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_ctx_set_priv(handle: usize, private: *mut c_void) -> c_int {
-    number(|| {
+    int_or_error(|| {
         Context::get(handle)?.private.store(private, Ordering::Release);
         Ok(0)
     })
@@ -193,10 +193,10 @@ extern "C" fn wd_ctx_get_dev_name(handle: usize) -> *mut c_char {
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_is_sva(handle: usize) -> c_int {
-    number(|| Ok(Context::get(handle)?.device.flags & SVA))
+    int_or_error(|| Ok(Context::get(handle)?.device.flags & SVA))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_get_numa_id(handle: usize) -> c_int {
-    number(|| Ok(Context::get(handle)?.device.node))
+    int_or_error(|| Ok(Context::get(handle)?.device.node))
 }

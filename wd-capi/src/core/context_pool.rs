@@ -83,7 +83,7 @@ extern "C" fn wd_mem_alloc(pool: usize, size: usize) -> *mut c_void {
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_mem_free(pool: usize, block: *mut c_void) {
-    guard(None, || POOLS.get(pool)?.blocks.give_back(block).then(|| POOLS.remove(pool)));
+    guard(None, || POOLS.get(pool)?.blocks.free_block(block).then(|| POOLS.remove(pool)));
 }
 
 /// With SVA, the device uses the process's own addresses.

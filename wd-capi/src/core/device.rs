@@ -8,7 +8,7 @@ use wd_core::{
     uacce::{Description, Kernel, System, diagnose},
 };
 
-use super::abi::{Device, SVA, Text, number, pointer, text};
+use super::abi::{Device, SVA, Text, int_or_error, pointer, text};
 use crate::{
     TOPOLOGY,
     boundary::{Code, Result, start_logging},
@@ -19,8 +19,9 @@ pub(super) const ALGORITHMS: [&str; 3] = ["zlib", "gzip", "deflate"];
 
 /// The CPU engine's interface and driver name.
 const CPU: &str = "wd_cpu";
-/// The CPU has no queues to run out of, and nor does a driver that counts none say when it will.
-const UNCOUNTED_CONTEXTS: c_int = 1024;
+/// The number of free contexts reported for the CPU, and for a driver that does not count its
+/// queues.
+const DEFAULT_FREE_CONTEXTS: c_int = 1024;
 
 /// The usable accelerators that offer `algorithm`, or else the CPU, once for each node.
 pub(super) fn devices_for(algorithm: &str) -> Vec<Device> {
@@ -115,7 +116,7 @@ impl Device {
 
     pub(super) fn free_contexts(&self) -> Result<c_int> {
         let free = self.describe()?.and_then(|device| device.free_queues);
-        Ok(free.map_or(UNCOUNTED_CONTEXTS, |free| free.try_into().unwrap_or(c_int::MAX)))
+        Ok(free.map_or(DEFAULT_FREE_CONTEXTS, |free| free.try_into().unwrap_or(c_int::MAX)))
     }
 }
 
@@ -147,12 +148,14 @@ unsafe extern "C" fn wd_get_accel_name(path: *const c_char, driver_only: c_int) 
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_get_avail_ctx(device: Option<&Device>) -> c_int {
-    number(|| device.ok_or(Code::EINVAL)?.free_contexts())
+    int_or_error(|| device.ok_or(Code::EINVAL)?.free_contexts())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_is_isolate(device: Option<&Device>) -> c_int {
-    number(|| Ok(device.ok_or(Code::EINVAL)?.describe()?.is_some_and(|now| now.is_isolated).into()))
+    int_or_error(|| {
+        Ok(device.ok_or(Code::EINVAL)?.describe()?.is_some_and(|now| now.is_isolated).into())
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -161,7 +164,7 @@ unsafe extern "C" fn wd_get_dev_usage(
     algorithm: *const c_char,
     direction: u8,
 ) -> c_int {
-    number(|| {
+    int_or_error(|| {
         // SAFETY: the header's contract.
         let (device, algorithm) = device.zip(unsafe { text(algorithm) }).ok_or(Code::EINVAL)?;
         let unit = *["COMPRESS", "DECOMPRESS"].get(usize::from(direction)).ok_or(Code::EINVAL)?;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    abi::{Device, DeviceList, allocate, handle_or_error, members, pointer, text},
+    abi::{Device, DeviceList, allocate, handle_or_error, list_devices, pointer, text},
     device::{devices_for, nearest_for},
 };
 use crate::boundary::Code;
@@ -78,12 +78,12 @@ unsafe extern "C" fn wd_find_dev_by_numa(list: *const DeviceList, node: c_int) -
             return Err(Code::EINVAL);
         }
         // SAFETY: the header's contract.
-        let local = unsafe { members(list) }.filter(|device| device.node == node);
-        let (_, roomiest) = local
+        let local = unsafe { list_devices(list) }.filter(|device| device.node == node);
+        let (_, least_busy) = local
             .filter_map(|device| Some((device.free_contexts().ok()?, device)))
             .filter(|&(free, _)| free > 0)
             .min_by_key(|&(free, _)| -free)
             .ok_or(Code::ENODEV)?;
-        Ok(ptr::from_ref(roomiest).expose_provenance())
+        Ok(ptr::from_ref(least_busy).expose_provenance())
     }))
 }

@@ -13,7 +13,7 @@ type Driver = *mut c_void;
 /// A zeroed `struct wd_alg_list`: the head of a list with no members.
 static mut HEAD: [u64; 52] = [0; 52];
 
-fn refuse(call: &str) -> c_int {
+fn unsupported(call: &str) -> c_int {
     status(|| {
         start_logging();
         log::error!("{call}: wd does not run UADK's C drivers");
@@ -23,25 +23,25 @@ fn refuse(call: &str) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_alg_driver_register(_: Driver) -> c_int {
-    refuse("wd_alg_driver_register")
+    unsupported("wd_alg_driver_register")
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_alg_driver_init(_: Driver, _config: *mut c_void) -> c_int {
-    refuse("wd_alg_driver_init")
+    unsupported("wd_alg_driver_init")
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_alg_driver_send(_: Driver, _context: usize, _message: *mut c_void) -> c_int {
-    refuse("wd_alg_driver_send")
+    unsupported("wd_alg_driver_send")
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_alg_driver_recv(_: Driver, _context: usize, _message: *mut c_void) -> c_int {
-    refuse("wd_alg_driver_recv")
+    unsupported("wd_alg_driver_recv")
 }
 
-/// This code tells UADK's callers that no driver knows, and that sysfs may.
+/// `-EACCES` tells UADK's callers that no driver reports the usage, so they should try sysfs.
 #[unsafe(no_mangle)]
 extern "C" fn wd_alg_get_dev_usage(
     device: *const c_char,
@@ -53,7 +53,7 @@ extern "C" fn wd_alg_get_dev_usage(
 
 #[unsafe(no_mangle)]
 extern "C" fn wd_request_drv(_algorithm: *const c_char, _no_hardware: bool) -> Driver {
-    refuse("wd_request_drv");
+    unsupported("wd_request_drv");
     ptr::null_mut()
 }
 

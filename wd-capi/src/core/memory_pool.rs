@@ -1,4 +1,4 @@
-//! Memory on one node, lent to block pools in units of 4 KiB.
+//! Memory on one node, allocated to block pools in units of 4 KiB.
 
 use std::{
     ffi::{c_int, c_uint},
@@ -24,7 +24,7 @@ static POOLS: Table<MemoryPool> = Table::new(17);
 
 pub(super) struct MemoryPool {
     pub start: usize,
-    is_lent: Mutex<Vec<bool>>,
+    is_allocated: Mutex<Vec<bool>>,
     pages: BufferPool,
     _memory: Mutex<Buffer>,
 }
@@ -48,8 +48,9 @@ impl MemoryPool {
 
     pub(super) fn new(size: usize, node: u32) -> Result<Self> {
         start_logging();
-        // Every page is faulted in, which must not be how we learn that there are too few.
-        if size / setting(libc::_SC_PAGESIZE) >= setting(libc::_SC_PHYS_PAGES) {
+        // The pool faults in every page, so reject an impossible size before it triggers the OOM
+        // killer.
+        if size / sysconf(libc::_SC_PAGESIZE) >= sysconf(libc::_SC_PHYS_PAGES) {
             log::error!("a pool of {size} bytes is larger than this machine's memory");
             return Err(Code::ENOMEM);
         }
@@ -60,50 +61,52 @@ impl MemoryPool {
         })?;
         let mut memory = pages.take().ok_or(Code::ENOMEM)?;
         let start = memory.room_mut().as_mut_ptr().expose_provenance();
-        Ok(Self { start, is_lent: vec![false; units].into(), pages, _memory: memory.into() })
+        Ok(Self { start, is_allocated: vec![false; units].into(), pages, _memory: memory.into() })
     }
 
-    /// Lends `count` runs of `len` units, or nothing. Returns each one's first unit, in order.
-    pub(super) fn lend(&self, count: usize, len: usize) -> Result<Vec<usize>> {
-        let mut is_lent = self.is_lent.lock();
+    /// Allocates `count` runs of `len` units, or nothing. Returns the first unit of each run, in
+    /// order.
+    pub(super) fn allocate_runs(&self, count: usize, len: usize) -> Result<Vec<usize>> {
+        let mut is_allocated = self.is_allocated.lock();
         let mut free_run = 0;
         let ends_run = |&unit: &usize| {
-            free_run = if is_lent[unit] { 0 } else { free_run % len + 1 };
+            free_run = if is_allocated[unit] { 0 } else { free_run % len + 1 };
             free_run == len
         };
-        let ends = (0..is_lent.len()).filter(ends_run).take(count);
+        let ends = (0..is_allocated.len()).filter(ends_run).take(count);
         let runs: Vec<_> = ends.map(|last| last + 1 - len).collect();
         if runs.len() < count {
             log::error!("the memory pool has room for {} of {count} runs of pages", runs.len());
             return Err(Code::ENOMEM);
         }
-        runs.iter().for_each(|&first| is_lent[first..][..len].fill(true));
+        runs.iter().for_each(|&first| is_allocated[first..][..len].fill(true));
         Ok(runs)
     }
 
-    pub(super) fn take_back(&self, runs: &[usize], len: usize) {
-        let mut is_lent = self.is_lent.lock();
-        runs.iter().for_each(|&first| is_lent[first..][..len].fill(false));
+    pub(super) fn free_runs(&self, runs: &[usize], len: usize) {
+        let mut is_allocated = self.is_allocated.lock();
+        runs.iter().for_each(|&first| is_allocated[first..][..len].fill(false));
     }
 
     fn stats(&self) -> Stats {
         let huge_size = self.pages.has_huge_pages().then(huge_page_size).flatten();
-        let page_size = huge_size.unwrap_or_else(|| setting(libc::_SC_PAGESIZE));
-        let is_lent = self.is_lent.lock();
-        let (units, lent) = (is_lent.len(), is_lent.iter().filter(|&&is_lent| is_lent).count());
+        let page_size = huge_size.unwrap_or_else(|| sysconf(libc::_SC_PAGESIZE));
+        let is_allocated = self.is_allocated.lock();
+        let (units, allocated) =
+            (is_allocated.len(), is_allocated.iter().filter(|&&is_allocated| is_allocated).count());
         Stats {
             page_type: huge_size.map_or(NORMAL_PAGES, |_| HUGE_PAGES),
             page_size,
             pages: (units * UNIT).div_ceil(page_size),
             unit_size: UNIT,
             units,
-            free_units: units - lent,
-            percent_used: lent * 100 / units,
+            free_units: units - allocated,
+            percent_used: allocated * 100 / units,
         }
     }
 }
 
-fn setting(name: c_int) -> usize {
+fn sysconf(name: c_int) -> usize {
     // SAFETY: sysconf takes any name.
     unsafe { libc::sysconf(name) as usize }
 }

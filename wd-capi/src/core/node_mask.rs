@@ -2,7 +2,7 @@
 
 use std::{ffi::c_ulong, ptr};
 
-use super::abi::{DeviceList, allocate, handle_or_error, members};
+use super::abi::{DeviceList, allocate, handle_or_error, list_devices};
 use crate::boundary::Code;
 
 const WORD: usize = c_ulong::BITS as usize;
@@ -26,7 +26,7 @@ unsafe extern "C" fn wd_create_device_nodemask(list: *const DeviceList) -> *mut 
         }
         let mut words: [c_ulong; _] = [0; NODES / WORD];
         // SAFETY: the header's contract.
-        let nodes = unsafe { members(list) }.map(|device| device.node as usize);
+        let nodes = unsafe { list_devices(list) }.map(|device| device.node as usize);
         nodes
             .filter(|&node| node < NODES)
             .for_each(|node| words[node / WORD] |= 1 << (node % WORD));

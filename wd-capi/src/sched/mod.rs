@@ -12,7 +12,7 @@ use crate::{
     comp::abi::{ASYNC, Sched},
     handle::Table,
 };
-pub(crate) use poll::Source;
+pub(crate) use poll::PollMethod;
 
 /// Linux has no more.
 const MAX_NODES: u16 = 1024;
@@ -55,7 +55,7 @@ pub(crate) struct Params {
 #[derive(Clone)]
 struct Region {
     /// A node, or with [`Policy::Device`] a device.
-    place: u32,
+    node_or_device: u32,
     mode: u8,
     kind: u8,
     begin: u32,
@@ -68,13 +68,18 @@ struct Scheduler {
     policy: Policy,
     kinds: u8,
     nodes: u16,
-    source: Source,
+    poll_method: PollMethod,
     /// Polling takes a snapshot, so that callbacks run with no lock held.
     regions: Mutex<Arc<Vec<Region>>>,
 }
 
 /// A scheduler, which lasts until [`release`].
-pub(crate) fn create(policy: Policy, kinds: u8, nodes: u16, source: Source) -> Result<Sched> {
+pub(crate) fn create(
+    policy: Policy,
+    kinds: u8,
+    nodes: u16,
+    poll_method: PollMethod,
+) -> Result<Sched> {
     if kinds == 0 || policy != Policy::Device && !(1..=MAX_NODES).contains(&nodes) {
         return Err(Code::EINVAL);
     }
@@ -84,7 +89,7 @@ pub(crate) fn create(policy: Policy, kinds: u8, nodes: u16, source: Source) -> R
         Policy::Single => (c"Single scheduler", pick::by_mode),
         Policy::Device => (c"Device RR scheduler", pick::of_session),
     };
-    let scheduler = Scheduler { policy, kinds, nodes, source, regions: Mutex::default() };
+    let scheduler = Scheduler { policy, kinds, nodes, poll_method, regions: Mutex::default() };
     Ok(Sched {
         name: name.as_ptr(),
         sched_policy: policy as c_int,
@@ -106,7 +111,7 @@ pub(crate) fn add_region(sched: &Sched, params: &Params) -> Result {
         return Err(Code::EINVAL);
     }
     let is_by_device = scheduler.policy == Policy::Device;
-    let place = match scheduler.policy {
+    let node_or_device = match scheduler.policy {
         Policy::Device => params.dev_id,
         Policy::RoundRobin if (0..scheduler.nodes.into()).contains(&params.numa_id) => {
             params.numa_id as u32
@@ -115,14 +120,15 @@ pub(crate) fn add_region(sched: &Sched, params: &Params) -> Result {
     };
     let mut regions = scheduler.regions.lock();
     let regions = Arc::make_mut(&mut regions);
-    let is_new_place = regions.iter().all(|region| region.place != place);
-    let places = regions.chunk_by(|one, other| one.place == other.place).count();
-    if is_by_device && is_new_place && places == MAX_DEVICES {
+    let is_new_device = regions.iter().all(|region| region.node_or_device != node_or_device);
+    let devices = regions.chunk_by(|one, other| one.node_or_device == other.node_or_device).count();
+    if is_by_device && is_new_device && devices == MAX_DEVICES {
         return Err(Code::EINVAL);
     }
-    let region = Region { place, mode, kind, begin, end, next: begin };
-    match regions.binary_search_by_key(&(place, mode, kind), |old| (old.place, old.mode, old.kind))
-    {
+    let region = Region { node_or_device, mode, kind, begin, end, next: begin };
+    match regions.binary_search_by_key(&(node_or_device, mode, kind), |old| {
+        (old.node_or_device, old.mode, old.kind)
+    }) {
         // As in UADK, a device keeps its first range and a node takes its last.
         Ok(_) if is_by_device => {}
         Ok(index) => regions[index] = region,
@@ -141,7 +147,7 @@ extern "C" fn wd_private_wd_sched_rr_alloc(
     guard(ptr::null_mut(), || {
         Policy::from_number(policy.into())
             .and_then(|policy| {
-                create(policy, kinds, nodes, poll.map_or(Source::None, Source::User))
+                create(policy, kinds, nodes, poll.map_or(PollMethod::None, PollMethod::User))
             })
             .map_or(ptr::null_mut(), |sched| {
                 let sched = Box::into_raw(Box::new(sched));

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Params, Policy, Region, SCHEDULERS, Scheduler, Source};
+use super::{Params, Policy, PollMethod, Region, SCHEDULERS, Scheduler};
 use crate::{
     TOPOLOGY,
     boundary::{Code, Result, guard},
@@ -30,22 +30,27 @@ fn next_context(region: &mut Region) -> u32 {
 impl Scheduler {
     fn key(&self, params: Option<&Params>) -> Result<Key> {
         let kind = params.map_or(0, |params| params.kind);
-        let home = match (self.policy, params) {
+        let preferred = match (self.policy, params) {
             (Policy::Device, _) => params.ok_or(Code::EINVAL)?.dev_id,
             (_, Some(params)) if params.numa_id >= self.nodes.into() => return Err(Code::EINVAL),
             (_, Some(params)) if params.numa_id >= 0 => params.numa_id as u32,
             _ => TOPOLOGY.current_node(),
         };
         // The library's own contexts belong to no device.
-        let must_be_home =
-            self.policy == Policy::Device && matches!(self.source, Source::None | Source::User(_));
+        let must_match = self.policy == Policy::Device
+            && matches!(self.poll_method, PollMethod::None | PollMethod::User(_));
         let mut regions = self.regions.lock();
         let key = [SYNC, ASYNC].map(|mode| {
             let nearest = Arc::make_mut(&mut regions)
                 .iter_mut()
                 .filter(|region| (region.mode, region.kind) == (mode, kind))
-                .filter(|region| region.place == home || !must_be_home)
-                .min_by_key(|region| (region.place != home, TOPOLOGY.distance(home, region.place)));
+                .filter(|region| region.node_or_device == preferred || !must_match)
+                .min_by_key(|region| {
+                    (
+                        region.node_or_device != preferred,
+                        TOPOLOGY.distance(preferred, region.node_or_device),
+                    )
+                });
             nearest.map_or(INVALID_POS, next_context)
         });
         key.iter().any(|&index| index != INVALID_POS).then_some(key).ok_or(Code::EINVAL)

@@ -15,32 +15,32 @@ use crate::{
     },
 };
 
-/// The most that a call collects if its count has reached what it expects already.
-const MOST_UNASKED: u32 = 1024;
-/// DPDK forgets the requests that a poll does not return. So this is longer than it takes the engine
-/// to find that a device hangs, or to give up on a full one.
-const LONGEST_WAIT: Duration = Duration::from_secs(6);
-/// A waiting poll only yields for this long, and then naps between rounds.
-const EAGER_WAIT: Duration = Duration::from_micros(200);
-const NAP: Duration = Duration::from_micros(50);
+/// The most completions that a call collects when `*count` has already reached `expected`.
+const MAX_EXTRA_COMPLETIONS: u32 = 1024;
+/// DPDK loses any request that a poll does not return. So a poll waits longer than the engine takes
+/// to detect a hung device, or to give up on a full one.
+const MAX_POLL_WAIT: Duration = Duration::from_secs(6);
+/// A waiting poll yields for this long, and after that sleeps between rounds.
+const YIELD_TIME: Duration = Duration::from_micros(200);
+const POLL_INTERVAL: Duration = Duration::from_micros(50);
 
 pub(super) type UserPoll = unsafe extern "C" fn(u32, u32, *mut u32) -> c_int;
 
 /// How one context is polled.
 #[derive(Clone, Copy)]
-pub(crate) enum Source {
+pub(crate) enum PollMethod {
     None,
     User(UserPoll),
     Library,
 }
 
-impl Source {
+impl PollMethod {
     /// Returns how many requests finished.
     #[inline]
-    fn poll(self, index: u32, most: u32) -> Result<u32> {
+    fn poll(self, index: u32, max_count: u32) -> Result<u32> {
         match self {
             Self::None => Err(Code::EINVAL),
-            Self::Library => match poll_context(index, most) {
+            Self::Library => match poll_context(index, max_count) {
                 (count, Ok(()) | Err(Code::EAGAIN)) => Ok(count),
                 (_, Err(code)) => Err(code),
             },
@@ -56,8 +56,9 @@ impl Source {
         }
     }
 
-    /// Goes round until it has `missing` more, or none is in flight, or it has waited too long. With
-    /// none missing, it takes what has finished.
+    /// Polls the contexts in turn until `missing` more requests have completed, none is in flight,
+    /// or the wait times out. If `missing` is 0, it only collects those that have already
+    /// completed.
     #[inline]
     fn collect(
         self,
@@ -65,7 +66,8 @@ impl Source {
         missing: u32,
         found: &mut u32,
     ) -> Result {
-        let (wanted, mut started) = (if missing == 0 { MOST_UNASKED } else { missing }, None);
+        let (wanted, mut started) =
+            (if missing == 0 { MAX_EXTRA_COMPLETIONS } else { missing }, None);
         loop {
             let before = *found;
             for index in contexts.clone() {
@@ -80,8 +82,8 @@ impl Source {
                 return Ok(());
             }
             match started.get_or_insert_with(Instant::now).elapsed() {
-                waited if waited < EAGER_WAIT => thread::yield_now(),
-                waited if waited < LONGEST_WAIT => thread::sleep(NAP),
+                waited if waited < YIELD_TIME => thread::yield_now(),
+                waited if waited < MAX_POLL_WAIT => thread::sleep(POLL_INTERVAL),
                 _ => return Ok(()),
             }
         }
@@ -96,19 +98,19 @@ pub(super) unsafe extern "C" fn poll_policy(
 ) -> c_int {
     status(|| {
         let scheduler = SCHEDULERS.get(handle).ok_or(Code::EINVAL)?;
-        let (source, mut found) = (scheduler.source, 0);
-        if count.is_null() || matches!(source, Source::None) {
+        let (poll_method, mut found) = (scheduler.poll_method, 0);
+        if count.is_null() || matches!(poll_method, PollMethod::None) {
             return Err(Code::EINVAL);
         }
         // SAFETY: it is not null.
         let missing = expected.saturating_sub(unsafe { count.read() });
         let result = match scheduler.policy {
-            Policy::None => source.collect(0..1, missing, &mut found),
-            Policy::Single => source.collect(1..2, missing, &mut found),
+            Policy::None => poll_method.collect(0..1, missing, &mut found),
+            Policy::Single => poll_method.collect(1..2, missing, &mut found),
             Policy::RoundRobin | Policy::Device => {
                 let regions = scheduler.regions.lock().clone();
                 let polled = regions.iter().filter(|region| region.mode == ASYNC);
-                source.collect(
+                poll_method.collect(
                     polled.flat_map(|region| region.begin..=region.end),
                     missing,
                     &mut found,

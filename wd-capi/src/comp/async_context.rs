@@ -9,7 +9,7 @@ use super::{abi::Req, library::CodecKey, session::Session};
 use crate::boundary::{Code, Result};
 
 #[derive(Default)]
-pub(super) struct Lane {
+pub(super) struct AsyncContext {
     state: Mutex<State>,
     /// Requests on their way to their callbacks. One thread delivers at a time, and a callback that
     /// polls goes on with the same list, so that the order holds.
@@ -20,7 +20,7 @@ pub(super) struct Lane {
 struct State {
     /// One for each codec that has been used here.
     channels: Vec<(CodecKey, Codec, Channel)>,
-    /// A request's tag is its place here, plus the number that have left.
+    /// A request's tag is its index here plus `delivered`.
     requests: VecDeque<Entry>,
     delivered: u64,
 }
@@ -35,11 +35,11 @@ pub(super) enum Stage {
     Running,
     /// It has succeeded, and its output is in place.
     Ready,
-    /// It must be concluded, which is done with no lock held.
+    /// It has completed, and still needs `block::finish_request`, which runs with no lock held.
     Finished((Buffer, Buffer), Option<Box<(Error, Codec)>>),
 }
 
-impl Lane {
+impl AsyncContext {
     pub(super) fn clear(&self) {
         let _state = mem::take(&mut *self.state.lock());
     }
@@ -64,19 +64,19 @@ impl Lane {
         Ok(())
     }
 
-    /// Moves up to `most` requests to `finished`, but none that follows one that is still running.
+    /// Moves up to `max_count` requests to `finished`, stopping at the first that is still running.
     #[inline]
-    pub(super) fn take(&self, most: usize, finished: &mut VecDeque<Entry>) {
+    pub(super) fn take(&self, max_count: usize, finished: &mut VecDeque<Entry>) {
         let State { channels, requests, delivered } = &mut *self.state.lock();
         let is_running = |entry: &Entry| matches!(entry.stage, Stage::Running);
-        if requests.iter().take(most).any(is_running) {
+        if requests.iter().take(max_count).any(is_running) {
             for (_, codec, channel) in channels {
                 channel.poll(usize::MAX, |done| {
                     requests[(done.tag - *delivered) as usize].finish(done, codec);
                 });
             }
         }
-        let count = requests.iter().take(most).take_while(|entry| !is_running(entry)).count();
+        let count = requests.iter().take(max_count).take_while(|entry| !is_running(entry)).count();
         finished.extend(requests.drain(..count));
         *delivered += count as u64;
     }
@@ -94,7 +94,7 @@ impl State {
 impl Entry {
     #[inline]
     fn finish(&mut self, done: Completion, codec: &Codec) {
-        // Only a destination that was lent has the caller's own address.
+        // The destination has the caller's own address only in a zero-copy request.
         self.stage = if done.result.is_ok() && ptr::eq(done.dst.as_ptr(), self.req.dst.cast()) {
             (self.req.status, self.req.dst_len) = (0, done.dst.len() as u32);
             Stage::Ready

@@ -1,15 +1,15 @@
-/* Seeded data, and zlib as the judge. zlib's z_stream is renamed, since UADK has its own. */
-#ifndef JUDGE_H
-#define JUDGE_H
+/* Seeded data, and zlib as the reference. zlib's z_stream is renamed, since UADK has its own. */
+#ifndef REFERENCE_H
+#define REFERENCE_H
 
 #include <string.h>
 
-#define z_stream_s judge_stream_s
-#define z_stream judge_stream
-#define z_streamp judge_streamp
-#define internal_state judge_state
-#define alloc_func judge_alloc
-#define free_func judge_free
+#define z_stream_s reference_stream_s
+#define z_stream reference_stream
+#define z_streamp reference_streamp
+#define internal_state reference_state
+#define alloc_func reference_alloc
+#define free_func reference_free
 #include <zlib.h>
 
 #include "check.h"
@@ -37,9 +37,9 @@ static inline void make_plain(void)
 }
 
 /* Packs the start of `plain`. A gzip header gets a name. */
-static inline unsigned judge_pack(int format, unsigned len, unsigned char *out)
+static inline unsigned reference_pack(int format, unsigned len, unsigned char *out)
 {
-	judge_stream z = { .next_in = plain, .avail_in = len, .next_out = out, .avail_out = MOST };
+	reference_stream z = { .next_in = plain, .avail_in = len, .next_out = out, .avail_out = MOST };
 	gz_header header = { .name = (Bytef *)"name.txt" };
 
 	CHECK(deflateInit2(&z, 6, Z_DEFLATED, WINDOW_BITS[format], 8, 0) == Z_OK);
@@ -50,9 +50,9 @@ static inline unsigned judge_pack(int format, unsigned len, unsigned char *out)
 }
 
 /* Checks that the start of `packed` is exactly the start of `plain`, and whether it has ended. */
-static inline void judge(int format, unsigned packed_len, unsigned len, int has_ended)
+static inline void check_with_zlib(int format, unsigned packed_len, unsigned len, int has_ended)
 {
-	judge_stream z = { .next_in = packed, .avail_in = packed_len,
+	reference_stream z = { .next_in = packed, .avail_in = packed_len,
 			   .next_out = unpacked, .avail_out = ROOM };
 
 	CHECK(inflateInit2(&z, WINDOW_BITS[format]) == Z_OK);

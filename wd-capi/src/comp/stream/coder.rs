@@ -6,18 +6,18 @@ use wd_comp::{Codec, Encoder, Error, ErrorKind, Flush, MemberDecoder, Result};
 
 use crate::comp::abi::COMPRESS;
 
-/// With less room than this, this much input is still compressed at once.
-const SHORTEST_PIECE: usize = 128 << 10;
-/// This bounds the output that is kept.
-const LONGEST_PIECE: usize = 4 << 20;
+/// The minimum input compressed in one call to the encoder, even if the destination is smaller.
+const MIN_PIECE_LEN: usize = 128 << 10;
+/// The maximum input compressed in one call to the encoder. It bounds the buffered output.
+const MAX_PIECE_LEN: usize = 4 << 20;
 
 /// A stream in each direction, since each request names its own. After an error in one, its calls
 /// fail until this is replaced.
 #[derive(Default)]
 pub(crate) struct Stream {
-    packing: Option<Box<Flow<Packer>>>,
-    unpacking: Option<Box<Flow<MemberDecoder>>>,
-    /// A stream that had begun was taken out, and failed.
+    compressor: Option<Box<CoderState<BufferedEncoder>>>,
+    decompressor: Option<Box<CoderState<MemberDecoder>>>,
+    /// Set when `wd_do_comp_sync2` took over a stream in progress and failed.
     pub(super) is_lost: bool,
     /// Whether the last step ended a stream.
     pub(crate) has_ended: bool,
@@ -33,8 +33,8 @@ pub(crate) struct Step {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
-    WantsInput,
-    OutputWaits,
+    NeedsInput,
+    OutputPending,
     /// The next step starts a new stream.
     Ended,
 }
@@ -50,9 +50,9 @@ impl Stream {
     ) -> Result<Step> {
         self.check_not_lost()?;
         let step = if direction == COMPRESS {
-            Flow::step(&mut self.packing, codec, src, dst, flush)?
+            CoderState::step(&mut self.compressor, codec, src, dst, flush)?
         } else {
-            Flow::step(&mut self.unpacking, codec, src, dst, flush)?
+            CoderState::step(&mut self.decompressor, codec, src, dst, flush)?
         };
         self.has_ended = step.state == State::Ended;
         self.filled_output = step.produced == dst.len();
@@ -68,9 +68,9 @@ impl Stream {
     /// Moves out the stream in that direction, if one has begun.
     pub(super) fn take(&mut self, direction: u32) -> Option<Self> {
         if direction == COMPRESS {
-            Some(Self { packing: Some(self.packing.take()?), ..Self::default() })
+            Some(Self { compressor: Some(self.compressor.take()?), ..Self::default() })
         } else {
-            Some(Self { unpacking: Some(self.unpacking.take()?), ..Self::default() })
+            Some(Self { decompressor: Some(self.decompressor.take()?), ..Self::default() })
         }
     }
 }
@@ -80,16 +80,17 @@ trait Coder: Sized {
     fn run(&mut self, src: &[u8], dst: &mut [u8], flush: Flush) -> Result<Step>;
 }
 
-struct Flow<C> {
+struct CoderState<C> {
     coder: C,
-    /// UADK's own loops stop once their input is consumed. So while output waits, the last byte
-    /// that was taken is not yet reported, and the caller offers it again. A caller that drains
-    /// with no input instead is told of it with the last of the output. With its address, since the
-    /// source may change meanwhile.
+    /// The value and address of an input byte that was consumed but not yet reported as consumed.
+    /// UADK's callers stop looping once all input is consumed, so while output is pending we
+    /// under-report by one byte, which the caller then passes again. A caller that drains with
+    /// empty input instead gets the byte reported with the last of the output. The address
+    /// identifies the byte if the source changes between calls.
     unreported: Option<(u8, usize)>,
 }
 
-impl<C: Coder> Flow<C> {
+impl<C: Coder> CoderState<C> {
     fn step(
         slot: &mut Option<Box<Self>>,
         codec: &Codec,
@@ -97,11 +98,11 @@ impl<C: Coder> Flow<C> {
         dst: &mut [u8],
         flush: Flush,
     ) -> Result<Step> {
-        let flow = match slot {
-            Some(flow) => flow,
+        let current = match slot {
+            Some(current) => current,
             None => slot.insert(Box::new(Self { coder: C::start(codec)?, unreported: None })),
         };
-        let repeated = match (flow.unreported, src.first()) {
+        let repeated = match (current.unreported, src.first()) {
             (Some((taken, address)), Some(&offered))
                 if taken != offered && address != src.as_ptr().addr() =>
             {
@@ -111,14 +112,14 @@ impl<C: Coder> Flow<C> {
             (Some(_), Some(_)) => 1,
             _ => 0,
         };
-        let mut step = flow.coder.run(&src[repeated..], dst, flush)?;
+        let mut step = current.coder.run(&src[repeated..], dst, flush)?;
         step.consumed += repeated;
         if let Some(byte) = src.last() {
-            let holds_back = step.state == State::OutputWaits && step.consumed == src.len();
-            flow.unreported = holds_back.then_some((*byte, ptr::from_ref(byte).addr()));
+            let holds_back = step.state == State::OutputPending && step.consumed == src.len();
+            current.unreported = holds_back.then_some((*byte, ptr::from_ref(byte).addr()));
             step.consumed -= usize::from(holds_back);
-        } else if step.state != State::OutputWaits {
-            step.consumed += usize::from(flow.unreported.take().is_some());
+        } else if step.state != State::OutputPending {
+            step.consumed += usize::from(current.unreported.take().is_some());
         }
         if step.state == State::Ended {
             *slot = None;
@@ -136,48 +137,53 @@ impl Coder for MemberDecoder {
         let done = self.decode(src, dst)?;
         let state = match (done.ended, self.has_output()) {
             (true, _) => State::Ended,
-            (_, true) => State::OutputWaits,
-            _ => State::WantsInput,
+            (_, true) => State::OutputPending,
+            _ => State::NeedsInput,
         };
         Ok(Step { consumed: done.consumed, produced: done.produced, state })
     }
 }
 
-struct Packer {
+struct BufferedEncoder {
     encoder: Encoder,
     output: Vec<u8>,
     /// How much of `output` the caller has.
-    given: usize,
-    /// What followed the latest input.
+    delivered: usize,
+    /// The flush mode used with the latest input.
     flushed: Flush,
 }
 
-impl Coder for Packer {
+impl Coder for BufferedEncoder {
     fn start(codec: &Codec) -> Result<Self> {
-        Ok(Self { encoder: codec.encoder()?, output: Vec::new(), given: 0, flushed: Flush::Sync })
+        Ok(Self {
+            encoder: codec.encoder()?,
+            output: Vec::new(),
+            delivered: 0,
+            flushed: Flush::Sync,
+        })
     }
 
     fn run(&mut self, src: &[u8], dst: &mut [u8], flush: Flush) -> Result<Step> {
         let (mut consumed, mut produced) = (0, 0);
         let state = loop {
-            let len = (self.output.len() - self.given).min(dst.len() - produced);
-            dst[produced..][..len].copy_from_slice(&self.output[self.given..][..len]);
-            (produced, self.given) = (produced + len, self.given + len);
+            let len = (self.output.len() - self.delivered).min(dst.len() - produced);
+            dst[produced..][..len].copy_from_slice(&self.output[self.delivered..][..len]);
+            (produced, self.delivered) = (produced + len, self.delivered + len);
             let rest = &src[consumed..];
-            if self.given < self.output.len() {
-                break State::OutputWaits;
+            if self.delivered < self.output.len() {
+                break State::OutputPending;
             } else if self.flushed == Flush::Finish {
                 break State::Ended;
-            } else if rest.is_empty() && is_covered(flush, self.flushed) {
-                break State::WantsInput;
+            } else if rest.is_empty() && is_redundant_flush(flush, self.flushed) {
+                break State::NeedsInput;
             }
-            let piece = &rest[..rest.len().min(dst.len().clamp(SHORTEST_PIECE, LONGEST_PIECE))];
+            let piece = &rest[..rest.len().min(dst.len().clamp(MIN_PIECE_LEN, MAX_PIECE_LEN))];
             let flush = match flush {
                 Flush::Full | Flush::Finish if piece.len() < rest.len() => Flush::Sync,
                 flush => flush,
             };
             self.output.clear();
-            self.given = 0;
+            self.delivered = 0;
             self.encoder
                 .push(piece, flush, &mut self.output)
                 .inspect_err(|_| self.output.clear())?;
@@ -188,6 +194,6 @@ impl Coder for Packer {
 }
 
 /// Whether a flush straight after `done` would add nothing.
-fn is_covered(flush: Flush, done: Flush) -> bool {
+fn is_redundant_flush(flush: Flush, done: Flush) -> bool {
     flush == done || flush == Flush::None || (flush, done) == (Flush::Sync, Flush::Full)
 }
