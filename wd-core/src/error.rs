@@ -199,7 +199,10 @@ impl Error {
     #[must_use]
     pub fn about(self, subject: impl fmt::Display) -> Self {
         let subject = subject.to_string();
-        if self.cause().contains(&subject) { self } else { self.with_subject(subject) }
+        // A cause that names `zip-10` does not name `zip-1`.
+        let mut after_mentions = self.cause().split(&subject).skip(1);
+        let is_named = after_mentions.any(|rest| !rest.starts_with(char::is_alphanumeric));
+        if is_named { self } else { self.with_subject(subject) }
     }
 
     /// Puts `subject`, such as a device's name, before the cause. [`subject`](Self::subject) gives it back.
@@ -285,5 +288,17 @@ impl From<Error> for io::Error {
             _ => io::ErrorKind::Other,
         };
         Self::new(kind, error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_subject_is_named_once() {
+        let error = Error::new(ErrorKind::Unavailable, "zip-10 is gone");
+        assert_eq!(error.clone().about("zip-10").cause(), "zip-10 is gone");
+        assert_eq!(error.about("zip-1").cause(), "zip-1: zip-10 is gone");
     }
 }

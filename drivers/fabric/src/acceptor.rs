@@ -1,4 +1,4 @@
-//! Listens, and sees callers through to a working link.
+//! Listens, and completes the handshake of each caller.
 
 use std::{
     os::fd::{AsFd, BorrowedFd},
@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// How long a caller may take over its request, and then over the rest of the handshake.
-const PATIENCE: Duration = Duration::from_secs(3);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 /// The most callers at each of those two stages.
 const MOST_CALLERS: usize = 128;
@@ -34,7 +34,7 @@ pub(crate) struct Listener {
     waiter: Epoll,
     sweep_timer: TimerFd,
     next_sweep: Instant,
-    looks_since_sweep: usize,
+    polls_since_sweep: usize,
     has_silent_callers: bool,
     is_guarded: bool,
     reserve: Reserve,
@@ -62,7 +62,7 @@ impl Listener {
             waiter,
             sweep_timer,
             next_sweep: Instant::now(),
-            looks_since_sweep: 0,
+            polls_since_sweep: 0,
             has_silent_callers: false,
             is_guarded,
             reserve: Reserve::default(),
@@ -102,7 +102,7 @@ impl Listener {
         for index in (0..self.handshakes.len()).rev() {
             let (link, start) = &mut self.handshakes[index];
             let outcome = link.is_connected();
-            if matches!(outcome, Ok(false)) && start.elapsed() < PATIENCE {
+            if matches!(outcome, Ok(false)) && start.elapsed() < HANDSHAKE_TIMEOUT {
                 continue;
             }
             let (link, _) = self.handshakes.remove(index);
@@ -126,13 +126,13 @@ impl Listener {
         callers.retain(|socket| !socket.is_listening());
         callers.sort_by_key(sockets::Socket::silence);
         for (rank, caller) in callers.iter().enumerate() {
-            if rank >= MOST_CALLERS || caller.silence() >= PATIENCE {
+            if rank >= MOST_CALLERS || caller.silence() >= HANDSHAKE_TIMEOUT {
                 log::warn!("{} refused a caller: it said nothing", self.uri);
                 caller.hang_up();
             }
         }
         self.has_silent_callers = !callers.is_empty();
-        (self.next_sweep, self.looks_since_sweep) = (Instant::now() + SWEEP_INTERVAL, 0);
+        (self.next_sweep, self.polls_since_sweep) = (Instant::now() + SWEEP_INTERVAL, 0);
     }
 }
 
@@ -143,16 +143,16 @@ impl Acceptor for Listener {
 
     fn accept(&mut self) -> Result<Option<Box<dyn Link>>> {
         self.reserve.release();
-        // The provider takes a socket in one look, and its request in the next.
+        // The provider takes a socket in one poll, and its request in the next.
         for _ in 0..2 {
             match self.passive.events.next() {
                 Some(Change::Request { info, is_greeted }) => self.answer(info, is_greeted),
                 Some(Change::Failed(why)) => log::warn!("a caller of {} failed: {why}", self.uri),
                 _ => {}
             }
-            self.looks_since_sweep += 1;
+            self.polls_since_sweep += 1;
         }
-        if self.looks_since_sweep >= MOST_CALLERS || Instant::now() >= self.next_sweep {
+        if self.polls_since_sweep >= MOST_CALLERS || Instant::now() >= self.next_sweep {
             self.sweep();
         }
         self.reserve.refill(self.waiter.0.as_fd());
@@ -165,7 +165,7 @@ impl Acceptor for Listener {
         {
             return None;
         }
-        // Even that look may have taken a socket.
+        // Even that poll may have taken a socket.
         self.sweep();
         if self.has_silent_callers || !self.handshakes.is_empty() {
             self.sweep_timer

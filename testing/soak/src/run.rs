@@ -97,7 +97,7 @@ fn run_round(
     let are_done = AtomicBool::new(false);
     thread::scope(|scope| {
         scope.spawn(|| {
-            while step("saboteur", watchdog, || injector.inject_one()) {
+            while step("fault injector", watchdog, || injector.inject_one()) {
                 if are_done.load(Relaxed) {
                     break;
                 }

@@ -4,23 +4,20 @@
 use std::os::fd::AsFd;
 
 use rustix::{
+    buffer::spare_capacity,
     fs::{XattrFlags, fgetxattr, fremovexattr, fsetxattr},
     io::Errno,
 };
 
 const NAME: &str = "system.posix_acl_access";
+/// The kernel's limit on the value of an attribute.
+const MAX_LEN: usize = 64 << 10;
 
 /// The file's list, if it has one. One that cannot be read comes back empty.
 pub fn read(file: impl AsFd) -> Option<Vec<u8>> {
-    // With an empty buffer, the call returns the length.
-    let list = fgetxattr(&file, NAME, &mut [0; 0]).and_then(|len| {
-        let mut list = vec![0; len];
-        let len = fgetxattr(&file, NAME, &mut list)?;
-        list.truncate(len);
-        Ok(list)
-    });
-    match list {
-        Ok(list) => Some(list),
+    let mut list = Vec::with_capacity(MAX_LEN);
+    match fgetxattr(file, NAME, spare_capacity(&mut list)) {
+        Ok(len) => Some(list[..len].to_vec()),
         Err(Errno::NODATA | Errno::NOTSUP) => None,
         Err(_) => Some(Vec::new()),
     }

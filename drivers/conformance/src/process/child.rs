@@ -47,6 +47,10 @@ pub(super) fn start(
                 libc::dup2(channel.as_raw_fd(), CHANNEL);
                 libc::syscall(libc::SYS_close_range, CHANNEL + 1, libc::c_uint::MAX, 0);
                 libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+                // The caller's handlers would hide a crash. SIGPIPE stays ignored, as Rust expects.
+                for signal in (1..libc::SIGSYS).filter(|&signal| signal != libc::SIGPIPE) {
+                    libc::signal(signal, libc::SIG_DFL);
+                }
                 UnixStream::from_raw_fd(CHANNEL)
             };
             let has_served = matches!(catch_unwind(|| serve(file, channel)), Ok(Ok(())));
