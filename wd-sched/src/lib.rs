@@ -62,6 +62,7 @@ mod route;
 mod session;
 mod stats;
 mod sync;
+mod tag_table;
 mod this_thread;
 mod verify;
 

@@ -1,4 +1,4 @@
-//! Where finished jobs wait for their owner. Any thread may reap a queue, so every job ends here.
+//! Where finished jobs wait for their owner. Any thread may reap a queue, and find others' jobs.
 
 use std::{mem, sync::atomic::Ordering};
 
@@ -53,31 +53,31 @@ impl<O: Operation> Mailbox<O> {
         }
     }
 
-    /// Lets `add` append reports, and then wakes the owner.
-    #[inline]
-    pub(crate) fn post<T>(&self, add: impl FnOnce(&mut Vec<Report<O>>) -> T) -> T {
+    /// Adds a report, and wakes the owner.
+    pub(crate) fn post(&self, report: Report<O>) {
         let mut reports = self.reports.lock();
-        let result = add(&mut reports);
+        reports.push(report);
         self.has_reports.store(true, Ordering::Relaxed);
         drop(reports);
         self.notifier.notify();
-        result
+    }
+
+    #[inline]
+    pub(crate) fn has_reports(&self) -> bool {
+        self.has_reports.load(Ordering::Relaxed)
     }
 
     /// Exchanges its reports for the empty vector `into`, so that neither side allocates.
-    #[inline]
     pub(crate) fn take_all(&self, into: &mut Vec<Report<O>>) {
-        if self.has_reports.load(Ordering::Relaxed) {
-            let mut reports = self.reports.lock();
-            self.has_reports.store(false, Ordering::Relaxed);
-            mem::swap(&mut *reports, into);
-        }
+        let mut reports = self.reports.lock();
+        self.has_reports.store(false, Ordering::Relaxed);
+        mem::swap(&mut *reports, into);
     }
 
     /// For an owner that has one job at a time.
     #[inline]
     pub(crate) fn take_one(&self) -> Option<JobStatus<O>> {
-        if !self.has_reports.load(Ordering::Relaxed) {
+        if !self.has_reports() {
             return None;
         }
         let mut reports = self.reports.lock();

@@ -39,8 +39,21 @@ pub(crate) enum Place {
 }
 
 impl<O: Operation> session::Shared<O> {
-    /// Asks the policy, if there is a choice, and reserves a place.
+    /// Reserves places for `requests` of `bytes` in all, if there is no choice to make and the one queue
+    /// has room. If not, the caller goes on to [`place`](Self::place).
     #[inline(always)]
+    pub(crate) fn place_without_choice(
+        &self,
+        route: &Route,
+        requests: usize,
+        bytes: usize,
+        priority: Priority,
+    ) -> Option<usize> {
+        let (queue, context) = route.only.as_ref()?;
+        context.admit_all(requests, bytes, priority.into()).then_some(*queue)
+    }
+
+    /// Asks the policy, if there is a choice, and reserves a place.
     pub(crate) fn place(&self, route: &Route, request: &PlacementRequest) -> Place {
         if let Some(queue) = request.failed_at
             && let Some(place) = self.place_retry(route, queue, request)

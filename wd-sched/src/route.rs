@@ -1,11 +1,11 @@
 //! Which contexts may run a request.
 
-use std::ops::RangeInclusive;
+use std::{iter, ops::RangeInclusive, sync::Arc};
 
 use wd_core::{Error, ErrorKind, Operation, driver::DeviceClass};
 
 use crate::{
-    Mode, Preference, SessionOptions, Verify,
+    Context, Mode, Preference, SessionOptions, Verify,
     context::Rate,
     engine,
     policy::{Candidates, CheckCost},
@@ -14,8 +14,10 @@ use crate::{
 
 /// The contexts for one kind of task in one mode, worked out once per session.
 pub(crate) struct RouteTable {
-    /// In rising order; the last reaches `usize::MAX`.
-    routes: Vec<Route>,
+    /// For the shortest inputs. Often it is the only one.
+    first: Route,
+    /// In rising order. The last route of all reaches `usize::MAX`.
+    others: Vec<Route>,
 }
 
 /// The contexts for one range of input lengths.
@@ -25,6 +27,8 @@ pub(crate) struct Route {
     pub(crate) candidates: Candidates,
     /// For each candidate, its index in the pool.
     queues: Vec<usize>,
+    /// The one candidate, if there is no choice to make.
+    pub(crate) only: Option<(usize, Arc<Context>)>,
     /// The CPU queue that takes over what another could not do. It need not be a candidate.
     pub(crate) fallback: Option<usize>,
 }
@@ -75,7 +79,12 @@ impl RouteTable {
                 (verify != Verify::Never && !pool.queues[queue].device.is_trusted)
                     .then(|| CheckCost { rate: Rate::default(), backlog: pool.checks.backlog() })
             };
+            let only = match queues[..] {
+                [queue] => Some((queue, pool.queues[queue].context.clone())),
+                _ => None,
+            };
             Route {
+                only,
                 shortest,
                 longest,
                 candidates: Candidates::new(
@@ -88,23 +97,29 @@ impl RouteTable {
                 fallback,
             }
         };
-        Self { routes: edges.into_iter().map(route).collect() }
+        let mut routes = edges.into_iter().map(route);
+        Self { first: routes.next().expect("`usize::MAX` is an edge"), others: routes.collect() }
+    }
+
+    #[inline(always)]
+    fn routes(&self) -> impl DoubleEndedIterator<Item = &Route> + Clone {
+        iter::once(&self.first).chain(&self.others)
     }
 
     #[inline(always)]
     pub(crate) fn for_length(&self, len: usize) -> &Route {
-        let mut routes = self.routes.iter();
+        let mut routes = self.routes();
         routes.find(|route| len <= route.longest).expect("the last route has no upper end")
     }
 
     /// Every queue that it may use.
     pub(crate) fn queues(&self) -> impl Iterator<Item = usize> {
-        self.routes.iter().flat_map(|route| route.queues.iter().chain(&route.fallback)).copied()
+        self.routes().flat_map(|route| route.queues.iter().chain(&route.fallback)).copied()
     }
 
     /// The first unbroken range of lengths that have somewhere to go.
     pub(crate) fn lengths(&self) -> Option<RangeInclusive<usize>> {
-        let served = self.routes.iter().skip_while(|route| route.queues.is_empty());
+        let served = self.routes().skip_while(|route| route.queues.is_empty());
         let shortest = served.clone().next()?.shortest;
         Some(shortest..=served.take_while(|route| !route.queues.is_empty()).last()?.longest)
     }
@@ -116,7 +131,7 @@ impl RouteTable {
         if let Some(cause) = queues.find_map(|queue| queue.failure()) {
             return cause;
         }
-        match self.routes.iter().rfind(|route| !route.queues.is_empty()) {
+        match self.routes().rfind(|route| !route.queues.is_empty()) {
             _ if !self.for_length(len).queues.is_empty() => Error::new(
                 ErrorKind::Unavailable,
                 "every device that can do this is out of service",
@@ -134,13 +149,9 @@ impl RouteTable {
 }
 
 impl Route {
-    /// The only queue, if there is no choice to make.
-    #[inline(always)]
-    pub(crate) fn only_queue(&self) -> Option<usize> {
-        match self.queues[..] {
-            [queue] => Some(queue),
-            _ => None,
-        }
+    #[inline]
+    pub(crate) fn covers(&self, len: usize) -> bool {
+        (self.shortest..=self.longest).contains(&len)
     }
 
     pub(crate) fn queues(&self) -> &[usize] {

@@ -94,7 +94,7 @@ fn kernel() -> Rc<Kernel> {
 pub struct EventFd(usize);
 
 impl EventFd {
-    pub fn from_flags(_: EfdFlags) -> io::Result<Self> {
+    pub fn from_flags(_: EfdFlags) -> nix::Result<Self> {
         let kernel = kernel();
         let mut readable = kernel.readable.lock();
         readable.push(false);

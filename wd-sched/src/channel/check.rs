@@ -43,7 +43,6 @@ impl<O: Operation> Check for ResultCheck<O> {
         // The channel holds the session until it has the report. Afterwards this could be the last
         // reference to the engine, whose end waits for this thread.
         drop(session);
-        mailbox
-            .post(|reports| reports.push(Report { token: tag, status, buffers: Some((src, dst)) }));
+        mailbox.post(Report { token: tag, status, buffers: Some((src, dst)) });
     }
 }

@@ -31,7 +31,7 @@ enum State<O: Operation> {
 impl<O: Operation> Submitter<O> {
     pub(crate) fn submit_future(&self, request: Request<O>, terms: Terms) -> Pending<O> {
         let tag = request.tag;
-        match self.submit_for(Receiver::Future(None), request, terms) {
+        match self.submit_for(Receiver::Future, request, terms) {
             Ok(handle) => Pending(State::Started { channel: self.clone(), handle, tag }),
             Err(Full(request)) => Pending::failed(request, TOO_MANY),
         }
@@ -67,9 +67,9 @@ impl<O: Operation> Future for Pending<O> {
         if let State::Started { channel, handle, .. } = &self.0
             && !channel.0.session.fork.is_forked_child()
         {
-            let receiver = Receiver::Future(Some(context.waker().clone()));
+            let waker = Some(context.waker().clone());
             // Dropping a waker may run anything, so the spare one outlives the lock.
-            let (completion, _spare) = channel.0.table.lock().claim(*handle, receiver);
+            let (completion, _spare) = channel.0.table.lock().claim(*handle, waker);
             let Some(completion) = completion else { return Poll::Pending };
             self.0 = State::Taken;
             return Poll::Ready(completion);
@@ -89,7 +89,7 @@ impl<O: Operation> Drop for Pending<O> {
         if let State::Started { channel, handle, .. } = &self.0
             && !channel.0.session.fork.is_forked_child()
         {
-            let (completion, _waker) = channel.0.table.lock().claim(*handle, Receiver::Callback);
+            let (completion, _waker) = channel.0.table.lock().claim(*handle, None);
             if completion.is_none() {
                 channel.cancel(*handle);
             }

@@ -9,9 +9,11 @@ mod terms;
 mod waiting;
 
 use std::{
-    fmt,
+    collections::VecDeque,
+    fmt, mem,
     sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
+    vec,
 };
 
 use background::ReadyFd;
@@ -50,11 +52,15 @@ pub struct Submitter<O: Operation>(Arc<Shared<O>>);
 pub struct Poller<O: Operation> {
     shared: Arc<Shared<O>>,
     waiter: Waiter,
+    /// Taken from the table in one go, so that callbacks run without its lock.
+    fetched: vec::IntoIter<Delivery<O>>,
 }
 
 struct Shared<O: Operation> {
     table: Mutex<Table<O>>,
     mailbox: Arc<Mailbox<O>>,
+    /// How many requests have been handed to their receivers. Each makes room for another.
+    delivered: Arc<AtomicUsize>,
     submitters: AtomicUsize,
     session: Arc<session::Shared<O>>,
 }
@@ -73,9 +79,13 @@ impl<O: Operation> Channel<O> {
     fn with_slots(session: Arc<session::Shared<O>>, depth: usize, prepared: usize) -> Self {
         let mailbox = Arc::new(Mailbox::new(prepared));
         let waiter = Waiter::new(session.pool.queues.len());
-        let table = Mutex::new(Table::new(session.clone(), mailbox.clone(), depth, prepared));
-        let shared = Arc::new(Shared { table, mailbox, submitters: AtomicUsize::new(1), session });
-        Self { submitter: Submitter(shared.clone()), poller: Poller { shared, waiter } }
+        let (delivered, submitters) = (Arc::new(AtomicUsize::new(0)), AtomicUsize::new(1));
+        let table =
+            Table::new(session.clone(), mailbox.clone(), delivered.clone(), depth, prepared);
+        let shared =
+            Arc::new(Shared { table: Mutex::new(table), mailbox, delivered, submitters, session });
+        let fetched = Vec::with_capacity(prepared).into_iter();
+        Self { submitter: Submitter(shared.clone()), poller: Poller { shared, waiter, fetched } }
     }
 
     /// See [`Submitter::submit`].
@@ -168,9 +178,7 @@ impl<O: Operation> Submitter<O> {
     pub fn submit_batch(&self, requests: &mut Vec<Request<O>>) -> usize {
         self.change(true, |table| {
             let count = requests.len().min(table.room());
-            for request in requests.drain(..count) {
-                table.accept(request, Terms::new(), Receiver::Callback);
-            }
+            table.accept_batch(requests.drain(..count));
             count
         })
     }
@@ -237,16 +245,17 @@ impl<O: Operation> Poller<O> {
     #[inline(always)]
     fn deliver(&mut self, budget: usize, callback: impl FnMut(Completion<O>)) -> usize {
         /// Brings the descriptor up to date, even if the callback panics.
-        struct Refresh<'a, O: Operation>(&'a Poller<O>);
+        struct Refresh<'a, O: Operation>(&'a Shared<O>, &'a Waiter);
         impl<O: Operation> Drop for Refresh<'_, O> {
             #[inline(always)]
             fn drop(&mut self) {
-                if let Some(ready_fd) = &self.0.waiter.ready_fd {
-                    self.0.shared.refresh(ready_fd);
+                if let Some(ready_fd) = &self.1.ready_fd {
+                    self.0.refresh(ready_fd);
                 }
             }
         }
-        Refresh(self).0.shared.deliver(budget, callback)
+        let _refresh = Refresh(&self.shared, &self.waiter);
+        self.shared.deliver(&mut self.fetched, budget, callback)
     }
 }
 
@@ -257,19 +266,41 @@ fn after(timeout: Duration) -> Instant {
 
 impl<O: Operation> Shared<O> {
     /// Delivers up to `budget` of the requests that have finished by now, and returns their number.
+    /// `fetched` holds those that have been taken from the table.
     #[inline(always)]
-    fn deliver(&self, budget: usize, mut callback: impl FnMut(Completion<O>)) -> usize {
-        let count = self.table.lock().finished().min(budget);
+    fn deliver(
+        &self,
+        fetched: &mut vec::IntoIter<Delivery<O>>,
+        budget: usize,
+        mut callback: impl FnMut(Completion<O>),
+    ) -> usize {
+        if fetched.len() < budget {
+            self.fetch(fetched);
+        }
+        let count = fetched.len().min(budget);
         for _ in 0..count {
-            // The lock is released before the callback or the waker runs.
-            let delivery = self.table.lock().take_finished();
-            match delivery {
+            self.delivered.fetch_add(1, Ordering::Relaxed);
+            match fetched.next() {
                 Some(Delivery::Call(completion)) => callback(completion),
                 Some(Delivery::Wake(Some(waker))) => waker.wake(),
                 Some(Delivery::Wake(None)) | None => {}
             }
         }
         count
+    }
+
+    /// Adds the table's deliveries to `fetched`, without allocating.
+    #[inline]
+    fn fetch(&self, fetched: &mut vec::IntoIter<Delivery<O>>) {
+        // By way of a deque, the iterator's memory is kept.
+        let mut all = Vec::from(VecDeque::from_iter(mem::take(fetched)));
+        let mut table = self.table.lock();
+        if all.is_empty() {
+            mem::swap(&mut all, &mut table.deliveries);
+        } else {
+            all.append(&mut table.deliveries);
+        }
+        *fetched = all.into_iter();
     }
 
     fn has_submitters(&self) -> bool {
@@ -292,7 +323,8 @@ impl<O: Operation> Drop for Shared<O> {
             return;
         }
         self.table.get_mut().close();
-        self.deliver(usize::MAX, drop);
+        // Nobody is left to deliver to.
+        self.delivered.fetch_add(self.table.get_mut().finished(), Ordering::Relaxed);
         if !self.table.get_mut().busy_queues.is_empty() {
             Waiter::new(0).wait(self, None, |table| !table.busy_queues.is_empty());
         }

@@ -17,8 +17,7 @@ pub struct Terms {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Handle {
     pub(super) channel: u64,
-    pub(super) serial: u64,
-    pub(super) key: usize,
+    pub(super) token: u64,
 }
 
 impl Terms {

@@ -80,6 +80,12 @@ impl Context {
     /// Takes one place for a request of `bytes`, if it needs one. Returns false if there is none.
     #[inline(always)]
     pub(crate) fn admit(&self, bytes: usize, admission: Admission) -> bool {
+        self.admit_all(1, bytes, admission)
+    }
+
+    /// Like [`admit`](Self::admit), for several requests of `bytes` in all, or for none of them.
+    #[inline(always)]
+    pub(crate) fn admit_all(&self, requests: usize, bytes: usize, admission: Admission) -> bool {
         if self.is_inline() {
             return true;
         }
@@ -87,8 +93,8 @@ impl Context {
             self.note_high_priority();
         }
         let limit = self.limit(admission);
-        let add_one = |held| (held < limit).then_some(held + 1);
-        match self.load.requests.fetch_update(Acquire, Relaxed, add_one) {
+        let add = |held| Some(held + requests).filter(|&held| held <= limit);
+        match self.load.requests.fetch_update(Acquire, Relaxed, add) {
             Ok(_) => {
                 self.load.bytes.fetch_add(bytes as u64, Relaxed);
                 true

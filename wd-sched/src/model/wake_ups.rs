@@ -35,15 +35,15 @@ fn a_sleeper_gets_each_report_once() {
         let posters = [0, 1].map(|token| {
             let mailbox = mailbox.clone();
             spawn(move || {
-                mailbox.post(|reports| {
-                    reports.push(Report::new(token, JobStatus::Finished(Ok(Outcome::new(0, 0)))))
-                })
+                mailbox.post(Report::new(token, JobStatus::Finished(Ok(Outcome::new(0, 0)))))
             })
         });
         let mut tokens = Vec::new();
         sleep_until(&mailbox.notifier, || {
             let mut reports = Vec::new();
-            mailbox.take_all(&mut reports);
+            if mailbox.has_reports() {
+                mailbox.take_all(&mut reports);
+            }
             tokens.extend(reports.iter().map(|report| report.token));
             tokens.len() >= 2
         });

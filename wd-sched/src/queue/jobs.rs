@@ -1,34 +1,30 @@
 //! A queue's record of its outstanding jobs, against which it checks all that the device reports.
 
-use std::sync::Arc;
+use std::{ptr, sync::Arc};
 
-use slab::Slab;
 use wd_core::{
-    Error, Operation,
+    Error, Operation, Outcome, Result,
     driver::{Done, Job},
 };
 
 use crate::{
     Context,
     mailbox::{JobStatus, Mailbox, Report},
+    tag_table::TagTable,
 };
 
-/// A tag holds its record's key in the low bits, and above them a number that counts up.
-const KEY_BITS: u32 = u16::BITS;
 /// Jobs longer than this may take turns on a device, so their times add up.
 const LONG_JOB: usize = 4 << 20;
 
 pub(super) struct JobTable<O: Operation> {
-    records: Slab<JobRecord<O>>,
-    issued: u64,
-    /// The highest tag that has been reported.
+    records: TagTable<JobRecord<O>>,
+    /// The tag that was reported last.
     newest_done: u64,
     /// The sum of the outstanding jobs' sizes.
     queued_bytes: u64,
 }
 
 struct JobRecord<O: Operation> {
-    tag: u64,
     owner: Arc<Mailbox<O>>,
     token: u64,
     src_len: usize,
@@ -43,19 +39,18 @@ impl<O: Operation> JobRecord<O> {
     }
 }
 
-/// What a run of reports adds to a context's counters.
+/// What successful jobs add to a context's counters.
 #[derive(Default)]
 struct Sums {
     jobs: usize,
     size: u64,
-    errors: u64,
     bytes_in: u64,
     bytes_out: u64,
 }
 
 impl<O: Operation> JobTable<O> {
     pub(super) fn with_capacity(depth: usize) -> Self {
-        Self { records: Slab::with_capacity(depth), issued: 0, newest_done: 0, queued_bytes: 0 }
+        Self { records: TagTable::with_capacity(depth), newest_done: 0, queued_bytes: 0 }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -66,82 +61,84 @@ impl<O: Operation> JobTable<O> {
         self.queued_bytes
     }
 
-    /// Records `job`, whose tag is its owner's token, and returns it with the tag for the device.
-    #[inline]
-    pub(super) fn issue(&mut self, owner: &Arc<Mailbox<O>>, mut job: Job<O>) -> Job<O> {
-        self.issued += 1;
-        let record = JobRecord {
-            tag: self.issued << KEY_BITS | self.records.vacant_key() as u64,
-            owner: owner.clone(),
-            token: job.tag,
-            src_len: job.src.len(),
-            dst_len: job.dst.len(),
-            task: job.task,
-        };
-        job.tag = record.tag;
-        self.queued_bytes += record.size() as u64;
-        self.records.insert(record);
-        job
+    /// Makes room for more jobs than the queue's depth, so that they can be reported as lost.
+    pub(super) fn reserve(&mut self, more: usize) {
+        self.records.reserve(more);
     }
 
-    #[inline]
-    fn find(&self, tag: u64) -> Option<&JobRecord<O>> {
-        self.records.get(usize::from(tag as u16)).filter(|record| record.tag == tag)
+    /// Records `jobs`, whose tags are their owner's tokens, and gives them tags for the device.
+    /// There must be room. Returns the sum of their sizes.
+    #[inline(always)]
+    pub(super) fn issue(&mut self, owner: &Arc<Mailbox<O>>, jobs: &mut [Job<O>]) -> u64 {
+        let mut bytes = 0;
+        for job in jobs {
+            let (tag, record) = self.records.insert_with(|| JobRecord {
+                owner: owner.clone(),
+                token: job.tag,
+                src_len: job.src.len(),
+                dst_len: job.dst.len(),
+                task: job.task,
+            });
+            bytes += record.size() as u64;
+            job.tag = tag;
+        }
+        self.queued_bytes += bytes;
+        bytes
     }
 
-    /// Posts `finished` to their owners. It stops at the first that cannot be true, and says what is
-    /// wrong with it.
-    #[inline]
+    /// Hands `finished` to their owners, as [`reap_for`](super::WorkQueue::reap_for) says. It stops at
+    /// the first that cannot be true, and says what is wrong with it.
+    #[inline(always)]
     pub(super) fn complete(
         &mut self,
         context: &Context,
-        mut finished: &[Done<O>],
+        finished: &[Done<O>],
+        reaper: Option<&Arc<Mailbox<O>>>,
+        take: &mut impl FnMut(u64, Outcome<O>) -> bool,
     ) -> Result<(), &'static str> {
-        while let Some(first) = finished.first() {
-            let record = self.find(first.tag).ok_or("it reported a job that it does not have")?;
-            let owner = record.owner.clone();
-            let count = owner.post(|reports| self.complete_run(context, finished, &owner, reports));
-            if count == 0 {
-                return Err("it reported impossible lengths");
+        let reaper = reaper.map_or(ptr::null(), Arc::as_ptr);
+        let (mut taken, mut result) = (Sums::default(), Ok(()));
+        for done in finished {
+            self.newest_done = done.tag;
+            if let Ok(outcome) = &done.result
+                && let Some(mut entry) = self.records.occupied(done.tag)
+                && let record = entry.get_mut()
+                && reaper == Arc::as_ptr(&record.owner)
+                && outcome.is_possible(record.task, record.src_len, record.dst_len)
+                && take(record.token, *outcome)
+            {
+                (taken.jobs, taken.size) = (taken.jobs + 1, taken.size + record.size() as u64);
+                taken.bytes_in += outcome.consumed as u64;
+                taken.bytes_out += outcome.produced as u64;
+                entry.remove();
+            } else if let Err(flaw) = self.post(context, done) {
+                result = Err(flaw);
+                break;
             }
-            finished = &finished[count..];
         }
-        Ok(())
+        self.release(context, taken.jobs, taken.size);
+        let counters = context.counters.first_shard();
+        counters.add_successes(taken.jobs as u64, taken.bytes_in, taken.bytes_out);
+        result
     }
 
-    /// Takes the sound reports of `owner`'s jobs from the start of `finished`, and returns their number.
-    #[inline]
-    fn complete_run(
-        &mut self,
-        context: &Context,
-        finished: &[Done<O>],
-        owner: &Arc<Mailbox<O>>,
-        reports: &mut Vec<Report<O>>,
-    ) -> usize {
-        let mut sums = Sums::default();
-        for done in finished {
-            let Some(record) = self.find(done.tag).filter(|it| Arc::ptr_eq(&it.owner, owner))
-            else {
-                break;
-            };
-            match &done.result {
-                Ok(outcome) if outcome.is_possible(record.task, record.src_len, record.dst_len) => {
-                    sums.bytes_in += outcome.consumed as u64;
-                    sums.bytes_out += outcome.produced as u64;
-                }
-                Ok(_) => break,
-                Err(_) => sums.errors += 1,
-            }
-            (sums.jobs, sums.size) = (sums.jobs + 1, sums.size + record.size() as u64);
-            reports.push(Report::new(record.token, JobStatus::Finished(done.result.clone())));
-            self.newest_done = self.newest_done.max(done.tag);
-            self.records.remove(usize::from(done.tag as u16));
-        }
-        self.release(context, sums.jobs, sums.size);
+    /// The job is counted first, since its owner may look at the statistics at once.
+    #[inline(never)]
+    fn post(&mut self, context: &Context, done: &Done<O>) -> Result<(), &'static str> {
+        let record = self.records.get(done.tag).ok_or("it reported a job that it does not have")?;
         let counters = context.counters.first_shard();
-        counters.add_successes(sums.jobs as u64 - sums.errors, sums.bytes_in, sums.bytes_out);
-        (0..sums.errors).for_each(|_| counters.add_error());
-        sums.jobs
+        match &done.result {
+            Ok(outcome) if outcome.is_possible(record.task, record.src_len, record.dst_len) => {
+                counters.add_successes(1, outcome.consumed as u64, outcome.produced as u64);
+            }
+            Ok(_) => return Err("it reported impossible lengths"),
+            Err(_) => counters.add_error(),
+        }
+        if let Some(record) = self.records.remove(done.tag) {
+            self.release(context, 1, record.size() as u64);
+            record.owner.post(Report::new(record.token, JobStatus::Finished(done.result.clone())));
+        }
+        Ok(())
     }
 
     #[inline]
@@ -151,7 +148,7 @@ impl<O: Operation> JobTable<O> {
     }
 
     pub(super) fn is_outstanding(&self, tag: u64) -> bool {
-        self.find(tag).is_some()
+        self.records.get(tag).is_some()
     }
 
     fn iter(&self) -> impl Iterator<Item = &JobRecord<O>> {
@@ -166,7 +163,7 @@ impl<O: Operation> JobTable<O> {
 
     /// The tag of the oldest job, if a later one has finished before it.
     pub(super) fn oldest_overtaken(&self) -> Option<u64> {
-        self.iter().map(|record| record.tag).min().filter(|&tag| tag < self.newest_done)
+        self.records.iter().map(|(tag, _)| tag).min().filter(|&tag| tag < self.newest_done)
     }
 
     /// Forgets `owner`'s job, with no report, if `withdraw` gets it back from the device.
@@ -177,19 +174,17 @@ impl<O: Operation> JobTable<O> {
         token: u64,
         withdraw: impl FnOnce(u64) -> bool,
     ) -> bool {
-        let found = self.iter().find(|it| it.token == token && Arc::ptr_eq(&it.owner, owner));
-        let Some(tag) = found.map(|record| record.tag).filter(|&tag| withdraw(tag)) else {
-            return false;
-        };
-        let record = self.records.remove(usize::from(tag as u16));
+        let is_meant = |it: &JobRecord<O>| it.token == token && Arc::ptr_eq(&it.owner, owner);
+        let tag = self.records.iter().find(|(_, record)| is_meant(record)).map(|(tag, _)| tag);
+        let withdrawn = tag.filter(|&tag| withdraw(tag)).and_then(|tag| self.records.remove(tag));
+        let Some(record) = withdrawn else { return false };
         self.release(context, 1, record.size() as u64);
         true
     }
 
     /// Empties the table of a queue that has broken.
     pub(super) fn take_all(&mut self, context: &Context) -> LostJobs<O> {
-        let mut records: Vec<_> = self.records.drain().collect();
-        records.sort_unstable_by_key(|record| record.tag);
+        let records = self.records.take_all();
         self.release(context, records.len(), self.queued_bytes);
         LostJobs(records)
     }
@@ -208,7 +203,7 @@ impl<O: Operation> LostJobs<O> {
     pub(super) fn report(self, cause: &Error, held: bool) {
         for JobRecord { owner, token, .. } in self.0 {
             let status = JobStatus::Lost { cause: cause.clone(), held };
-            owner.post(|reports| reports.push(Report::new(token, status)));
+            owner.post(Report::new(token, status));
         }
     }
 }

@@ -18,7 +18,7 @@ use std::{
 };
 
 use wd_core::{
-    Error, ErrorKind, Operation, Result,
+    Error, ErrorKind, Operation, Outcome, Result,
     driver::{Compute, Device, Done, Job},
     fault,
     wait::sync::{Mutex, thread::JoinHandle},
@@ -40,7 +40,7 @@ use crate::{
 
 const MAX_DEPTH: usize = 1024;
 /// The most jobs for one doorbell, and for one call to the driver's `reap`.
-const BATCH: usize = 64;
+pub(crate) const BATCH: usize = 64;
 
 static SUBMIT: fault::Point = fault::Point::new("sched.submit", 1002);
 static REAP: fault::Point = fault::Point::new("sched.reap", 1003);
@@ -72,9 +72,8 @@ struct State<O: Operation> {
     /// How many jobs that takes. It is 0 until the first is opened.
     depth: usize,
     outstanding: JobTable<O>,
-    /// Room for one batch in each direction.
-    jobs: Vec<Job<O>>,
-    done: Vec<Done<O>>,
+    /// Room for what one call to the driver reaps.
+    done: Box<[Done<O>; BATCH]>,
     /// How many threads sleep on the driver's descriptor.
     sleepers: usize,
     sampler: Sampler,
@@ -92,9 +91,8 @@ struct State<O: Operation> {
     drains_until: Option<Instant>,
     /// Failures since it last finished a job.
     failures: u32,
-    /// Kept between sync calls, so that they allocate nothing.
-    #[expect(clippy::vec_box, reason = "a pointer is cheaper to move for each call")]
-    spare_waiters: Vec<Box<SyncWaiter<O>>>,
+    /// Kept between sync calls, so that they allocate nothing. It holds the next one.
+    spare_waiter: Option<Box<SyncWaiter<O>>>,
 }
 
 impl<O: Operation> WorkQueue<O> {
@@ -125,8 +123,7 @@ impl<O: Operation> WorkQueue<O> {
             driver: driver.ok_or(NOT_OPEN),
             depth,
             outstanding: JobTable::with_capacity(depth),
-            jobs: Vec::with_capacity(BATCH),
-            done: (0..BATCH).map(|_| Done::default()).collect(),
+            done: Box::new(std::array::from_fn(|_| Done::default())),
             sleepers: 0,
             sampler: Sampler::default(),
             watchdog: Watchdog::default(),
@@ -138,7 +135,7 @@ impl<O: Operation> WorkQueue<O> {
             is_unused_since_opening: true,
             drains_until: None,
             failures: 0,
-            spare_waiters: Vec::new(),
+            spare_waiter: None,
         });
         let (staging, streams) = Default::default();
         Arc::new_cyclic(|this| {
@@ -169,58 +166,77 @@ impl<O: Operation> WorkQueue<O> {
     /// All that a job points to must stay valid and untouched until it is reported, and for ever if
     /// the report says that it is held.
     #[inline]
-    pub(crate) unsafe fn submit(
-        &self,
-        owner: &Arc<Mailbox<O>>,
-        jobs: impl Iterator<Item = Job<O>>,
-    ) {
-        let state = &mut *self.state.lock();
-        for job in jobs {
-            state.jobs.push(state.outstanding.issue(owner, job));
-            if state.jobs.len() == BATCH {
-                // SAFETY: our caller's promise.
-                unsafe { self.start_batch(state) };
-            }
-        }
+    pub(crate) unsafe fn submit(&self, owner: &Arc<Mailbox<O>>, jobs: &mut [Job<O>]) {
         // SAFETY: our caller's promise.
-        unsafe { self.start_batch(state) };
+        unsafe { self.submit_locked(&mut self.state.lock(), owner, jobs) }
     }
 
     /// # Safety
-    /// As for [`submit`](Self::submit), for the jobs in `state`.
-    #[inline]
-    unsafe fn start_batch(&self, state: &mut State<O>) {
-        let size = |job: &Job<O>| O::size(job.task, job.src.len(), job.dst.len());
-        let Some(last) = state.jobs.last() else { return };
-        if state.sampler.is_due(&self.context, state.jobs.iter().map(size).sum::<usize>() as u64) {
-            state.sampler.start(last.tag, size(last), state.outstanding.queued_bytes());
+    /// As for [`submit`](Self::submit).
+    #[inline(always)]
+    unsafe fn submit_locked(
+        &self,
+        state: &mut State<O>,
+        owner: &Arc<Mailbox<O>>,
+        jobs: &mut [Job<O>],
+    ) {
+        if state.outstanding.len() + jobs.len() > state.depth {
+            return self.refuse_jobs(state, owner, jobs);
         }
-        let accepted = match &mut state.driver {
-            Ok(_) if SUBMIT.fires().is_some() && self.is_on_device() => Err(INJECTED),
-            Ok(_) if state.outstanding.len() > state.depth => {
-                Err(broken("it was given too many jobs"))
-            }
+        let bytes = state.outstanding.issue(owner, jobs);
+        if state.sampler.is_due(&self.context, bytes)
+            && let Some(last) = jobs.last()
+        {
+            let size = O::size(last.task, last.src.len(), last.dst.len());
+            state.sampler.start(last.tag, size, state.outstanding.queued_bytes());
+        }
+        state.is_unused_since_opening = false;
+        let cause = match &mut state.driver {
+            Ok(_) if SUBMIT.fires().is_some() && self.is_on_device() => INJECTED,
             // SAFETY: the queue has room, and our caller keeps the memory until the report, which
             // waits for the queue.
-            Ok(queue) => catch_panic(|| unsafe { queue.submit(&state.jobs) }),
-            Err(cause) => Err(cause.clone()),
+            Ok(queue) => match catch_panic(|| unsafe { queue.submit(jobs) }) {
+                Ok(()) => return,
+                Err(cause) => cause,
+            },
+            Err(cause) => cause.clone(),
         };
-        state.jobs.clear();
-        state.is_unused_since_opening = false;
-        if let Err(cause) = accepted {
-            self.fail_queue(state, cause, false);
-        }
+        self.fail_queue(state, cause, false);
+    }
+
+    /// They were admitted to a deeper queue, which has been closed since.
+    #[cold]
+    fn refuse_jobs(&self, state: &mut State<O>, owner: &Arc<Mailbox<O>>, jobs: &mut [Job<O>]) {
+        state.outstanding.reserve(jobs.len());
+        state.outstanding.issue(owner, jobs);
+        self.fail_queue(state, broken("it was given too many jobs"), false);
     }
 
     /// Posts all that has finished to its owners, which frees its places.
     pub(crate) fn reap(&self) {
-        self.reap_locked(&mut self.state.lock());
+        self.reap_locked(&mut self.state.lock(), None, |_, _| false);
     }
 
-    #[inline]
-    fn reap_locked(&self, state: &mut State<O>) {
+    /// Like [`reap`](Self::reap), but each success of `owner`'s is first offered to `take`, with its
+    /// token, and is posted only if that returns false. `take` runs with the queue locked.
+    #[inline(always)]
+    pub(crate) fn reap_for(
+        &self,
+        owner: &Arc<Mailbox<O>>,
+        take: impl FnMut(u64, Outcome<O>) -> bool,
+    ) {
+        self.reap_locked(&mut self.state.lock(), Some(owner), take);
+    }
+
+    #[inline(always)]
+    fn reap_locked(
+        &self,
+        state: &mut State<O>,
+        owner: Option<&Arc<Mailbox<O>>>,
+        mut take: impl FnMut(u64, Outcome<O>) -> bool,
+    ) {
         while let Ok(queue) = &mut state.driver {
-            let count = match catch_panic(|| queue.reap(&mut state.done)) {
+            let count = match catch_panic(|| queue.reap(&mut state.done[..])) {
                 Ok(0) => {
                     self.check_for_hang(state);
                     break;
@@ -233,7 +249,8 @@ impl<O: Operation> WorkQueue<O> {
             };
             // Reaping may have used up the wake-up that a sleeper waits for.
             let rearmed = state.sleepers > 0 && self.arm(state).is_some();
-            if let Err(cause) = state.outstanding.complete(&self.context, &state.done[..count]) {
+            let done = &state.done[..count];
+            if let Err(cause) = state.outstanding.complete(&self.context, done, owner, &mut take) {
                 self.fail_queue(state, broken(cause), false);
             } else if state.watchdog.note_progress() {
                 self.check_for_lost_job(state);

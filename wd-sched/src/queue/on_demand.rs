@@ -59,7 +59,7 @@ impl<O: Operation> WorkQueue<O> {
         if !self.may_release(&state) || (state.is_unused_since_opening && !has_had_time_slice) {
             return false;
         }
-        self.reap_locked(&mut state);
+        self.reap_locked(&mut state, None, |_, _| false);
         drop(state);
         if self.release_if_unused() {
             return true;

@@ -34,7 +34,7 @@ impl<O: Operation> LentBuffers<'_, O> {
         // SAFETY: we borrow all that the job points to, and `drop` does what a panic or a held
         // status calls for.
         let status =
-            unsafe { self.queue.call(Job::new(0, call), self.session.engine.0.settings.spin) };
+            unsafe { self.queue.call(Job::new(0, call), &self.session.engine.0.settings.spin) };
         if !matches!(status, JobStatus::Lost { held: true, .. }) {
             mem::forget(self);
         }
@@ -43,7 +43,7 @@ impl<O: Operation> LentBuffers<'_, O> {
 }
 
 impl<O: Operation> Drop for LentBuffers<'_, O> {
-    #[cold]
+    #[inline(always)]
     fn drop(&mut self) {
         mem::forget(self.stream.as_deref_mut().map(mem::take));
         self.session.quarantine(self.queue, self.src, self.dst);
@@ -53,6 +53,7 @@ impl<O: Operation> Drop for LentBuffers<'_, O> {
 impl<O: Operation> Shared<O> {
     /// Leaves a job's memory to the device for ever, and puts copies in place of its buffers.
     #[cold]
+    #[inline(never)]
     pub(crate) fn quarantine(&self, queue: &WorkQueue<O>, src: &mut Buffer, dst: &mut Buffer) {
         mem::forget(self.setup.clone());
         queue.add_quarantined((src.capacity() - src.len()) as u64);

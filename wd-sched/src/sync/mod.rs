@@ -23,7 +23,7 @@ use crate::{
     pool::Pool,
     queue::catch_panic,
     retry::Attempt,
-    route::{Route, RouteTable},
+    route::RouteTable,
     session::Shared,
     stats::Shard,
     this_thread,
@@ -44,11 +44,10 @@ pub(crate) struct InlineRoute<O: Operation> {
 impl<O: Operation> InlineRoute<O> {
     pub(crate) fn of(table: &RouteTable, pool: &Pool<O>, verify: Verify) -> Option<Self> {
         let route = table.for_length(0);
-        let queue = route
-            .only_queue()
-            .filter(|&it| verify == Verify::Never || pool.queues[it].device.is_trusted)?;
+        let (queue, context) = route.only.clone().filter(|&(queue, _)| {
+            verify == Verify::Never || pool.queues[queue].device.is_trusted
+        })?;
         let compute = pool.queues[queue].inline()?;
-        let context = pool.queues[queue].context.clone();
         Some(Self { longest: route.longest, queue, context, compute: compute.clone() })
     }
 }
@@ -72,7 +71,7 @@ impl<O: Operation> Session<O> {
     #[inline(never)]
     fn call_borrowed(&self, task: O::Task, src: &[u8], dst: &mut [u8]) -> Result<Outcome<O>> {
         let operands = &mut Operands::Borrowed { src, dst, stream: None };
-        Ok(self.live()?.shared.run_to_end(task, operands, None)?.1)
+        Ok(self.live()?.shared.run_to_end(task, operands)?.1)
     }
 
     /// Like [`call`](Self::call), but a device works straight on the request's buffers, with no
@@ -84,7 +83,7 @@ impl<O: Operation> Session<O> {
         let Request { task, src, dst, .. } = request;
         dst.set_len(0);
         let (_, outcome) =
-            self.live()?.shared.run_to_end(*task, &mut Operands::Owned { src, dst }, None)?;
+            self.live()?.shared.run_to_end(*task, &mut Operands::Owned { src, dst })?;
         dst.set_len(outcome.produced);
         Ok(outcome)
     }
@@ -106,26 +105,44 @@ impl<O: Operation> Shared<O> {
             return Err(error);
         }
         let operands = &mut Operands::Borrowed { src, dst, stream: None };
-        Ok(self.run_to_end(task, operands, Some((queue, JobStatus::Finished(Err(error)))))?.1)
+        Ok(self.check_and_retry(task, operands, queue, JobStatus::Finished(Err(error)))?.1)
     }
 
     /// Places, runs and checks a request until it has a result, and returns the queue that gave it too.
-    /// `first` is an attempt that has been made already.
     #[inline(always)]
     fn run_to_end(
         self: &Arc<Self>,
         task: O::Task,
         operands: &mut Operands<'_>,
-        mut first: Option<(usize, JobStatus<O>)>,
     ) -> Result<(usize, Outcome<O>)> {
-        let table = self.routes(Mode::Sync, task);
-        let (route, mut number, mut failed_at) = (table.for_length(operands.src_len()), 0, None);
-        loop {
-            let Some((queue, mut status)) =
-                first.take().or_else(|| self.attempt(route, task, operands, failed_at))
-            else {
-                return Err(table.refusal(&self.pool, operands.src_len()));
+        self.pool.maintain();
+        let route = self.routes(Mode::Sync, task).for_length(operands.src_len());
+        let bytes = operands.size::<O>(task);
+        let (queue, status) =
+            match self.place_without_choice(route, 1, bytes, self.options.priority) {
+                Some(queue) => match self.run_on(queue, task, operands) {
+                    JobStatus::Finished(Ok(outcome)) if !self.is_checked(queue) => {
+                        return Ok((queue, outcome));
+                    }
+                    status => (queue, status),
+                },
+                None => self.attempt(task, operands, None)?,
             };
+        self.check_and_retry(task, operands, queue, status)
+    }
+
+    /// Carries on after a first run at `queue`.
+    #[inline(never)]
+    fn check_and_retry(
+        self: &Arc<Self>,
+        task: O::Task,
+        operands: &mut Operands<'_>,
+        mut queue: usize,
+        mut status: JobStatus<O>,
+    ) -> Result<(usize, Outcome<O>)> {
+        let route = self.routes(Mode::Sync, task).for_length(operands.src_len());
+        let mut number = 0;
+        loop {
             if let JobStatus::Finished(Ok(outcome)) = status
                 && !operands.is_stream_step()
                 && self.is_due_for_check(queue)
@@ -133,23 +150,27 @@ impl<O: Operation> Shared<O> {
                 status = self.check(route, queue, operands.call(&*self.setup, task), outcome);
             }
             let attempt = Attempt { mode: Mode::Sync, queue, number };
-            match self.final_result(attempt, operands.call(&*self.setup, task), status) {
-                Some(result) => return result.map(|outcome| (queue, outcome)),
-                None => (number, failed_at) = (number + 1, Some(queue)),
+            if let Some(result) =
+                self.final_result(attempt, operands.call(&*self.setup, task), status)
+            {
+                return result.map(|outcome| (queue, outcome));
             }
             operands.restart_stream();
+            (queue, status) = self.attempt(task, operands, Some(queue))?;
+            number += 1;
         }
     }
 
-    /// One run, wherever it is placed. `None` if there is nowhere.
-    #[inline(always)]
+    /// One run, wherever it is placed. It fails if there is nowhere.
+    #[inline(never)]
     fn attempt(
         &self,
-        route: &Route,
         task: O::Task,
         operands: &mut Operands<'_>,
         failed_at: Option<usize>,
-    ) -> Option<(usize, JobStatus<O>)> {
+    ) -> Result<(usize, JobStatus<O>)> {
+        let table = self.routes(Mode::Sync, task);
+        let route = table.for_length(operands.src_len());
         let (bytes, priority) = (operands.size::<O>(task), self.options.priority);
         let has_choice = route.candidates.len() > 1;
         let turn = if has_choice { this_thread::next_turn(O::lane(task)) } else { 0 };
@@ -166,7 +187,8 @@ impl<O: Operation> Shared<O> {
                     may_wait: true,
                 },
             )
-        })?;
+        });
+        let queue = queue.ok_or_else(|| table.refusal(&self.pool, operands.src_len()))?;
         let rate =
             has_choice.then(|| route.index_of(queue)).flatten().map(|it| route.candidates.rate(it));
         let timing = rate
@@ -176,7 +198,7 @@ impl<O: Operation> Shared<O> {
         if let (Some((rate, started, queued)), JobStatus::Finished(Ok(_))) = (timing, &status) {
             rate.record(bytes, queued.max(bytes as u64), started.elapsed(), true);
         }
-        Some((queue, status))
+        Ok((queue, status))
     }
 
     /// One run at `queue`. `None` if that is out of service.
@@ -192,7 +214,6 @@ impl<O: Operation> Shared<O> {
     }
 
     /// Waits until `place` reserves a queue.
-    #[inline(always)]
     fn wait_for_place(&self, mut place: impl FnMut(Admission) -> Place) -> Option<usize> {
         let (mut admission, mut wait) = (self.options.priority.into(), StarvationTimer::default());
         loop {

@@ -79,7 +79,7 @@ impl<O: Operation> Session<O> {
             .filter(|_| stream.avoids_hardware || session.options.preference == Preference::Auto);
         let operands = &mut Operands::Borrowed { src, dst, stream: Some(&mut stream.state) };
         let result = match stream.home.or(on_cpu.map(home_at)) {
-            None => session.run_to_end(task, operands, None),
+            None => session.run_to_end(task, operands),
             Some(home) if home == home_at(home.queue) => {
                 session.step_at(home.queue, task, operands)
             }

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, mem, time::Instant};
 
 use wd_core::{Error, ErrorKind, Operation, Request};
 
-use super::{SlotState, Table, Token, is_unfinished};
+use super::{SlotState, Table, Token, is_unfinished, slot_of};
 use crate::{Custody, Handle};
 
 const CLOSED: Error = Error::new(ErrorKind::Cancelled, "the channel is closed");
@@ -13,7 +13,8 @@ impl<O: Operation> Table<O> {
     /// Completes a request now. Returns false if it has completed already.
     pub(in crate::channel) fn cancel(&mut self, handle: Handle) -> bool {
         let error = Error::new(ErrorKind::Cancelled, "the request was cancelled");
-        self.find(handle).map(|token| self.abort(token, error)).is_some()
+        let is_in_time = handle.channel == self.id && is_unfinished(&self.slots, handle.token);
+        is_in_time.then(|| self.abort(handle.token, error)).is_some()
     }
 
     /// Ends every request, so that no device begins one that nobody wants.
@@ -24,13 +25,13 @@ impl<O: Operation> Table<O> {
 
     /// Fails the requests that no device has.
     pub(super) fn fail_waiting(&mut self, error: &Error) {
-        self.abort_where(|state| matches!(state, SlotState::Blocked(_) | SlotState::Queued), error);
+        self.abort_where(|state| matches!(state, SlotState::Blocked | SlotState::Queued), error);
         self.classes.iter_mut().for_each(|class| class.queued.clear());
     }
 
-    fn abort_where(&mut self, is_meant: fn(&SlotState<O>) -> bool, error: &Error) {
+    fn abort_where(&mut self, is_meant: fn(&SlotState) -> bool, error: &Error) {
         let slots = self.slots.iter().filter(|(_, slot)| is_meant(&slot.state));
-        let mut tokens: Vec<_> = slots.map(|(key, slot)| Token::new(key, slot.serial)).collect();
+        let mut tokens: Vec<_> = slots.map(|(token, _)| token).collect();
         // The newest first, since a device takes the oldest next.
         tokens.sort_unstable_by_key(|&token| Reverse(token));
         tokens.into_iter().for_each(|token| self.abort(token, error.clone()));
@@ -38,22 +39,22 @@ impl<O: Operation> Table<O> {
 
     /// `token` must be unfinished.
     fn abort(&mut self, token: Token, error: Error) {
-        let slot = &mut self.slots[token.key()];
+        let most_queued = most_entries(self.slots.len());
+        let slot = slot_of(&mut self.slots, token);
         let class = &mut self.classes[slot.priority as usize];
         match (&slot.state, slot.queue) {
-            (&SlotState::Blocked(earlier), _) => _ = self.followers.remove(&(earlier, token)),
             (SlotState::Running, Some(queue)) => {
                 class.running -= 1;
-                if self.session.pool.queues[queue].withdraw(&self.mailbox, token.0) {
+                if self.session.pool.queues[queue].withdraw(&self.mailbox, token) {
                     slot.queue.take_if(|_| slot.attempts == 0);
-                    self.leave_queue(queue);
+                    self.leave_queue(queue, 1);
                 } else {
                     let Request { src, dst, .. } = &mut slot.request;
                     self.withheld.insert(token, (queue, mem::take(src), mem::take(dst)));
                     slot.custody = Custody::Withheld;
                 }
             }
-            _ if class.queued.len() > most_entries(self.in_flight) => {
+            _ if class.queued.len() > most_queued => {
                 class.queued.retain(|&token| is_unfinished(&self.slots, token));
             }
             _ => {}
@@ -62,7 +63,7 @@ impl<O: Operation> Table<O> {
     }
 
     pub(super) fn add_deadline(&mut self, token: Token, deadline: Instant) {
-        if self.deadlines.len() > most_entries(self.in_flight) {
+        if self.deadlines.len() > most_entries(self.slots.len()) {
             self.deadlines.retain(|&Reverse((_, token))| is_unfinished(&self.slots, token));
         }
         self.deadlines.push(Reverse((deadline, token)));
@@ -95,6 +96,6 @@ impl<O: Operation> Table<O> {
 
 /// Entries for requests that have ended are skipped when their turn comes. A list that grows longer
 /// than this is swept, so that they take no more memory than the others.
-fn most_entries(in_flight: usize) -> usize {
+pub(super) fn most_entries(in_flight: usize) -> usize {
     2 * in_flight + 16
 }

@@ -1,10 +1,10 @@
 //! From running to finished, to a check, or back to queued.
 
-use std::mem;
+use std::{iter, mem};
 
 use wd_core::{Buffer, Operation, Request, driver::Call};
 
-use super::{SlotState, Table, Token};
+use super::{Delivery, Receiver, SlotState, Table, slot_of};
 use crate::{
     Custody, Mode,
     channel::ResultCheck,
@@ -19,16 +19,48 @@ impl<O: Operation> Table<O> {
         if self.session.fork.is_forked_child() {
             return;
         }
-        self.busy_queues.iter().for_each(|&queue| self.session.pool.queues[queue].reap());
+        // From the end, since a queue leaves the list with its last job.
+        for index in (0..self.busy_queues.len()).rev() {
+            self.reap(self.busy_queues[index]);
+        }
         if self.has_queued() {
             self.make_room();
         }
-        self.take_reports();
+        if self.mailbox.has_reports() {
+            self.take_reports();
+        }
         self.expire();
         self.dispatch(false);
     }
 
+    /// A success that needs no check and only goes to the callback is finished here. All else
+    /// comes by way of the mailbox.
     #[inline(always)]
+    fn reap(&mut self, index: usize) {
+        let Self { session, mailbox, slots, classes, deliveries, .. } = self;
+        let (queue, before) = (&session.pool.queues[index], deliveries.len());
+        if session.is_checked(index) || !self.followers.is_empty() {
+            return queue.reap();
+        }
+        let context = &*queue.context;
+        queue.reap_for(mailbox, |token, outcome| {
+            let Some(mut entry) = slots.occupied(token) else { return false };
+            let slot = entry.get_mut();
+            if (slot.state, slot.receiver) != (SlotState::Running, Receiver::Callback) {
+                return false;
+            }
+            slot.request.dst.set_len(outcome.produced);
+            classes[slot.priority as usize].running -= 1;
+            // Unlike `push`, this builds the completion in place.
+            let complete = || entry.remove().into_completion(Ok(outcome), Some(context));
+            deliveries.extend(iter::once_with(complete).map(Delivery::Call));
+            true
+        });
+        let count = self.deliveries.len() - before;
+        self.finished += count;
+        self.leave_queue(index, count);
+    }
+
     fn take_reports(&mut self) {
         let mut reports = mem::take(&mut self.reports);
         self.mailbox.take_all(&mut reports);
@@ -38,15 +70,13 @@ impl<O: Operation> Table<O> {
         self.reports = reports;
     }
 
-    #[inline(always)]
     fn complete(&mut self, Report { token, status, buffers }: Report<O>) {
-        let token = Token(token);
         if !self.withheld.is_empty()
             && let Some((queue, src, dst)) = self.withheld.remove(&token)
         {
             return self.free_withheld(queue, (src, dst), &status);
         }
-        let (session, slot) = (&self.session, &mut self.slots[token.key()]);
+        let (session, slot) = (&self.session, slot_of(&mut self.slots, token));
         let queue = slot.queue.expect("a request that is reported has run");
         let Request { task, src, dst, .. } = &mut slot.request;
         if let Some(buffers) = buffers {
@@ -56,7 +86,7 @@ impl<O: Operation> Table<O> {
             JobStatus::Finished(Ok(outcome)) if session.is_due_for_check(queue) => {
                 // It stays running, since the worker reports it again.
                 let check = ResultCheck {
-                    request: Request::new(*task, mem::take(src), mem::take(dst)).tag(token.0),
+                    request: Request::new(*task, mem::take(src), mem::take(dst)).tag(token),
                     queue,
                     outcome,
                     session: session.clone(),
@@ -81,7 +111,7 @@ impl<O: Operation> Table<O> {
                 class.queued.push_front(token);
             }
         }
-        self.leave_queue(queue);
+        self.leave_queue(queue, 1);
     }
 
     /// The request has ended already, so only what its job says about the device matters.
@@ -99,13 +129,13 @@ impl<O: Operation> Table<O> {
             JobStatus::Rejected => _ = self.session.reject(queue),
             _ => {}
         }
-        self.leave_queue(queue);
+        self.leave_queue(queue, 1);
     }
 
     #[inline(always)]
-    pub(super) fn leave_queue(&mut self, queue: usize) {
-        self.outstanding[queue] -= 1;
-        if self.outstanding[queue] == 0 {
+    pub(super) fn leave_queue(&mut self, queue: usize, jobs: usize) {
+        self.usage[queue].outstanding -= jobs;
+        if self.usage[queue].outstanding == 0 {
             self.busy_queues.retain(|&other| other != queue);
         }
     }

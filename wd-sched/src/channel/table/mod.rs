@@ -1,4 +1,5 @@
-//! A channel's requests, each in a slot from its submission to its delivery.
+//! A channel's requests, each in a slot from its submission until it has a result. A future
+//! keeps its slot until it takes that.
 //!
 //! ```text
 //! Blocked -> Queued -> Running -> Finished
@@ -13,48 +14,57 @@ use std::{
     cmp::Reverse,
     collections::{BTreeSet, BinaryHeap, HashMap, VecDeque},
     mem,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     task::Waker,
     time::Instant,
 };
 
-use slab::Slab;
-use wd_core::{Buffer, Error, ErrorKind, Operation, Outcome, Request, Result, driver::Job};
-
-use super::{Completion, Custody, Handle, Terms};
-use crate::{
-    Priority,
-    context::StarvationTimer,
-    mailbox::{Mailbox, Report},
-    session, this_thread,
+use wd_core::{
+    Buffer, Error, ErrorKind, Operation, Outcome, Request, Result, driver::Job,
+    wait::sync::AtomicUsize,
 };
 
+use self::cancel::most_entries;
+use super::{Completion, Custody, Handle, Terms};
+use crate::{
+    Context, Priority,
+    context::StarvationTimer,
+    mailbox::{Mailbox, Report},
+    queue::BATCH,
+    session,
+    tag_table::TagTable,
+    this_thread,
+};
+
+const HAS_SLOT: &str = "a request keeps its slot until it has been taken";
 const FOREIGN_HANDLE: Error =
     Error::new(ErrorKind::InvalidSetting, "`after` names a request of another channel");
 
 pub(super) struct Table<O: Operation> {
     id: u64,
     depth: usize,
-    /// Requests accepted and not yet delivered.
-    in_flight: usize,
-    accepted: u64,
-    slots: Slab<Slot<O>>,
+    /// How many requests have been accepted, have finished, and have been handed to their receivers.
+    accepted: usize,
+    finished: usize,
+    delivered: Arc<AtomicUsize>,
+    slots: TagTable<Slot<O>>,
     /// By priority.
     classes: [Class; 3],
-    /// The keys of the finished slots, in order.
-    finished: VecDeque<usize>,
+    /// What the poller has not fetched yet.
+    pub(super) deliveries: Vec<Delivery<O>>,
+    futures: HashMap<Token, FutureState<O>>,
     /// It may name requests that have ended.
     deadlines: BinaryHeap<Reverse<(Instant, Token)>>,
-    /// Each blocked request, after the one that it waits for.
+    /// Each blocked request, after the one that it waits for. It may name requests that have ended.
     followers: BTreeSet<(Token, Token)>,
     /// The queue and buffers of each request that has ended while a device had it.
     withheld: HashMap<Token, (usize, Buffer, Buffer)>,
-    /// By queue, how many of our jobs have not been reported.
-    outstanding: Box<[usize]>,
-    /// The queues where that is not 0.
+    /// By queue.
+    usage: Box<[QueueUsage<O>]>,
+    /// The queues that have jobs of ours.
     pub(super) busy_queues: Vec<usize>,
-    /// Jobs with a place reserved at a queue, which go in together.
-    staged: Vec<(usize, Job<O>)>,
+    /// The queues for which jobs are staged, that of the most urgent first.
+    staged_queues: Vec<usize>,
     /// Room for the mailbox's content.
     reports: Vec<Report<O>>,
     /// By kind of task.
@@ -63,15 +73,21 @@ pub(super) struct Table<O: Operation> {
     session: Arc<session::Shared<O>>,
 }
 
-/// A slot's key, and above it the low half of its request's serial number, since keys are reused.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Token(u64);
+/// A slot's tag.
+type Token = u64;
+
+/// A channel's jobs at one queue.
+struct QueueUsage<O: Operation> {
+    /// Jobs that have a place reserved, and go in together.
+    staged: Vec<Job<O>>,
+    /// How many have gone in and not been reported.
+    outstanding: usize,
+}
 
 struct Slot<O: Operation> {
     request: Request<O>,
-    state: SlotState<O>,
+    state: SlotState,
     receiver: Receiver,
-    serial: u64,
     /// Where it runs, or last ran.
     queue: Option<usize>,
     priority: Priority,
@@ -80,26 +96,32 @@ struct Slot<O: Operation> {
     custody: Custody,
 }
 
-enum SlotState<O: Operation> {
-    /// It waits for this earlier request.
-    Blocked(Token),
+#[derive(Clone, Copy, PartialEq)]
+enum SlotState {
+    /// It waits for an earlier request.
+    Blocked,
     /// It waits for a place.
     Queued,
     /// A device has its buffers, or a worker that checks its result.
     Running,
-    Finished(Result<Outcome<O>>),
+    /// Its result waits for its future.
+    Finished,
 }
 
 /// Who gets a request's completion.
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Receiver {
     Callback,
-    /// A future, with its waker once it has been polled.
-    Future(Option<Waker>),
-    /// A future that may now take its completion.
-    Woken,
+    Future,
 }
 
-/// What a poller must do for a finished request, once it has unlocked the table.
+/// How far a future has got, once it has been polled or has a result.
+enum FutureState<O: Operation> {
+    Waiting(Waker),
+    Ready(Result<Outcome<O>>),
+}
+
+/// What a poller must do for a finished request, with the table unlocked.
 pub(super) enum Delivery<O: Operation> {
     Call(Completion<O>),
     Wake(Option<Waker>),
@@ -114,25 +136,36 @@ struct Class {
     wait: StarvationTimer,
 }
 
-impl Token {
-    #[inline]
-    fn new(key: usize, serial: u64) -> Self {
-        Self(serial << 32 | key as u64)
-    }
-
-    #[inline]
-    fn key(self) -> usize {
-        self.0 as u32 as usize
-    }
-}
-
 /// Whether `token` names a request that has no result yet.
 #[inline]
-fn is_unfinished<O: Operation>(slots: &Slab<Slot<O>>, token: Token) -> bool {
-    slots.get(token.key()).is_some_and(|slot| {
-        Token::new(token.key(), slot.serial) == token
-            && !matches!(slot.state, SlotState::Finished(_))
-    })
+fn is_unfinished<O: Operation>(slots: &TagTable<Slot<O>>, token: Token) -> bool {
+    slots.get(token).is_some_and(|slot| slot.state != SlotState::Finished)
+}
+
+/// The slot of a request that is known to have one.
+#[inline(always)]
+fn slot_of<O: Operation>(slots: &mut TagTable<Slot<O>>, token: Token) -> &mut Slot<O> {
+    slots.get_mut(token).expect(HAS_SLOT)
+}
+
+impl<O: Operation> Slot<O> {
+    #[inline(always)]
+    fn new(request: Request<O>, priority: Priority, receiver: Receiver) -> Self {
+        let (state, custody) = (SlotState::Queued, Custody::Returned);
+        Self { request, state, receiver, queue: None, priority, attempts: 0, custody }
+    }
+
+    /// The destination's length must have been set.
+    #[inline(always)]
+    fn into_completion(
+        self,
+        result: Result<Outcome<O>>,
+        context: Option<&Context>,
+    ) -> Completion<O> {
+        let Self { request: Request { src, dst, tag, .. }, custody, .. } = self;
+        let driver = context.map_or("none", |context| context.device().driver);
+        Completion { tag, result, src, dst, custody, driver, context: context.map(Context::id) }
+    }
 }
 
 impl<O: Operation> Table<O> {
@@ -140,6 +173,7 @@ impl<O: Operation> Table<O> {
     pub(super) fn new(
         session: Arc<session::Shared<O>>,
         mailbox: Arc<Mailbox<O>>,
+        delivered: Arc<AtomicUsize>,
         depth: usize,
         prepared: usize,
     ) -> Self {
@@ -148,17 +182,24 @@ impl<O: Operation> Table<O> {
         Self {
             id: session::unique_id(),
             depth,
-            in_flight: 0,
             accepted: 0,
-            slots: Slab::with_capacity(prepared),
+            finished: 0,
+            delivered,
+            slots: TagTable::with_capacity(prepared),
             classes,
-            finished: VecDeque::with_capacity(prepared),
+            deliveries: Vec::with_capacity(prepared),
+            futures: HashMap::new(),
             deadlines: BinaryHeap::new(),
             followers: BTreeSet::new(),
             withheld: HashMap::new(),
-            outstanding: vec![0; queues].into(),
+            usage: (0..queues)
+                .map(|_| QueueUsage {
+                    staged: Vec::with_capacity(prepared.min(BATCH)),
+                    outstanding: 0,
+                })
+                .collect(),
             busy_queues: Vec::with_capacity(queues),
-            staged: Vec::with_capacity(prepared),
+            staged_queues: Vec::with_capacity(queues),
             reports: Vec::with_capacity(prepared),
             turns: vec![this_thread::seed(); O::KINDS.len()].into(),
             mailbox,
@@ -168,18 +209,18 @@ impl<O: Operation> Table<O> {
 
     #[inline]
     pub(super) fn in_flight(&self) -> usize {
-        self.in_flight
+        self.accepted - self.delivered.load(Ordering::Relaxed)
     }
 
     #[inline]
     pub(super) fn room(&self) -> usize {
-        self.depth - self.in_flight
+        self.depth - self.in_flight()
     }
 
     /// How many requests wait to be delivered.
     #[inline]
     pub(super) fn finished(&self) -> usize {
-        self.finished.len()
+        self.finished - self.delivered.load(Ordering::Relaxed)
     }
 
     /// Whether any request waits for a place.
@@ -195,27 +236,16 @@ impl<O: Operation> Table<O> {
     }
 
     /// There must be [room](Self::room).
-    #[inline(always)]
     pub(super) fn accept(
         &mut self,
         request: Request<O>,
         terms: Terms,
         receiver: Receiver,
     ) -> Handle {
-        (self.in_flight, self.accepted) = (self.in_flight + 1, self.accepted + 1);
-        let (serial, priority) =
-            (self.accepted, terms.priority.unwrap_or(self.session.options.priority));
-        let key = self.slots.insert(Slot {
-            request,
-            state: SlotState::Queued,
-            receiver,
-            serial,
-            queue: None,
-            priority,
-            attempts: 0,
-            custody: Custody::Returned,
-        });
-        let token = Token::new(key, serial);
+        let priority = terms.priority.unwrap_or(self.session.options.priority);
+        self.accepted += 1;
+        self.slots.reserve(1);
+        let (token, _) = self.slots.insert_with(|| Slot::new(request, priority, receiver));
         match terms.after {
             None => self.classes[priority as usize].queued.push_back(token),
             Some(earlier) => self.queue_after(token, earlier),
@@ -223,85 +253,77 @@ impl<O: Operation> Table<O> {
         if let Some(deadline) = terms.deadline {
             self.add_deadline(token, deadline);
         }
-        Handle { channel: self.id, serial, key }
+        Handle { channel: self.id, token }
     }
 
     fn queue_after(&mut self, token: Token, earlier: Handle) {
-        match self.find(earlier) {
-            _ if earlier.channel != self.id => self.finish(token, Err(FOREIGN_HANDLE)),
-            Some(earlier) => {
-                self.slots[token.key()].state = SlotState::Blocked(earlier);
-                self.followers.insert((earlier, token));
+        if earlier.channel != self.id {
+            return self.finish(token, Err(FOREIGN_HANDLE));
+        }
+        let is_blocked = is_unfinished(&self.slots, earlier.token);
+        let slot = slot_of(&mut self.slots, token);
+        if is_blocked {
+            slot.state = SlotState::Blocked;
+            if self.followers.len() > most_entries(self.slots.len()) {
+                self.followers.retain(|&(_, token)| is_unfinished(&self.slots, token));
             }
-            None => self.classes[self.slots[token.key()].priority as usize].queued.push_back(token),
-        }
-    }
-
-    /// The token of `handle`'s request, if that is ours and has no result yet.
-    fn find(&self, handle: Handle) -> Option<Token> {
-        let token = Token::new(handle.key, handle.serial);
-        let is_unfinished = handle.channel == self.id && is_unfinished(&self.slots, token);
-        (is_unfinished && self.slots[handle.key].serial == handle.serial).then_some(token)
-    }
-
-    /// Gives a request its result. No device may have its buffers.
-    #[inline(always)]
-    fn finish(&mut self, token: Token, result: Result<Outcome<O>>) {
-        let slot = &mut self.slots[token.key()];
-        slot.request.dst.set_len(result.as_ref().map_or(0, |outcome| outcome.produced));
-        slot.state = SlotState::Finished(result);
-        self.finished.push_back(token.key());
-        if !self.followers.is_empty() {
-            self.unblock_followers(token);
-        }
-    }
-
-    #[inline(never)]
-    fn unblock_followers(&mut self, earlier: Token) {
-        let all = (earlier, Token(0))..=(earlier, Token(u64::MAX));
-        while let Some(&(_, token)) = self.followers.range(all.clone()).next() {
-            self.followers.remove(&(earlier, token));
-            let slot = &mut self.slots[token.key()];
-            slot.state = SlotState::Queued;
+            self.followers.insert((earlier.token, token));
+        } else {
             self.classes[slot.priority as usize].queued.push_back(token);
         }
     }
 
-    /// Takes the oldest finished request, whose place is free from now on.
-    #[inline(always)]
-    pub(super) fn take_finished(&mut self) -> Option<Delivery<O>> {
-        let key = self.finished.pop_front()?;
-        self.in_flight -= 1;
-        let receiver = &mut self.slots[key].receiver;
-        let Receiver::Future(waker) = receiver else {
-            return Some(Delivery::Call(self.remove(key)));
+    /// Gives a request its result. No device may have its buffers.
+    fn finish(&mut self, token: Token, result: Result<Outcome<O>>) {
+        let slot = slot_of(&mut self.slots, token);
+        self.finished += 1;
+        slot.request.dst.set_len(result.as_ref().map_or(0, |outcome| outcome.produced));
+        slot.state = SlotState::Finished;
+        let delivery = match slot.receiver {
+            Receiver::Callback => Delivery::Call(self.remove(token, result)),
+            Receiver::Future => match self.futures.insert(token, FutureState::Ready(result)) {
+                Some(FutureState::Waiting(waker)) => Delivery::Wake(Some(waker)),
+                _ => Delivery::Wake(None),
+            },
         };
-        let waker = waker.take();
-        *receiver = Receiver::Woken;
-        Some(Delivery::Wake(waker))
-    }
-
-    /// Names the receiver of a future's request. Returns its completion if that is due, and else the
-    /// receiver that it had.
-    pub(super) fn claim(
-        &mut self,
-        handle: Handle,
-        receiver: Receiver,
-    ) -> (Option<Completion<O>>, Receiver) {
-        match &mut self.slots[handle.key].receiver {
-            Receiver::Woken => (Some(self.remove(handle.key)), receiver),
-            old => (None, mem::replace(old, receiver)),
+        self.deliveries.push(delivery);
+        let followers = (token, 0)..=(token, u64::MAX);
+        while let Some(&(_, follower)) = self.followers.range(followers.clone()).next() {
+            self.followers.remove(&(token, follower));
+            if let Some(slot) = self.slots.get_mut(follower)
+                && slot.state == SlotState::Blocked
+            {
+                slot.state = SlotState::Queued;
+                self.classes[slot.priority as usize].queued.push_back(follower);
+            }
         }
     }
 
-    #[inline(always)]
-    fn remove(&mut self, key: usize) -> Completion<O> {
-        let Slot { request: Request { src, dst, tag, .. }, state, queue, custody, .. } =
-            self.slots.remove(key);
-        let SlotState::Finished(result) = state else { unreachable!("only results are delivered") };
-        let context = queue.map(|queue| &*self.session.pool.queues[queue].context);
-        let driver = context.map_or("none", |context| context.device().driver);
-        Completion { tag, result, src, dst, custody, driver, context: context.map(|it| it.id()) }
+    /// Returns the completion of a future's request if it has one. If not, `waker` will be woken, or
+    /// with none the completion goes to the callback. The waker that this replaces is returned.
+    pub(super) fn claim(
+        &mut self,
+        handle: Handle,
+        waker: Option<Waker>,
+    ) -> (Option<Completion<O>>, Option<Waker>) {
+        let replaced = match self.futures.remove(&handle.token) {
+            Some(FutureState::Ready(result)) => {
+                return (Some(self.remove(handle.token, result)), waker);
+            }
+            Some(FutureState::Waiting(replaced)) => Some(replaced),
+            None => None,
+        };
+        match waker {
+            Some(waker) => _ = self.futures.insert(handle.token, FutureState::Waiting(waker)),
+            None => slot_of(&mut self.slots, handle.token).receiver = Receiver::Callback,
+        }
+        (None, replaced)
+    }
+
+    fn remove(&mut self, token: Token, result: Result<Outcome<O>>) -> Completion<O> {
+        let slot = self.slots.remove(token).expect(HAS_SLOT);
+        let context = slot.queue.map(|queue| &*self.session.pool.queues[queue].context);
+        slot.into_completion(result, context)
     }
 }
 
@@ -310,7 +332,11 @@ impl<O: Operation> Drop for Table<O> {
         // The channel waits for its jobs first, so there are some only after a fork or a panic. In a
         // forked child, freeing a buffer may also need a lock that another thread held at the fork.
         if !self.busy_queues.is_empty() || self.session.fork.is_forked_child() {
-            let buffers = (mem::take(&mut self.slots), mem::take(&mut self.withheld));
+            let buffers = (
+                self.slots.take_all(),
+                mem::take(&mut self.deliveries),
+                mem::take(&mut self.withheld),
+            );
             mem::forget((buffers, self.mailbox.clone(), self.session.setup.clone()));
         }
     }
