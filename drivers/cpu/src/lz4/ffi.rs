@@ -63,20 +63,30 @@ impl Compressor {
         if let Some(dictionary) = &setup.dictionary {
             return super::dictionary::compress(&mut self.high, level, dictionary, src, dst);
         }
+        if level >= 2 {
+            return self.compress_high(level, src, dst);
+        }
         let (src_len, dst_len) = (c_int::try_from(src.len()).ok()?, room(dst));
         let (src, dst) = (src.as_ptr().cast(), dst.as_mut_ptr().cast());
-        let written = if level < 2 {
-            let acceleration = 1_i32.saturating_sub(level.min(0));
-            // SAFETY: each pointer comes with no more than its slice's length.
-            unsafe { sys::LZ4_compress_fast(src, dst, src_len, dst_len, acceleration) }
-        } else {
-            if self.high.is_empty() {
-                self.high = vec![0; (LZ4_sizeofStateHC() as usize).div_ceil(8)];
-            }
-            let state = self.high.as_mut_ptr().cast();
-            // SAFETY: as above, and the state has the size and alignment that liblz4 asks for.
-            unsafe { LZ4_compress_HC_extStateHC(state, src, dst, src_len, dst_len, level) }
-        };
+        // liblz4 takes an acceleration below 1 as 1.
+        let acceleration = 1_i32.saturating_sub(level);
+        // SAFETY: each pointer comes with no more than its slice's length.
+        let written = unsafe { sys::LZ4_compress_fast(src, dst, src_len, dst_len, acceleration) };
+        (written > 0).then_some(written as usize)
+    }
+
+    #[inline(never)]
+    fn compress_high(&mut self, level: i32, src: &[u8], dst: &mut [u8]) -> Option<usize> {
+        if self.high.is_empty() {
+            self.high = vec![0; (LZ4_sizeofStateHC() as usize).div_ceil(8)];
+        }
+        let (src_len, dst_len) = (c_int::try_from(src.len()).ok()?, room(dst));
+        let (src, dst) = (src.as_ptr().cast(), dst.as_mut_ptr().cast());
+        let state = self.high.as_mut_ptr().cast();
+        // SAFETY: each pointer comes with no more than its slice's length, and the state has the
+        // size and alignment that liblz4 asks for.
+        let written =
+            unsafe { LZ4_compress_HC_extStateHC(state, src, dst, src_len, dst_len, level) };
         (written > 0).then_some(written as usize)
     }
 }
