@@ -239,7 +239,8 @@ unsafe impl Queue<Invert> for HardQueue {
             let result = invert(unsafe { job.call() });
             *done = match script.misdeed {
                 Some(Misdeed::UnknownTag) => Done::new(u64::MAX, result),
-                Some(Misdeed::StaleTag) => Done::new(job.tag - (1 << 16), result),
+                // The same entry of the job table, on another lap.
+                Some(Misdeed::StaleTag) => Done::new(job.tag.wrapping_sub(1 << 16), result),
                 Some(Misdeed::TooLong) => {
                     Done::new(job.tag, Ok(Outcome::new(job.src.len(), 1 << 30)))
                 }
