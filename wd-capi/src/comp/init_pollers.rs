@@ -9,7 +9,7 @@ use std::{
     thread::{self, JoinHandle},
     time::Duration,
 };
-use wd_core::wait::{NAP, SPIN, Spinner};
+use wd_core::wait::{SPIN, Spinner, nap};
 
 use super::{
     abi::ASYNC,
@@ -63,7 +63,7 @@ fn poll_loop(library: &Library, should_stop: &AtomicBool) {
         if guard(0, || contexts.map(|(index, _)| poll_context(index, BATCH).0).sum()) > 0 {
             spinner.reset();
         } else if !spinner.spin(SPIN) {
-            thread::sleep(NAP);
+            nap();
         }
     }
 }

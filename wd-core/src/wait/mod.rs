@@ -37,7 +37,7 @@ mod thread_pool;
 
 pub use block_on::block_on;
 pub use notifier::{Notifier, Signal};
-pub use poll_set::PollSet;
+pub use poll_set::{PollSet, nap};
 pub use spinner::Spinner;
 #[doc(inline)]
 pub use sync::{LONGEST_SLEEP, NAP, SPIN};

@@ -46,3 +46,8 @@ impl PollSet {
         }
     }
 }
+
+/// Sleeps for [`NAP`], as a thread does between polls when nothing can wake it.
+pub fn nap() {
+    sleep_on(&mut [], Some(NAP));
+}

@@ -106,9 +106,7 @@ impl Watch {
         poll_set.add(channel.mailbox.notifier.arm());
         let mut table = channel.table.lock();
         self.queues.clone_from(&table.busy_queues);
-        self.queues
-            .iter()
-            .for_each(|&queue| poll_set.add(channel.session.pool.queues[queue].watch()));
+        self.queues.iter().for_each(|&queue| channel.session.pool.queues[queue].watch(poll_set));
         table.advance();
         if is_over(&table) || table.busy_queues != self.queues {
             poll_set.wake_by(Instant::now());

@@ -4,14 +4,13 @@
 use std::{
     os::fd::BorrowedFd,
     sync::{Arc, atomic::Ordering::Relaxed},
-    thread,
 };
 
 use crossbeam_queue::ArrayQueue;
 use wd_core::{
     Error, ErrorKind, Operation, Outcome, Result,
     driver::{Compute, Done, Job, Queue},
-    wait::{NAP, Notifier},
+    wait::{Notifier, nap},
 };
 
 use super::{JobSource, WorkerPool, workers::PoolState};
@@ -126,7 +125,7 @@ unsafe impl<O: Operation> Queue<O> for Adapter<O> {
             if self.queues.waiting.pop().is_some() || self.queues.finished.pop().is_some() {
                 self.retire(1);
             } else {
-                thread::sleep(NAP);
+                nap();
             }
         }
         true

@@ -86,7 +86,7 @@ impl<O: Operation> SyncWaiter<O> {
     fn sleep(&mut self, queue: &WorkQueue<O>) -> Option<JobStatus<O>> {
         self.poll_set.clear();
         self.poll_set.add(self.mailbox.notifier.arm());
-        self.poll_set.add(queue.watch());
+        queue.watch(&mut self.poll_set);
         // The job may have finished before the wake-ups were armed.
         let status = self.poll(queue);
         if status.is_none() {

@@ -21,7 +21,10 @@ use wd_core::{
     Error, ErrorKind, Operation, Outcome, Result,
     driver::{Compute, Device, Done, Job},
     fault,
-    wait::sync::{Mutex, thread::JoinHandle},
+    wait::{
+        PollSet,
+        sync::{Mutex, thread::JoinHandle},
+    },
 };
 
 pub(crate) use self::panics::catch_panic;
@@ -292,11 +295,16 @@ impl<O: Operation> WorkQueue<O> {
         is_withdrawn
     }
 
-    /// Asks for a wake-up until [`unwatch`](Self::unwatch). Reap once more before sleeping.
-    pub(crate) fn watch(&self) -> Option<RawFd> {
+    /// Makes `poll_set` wake when a job finishes, until [`unwatch`](Self::unwatch). Reap once more
+    /// before sleeping.
+    pub(crate) fn watch(&self, poll_set: &mut PollSet) {
         let state = &mut *self.state.lock();
         state.sleepers += 1;
-        self.arm(state)
+        let fd = self.arm(state);
+        // The jobs of a broken queue are posted to their owners, which wakes those.
+        if state.driver.is_ok() {
+            poll_set.add(fd);
+        }
     }
 
     #[cold]

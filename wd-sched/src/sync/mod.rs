@@ -4,7 +4,7 @@ mod lending;
 mod operands;
 mod stream;
 
-use std::{sync::Arc, thread, time::Instant};
+use std::{sync::Arc, time::Instant};
 
 pub(crate) use lending::Staging;
 pub(crate) use operands::Operands;
@@ -12,7 +12,7 @@ pub use stream::Stream;
 use wd_core::{
     Error, ErrorKind, Operation, Outcome, Request, Result,
     driver::{Call, Compute},
-    wait::NAP,
+    wait::nap,
 };
 
 use crate::{
@@ -223,7 +223,7 @@ impl<O: Operation> Shared<O> {
                 Place::Nowhere => return None,
                 Place::Busy => {
                     self.pool.reap_shared_queues();
-                    thread::sleep(NAP);
+                    nap();
                 }
             }
             if wait.is_overdue() {
