@@ -2,8 +2,8 @@
 
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-/// What a link takes, with a few for the layers above.
-const PER_LINK: usize = 12;
+/// A tcp link takes 14 on libfabric 2.x, and fewer on 1.x. The rest are for the layers above.
+const PER_LINK: usize = 18;
 /// The provider needs one to take a caller's socket, and we one to read `/proc`.
 const RESERVED: usize = 2;
 
