@@ -46,6 +46,14 @@ impl SimMachine {
         Ok(Self { sim, engine, verify })
     }
 
+    /// Shows that the devices work, before faults begin. Until then, a codec that requires hardware
+    /// opens a queue when it is built, and an injected fault would rightly fail the build.
+    pub fn proven(self) -> SoakResult<Self> {
+        let codec = Codec::builder(Format::Gzip).engine(&self.engine);
+        codec.preference(Preference::RequireHardware).build()?;
+        Ok(self)
+    }
+
     pub fn quarantined(&self) -> u64 {
         self.engine.stats().contexts.iter().map(|context| context.totals.quarantined_bytes).sum()
     }

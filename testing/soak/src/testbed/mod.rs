@@ -60,7 +60,7 @@ pub fn new_shm_uri() -> String {
 
 impl Testbed {
     pub fn new(has_tcp: bool) -> SoakResult<Self> {
-        let machine = SimMachine::new(3, HANG_TIMEOUT, Verify::Never)?;
+        let machine = SimMachine::new(3, HANG_TIMEOUT, Verify::Never)?.proven()?;
         let network = Network::builder().engine(&machine.engine).peer_timeout(LONG_TIMEOUT);
         let network = network.chunk_size(32 << 10).window(128 << 10).build()?;
         let tcp_or_shm_uri = || if has_tcp { TCP.into() } else { new_shm_uri() };
@@ -78,7 +78,7 @@ impl Testbed {
         let servers = [&steady_server, &server].map(|server| server.uri().to_string());
         let remote = machine::cpu_engine().driver(Remote::connect(&network, servers)?);
         Ok(Self {
-            corrupting: SimMachine::new(1, HANG_TIMEOUT, Verify::Always)?,
+            corrupting: SimMachine::new(1, HANG_TIMEOUT, Verify::Always)?.proven()?,
             remote: machine::build_and_probe(remote.hang_timeout(HANG_TIMEOUT / 3))?,
             endpoints: steady
                 .iter()
