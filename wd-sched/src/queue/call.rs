@@ -43,6 +43,7 @@ impl<O: Operation> WorkQueue<O> {
             return waiter.wait(self, state, *spin);
         }
         state.spare_waiter = Some(waiter);
+        drop(state);
         JobStatus::Finished(Ok(outcome))
     }
 }

@@ -20,8 +20,6 @@ pub(super) struct JobTable<O: Operation> {
     records: TagTable<JobRecord<O>>,
     /// The tag that was reported last.
     newest_done: u64,
-    /// The sum of the outstanding jobs' sizes.
-    queued_bytes: u64,
 }
 
 struct JobRecord<O: Operation> {
@@ -50,15 +48,11 @@ struct Sums {
 
 impl<O: Operation> JobTable<O> {
     pub(super) fn with_capacity(depth: usize) -> Self {
-        Self { records: TagTable::with_capacity(depth), newest_done: 0, queued_bytes: 0 }
+        Self { records: TagTable::with_capacity(depth), newest_done: 0 }
     }
 
     pub(super) fn len(&self) -> usize {
         self.records.len()
-    }
-
-    pub(super) fn queued_bytes(&self) -> u64 {
-        self.queued_bytes
     }
 
     /// Makes room for more jobs than the queue's depth, so that they can be reported as lost.
@@ -82,7 +76,6 @@ impl<O: Operation> JobTable<O> {
             bytes += record.size() as u64;
             job.tag = tag;
         }
-        self.queued_bytes += bytes;
         bytes
     }
 
@@ -116,7 +109,7 @@ impl<O: Operation> JobTable<O> {
                 break;
             }
         }
-        self.release(context, taken.jobs, taken.size);
+        context.release(taken.jobs, taken.size);
         let counters = context.counters.first_shard();
         counters.add_successes(taken.jobs as u64, taken.bytes_in, taken.bytes_out);
         result
@@ -135,16 +128,10 @@ impl<O: Operation> JobTable<O> {
             Err(_) => counters.add_error(),
         }
         if let Some(record) = self.records.remove(done.tag) {
-            self.release(context, 1, record.size() as u64);
+            context.release(1, record.size() as u64);
             record.owner.post(Report::new(record.token, JobStatus::Finished(done.result.clone())));
         }
         Ok(())
-    }
-
-    #[inline]
-    fn release(&mut self, context: &Context, jobs: usize, size: u64) {
-        self.queued_bytes -= size;
-        context.release(jobs, size);
     }
 
     pub(super) fn is_outstanding(&self, tag: u64) -> bool {
@@ -178,14 +165,14 @@ impl<O: Operation> JobTable<O> {
         let tag = self.records.iter().find(|(_, record)| is_meant(record)).map(|(tag, _)| tag);
         let withdrawn = tag.filter(|&tag| withdraw(tag)).and_then(|tag| self.records.remove(tag));
         let Some(record) = withdrawn else { return false };
-        self.release(context, 1, record.size() as u64);
+        context.release(1, record.size() as u64);
         true
     }
 
     /// Empties the table of a queue that has broken.
     pub(super) fn take_all(&mut self, context: &Context) -> LostJobs<O> {
         let records = self.records.take_all();
-        self.release(context, records.len(), self.queued_bytes);
+        context.release(records.len(), records.iter().map(|record| record.size() as u64).sum());
         LostJobs(records)
     }
 }

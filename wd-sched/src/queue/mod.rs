@@ -191,7 +191,7 @@ impl<O: Operation> WorkQueue<O> {
             && let Some(last) = jobs.last()
         {
             let size = O::size(last.task, last.src.len(), last.dst.len());
-            state.sampler.start(last.tag, size, state.outstanding.queued_bytes());
+            state.sampler.start(last.tag, size, self.context.queued_bytes());
         }
         state.is_unused_since_opening = false;
         let cause = match &mut state.driver {
@@ -250,14 +250,15 @@ impl<O: Operation> WorkQueue<O> {
                     break;
                 }
             };
-            // Reaping may have used up the wake-up that a sleeper waits for.
-            let rearmed = state.sleepers > 0 && self.arm(state).is_some();
+            // Reaping may have used up the wake-up that a sleeper waits for. A job that finished
+            // before the new one was asked for gives none, so the queue is then reaped again.
+            let may_have_more = (state.sleepers > 0 && self.arm(state).is_some()) || count == BATCH;
             let done = &state.done[..count];
             if let Err(cause) = state.outstanding.complete(&self.context, done, owner, &mut take) {
                 self.fail_queue(state, broken(cause), false);
             } else if state.watchdog.note_progress() {
                 self.check_for_lost_job(state);
-            } else if count < BATCH && !rearmed {
+            } else if !may_have_more {
                 break;
             }
         }

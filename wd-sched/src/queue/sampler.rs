@@ -63,7 +63,7 @@ impl Sampler {
         };
         let elapsed = now - sample.started;
         // A queue that has run dry may have stood still for most of that time.
-        let is_exact = outstanding.queued_bytes() > 0 || (now - sample.last_seen) * 4 <= elapsed;
+        let is_exact = outstanding.len() > 0 || (now - sample.last_seen) * 4 <= elapsed;
         context.rate.record(sample.bytes, sample.queued, elapsed, is_exact);
         context.counters.latency.record(elapsed);
         true

@@ -2,7 +2,11 @@
 //! job is done.
 #![allow(unsafe_code)]
 
-use std::{collections::VecDeque, mem, os::fd::BorrowedFd};
+use std::{
+    collections::VecDeque,
+    mem::{self, ManuallyDrop},
+    os::fd::BorrowedFd,
+};
 
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
@@ -41,8 +45,8 @@ struct ActiveZipJob {
     /// Whether the job goes as one stateless descriptor.
     is_stateless: bool,
     /// The stream context of a job that needs several descriptors and is not a step of a caller's
-    /// stream.
-    context: Option<Box<StreamContext>>,
+    /// stream. The device may write to it, so only the job's end frees it.
+    context: Option<ManuallyDrop<Box<StreamContext>>>,
 }
 
 impl ZipQueue {
@@ -132,7 +136,8 @@ impl ZipQueue {
         let context = match call.stream.take() {
             Some(stream) => stream.get_or_create(|| Ok(StreamContext::new(format))),
             None => {
-                Ok(&mut **active.context.get_or_insert_with(|| self.context_cache.take(format)))
+                let take = || ManuallyDrop::new(self.context_cache.take(format));
+                Ok(&mut ***active.context.get_or_insert_with(take))
             }
         };
         let next = context.and_then(|context| match call.task {
@@ -159,7 +164,7 @@ impl ZipQueue {
             Err(error) => Err(error),
         };
         if let Some(context) = active.context {
-            self.context_cache.release(context);
+            self.context_cache.release(ManuallyDrop::into_inner(context));
         }
         Some(Done::new(active.job.tag, result))
     }
@@ -304,10 +309,10 @@ unsafe impl Queue<Compression> for ZipQueue {
     fn quiesce(&mut self) -> bool {
         self.pair.stop();
         let is_quiesced = self.active.is_empty() && !self.is_broken;
-        let contexts: Vec<_> = self.active.drain(..).filter_map(|job| job.context).collect();
+        self.active.clear();
         if !is_quiesced {
             // The device may still write to these stream contexts.
-            mem::forget((contexts, mem::take(&mut self.context_cache)));
+            mem::forget(mem::take(&mut self.context_cache));
         }
         self.is_broken = !is_quiesced;
         is_quiesced
