@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use wd_comp::{
-    Codec, Engine, EngineBuilder, Format, Verify,
+    Codec, Engine, EngineBuilder, Format, Preference, Verify,
     drivers::{Cpu, Zip},
 };
 use wd_copy::{
