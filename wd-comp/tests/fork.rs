@@ -22,7 +22,7 @@ use nix::{
 };
 use wd_comp::{
     Buffer, Channel, Codec, Completion, Compression, Custody, Engine, ErrorKind, Format, Pending,
-    Request, Result, drivers::Zip, policy::RoundRobin,
+    Request, Result, Terms, drivers::Zip, policy::RoundRobin,
 };
 use wd_core::driver::{Device, Driver};
 use wd_driver_sim::{Model, Sim};
@@ -125,8 +125,10 @@ fn be_the_child(gzip: Codec, InFlight { mut channel, awaited, dropped }: InFligh
     assert_both_engines_worked(&gzip);
     use_every_way(&Codec::new(Format::Gzip).unwrap());
 
-    channel.submit(request().tag(1)).unwrap();
+    // The channel is full of the parent's requests.
+    channel.submit_with(request().tag(1), Terms::new().timeout(Duration::from_secs(60))).unwrap();
     let refused = drain(&mut channel).into_iter().find(|done| done.tag == 1).unwrap();
+    assert_eq!(channel.in_flight(), 0);
     assert_eq!(refused.custody, Custody::Returned);
     for error in [refused, block_on(awaited)].map(|done| done.result.unwrap_err()) {
         assert_eq!(error.kind(), ErrorKind::Unavailable);
@@ -167,7 +169,7 @@ fn a_child_works_with_what_it_inherited_and_the_parent_is_undisturbed() {
 
     for _ in 0..FORKS {
         let unshared = sole_owner();
-        let mut channel = gzip.channel(8).unwrap();
+        let mut channel = gzip.channel(4).unwrap();
         (0..4).for_each(|_| channel.submit(request()).unwrap());
         let mut in_flight =
             InFlight { channel, awaited: gzip.submit(request()), dropped: gzip.submit(request()) };

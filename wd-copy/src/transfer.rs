@@ -3,7 +3,10 @@
 use std::{
     fmt,
     pin::Pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     task::{Context, Poll},
     time::{Duration, Instant},
 };
@@ -21,6 +24,7 @@ use crate::{Peer, Region, peer::Progress};
 pub struct Transfer {
     pub(crate) peer: Peer,
     pub(crate) progress: Arc<Progress>,
+    pub(crate) is_cancelled: AtomicBool,
 }
 
 /// How a transfer ended. Nothing touches its memory any more.
@@ -66,9 +70,10 @@ impl Transfer {
 
     /// Fails it on both sides, unless it is complete; one that has not been matched is only withdrawn.
     /// It finishes once the peer has confirmed that, or has been given up for dead. Returns false if
-    /// it has finished already.
+    /// it has finished or been cancelled already.
     pub fn cancel(&self) -> bool {
-        let is_running = !self.progress.has_ended();
+        let is_running =
+            !self.progress.has_ended() && !self.is_cancelled.swap(true, Ordering::Relaxed);
         if is_running {
             let error = Error::new(ErrorKind::Cancelled, "the transfer was cancelled");
             self.peer.fail(self.progress.id, error);

@@ -93,7 +93,7 @@ impl<O: Operation> Watched<O> {
         }
         // The device may have finished requests that their channel has not polled.
         self.queue.reap();
-        !self.queue.release_if_unused() && self.queue.has_on_demand_queue()
+        self.queue.take_if_unused().is_none() && self.queue.has_on_demand_queue()
     }
 }
 

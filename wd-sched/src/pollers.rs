@@ -108,16 +108,18 @@ impl PollerThread {
         while !self.closing.load(Ordering::Acquire) {
             channels.append(&mut self.arrivals.lock());
             let mut busiest = Activity::Idle;
-            channels.retain_mut(|channel| {
+            let finished = channels.extract_if(.., |channel| {
                 // A policy may panic. Its request stays queued, and this thread must live on.
                 let activity = catch_unwind(AssertUnwindSafe(|| channel.poll_once()))
                     .unwrap_or(Activity::Idle);
-                let is_kept = activity != Activity::Finished;
+                let is_finished = activity == Activity::Finished;
                 if activity > busiest {
                     busiest = activity;
                 }
-                is_kept
+                is_finished
             });
+            // So may a callback's destructor.
+            finished.for_each(|channel| _ = catch_unwind(AssertUnwindSafe(|| drop(channel))));
             match busiest {
                 Activity::Worked => spinner.reset(),
                 Activity::Waiting if spinner.spin(spin) => {}

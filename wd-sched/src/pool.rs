@@ -18,7 +18,7 @@ use crate::{
     engine::{self, Settings},
     health::{DeviceHealth, MaintenanceTimer},
     idle::IdleTimer,
-    queue::WorkQueue,
+    queue::{OpenQueue, WorkQueue},
 };
 
 /// A device, as one operation sees it.
@@ -172,12 +172,19 @@ impl<O: Operation> Pool<O> {
         admission: Admission,
         may_wait: bool,
     ) -> bool {
-        self.open_if_on_standby(&self.queues[queue], may_wait);
+        if self.queues[queue].context.is_on_standby() {
+            self.open_queue(&self.queues[queue], None, may_wait);
+        }
         self.queues[queue].context.admit(bytes, admission)
     }
 
-    fn open_if_on_standby(&self, queue: &Arc<WorkQueue<O>>, may_wait: bool) {
-        if queue.context.is_on_standby() && queue.open_on_demand(may_wait) && queue.is_on_demand() {
+    fn open_queue(
+        &self,
+        queue: &Arc<WorkQueue<O>>,
+        replaced: Option<OpenQueue<O>>,
+        may_wait: bool,
+    ) {
+        if queue.open_on_demand(replaced, may_wait) && queue.is_on_demand() {
             self.idle_timer.watch(queue);
         }
     }
@@ -189,11 +196,12 @@ impl<O: Operation> Pool<O> {
             other.device.index == queue.device.index && other.lane != queue.lane
         };
         if !queue.has_on_demand_queue()
-            && self.queues.iter().filter(is_sibling).any(|other| other.hand_over())
+            && let Some(replaced) =
+                self.queues.iter().filter(is_sibling).find_map(|it| it.hand_over())
         {
             queue.end_pause();
             // At once, or the other context's next request would take the queue back.
-            self.open_if_on_standby(queue, may_wait);
+            self.open_queue(queue, Some(replaced), may_wait);
         }
     }
 

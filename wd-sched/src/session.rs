@@ -30,7 +30,7 @@ pub(crate) struct Shared<O: Operation> {
     pub(crate) inline_routes: Vec<Option<InlineRoute<O>>>,
     pub(crate) sync_routes: Vec<RouteTable>,
     pub(crate) async_routes: Vec<RouteTable>,
-    /// These two count, so that one in so many can be picked.
+    /// Running counts, by which every nth result is checked, and every nth check gets no help from a device.
     pub(crate) untrusted_results: AtomicU64,
     pub(crate) hardware_checks: AtomicU64,
     pub(crate) pool: Arc<Pool<O>>,
@@ -61,7 +61,7 @@ impl<O: Operation> Session<O> {
         queues.sort_by_key(|&queue| (pool.queues[queue].is_on_device(), queue));
         queues.dedup_by_key(|queue| pool.queues[*queue].device.index);
         let refusals: Option<Vec<_>> =
-            queues.into_iter().map(|queue| pool.queues[queue].refusal()).collect();
+            queues.into_iter().map(|queue| pool.queues[queue].open_error()).collect();
         if let Some(refusals) = refusals {
             return Err(nothing_serves(&pool, options.preference, refusals));
         }

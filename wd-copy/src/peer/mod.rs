@@ -166,7 +166,7 @@ impl Peer {
             start(state, progress.clone());
             progress
         });
-        Transfer { peer: self.clone(), progress }
+        Transfer { peer: self.clone(), progress, is_cancelled: false.into() }
     }
 
     pub(crate) fn fail(&self, id: u64, error: Error) {

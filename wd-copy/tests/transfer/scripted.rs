@@ -150,7 +150,7 @@ fn a_peer_that_breaks_the_protocol_is_cut_off() {
 fn a_peer_that_answers_pings_cannot_hold_a_cancelled_send_for_ever() {
     let (mut script, peer) = scripted(small().peer_timeout(Duration::from_millis(400)));
     let sent = peer.send(1, vec![1]);
-    sent.cancel();
+    assert!(sent.cancel() && !sent.cancel());
     until(|| {
         script.link.send(&[8]).and_then(|_| script.link.flush()).is_err()
             || peer.failure().is_some()
@@ -168,7 +168,7 @@ fn a_cancelled_send_keeps_its_memory_until_a_silent_peer_is_given_up() {
     let (_script, peer) = scripted(small().peer_timeout(Duration::from_millis(900)));
     let source = Arc::new(registered(&[1; 9]));
     let (mut sent, received) = (peer.send(1, source.clone()), peer.receive(1, room(1)));
-    sent.cancel();
+    assert!(sent.cancel() && !sent.cancel());
     assert!(sent.poll().is_none() && Arc::strong_count(&source) > 1);
     fails(sent, ErrorKind::Cancelled, "");
     fails(received, ErrorKind::Unavailable, "has not answered for 900ms");

@@ -38,13 +38,21 @@ struct State {
 }
 
 impl ThreadPool {
-    /// A pool whose threads are called `name`.
+    /// A pool whose threads are called `name`. It may always have one.
     pub fn new(name: &'static str, max_threads: usize) -> Self {
-        Self { name, max_threads, shared: Arc::default(), fork: ForkCheck::new() }
+        Self {
+            name,
+            max_threads: max_threads.max(1),
+            shared: Arc::default(),
+            fork: ForkCheck::new(),
+        }
     }
 
     /// Whether a job would start at once.
     pub fn has_room(&self) -> bool {
+        if self.fork.is_forked_child() {
+            return false;
+        }
         let state = self.shared.state.lock().expect(NEVER_POISONED);
         state.busy + state.jobs.len() < self.max_threads
     }

@@ -78,8 +78,10 @@ impl ReadyFd {
     /// Makes the descriptor agree with the table. Returns whether that made it readable.
     pub(super) fn update<O: Operation>(&self, table: &Table<O>) -> bool {
         // Neither call can fail: the counter only goes between 0 and 1.
-        match (self.is_readable.swap(table.finished() > 0, Ordering::Relaxed), table.finished() > 0)
-        {
+        match (
+            self.is_readable.swap(table.undelivered() > 0, Ordering::Relaxed),
+            table.undelivered() > 0,
+        ) {
             (false, true) => self.event.write(1).is_ok(),
             (true, false) => self.event.read().is_err(),
             _ => false,
@@ -126,7 +128,7 @@ impl<O: Operation, F: FnMut(Completion<O>) + Send> BackgroundChannel for WithCal
     fn watch(&mut self, poll_set: &mut PollSet) {
         let channel = &*self.poller.shared;
         let is_over = |table: &Table<O>| {
-            table.finished() > 0 || (table.in_flight() == 0 && channel.can_be_dropped(table))
+            table.undelivered() > 0 || (table.in_flight() == 0 && channel.can_be_dropped(table))
         };
         self.watch.begin(channel, poll_set, is_over);
     }

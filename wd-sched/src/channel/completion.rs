@@ -33,7 +33,7 @@ pub enum Custody {
     /// A failed device may still use them. These are new ones, with the same input and capacities.
     Replaced,
     /// The request ended early while a device had them. These are empty; the real ones are freed
-    /// when the device is done.
+    /// by the channel's first poll after the device is done, or when the channel is dropped.
     Withheld,
 }
 

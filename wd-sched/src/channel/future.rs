@@ -31,7 +31,7 @@ enum State<O: Operation> {
 impl<O: Operation> Submitter<O> {
     pub(crate) fn submit_future(&self, request: Request<O>, terms: Terms) -> Pending<O> {
         let tag = request.tag;
-        match self.submit_for(Receiver::Future, request, terms) {
+        match self.submit_for(Receiver::Future, request, terms, false) {
             Ok(handle) => Pending(State::Started { channel: self.clone(), handle, tag }),
             Err(Full(request)) => Pending::failed(request, TOO_MANY),
         }
@@ -49,7 +49,8 @@ impl<O: Operation> Pending<O> {
         self.wait_timeout(Duration::MAX).expect("that timeout never ends")
     }
 
-    /// Like [`wait`](Self::wait), for at most `timeout`. With `None` the request goes on.
+    /// Like [`wait`](Self::wait), for at most `timeout`. With `None` the request goes on. Once the
+    /// completion has been taken, any further one has [`ErrorKind::InvalidSetting`].
     pub fn wait_timeout(&mut self, timeout: Duration) -> Option<Completion<O>> {
         block_on(self, timeout)
     }

@@ -91,18 +91,25 @@ impl<O: Operation> Channel<O> {
     /// See [`Submitter::submit`].
     #[inline]
     pub fn submit(&mut self, request: Request<O>) -> Result<(), Full<O>> {
-        self.submitter.submit(request)
+        self.submit_with(request, Terms::new()).map(drop)
     }
 
     /// See [`Submitter::submit_with`].
     pub fn submit_with(&mut self, request: Request<O>, terms: Terms) -> Result<Handle, Full<O>> {
-        self.submitter.submit_with(request, terms)
+        self.submitter.submit_for(Receiver::Callback, request, terms, self.may_wait())
     }
 
     /// See [`Submitter::submit_batch`].
     #[inline]
     pub fn submit_batch(&mut self, requests: &mut Vec<Request<O>>) -> usize {
-        self.submitter.submit_batch(requests)
+        self.submitter.submit_all(requests, self.may_wait())
+    }
+
+    /// Whether a submission may wait for a device to open a queue, so that the request starts without
+    /// a poll. It holds the table meanwhile, so no other thread may need that.
+    #[inline]
+    fn may_wait(&self) -> bool {
+        self.poller.waiter.ready_fd.is_none()
     }
 
     /// See [`Submitter::cancel`].
@@ -157,7 +164,7 @@ impl<O: Operation> Submitter<O> {
     /// Like [`submit`](Self::submit), with a priority, a deadline or a request to follow. The
     /// handle can [`cancel`](Self::cancel) it, or make another follow it.
     pub fn submit_with(&self, request: Request<O>, terms: Terms) -> Result<Handle, Full<O>> {
-        self.submit_for(Receiver::Callback, request, terms)
+        self.submit_for(Receiver::Callback, request, terms, false)
     }
 
     fn submit_for(
@@ -165,8 +172,9 @@ impl<O: Operation> Submitter<O> {
         receiver: Receiver,
         request: Request<O>,
         terms: Terms,
+        may_wait: bool,
     ) -> Result<Handle, Full<O>> {
-        self.change(true, |table| match table.room() {
+        self.change(may_wait, |table| match table.room() {
             0 => Err(Full(request)),
             _ => Ok(table.accept(request, terms, receiver)),
         })
@@ -176,7 +184,12 @@ impl<O: Operation> Submitter<O> {
     /// context. Returns their number; the rest stay in the vector.
     #[inline]
     pub fn submit_batch(&self, requests: &mut Vec<Request<O>>) -> usize {
-        self.change(true, |table| {
+        self.submit_all(requests, false)
+    }
+
+    #[inline]
+    fn submit_all(&self, requests: &mut Vec<Request<O>>, may_wait: bool) -> usize {
+        self.change(may_wait, |table| {
             let count = requests.len().min(table.room());
             table.accept_batch(requests.drain(..count));
             count
@@ -186,7 +199,7 @@ impl<O: Operation> Submitter<O> {
     /// Makes a request complete now, with [`ErrorKind::Cancelled`]. Returns false if it is too late.
     ///
     /// If the request has not begun, its buffers come back. If it has, they are
-    /// [withheld](Custody::Withheld), and freed once the device is done with them.
+    /// [withheld](Custody::Withheld).
     pub fn cancel(&self, request: Handle) -> bool {
         !self.0.session.fork.is_forked_child()
             && self.change(false, |table| {
@@ -292,7 +305,7 @@ impl<O: Operation> Shared<O> {
     /// Adds the table's deliveries to `fetched`, without allocating.
     #[inline]
     fn fetch(&self, fetched: &mut vec::IntoIter<Delivery<O>>) {
-        // By way of a deque, the iterator's memory is kept.
+        // A deque takes over an iterator's allocation, and a vector a deque's, so none is made.
         let mut all = Vec::from(VecDeque::from_iter(mem::take(fetched)));
         let mut table = self.table.lock();
         if all.is_empty() {
@@ -324,9 +337,12 @@ impl<O: Operation> Drop for Shared<O> {
         }
         self.table.get_mut().close();
         // Nobody is left to deliver to.
-        self.delivered.fetch_add(self.table.get_mut().finished(), Ordering::Relaxed);
+        self.delivered.fetch_add(self.table.get_mut().undelivered(), Ordering::Relaxed);
         if !self.table.get_mut().busy_queues.is_empty() {
-            Waiter::new(0).wait(self, None, |table| !table.busy_queues.is_empty());
+            // With a deadline the wait runs no job, which could be a long one of another channel.
+            let (mut waiter, never) =
+                (Waiter::new(self.session.pool.queues.len()), after(Duration::MAX));
+            waiter.wait(self, Some(never), |table| !table.busy_queues.is_empty());
         }
     }
 }

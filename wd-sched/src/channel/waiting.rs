@@ -42,7 +42,7 @@ impl Waiter {
         more_may_come: impl Fn(&Table<O>) -> bool,
     ) {
         let is_over = |table: &Table<O>| {
-            table.finished() > 0 || (table.in_flight() == 0 && !more_may_come(table))
+            table.undelivered() > 0 || (table.in_flight() == 0 && !more_may_come(table))
         };
         let mut spinner = Spinner::new();
         while !channel.session.fork.is_forked_child() {

@@ -24,7 +24,7 @@ use wd_core::{
 };
 
 /// Jobs that a worker takes from one queue before it turns to the next.
-const BATCH: usize = 16;
+const JOBS_PER_TURN: usize = 16;
 /// How long the last worker stands by after a waiting thread has helped.
 const STANDBY: Duration = Duration::from_millis(4);
 /// How long after a worker has failed to start the next one is tried.
@@ -216,7 +216,7 @@ impl PoolState {
     fn run_round(&self, yields_to_helpers: bool) -> bool {
         let mut worked = false;
         for source in self.sources.load().iter() {
-            for _ in 0..BATCH {
+            for _ in 0..JOBS_PER_TURN {
                 if (yields_to_helpers && self.is_helped()) || !source.run_one() {
                     break;
                 }

@@ -22,7 +22,7 @@ use crate::{Mode, Priority};
 /// Chooses among the contexts that can run a request. It does nothing else: if its choice is full
 /// or out of service, the engine takes the nearest other one.
 ///
-/// It is called on the submitting thread, often, and only when there is a choice to make. It must
+/// It is called on a thread that submits or polls, often, and only when there is a choice to make. It must
 /// not call into the engine.
 pub trait Policy: Send + Sync + 'static {
     /// Returns an index into `candidates`, which is never empty. A larger number wraps around.
@@ -38,13 +38,13 @@ pub trait Policy: Send + Sync + 'static {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Placement {
-    /// The length of its input.
+    /// Its size: the length of its input, or for a fill that of its destination.
     pub bytes: usize,
     /// Whether the caller waits for it.
     pub mode: Mode,
     /// Its class.
     pub priority: Priority,
-    /// The NUMA node on which the submitting thread runs now.
+    /// The NUMA node on which the calling thread runs now.
     pub node: u32,
     /// Goes up by one with each request of a channel, or each sync call of a thread. It lets a
     /// policy rotate without a shared counter.

@@ -27,10 +27,9 @@ use wd_core::{
     },
 };
 
-pub(crate) use self::panics::catch_panic;
+pub(crate) use self::panics::{OpenQueue, catch_panic};
 use self::{
-    call::SyncWaiter, jobs::JobTable, open_close::Transition, panics::OpenQueue, sampler::Sampler,
-    watchdog::Watchdog,
+    call::SyncWaiter, jobs::JobTable, open_close::Transition, sampler::Sampler, watchdog::Watchdog,
 };
 use crate::{
     Context, Mode,
@@ -41,7 +40,7 @@ use crate::{
     sync::Staging,
 };
 
-const MAX_DEPTH: usize = 1024;
+const MAX_QUEUE_DEPTH: usize = 1024;
 /// The most jobs for one doorbell, and for one call to the driver's `reap`.
 pub(crate) const BATCH: usize = 64;
 
@@ -94,7 +93,7 @@ struct State<O: Operation> {
     drains_until: Option<Instant>,
     /// Failures since it last finished a job.
     failures: u32,
-    /// Kept between sync calls, so that they allocate nothing. It holds the next one.
+    /// A linked list of waiters that are kept between sync calls, so that those allocate nothing.
     spare_waiter: Option<Box<SyncWaiter<O>>>,
 }
 
@@ -107,7 +106,7 @@ impl<O: Operation> WorkQueue<O> {
         (mode, lane): (Option<Mode>, usize),
     ) -> Arc<Self> {
         let (adapter, size) = match (&device.driver, mode) {
-            (Device::Queue(_), _) => (None, (Some(MAX_DEPTH), 1)),
+            (Device::Queue(_), _) => (None, (Some(MAX_QUEUE_DEPTH), 1)),
             (Device::Compute(_), Some(Mode::Sync)) => (None, (None, usize::MAX / 2)),
             (Device::Compute(compute), _) => {
                 let adapter = Adapter::new(compute.clone(), &engine.workers);
@@ -184,7 +183,7 @@ impl<O: Operation> WorkQueue<O> {
         jobs: &mut [Job<O>],
     ) {
         if state.outstanding.len() + jobs.len() > state.depth {
-            return self.refuse_jobs(state, owner, jobs);
+            return self.fail_excess_jobs(state, owner, jobs);
         }
         let bytes = state.outstanding.issue(owner, jobs);
         if state.sampler.is_due(&self.context, bytes)
@@ -209,7 +208,7 @@ impl<O: Operation> WorkQueue<O> {
 
     /// They were admitted to a deeper queue, which has been closed since.
     #[cold]
-    fn refuse_jobs(&self, state: &mut State<O>, owner: &Arc<Mailbox<O>>, jobs: &mut [Job<O>]) {
+    fn fail_excess_jobs(&self, state: &mut State<O>, owner: &Arc<Mailbox<O>>, jobs: &mut [Job<O>]) {
         state.outstanding.reserve(jobs.len());
         state.outstanding.issue(owner, jobs);
         self.fail_queue(state, broken("it was given too many jobs"), false);
@@ -246,7 +245,7 @@ impl<O: Operation> WorkQueue<O> {
                 }
                 Ok(count @ ..=BATCH) if REAP.fires().is_none() || !self.is_on_device() => count,
                 failure => {
-                    self.refuse_report(state, failure);
+                    self.fail_after_bad_reap(state, failure);
                     break;
                 }
             };
@@ -268,7 +267,7 @@ impl<O: Operation> WorkQueue<O> {
     }
 
     #[cold]
-    fn refuse_report(&self, state: &mut State<O>, report: Result<usize>) {
+    fn fail_after_bad_reap(&self, state: &mut State<O>, report: Result<usize>) {
         let cause = match report {
             Ok(..=BATCH) => INJECTED,
             Ok(_) => broken("it reported more jobs than fit"),

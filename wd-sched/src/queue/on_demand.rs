@@ -1,13 +1,14 @@
 //! Holding a device's queue only while there is work for it, since other programs need them too.
 
 use std::{
+    mem,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use wd_core::{Error, Operation};
 
-use super::{NOT_OPEN, State, WorkQueue};
+use super::{NOT_OPEN, OpenQueue, State, WorkQueue};
 
 /// A context in use keeps its queue for this long before another of the same engine may take it.
 const TIME_SLICE: Duration = Duration::from_millis(20);
@@ -35,34 +36,34 @@ impl<O: Operation> WorkQueue<O> {
         }
     }
 
-    /// Gives the queue back if it was opened on demand and nothing uses it. Returns whether it did.
+    /// Takes the driver's queue if it was opened on demand and nothing uses it. Dropping that closes
+    /// it, which may be slow.
     ///
     /// A caller that is admitted at this very moment loses its job, which then runs again.
-    pub(crate) fn release_if_unused(&self) -> bool {
+    pub(crate) fn take_if_unused(&self) -> Option<OpenQueue<O>> {
         let state = &mut *self.state.lock();
-        let is_unused =
-            self.may_release(state) && self.context.in_flight() == 0 && state.sleepers == 0;
-        if is_unused {
-            self.context.set_standby();
-            state.driver = Err(NOT_OPEN);
-            self.maintain_locked(state);
+        if !self.may_release(state) || self.context.in_flight() > 0 || state.sleepers > 0 {
+            return None;
         }
-        is_unused
+        self.context.set_standby();
+        let driver = mem::replace(&mut state.driver, Err(NOT_OPEN));
+        self.maintain_locked(state);
+        driver.ok()
     }
 
-    /// Gives the queue back for another context to open, and returns whether it did. If it is in use
-    /// and has had its time slice, it takes no new requests, so that a later call succeeds.
-    pub(crate) fn hand_over(&self) -> bool {
+    /// Takes the driver's queue, to make way for another context's. If it is in use and has had its
+    /// time slice, it takes no new requests, so that a later call succeeds.
+    pub(crate) fn hand_over(&self) -> Option<OpenQueue<O>> {
         let mut state = self.state.lock();
         let has_had_time_slice = state.opened_at.elapsed() >= TIME_SLICE;
         // A queue that was just opened has a request on its way.
         if !self.may_release(&state) || (state.is_unused_since_opening && !has_had_time_slice) {
-            return false;
+            return None;
         }
         self.reap_locked(&mut state, None, |_, _| false);
         drop(state);
-        if self.release_if_unused() {
-            return true;
+        if let Some(driver) = self.take_if_unused() {
+            return Some(driver);
         }
         let state = &mut *self.state.lock();
         if self.may_release(state) && has_had_time_slice {
@@ -71,7 +72,7 @@ impl<O: Operation> WorkQueue<O> {
             state.drains_until = Some(Instant::now() + DRAIN_TIMEOUT);
             self.maintain_locked(state);
         }
-        false
+        None
     }
 
     fn may_release(&self, state: &State<O>) -> bool {

@@ -11,7 +11,7 @@ use std::{
 use wd_core::{Error, Operation, Result, driver::Device, fault, wait::sync::thread};
 
 use super::{
-    JobTable, MAX_DEPTH, OpenQueue, State, WorkQueue, broken, catch_panic, jobs::LostJobs,
+    JobTable, MAX_QUEUE_DEPTH, OpenQueue, State, WorkQueue, broken, catch_panic, jobs::LostJobs,
 };
 
 const FIRST_BUSY_PAUSE: Duration = Duration::from_millis(10);
@@ -21,8 +21,15 @@ const MOST_DOUBLINGS: u32 = 5;
 static OPEN: fault::Point = fault::Point::new("sched.open", 1001);
 
 pub(super) enum Transition<O: Operation> {
-    Open,
-    Close { driver: OpenQueue<O>, jobs: LostJobs<O>, cause: Error },
+    /// It first closes `replaced`, another context's queue that stands in the way.
+    Open {
+        replaced: Option<OpenQueue<O>>,
+    },
+    Close {
+        driver: OpenQueue<O>,
+        jobs: LostJobs<O>,
+        cause: Error,
+    },
 }
 
 /// What the driver's part of a transition has given.
@@ -42,7 +49,7 @@ impl<O: Operation> WorkQueue<O> {
     /// Opens the queue of a context on standby: before it returns if `may_wait`, and otherwise soon.
     /// Returns whether this call has begun that.
     #[cold]
-    pub(crate) fn open_on_demand(&self, may_wait: bool) -> bool {
+    pub(crate) fn open_on_demand(&self, replaced: Option<OpenQueue<O>>, may_wait: bool) -> bool {
         let (mut state, health) = (self.state.lock(), &self.device.health);
         if !self.context.is_on_standby() || state.is_in_transition {
             return false;
@@ -54,17 +61,17 @@ impl<O: Operation> WorkQueue<O> {
         if may_wait {
             state.is_in_transition = true;
             drop(state);
-            let finished = self.run_transition(Transition::Open);
+            let finished = self.run_transition(Transition::Open { replaced });
             self.end_transition(&mut self.state.lock(), finished);
         } else {
-            self.start_transition(&mut state, Transition::Open);
+            self.start_transition(&mut state, Transition::Open { replaced });
         }
         true
     }
 
     /// Why its device refuses us, if it does. A device that has never been tried gives a queue for a
     /// moment. Being full is no refusal.
-    pub(crate) fn refusal(&self) -> Option<Error> {
+    pub(crate) fn open_error(&self) -> Option<Error> {
         if !self.is_on_device() || self.device.has_opened.load(Ordering::Relaxed) {
             return None;
         }
@@ -96,8 +103,12 @@ impl<O: Operation> WorkQueue<O> {
     }
 
     fn run_transition(&self, transition: Transition<O>) -> Finished<O> {
-        let Transition::Close { mut driver, jobs, cause } = transition else {
-            return Finished::Opened(self.open_driver_queue());
+        let (mut driver, jobs, cause) = match transition {
+            Transition::Open { replaced } => {
+                drop(replaced);
+                return Finished::Opened(self.open_driver_queue());
+            }
+            Transition::Close { driver, jobs, cause } => (driver, jobs, cause),
         };
         let own_memory = catch_panic(|| Ok(driver.memory_at_stake())).unwrap_or(0) as u64;
         let held = !catch_panic(|| Ok(driver.quiesce())).unwrap_or(false);
@@ -145,7 +156,7 @@ impl<O: Operation> WorkQueue<O> {
 
     fn install(&self, state: &mut State<O>, driver: OpenQueue<O>) {
         if state.depth == 0 {
-            state.depth = driver.depth().min(MAX_DEPTH);
+            state.depth = driver.depth().min(MAX_QUEUE_DEPTH);
             state.outstanding = JobTable::with_capacity(state.depth);
             self.context.set_depth(state.depth);
         }

@@ -16,7 +16,7 @@ pub(crate) fn catch_panic<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// A driver's queue, whose drop never unwinds.
-pub(super) struct OpenQueue<O: Operation>(Option<Box<dyn Queue<O>>>);
+pub(crate) struct OpenQueue<O: Operation>(Option<Box<dyn Queue<O>>>);
 
 const OPEN: &str = "only `drop` takes the queue";
 

@@ -95,7 +95,7 @@ impl<O: Operation> WorkQueue<O> {
         } else if self.is_on_demand() || state.depth == 0 {
             context.set_standby();
         } else {
-            self.start_transition(state, Transition::Open);
+            self.start_transition(state, Transition::Open { replaced: None });
         }
     }
 }

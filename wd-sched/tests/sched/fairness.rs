@@ -245,3 +245,74 @@ fn a_future_can_be_waited_for_like_any_other_handle() {
     assert!(!kept.cancel());
     assert_eq!(kept.wait().result.unwrap_err().kind(), ErrorKind::InvalidSetting);
 }
+
+/// As above, the brake is on this thread.
+#[test]
+fn a_future_and_a_shared_channel_do_not_wait_for_a_queue_to_open() {
+    let hard = Hard::new(8);
+    let (session, brake) = (session_on(hard.device()), hard.script().brake.clone());
+    let (submitter, mut poller) = session.channel(1).unwrap().split();
+    let braking = brake.lock().unwrap();
+    let future = session.submit(request(0), Terms::new());
+    submitter.submit(request(1)).unwrap();
+    drop(braking);
+    assert_right(&future.wait());
+    assert_eq!(poller.wait(1, |done| assert_right(&done)), 1);
+}
+
+#[test]
+fn dropping_a_channel_runs_no_job_of_another() {
+    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+    static RUNS_ON_DROPPER: AtomicUsize = AtomicUsize::new(0);
+    let dropper = thread::current().id();
+    let slowly = soft(move |call| {
+        HAS_BEGUN.store(true, Relaxed);
+        RUNS_ON_DROPPER.fetch_add((thread::current().id() == dropper).into(), Relaxed);
+        thread::sleep(Duration::from_millis(100));
+        invert(call)
+    });
+    let session = session(Engine::builder().threads(1).driver(slowly));
+    let [mut dropped, mut other] = [(); 2].map(|()| session.channel(1).unwrap());
+    dropped.submit(request(0)).unwrap();
+    while !HAS_BEGUN.load(Relaxed) {
+        thread::yield_now();
+    }
+    other.submit(request(1)).unwrap();
+    drop(dropped);
+    assert_eq!(RUNS_ON_DROPPER.load(Relaxed), 0);
+    assert_right(&drain(&mut other)[0]);
+}
+
+#[test]
+fn a_poller_outlives_a_panic_in_a_callback_s_destructor() {
+    struct Panics(std::sync::mpsc::Sender<()>);
+    impl Drop for Panics {
+        fn drop(&mut self) {
+            self.0.send(()).unwrap();
+            panic!("a bug in a destructor");
+        }
+    }
+    let (session, (sender, dropped)) = (session_on(soft(invert)), std::sync::mpsc::channel());
+    let panics = Panics(sender);
+    let callback = move |_| _ = std::hint::black_box(&panics);
+    drop(session.channel(1).unwrap().poll_in_background(callback).unwrap());
+    dropped.recv_timeout(PATIENCE).unwrap();
+    assert_right(&session.submit(request(0), Terms::new()).wait_timeout(PATIENCE).unwrap());
+}
+
+#[test]
+fn a_channel_that_is_dropped_after_its_policy_panicked_keeps_no_place() {
+    struct PanicsLater(AtomicUsize);
+    impl Policy for PanicsLater {
+        fn choose(&self, _: &Placement, _: &Candidates) -> usize {
+            assert!(self.0.fetch_add(1, Relaxed) < 2, "a bug in a policy");
+            0
+        }
+    }
+    let engine = Engine::builder().policy(PanicsLater(0.into())).driver(Hard::new(8).device());
+    let session = session(engine.driver(soft(invert)));
+    let mut channel = session.channel(3).unwrap();
+    let submit = move || channel.submit_batch(&mut (0..3).map(request).collect());
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(submit)).unwrap_err();
+    assert!(session.engine().stats().contexts.iter().all(|context| context.in_flight == 0));
+}

@@ -2,11 +2,12 @@
 
 use std::{
     sync::{Arc, Barrier},
+    thread,
     time::{Duration, Instant},
 };
 
 use wd_core::ErrorKind;
-use wd_sched::{Custody, Engine, Priority, Terms};
+use wd_sched::{Custody, Engine, Priority, SessionOptions, Terms, Verify, policy::Fixed};
 
 use crate::toy::*;
 
@@ -164,4 +165,37 @@ fn another_channels_handle_names_nothing() {
         channels.each_mut().map(|channel| channel.submit_with(request(0), Terms::new()).unwrap());
     assert!(!channels[0].cancel(handles[1]));
     hard.script().paused = false;
+}
+
+#[test]
+fn a_request_that_was_done_in_time_succeeds_however_late_it_is_polled() {
+    for verify in [Verify::Never, Verify::Always] {
+        let (hard, mut options) = (Hard::new(8), SessionOptions::default());
+        options.verify = verify;
+        let engine = Engine::builder().policy(Fixed(0)).driver(hard.device()).driver(soft(invert));
+        let session = engine.build().unwrap().session((), options, |_| Ok(Vec::new())).unwrap();
+        let mut channel = session.channel(2).unwrap();
+        let deadline = Instant::now() + Duration::from_millis(300);
+        channel.submit_with(request(0), Terms::new().deadline(deadline)).unwrap();
+        thread::sleep(deadline.saturating_duration_since(Instant::now()));
+        channel.submit_with(request(1), Terms::new().timeout(Duration::from_secs(60))).unwrap();
+        let finished = drain(&mut channel);
+        assert_eq!(finished.len(), 2);
+        finished.iter().for_each(assert_right);
+    }
+}
+
+#[test]
+fn a_wrong_result_that_is_polled_late_times_out_with_its_buffers() {
+    let hard = Hard::new(8);
+    hard.script().misdeed = Some(Misdeed::FlipsABit);
+    let engine = Engine::builder().policy(Fixed(0)).driver(hard.device()).driver(soft(invert));
+    let session = engine.build().unwrap().session((), Default::default(), |_| Ok(Vec::new()));
+    let mut channel = session.unwrap().channel(1).unwrap();
+    let deadline = Instant::now() + Duration::from_millis(300);
+    channel.submit_with(request(5), Terms::new().deadline(deadline)).unwrap();
+    thread::sleep(deadline.saturating_duration_since(Instant::now()));
+    let done = drain(&mut channel).remove(0);
+    assert_eq!(done.result.unwrap_err().kind(), ErrorKind::TimedOut);
+    assert_eq!((done.custody, done.src[0]), (Custody::Returned, 5));
 }

@@ -8,6 +8,8 @@ use super::{SlotState, Table, Token, is_unfinished, slot_of};
 use crate::{Custody, Handle};
 
 const CLOSED: Error = Error::new(ErrorKind::Cancelled, "the channel is closed");
+pub(super) const TIMED_OUT: Error =
+    Error::new(ErrorKind::TimedOut, "the request's deadline passed");
 
 impl<O: Operation> Table<O> {
     /// Completes a request now. Returns false if it has completed already.
@@ -19,6 +21,8 @@ impl<O: Operation> Table<O> {
 
     /// Ends every request, so that no device begins one that nobody wants.
     pub(in crate::channel) fn close(&mut self) {
+        // Jobs stay staged, with their places reserved, if a policy panics.
+        self.submit_staged();
         self.fail_waiting(&CLOSED);
         self.abort_where(|state| matches!(state, SlotState::Running), &CLOSED);
     }
@@ -62,13 +66,19 @@ impl<O: Operation> Table<O> {
         self.finish(token, Err(error));
     }
 
+    /// Only this request can time out here. Others may have finished without having been reaped.
     pub(super) fn add_deadline(&mut self, token: Token, deadline: Instant) {
+        if !is_unfinished(&self.slots, token) {
+            return;
+        }
+        if deadline <= Instant::now() {
+            return self.abort(token, TIMED_OUT);
+        }
         if self.deadlines.len() > most_entries(self.slots.len()) {
             self.deadlines.retain(|&Reverse((_, token))| is_unfinished(&self.slots, token));
         }
         self.deadlines.push(Reverse((deadline, token)));
-        // A request that is late already must not start.
-        self.expire();
+        slot_of(&mut self.slots, token).deadline = Some(deadline);
     }
 
     /// The earliest deadline of a request that has not completed.
@@ -89,7 +99,9 @@ impl<O: Operation> Table<O> {
         while self.next_deadline().is_some_and(|deadline| deadline <= Instant::now())
             && let Some(Reverse((_, token))) = self.deadlines.pop()
         {
-            self.abort(token, Error::new(ErrorKind::TimedOut, "the request's deadline passed"));
+            if !slot_of(&mut self.slots, token).was_reaped_late {
+                self.abort(token, TIMED_OUT);
+            }
         }
     }
 }

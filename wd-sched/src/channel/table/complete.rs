@@ -1,10 +1,10 @@
 //! From running to finished, to a check, or back to queued.
 
-use std::{iter, mem};
+use std::{iter, mem, time::Instant};
 
 use wd_core::{Buffer, Operation, Request, driver::Call};
 
-use super::{Delivery, Receiver, SlotState, Table, slot_of};
+use super::{Delivery, Receiver, SlotState, Table, cancel::TIMED_OUT, slot_of};
 use crate::{
     Custody, Mode,
     channel::ResultCheck,
@@ -57,7 +57,7 @@ impl<O: Operation> Table<O> {
             true
         });
         let count = self.deliveries.len() - before;
-        self.finished += count;
+        self.finished_total += count;
         self.leave_queue(index, count);
     }
 
@@ -84,6 +84,7 @@ impl<O: Operation> Table<O> {
         }
         match status {
             JobStatus::Finished(Ok(outcome)) if session.is_due_for_check(queue) => {
+                slot.was_reaped_late = slot.deadline.is_some_and(|it| it <= Instant::now());
                 // It stays running, since the worker reports it again.
                 let check = ResultCheck {
                     request: Request::new(*task, mem::take(src), mem::take(dst)).tag(token),
@@ -106,6 +107,7 @@ impl<O: Operation> Table<O> {
         let call = Call::new(&*session.setup, *task, src, dst.room_mut());
         match session.final_result(attempt, call, status) {
             Some(result) => self.finish(token, result),
+            None if slot.was_reaped_late => self.finish(token, Err(TIMED_OUT)),
             None => {
                 (slot.state, slot.attempts) = (SlotState::Queued, slot.attempts + 1);
                 class.queued.push_front(token);

@@ -87,8 +87,8 @@ impl<O: Operation> Table<O> {
         }
         // A request that fails here may unblock one of a class that has had its turn.
         let mut finished = usize::MAX;
-        while self.has_queued() && finished != self.finished {
-            finished = self.finished;
+        while self.has_queued() && finished != self.finished_total {
+            finished = self.finished_total;
             self.session.pool.maintain();
             for priority in MOST_URGENT_FIRST {
                 while let Some(token) = self.first_queued(priority)
@@ -167,7 +167,7 @@ impl<O: Operation> Table<O> {
     }
 
     #[inline(never)]
-    fn submit_staged(&mut self) {
+    pub(super) fn submit_staged(&mut self) {
         for queue in self.staged_queues.drain(..) {
             let usage = &mut self.usage[queue];
             if usage.outstanding == 0 {

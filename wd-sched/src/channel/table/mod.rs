@@ -45,7 +45,7 @@ pub(super) struct Table<O: Operation> {
     depth: usize,
     /// How many requests have been accepted, have finished, and have been handed to their receivers.
     accepted: usize,
-    finished: usize,
+    finished_total: usize,
     delivered: Arc<AtomicUsize>,
     slots: TagTable<Slot<O>>,
     /// By priority.
@@ -73,7 +73,7 @@ pub(super) struct Table<O: Operation> {
     session: Arc<session::Shared<O>>,
 }
 
-/// A slot's tag.
+/// A slot's key in the table, by which a queue's reports name it.
 type Token = u64;
 
 /// A channel's jobs at one queue.
@@ -93,6 +93,10 @@ struct Slot<O: Operation> {
     priority: Priority,
     /// How often it has been run in vain.
     attempts: u8,
+    deadline: Option<Instant>,
+    /// Whether the deadline had passed when its result was reaped for a check. The poller was late,
+    /// and the device may not have been, so it times out only if it must run again.
+    was_reaped_late: bool,
     custody: Custody,
 }
 
@@ -152,7 +156,17 @@ impl<O: Operation> Slot<O> {
     #[inline(always)]
     fn new(request: Request<O>, priority: Priority, receiver: Receiver) -> Self {
         let (state, custody) = (SlotState::Queued, Custody::Returned);
-        Self { request, state, receiver, queue: None, priority, attempts: 0, custody }
+        Self {
+            request,
+            state,
+            receiver,
+            queue: None,
+            priority,
+            attempts: 0,
+            deadline: None,
+            was_reaped_late: false,
+            custody,
+        }
     }
 
     /// The destination's length must have been set.
@@ -183,7 +197,7 @@ impl<O: Operation> Table<O> {
             id: session::unique_id(),
             depth,
             accepted: 0,
-            finished: 0,
+            finished_total: 0,
             delivered,
             slots: TagTable::with_capacity(prepared),
             classes,
@@ -207,20 +221,24 @@ impl<O: Operation> Table<O> {
         }
     }
 
+    /// In a forked child, the requests that had not finished are the parent's, and do not count.
     #[inline]
     pub(super) fn in_flight(&self) -> usize {
+        if self.session.fork.is_forked_child() {
+            return self.undelivered();
+        }
         self.accepted - self.delivered.load(Ordering::Relaxed)
     }
 
     #[inline]
     pub(super) fn room(&self) -> usize {
-        self.depth - self.in_flight()
+        self.depth.saturating_sub(self.in_flight())
     }
 
-    /// How many requests wait to be delivered.
+    /// How many requests have finished, and wait to be delivered.
     #[inline]
-    pub(super) fn finished(&self) -> usize {
-        self.finished - self.delivered.load(Ordering::Relaxed)
+    pub(super) fn undelivered(&self) -> usize {
+        self.finished_total - self.delivered.load(Ordering::Relaxed)
     }
 
     /// Whether any request waits for a place.
@@ -276,7 +294,7 @@ impl<O: Operation> Table<O> {
     /// Gives a request its result. No device may have its buffers.
     fn finish(&mut self, token: Token, result: Result<Outcome<O>>) {
         let slot = slot_of(&mut self.slots, token);
-        self.finished += 1;
+        self.finished_total += 1;
         slot.request.dst.set_len(result.as_ref().map_or(0, |outcome| outcome.produced));
         slot.state = SlotState::Finished;
         let delivery = match slot.receiver {
