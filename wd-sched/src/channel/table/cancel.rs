@@ -78,7 +78,6 @@ impl<O: Operation> Table<O> {
             self.deadlines.retain(|&Reverse((_, token))| is_unfinished(&self.slots, token));
         }
         self.deadlines.push(Reverse((deadline, token)));
-        slot_of(&mut self.slots, token).deadline = Some(deadline);
     }
 
     /// The earliest deadline of a request that has not completed.
@@ -93,13 +92,23 @@ impl<O: Operation> Table<O> {
         }
     }
 
-    /// Ends the requests whose deadline has passed.
+    /// Moves the requests whose deadline has passed to `overdue`.
     #[inline]
-    pub(super) fn expire(&mut self) {
+    pub(super) fn find_overdue(&mut self) {
         while self.next_deadline().is_some_and(|deadline| deadline <= Instant::now())
             && let Some(Reverse((_, token))) = self.deadlines.pop()
         {
-            if !slot_of(&mut self.slots, token).was_reaped_late {
+            self.overdue.insert(token);
+        }
+    }
+
+    /// Ends the overdue requests that still have no result.
+    #[inline]
+    pub(super) fn expire(&mut self) {
+        while !self.overdue.is_empty()
+            && let Some(token) = self.overdue.pop_first()
+        {
+            if is_unfinished(&self.slots, token) {
                 self.abort(token, TIMED_OUT);
             }
         }

@@ -1,6 +1,6 @@
 //! From running to finished, to a check, or back to queued.
 
-use std::{iter, mem, time::Instant};
+use std::{iter, mem};
 
 use wd_core::{Buffer, Operation, Request, driver::Call};
 
@@ -26,6 +26,7 @@ impl<O: Operation> Table<O> {
         if self.has_queued() {
             self.make_room();
         }
+        self.find_overdue();
         if self.mailbox.has_reports() {
             self.take_reports();
         }
@@ -84,7 +85,7 @@ impl<O: Operation> Table<O> {
         }
         match status {
             JobStatus::Finished(Ok(outcome)) if session.is_due_for_check(queue) => {
-                slot.was_reaped_late = slot.deadline.is_some_and(|it| it <= Instant::now());
+                slot.was_reaped_late = self.overdue.remove(&token);
                 // It stays running, since the worker reports it again.
                 let check = ResultCheck {
                     request: Request::new(*task, mem::take(src), mem::take(dst)).tag(token),

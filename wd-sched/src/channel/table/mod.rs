@@ -55,6 +55,8 @@ pub(super) struct Table<O: Operation> {
     futures: HashMap<Token, FutureState<O>>,
     /// It may name requests that have ended.
     deadlines: BinaryHeap<Reverse<(Instant, Token)>>,
+    /// Requests whose deadline has just passed, and which get one more look for a result.
+    overdue: BTreeSet<Token>,
     /// Each blocked request, after the one that it waits for. It may name requests that have ended.
     followers: BTreeSet<(Token, Token)>,
     /// The queue and buffers of each request that has ended while a device had it.
@@ -93,7 +95,6 @@ struct Slot<O: Operation> {
     priority: Priority,
     /// How often it has been run in vain.
     attempts: u8,
-    deadline: Option<Instant>,
     /// Whether the deadline had passed when its result was reaped for a check. The poller was late,
     /// and the device may not have been, so it times out only if it must run again.
     was_reaped_late: bool,
@@ -163,7 +164,7 @@ impl<O: Operation> Slot<O> {
             queue: None,
             priority,
             attempts: 0,
-            deadline: None,
+
             was_reaped_late: false,
             custody,
         }
@@ -204,6 +205,7 @@ impl<O: Operation> Table<O> {
             deliveries: Vec::with_capacity(prepared),
             futures: HashMap::new(),
             deadlines: BinaryHeap::new(),
+            overdue: BTreeSet::new(),
             followers: BTreeSet::new(),
             withheld: HashMap::new(),
             usage: (0..queues)
