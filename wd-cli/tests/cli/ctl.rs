@@ -114,7 +114,8 @@ fn faults_are_injected_only_where_allowed() {
         let done = team.ctl(&format!("fault {change}")).exits(1, "--allow-faults");
         assert_eq!(done, format!("rank=0 uri={} done\n", team.uris[0]).as_bytes());
     }
-    team.ctl("list --rank 0 --timeout 0.3").exits(1, "wd: rank 0");
+    // Long enough for the call to arrive on a busy machine, or the next one would meet the fault.
+    team.ctl("list --rank 0 --timeout 3").exits(1, "wd: rank 0");
     assert_eq!(column(&team.json("list")["members"], "injects_faults"), json!([true, false]));
     team.ctl("fault off --rank 0").succeeds();
     assert_eq!(column(&team.json("list")["members"], "injects_faults"), json!([false, false]));
