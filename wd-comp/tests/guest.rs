@@ -4,7 +4,7 @@
 use std::{fs, sync::mpsc, time::Duration};
 
 use wd_comp::{
-    Buffer, Codec, Engine, EngineBuilder, Format, Mode, Request, drivers::Zip, policy::NumaAffine,
+    Buffer, Codec, Engine, EngineBuilder, Format, Request, drivers::Zip, policy::NumaAffine,
 };
 use wd_core::Topology;
 use wd_driver_sim::{Model, Sim};
@@ -32,7 +32,7 @@ fn request() -> Request {
 }
 
 /// Visits each node with one engine, and asserts which node's device ran what `compress` returns.
-fn assert_nearest_serves(mode: Mode, compressor: impl Fn(&Codec) -> Box<dyn FnMut() -> Vec<u8>>) {
+fn assert_nearest_serves(compressor: impl Fn(&Codec) -> Box<dyn FnMut() -> Vec<u8>>) {
     for (devices, nearest) in [
         (&[0, 1, 2, 3][..], [0, 1, 2, 3]),
         (&[1, 2], [1, 1, 2, 2]),
@@ -45,7 +45,7 @@ fn assert_nearest_serves(mode: Mode, compressor: impl Fn(&Codec) -> Box<dyn FnMu
         let mut compress = compressor(&gzip);
         let served_on = |node: u32| -> u64 {
             let contexts = gzip.engine().stats().contexts.into_iter();
-            let ours = contexts.filter(|it| (it.mode, it.operation) == (mode, "compress"));
+            let ours = contexts.filter(|it| it.operation == "compress");
             ours.filter(|it| it.device.node == Some(node)).map(|it| it.totals.requests).sum()
         };
         for node in TOUR {
@@ -62,7 +62,7 @@ fn assert_nearest_serves(mode: Mode, compressor: impl Fn(&Codec) -> Box<dyn FnMu
 #[test]
 #[ignore = "needs the QEMU guest"]
 fn sync_calls_follow_their_thread_to_the_nearest_device_in_guest() {
-    assert_nearest_serves(Mode::Sync, |gzip| {
+    assert_nearest_serves(|gzip| {
         let gzip = gzip.clone();
         Box::new(move || gzip.compress(&PAGE).unwrap())
     });
@@ -71,7 +71,7 @@ fn sync_calls_follow_their_thread_to_the_nearest_device_in_guest() {
 #[test]
 #[ignore = "needs the QEMU guest"]
 fn a_channel_follows_its_thread_to_the_nearest_device_in_guest() {
-    assert_nearest_serves(Mode::Async, |gzip| {
+    assert_nearest_serves(|gzip| {
         let mut channel = gzip.channel(1).unwrap();
         Box::new(move || {
             let mut packed = Vec::new();
