@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::VecDeque, mem, ptr};
 use parking_lot::{Mutex, ReentrantMutex};
 use wd_comp::{Buffer, Channel, Codec, Completion, Error, Request};
 
-use super::{abi::Req, library::CodecKey, session::Session};
+use super::{abi::Req, library::CodecId, session::Session};
 use crate::boundary::{Code, Result};
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub(super) struct AsyncContext {
 #[derive(Default)]
 struct State {
     /// One for each codec that has been used here.
-    channels: Vec<(CodecKey, Codec, Channel)>,
+    channels: Vec<(CodecId, Codec, Channel)>,
     /// A request's tag is its index here plus `delivered`.
     requests: VecDeque<Entry>,
     delivered: u64,
@@ -54,7 +54,7 @@ impl AsyncContext {
         if state.requests.len() == session.library.depth {
             return Err(Code::EBUSY);
         }
-        let channel = match state.channels.iter().position(|(key, ..)| *key == session.codec_key) {
+        let channel = match state.channels.iter().position(|(id, ..)| *id == session.codec_id) {
             Some(channel) => channel,
             None => state.open(session)?,
         };
@@ -77,7 +77,11 @@ impl AsyncContext {
             }
         }
         let count = requests.iter().take(max_count).take_while(|entry| !is_running(entry)).count();
-        finished.extend(requests.drain(..count));
+        if count == requests.len() && finished.is_empty() {
+            mem::swap(requests, finished);
+        } else {
+            finished.extend(requests.drain(..count));
+        }
         *delivered += count as u64;
     }
 }
@@ -86,7 +90,7 @@ impl State {
     #[cold]
     fn open(&mut self, session: &Session) -> Result<usize> {
         let channel = session.codec.channel(session.library.depth)?;
-        self.channels.push((session.codec_key, session.codec.clone(), channel));
+        self.channels.push((session.codec_id, session.codec.clone(), channel));
         Ok(self.channels.len() - 1)
     }
 }

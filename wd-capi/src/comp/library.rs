@@ -61,11 +61,14 @@ pub(crate) struct Library {
     idle_pollers: (Mutex<()>, Condvar),
     engine: Engine,
     preference: Preference,
-    codecs: Mutex<HashMap<CodecKey, Codec>>,
+    codecs: Mutex<HashMap<CodecSettings, (CodecId, Codec)>>,
     pub(crate) fork: ForkCheck,
 }
 
-pub(crate) type CodecKey = (Format, i32, Option<u8>);
+/// A format, a level and a window's bits.
+type CodecSettings = (Format, i32, Option<u8>);
+/// A library numbers its codecs from 0, as it builds them.
+pub(crate) type CodecId = usize;
 
 pub(crate) fn install(init_config: InitConfig) -> Result {
     let mut current = CURRENT.write();
@@ -152,12 +155,12 @@ impl Library {
         format: Format,
         level: i32,
         window_bits: Option<u8>,
-    ) -> Result<(CodecKey, Codec)> {
+    ) -> Result<(CodecId, Codec)> {
         let highest =
             if self.has_hardware { format.default_level() } else { *format.levels().end() };
         let (key, mut codecs) = ((format, level.min(highest), window_bits), self.codecs.lock());
-        if let Some(codec) = codecs.get(&key) {
-            return Ok((key, codec.clone()));
+        if let Some(known) = codecs.get(&key) {
+            return Ok(known.clone());
         }
         let window_bits = window_bits.filter(|&bits| {
             format == Format::Deflate || self.hardware_supports_window(format, bits)
@@ -168,7 +171,8 @@ impl Library {
             .into_iter()
             .fold(builder, |builder, bits| builder.window_bits(bits))
             .build()?;
-        Ok((key, codecs.entry(key).or_insert(codec).clone()))
+        let id = codecs.len();
+        Ok(codecs.entry(key).or_insert((id, codec)).clone())
     }
 
     fn hardware_supports_window(&self, format: Format, window_bits: u8) -> bool {

@@ -10,7 +10,7 @@ use wd_comp::{Codec, Format};
 
 use super::{
     abi::{ASYNC, COMPRESS, DECOMPRESS, Req, SCATTERED, SessionSetup},
-    library::{self, CodecKey, Library},
+    library::{self, CodecId, Library},
     stream::Stream,
 };
 use crate::{
@@ -27,7 +27,7 @@ pub(crate) struct Session {
     pub(crate) codec: Codec,
     pub(crate) stream: Mutex<Stream>,
     pub(crate) direction: u32,
-    pub(super) codec_key: CodecKey,
+    pub(super) codec_id: CodecId,
     /// The length of its format's header.
     header_len: u32,
     pub(super) library: Arc<Library>,
@@ -76,7 +76,7 @@ impl Session {
         level: i32,
         window_bits: Option<u8>,
     ) -> Result<Self> {
-        let (codec_key, codec) = library.codec(format, level, window_bits)?;
+        let (codec_id, codec) = library.codec(format, level, window_bits)?;
         let header_len = match format {
             Format::Gzip => 10,
             Format::Zlib => 2,
@@ -86,7 +86,7 @@ impl Session {
             codec,
             stream: Mutex::default(),
             direction,
-            codec_key,
+            codec_id,
             header_len,
             library,
             key: None,

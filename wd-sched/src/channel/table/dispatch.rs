@@ -152,18 +152,38 @@ impl<O: Operation> Table<O> {
         };
         class.queued.pop_front();
         class.wait.end();
-        (class.running, *turn) = (class.running + 1, turn.wrapping_add(1));
-        let job = Job::new(token, Call::new(&*session.setup, *task, src, dst.room_mut()));
+        *turn = turn.wrapping_add(1);
+        self.stage_at(queue, token);
+        true
+    }
+
+    /// Reserves a place for a new request, if no other waits and there is no choice to make.
+    #[inline]
+    pub(super) fn place_unqueued(&self, request: &Request<O>, priority: Priority) -> Option<usize> {
+        let (session, Request { task, src, dst, .. }) = (&*self.session, request);
+        if self.has_queued() || session.fork.is_forked_child() {
+            return None;
+        }
+        session.pool.maintain();
+        let route = session.routes(Mode::Async, *task).for_length(src.len());
+        session.place_without_choice(route, 1, O::size(*task, src.len(), dst.capacity()), priority)
+    }
+
+    /// Makes the job of a request that has a place reserved at `queue`.
+    #[inline]
+    pub(super) fn stage_at(&mut self, queue: usize, token: Token) {
+        let slot = slot_of(&mut self.slots, token);
         (slot.state, slot.queue) = (SlotState::Running, Some(queue));
+        self.classes[slot.priority as usize].running += 1;
+        let Request { task, src, dst, .. } = &mut slot.request;
         let staged = &mut self.usage[queue].staged;
         if staged.is_empty() {
             self.staged_queues.push(queue);
         }
-        staged.push(job);
+        staged.push(Job::new(token, Call::new(&*self.session.setup, *task, src, dst.room_mut())));
         if staged.len() >= BATCH {
             self.submit_staged();
         }
-        true
     }
 
     #[inline(never)]

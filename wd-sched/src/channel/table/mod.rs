@@ -164,7 +164,6 @@ impl<O: Operation> Slot<O> {
             queue: None,
             priority,
             attempts: 0,
-
             was_reaped_late: false,
             custody,
         }
@@ -265,10 +264,13 @@ impl<O: Operation> Table<O> {
         let priority = terms.priority.unwrap_or(self.session.options.priority);
         self.accepted += 1;
         self.slots.reserve(1);
+        let is_unconditional = terms.after.is_none() && terms.deadline.is_none();
+        let place = is_unconditional.then(|| self.place_unqueued(&request, priority)).flatten();
         let (token, _) = self.slots.insert_with(|| Slot::new(request, priority, receiver));
-        match terms.after {
-            None => self.classes[priority as usize].queued.push_back(token),
-            Some(earlier) => self.queue_after(token, earlier),
+        match (place, terms.after) {
+            (Some(queue), _) => self.stage_at(queue, token),
+            (None, Some(earlier)) => self.queue_after(token, earlier),
+            (None, None) => self.classes[priority as usize].queued.push_back(token),
         }
         if let Some(deadline) = terms.deadline {
             self.add_deadline(token, deadline);
