@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 
 const PAGE: usize = 256;
 const PAGES: usize = 4096;

@@ -2,8 +2,8 @@
 
 use std::{ops::RangeInclusive, sync::Arc, thread, time::Duration};
 
-use parking_lot::Mutex;
 use wd_comp::{Codec, Engine, Fallback, Format, Preference, drivers::Cpu};
+use wd_core::wait::lock::Mutex;
 use wd_core::{
     Outcome,
     comp::{Compression, Setup, Task},

@@ -12,10 +12,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use wd_copy::{Connection, Destination, Exposure, Peer, Source, Transfer};
+use wd_core::wait::lock::Mutex;
 use wd_core::{Error, ErrorKind, Result, link::Uri};
 
 use crate::{

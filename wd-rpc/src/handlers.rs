@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, atomic::AtomicBool},
 };
 
-use parking_lot::RwLock;
+use wd_core::wait::lock::RwLock;
 use wd_core::{Error, ErrorKind, Result};
 
 use crate::{Message, Opcode, Procedure, Reply, frame, reply::PendingReply};

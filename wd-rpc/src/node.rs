@@ -8,8 +8,8 @@ use std::{
     },
 };
 
-use parking_lot::Mutex;
 use wd_copy::Network;
+use wd_core::wait::lock::Mutex;
 use wd_core::{ForkCheck, Result, link::Uri};
 
 use crate::{

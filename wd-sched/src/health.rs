@@ -8,8 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
 use wd_core::Error;
+use wd_core::wait::lock::Mutex;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 /// Trying a hung device costs a whole timeout, so it rests longer.

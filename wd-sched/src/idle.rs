@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::{Condvar, Mutex};
+use wd_core::wait::lock::{Condvar, Mutex};
 use wd_core::{ForkCheck, Operation};
 
 use crate::queue::WorkQueue;
@@ -75,7 +75,8 @@ impl<O: Operation> Shared<O> {
             if state.queues.is_empty() {
                 self.changed.wait(&mut state);
             } else {
-                self.changed.wait_for(&mut state, (self.timeout / CHECKS).max(SHORTEST_PERIOD));
+                let period = (self.timeout / CHECKS).max(SHORTEST_PERIOD);
+                self.changed.wait_until(&mut state, Instant::now().checked_add(period));
             }
         }
     }

@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 use wd_core::{
     Error, ErrorKind, ForkCheck, Result,
     wait::{LONGEST_SLEEP, Notifier, PollSet, SPIN, Spinner},

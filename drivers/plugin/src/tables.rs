@@ -8,8 +8,8 @@ use std::{
     ptr,
 };
 
-use parking_lot::Mutex;
 use wd_core::driver::{DeviceClass, DeviceInfo};
+use wd_core::wait::lock::Mutex;
 
 use crate::{
     abi,

@@ -4,8 +4,8 @@
 
 use std::{io, sync::Arc, time::Instant};
 
-use parking_lot::Mutex;
 use wd_core::uacce::Description;
+use wd_core::wait::lock::Mutex;
 
 use crate::{
     Counters, Fault, Model,

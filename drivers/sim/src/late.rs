@@ -1,6 +1,6 @@
 //! Writes that a device makes long after it seemed to have stopped.
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 
 use crate::{dma::Span, violations::ViolationReporter};
 

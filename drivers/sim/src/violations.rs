@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 
 /// A driver that breaks a rule in a loop must not exhaust memory.
 const MAX_KEPT: usize = 10_000;

@@ -11,8 +11,8 @@ use std::{
 };
 
 use nix::sys::signal::SigSet;
-use parking_lot::Mutex;
 use wd_core::ForkCheck;
+use wd_core::wait::lock::Mutex;
 
 use crate::device::Device;
 

@@ -8,8 +8,8 @@ use std::{
 };
 
 use fastrand::Rng;
-use parking_lot::Mutex;
 use wd_core::fault;
+use wd_core::wait::lock::Mutex;
 
 use crate::{
     Options,

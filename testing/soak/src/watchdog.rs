@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 
 /// Each step under way, with when it began.
 #[derive(Clone, Default)]

@@ -2,8 +2,8 @@
 
 use std::{cell::RefCell, collections::VecDeque, mem, ptr};
 
-use parking_lot::{Mutex, ReentrantMutex};
 use wd_comp::{Buffer, Channel, Codec, Completion, Error, Request};
+use wd_core::wait::lock::{Mutex, ReentrantMutex};
 
 use super::{abi::Req, library::CodecId, session::Session};
 use crate::boundary::{Code, Result};

@@ -47,7 +47,9 @@ pub(crate) fn poll_context(index: u32, expected: u32) -> (u32, Result) {
     let (context, expected, mut count) =
         (&library.async_contexts[index as usize], expected as usize, 0);
     let Some(finished) = context.delivery.try_lock() else { return (0, Err(Code::EAGAIN)) };
-    let (_polling, was_polling) = (library.polling.read_recursive(), IS_POLLING.replace(true));
+    // It has a writer only once the library has been uninstalled.
+    let Some(_polling) = library.polling.try_read() else { return (0, Err(Code::EAGAIN)) };
+    let was_polling = IS_POLLING.replace(true);
     // A callback, or another thread, may uninstall the library.
     while count < expected && library.is_installed.load(Ordering::Relaxed) {
         let mut batch = finished.borrow_mut();

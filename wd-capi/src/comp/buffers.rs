@@ -2,8 +2,8 @@
 
 use std::{ffi::c_void, hint::black_box, iter, ptr};
 
-use parking_lot::Mutex;
 use wd_comp::{Buffer, Codec, Request};
+use wd_core::wait::lock::Mutex;
 
 use super::{
     abi::{COMPRESS, DataList, FLAT, Req},

@@ -5,8 +5,8 @@ use std::{
     mem, ptr, slice,
 };
 
-use parking_lot::Mutex;
 use wd_core::ForkCheck;
+use wd_core::wait::lock::Mutex;
 
 use super::{
     abi::{ASYNC, SYNC, Sched},

@@ -11,8 +11,9 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::{Condvar, Mutex, RwLock};
+use arc_swap::ArcSwapOption;
 use wd_comp::{Codec, Engine, EngineBuilder, Format, Preference, drivers::Cpu};
+use wd_core::wait::lock::{Condvar, Mutex, RwLock};
 use wd_core::{
     ForkCheck,
     comp::{Compression, Setup, Task},
@@ -31,7 +32,8 @@ const TASK_INSTR: c_int = 2;
 /// UADK's default and maximum number of messages per context.
 const DEPTH: usize = 1024;
 
-static CURRENT: RwLock<Option<Arc<Library>>> = RwLock::new(None);
+/// It has no lock, since a forked child would find that held by one of the parent's polling threads.
+static CURRENT: ArcSwapOption<Library> = ArcSwapOption::const_empty();
 
 pub(crate) struct InitConfig {
     /// `SYNC` or `ASYNC`, by context index.
@@ -70,20 +72,20 @@ type CodecSettings = (Format, i32, Option<u8>);
 /// A library numbers its codecs from 0, as it builds them.
 pub(crate) type CodecId = usize;
 
+/// The caller must hold [`STATE`](super::init::STATE), so that no two threads install at once.
 pub(crate) fn install(init_config: InitConfig) -> Result {
-    let mut current = CURRENT.write();
-    if current.as_ref().is_some_and(|library| !library.fork.is_forked_child()) {
+    if CURRENT.load().as_ref().is_some_and(|library| !library.fork.is_forked_child()) {
         return Err(Code::EEXIST);
     }
     // Any previous library was inherited over a fork, so leak it instead of dropping it.
-    mem::forget(current.replace(Arc::new(Library::new(init_config)?)));
+    mem::forget(CURRENT.swap(Some(Arc::new(Library::new(init_config)?))));
     Ok(())
 }
 
 /// Requests in flight are dropped without their callbacks, once no device or worker uses their
 /// memory.
 pub(crate) fn uninstall() -> bool {
-    let Some(library) = CURRENT.write().take() else { return false };
+    let Some(library) = CURRENT.swap(None) else { return false };
     library.is_installed.store(false, Ordering::Relaxed);
     if !library.fork.is_forked_child() {
         library.async_contexts.iter().for_each(AsyncContext::clear);
@@ -96,7 +98,7 @@ pub(crate) fn uninstall() -> bool {
 
 #[inline]
 pub(crate) fn current() -> Result<Arc<Library>> {
-    CURRENT.read().clone().ok_or(Code::EINVAL)
+    CURRENT.load_full().ok_or(Code::EINVAL)
 }
 
 impl Library {
@@ -207,11 +209,7 @@ impl Library {
 
     /// Sleeps until a request is in flight, and returns whether one is.
     pub(crate) fn wait_for_work(&self, timeout: Duration) -> bool {
-        let is_idle = |(): &mut ()| self.in_flight.load(Ordering::Relaxed) == 0;
-        !self
-            .idle_pollers
-            .1
-            .wait_while_for(&mut self.idle_pollers.0.lock(), is_idle, timeout)
-            .timed_out()
+        let is_idle = |(): &()| self.in_flight.load(Ordering::Relaxed) == 0;
+        self.idle_pollers.1.wait_while_for(&mut self.idle_pollers.0.lock(), is_idle, timeout)
     }
 }

@@ -5,8 +5,8 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
-use parking_lot::Mutex;
 use wd_comp::{Codec, Format};
+use wd_core::wait::lock::Mutex;
 
 use super::{
     abi::{ASYNC, COMPRESS, DECOMPRESS, Req, SCATTERED, SessionSetup},

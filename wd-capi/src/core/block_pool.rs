@@ -2,7 +2,7 @@
 
 use std::{ffi::c_void, ptr, sync::Arc};
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 
 use super::{
     abi::{handle_or_error, pointer},

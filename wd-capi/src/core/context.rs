@@ -11,8 +11,8 @@ use std::{
     },
 };
 
-use parking_lot::Mutex;
 use wd_core::uacce::{Description, Kernel, Mapping, Obstacle, QueueFile, Region, System};
+use wd_core::wait::lock::Mutex;
 
 use super::abi::{Device, SVA, Text, code_of, int_or_error, pointer, set_errno};
 use crate::{

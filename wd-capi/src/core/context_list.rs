@@ -5,7 +5,7 @@ use std::{
     mem,
 };
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 
 use super::{
     abi::text,

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 use wd_core::{Buffer, BufferPool};
 
 use super::abi::handle_or_error;

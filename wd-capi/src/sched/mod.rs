@@ -5,7 +5,7 @@ mod poll;
 
 use std::{collections::BTreeSet, ffi::c_int, ptr, sync::Arc};
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 
 use crate::{
     boundary::{Code, Result, guard, status},

@@ -6,7 +6,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use wd_core::wait::lock::{Condvar, Mutex, MutexGuard};
 use wd_core::{
     Error, ErrorKind, Result,
     copy::{Copying, Task},

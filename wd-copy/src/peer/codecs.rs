@@ -6,7 +6,7 @@ use std::{
     task::{Context, Poll, Waker},
 };
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 use wd_core::{
     Buffer, Request, Result,
     comp::{Compression, Format, Setup},

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use wd_core::wait::lock::{Condvar, Mutex, MutexGuard};
 use wd_core::{
     Error, ErrorKind, Result,
     wait::{SPIN, Signal, Spinner},
@@ -22,6 +22,9 @@ pub(super) struct Shared {
     pub(super) network: Network,
     pub(super) name: String,
     state: Mutex<State>,
+    /// Held while waiting for `state`. Without it the busy event loop would take `state` again at
+    /// once, and starve the user's calls.
+    turnstile: Mutex<()>,
     /// Chunks that callbacks have finished with during the thread's step. `None` between steps.
     returned: Mutex<Option<Vec<(u64, ReceivedChunk)>>>,
     ended: Condvar,
@@ -63,6 +66,7 @@ impl Shared {
             network,
             name,
             state,
+            turnstile: Mutex::default(),
             returned: Mutex::default(),
             ended: Condvar::new(),
             wake_ups,
@@ -71,7 +75,7 @@ impl Shared {
 
     /// Changes the state from another thread, and sends the messages that result.
     pub(super) fn with<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         let value = change(&mut state);
         state.flush();
         self.unlock(state);
@@ -103,23 +107,27 @@ impl Shared {
         true
     }
 
+    fn lock(&self) -> MutexGuard<'_, State> {
+        let _turn = self.turnstile.lock();
+        self.state.lock()
+    }
+
     /// Unlocks, and only then notifies the transfers that have changed.
     fn unlock(&self, mut state: MutexGuard<'_, State>) {
         let to_notify = state.take_to_notify();
         if state.failure().is_some() {
             self.ended.notify_all();
         }
-        // Unlock fairly, or the busy event loop would starve the user's calls.
-        MutexGuard::unlock_fair(state);
+        drop(state);
         to_notify.into_iter().for_each(|progress| progress.notify());
     }
 
     pub(super) fn failure(&self) -> Option<Error> {
-        self.state.lock().failure().cloned()
+        self.lock().failure().cloned()
     }
 
     pub(super) fn wait_for_end(&self) -> Error {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         loop {
             match state.failure() {
                 Some(failure) => return failure.clone(),
@@ -141,7 +149,7 @@ impl Shared {
         // It yields at once, because the thread that waits for a transfer may need this core.
         let mut spinner = Spinner::yielding_after(Duration::ZERO);
         loop {
-            let mut state = self.state.lock();
+            let mut state = self.lock();
             let now = Instant::now();
             self.wake_ups.signal.take();
             *self.returned.lock() = Some(Vec::new());

@@ -10,7 +10,7 @@ use std::{
     time::Instant,
 };
 
-use parking_lot::{Condvar, Mutex};
+use wd_core::wait::lock::{Condvar, Mutex};
 use wd_core::{Error, ErrorKind, Result};
 
 use super::{event_loop::Shared, receive_memory::Part};
@@ -153,10 +153,8 @@ impl Progress {
             if outcome.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return outcome;
             }
-            match deadline {
-                _ if has_run || (!self.is_on_workers && inner.has_work()) => {}
-                Some(deadline) => _ = self.changed.wait_until(&mut inner, deadline),
-                None => self.changed.wait(&mut inner),
+            if !has_run && (self.is_on_workers || !inner.has_work()) {
+                self.changed.wait_until(&mut inner, deadline);
             }
         }
     }

@@ -11,8 +11,8 @@ use std::{
     thread,
 };
 
-use parking_lot::Mutex;
 use wd_copy::{Copier, Request, Task};
+use wd_core::wait::lock::Mutex;
 use wd_core::{Buffer, ErrorKind, Topology};
 use wd_sched::{Engine, Preference};
 

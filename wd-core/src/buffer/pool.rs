@@ -5,7 +5,7 @@
 
 use std::{fmt, ptr::NonNull, sync::Arc};
 
-use parking_lot::Mutex;
+use crate::wait::lock::Mutex;
 
 use super::{Buffer, POOLED, pages::Pages};
 use crate::{Error, ErrorKind, Result, topology::MAX_NODES};

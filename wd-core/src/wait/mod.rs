@@ -27,6 +27,8 @@
 //! ```
 
 mod block_on;
+#[doc(hidden)]
+pub mod lock;
 mod notifier;
 mod poll_set;
 mod spinner;

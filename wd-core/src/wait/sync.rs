@@ -10,8 +10,8 @@ pub use std::{
     thread,
 };
 
+pub use crate::wait::lock::Mutex;
 pub use nix::sys::eventfd::EventFd;
-pub use parking_lot::Mutex;
 
 /// How long a thread spins before it sleeps: about the cost of being woken.
 pub const SPIN: Duration = Duration::from_micros(60);

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 use wd_core::{Error, ErrorKind, ForkCheck, Result};
 use wd_rpc::{Context, Endpoint, Network, Node, Peer};
 

@@ -6,7 +6,7 @@ mod remote_job;
 
 use std::{fmt, ops::RangeInclusive, sync::Arc};
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 use wd_core::{
     Error, ErrorKind, Result,
     comp::{Compression, Setup, Task},

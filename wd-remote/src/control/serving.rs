@@ -2,7 +2,7 @@
 
 use std::{process, sync::Arc};
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 use wd_core::{Error, ErrorKind, Result, fault};
 use wd_rpc::{Caller, Group, Message, Node, Rank};
 use wd_sched::Engine;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures_channel::oneshot;
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 use wd_core::{Error, ErrorKind, Result};
 
 /// The fixed cost of a request, in bytes, which is added to its length.

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use parking_lot::Mutex;
 use wd_comp::Codec;
+use wd_core::wait::lock::Mutex;
 use wd_core::{
     Error, ErrorKind, Result,
     comp::{Compression, Format, Setup},

@@ -10,8 +10,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
 use wd_comp::{Buffer, Codec, Engine, Format, Preference, Request, drivers::Cpu};
+use wd_core::wait::lock::Mutex;
 use wd_core::{
     Outcome, Result,
     comp::{Compression, Setup, Task},

@@ -23,7 +23,7 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 use wd_core::{Error, ErrorKind, Result, wait::ThreadPool};
 
 pub use self::{

@@ -10,8 +10,8 @@ use std::{
 };
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
-use parking_lot::{Condvar, Mutex, MutexGuard};
 use wd_copy::Connection;
+use wd_core::wait::lock::{Condvar, Mutex, MutexGuard};
 use wd_core::{
     Error, ErrorKind, Result,
     wait::{Notifier, Spinner},
@@ -220,10 +220,7 @@ impl Shared {
                 continue;
             }
             if state.has_sleeper {
-                match deadline {
-                    Some(deadline) => _ = self.changed.wait_until(&mut state, deadline),
-                    None => self.changed.wait(&mut state),
-                }
+                self.changed.wait_until(&mut state, deadline);
             } else if state.poll_once(now)
                 || (spinner.note_idle(now) < burst_time && state.poll_burst(now))
             {

@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::MutexGuard;
+use wd_core::wait::lock::MutexGuard;
 use wd_core::{Error, ErrorKind};
 
 use super::{Shared, driving::Locked, serving::QueuedCall, state::State};

@@ -10,7 +10,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 use wd_core::{Error, ErrorKind, Result};
 
 pub use self::{attach::Listing, snapshot::Snapshot};

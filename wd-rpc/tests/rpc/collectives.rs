@@ -132,7 +132,7 @@ fn payloads_arrive_whole_past_dead_relays() {
 
 #[test]
 fn a_relay_that_dies_midway_makes_nobody_run_twice() {
-    let gate = Arc::new(parking_lot::RwLock::new(()));
+    let gate = Arc::new(wd_core::wait::lock::RwLock::new(()));
     let (closed, waited_at) = (gate.write(), gate.clone());
     let handler = move |call: &Invocation| {
         // Some will have finished when they are asked again, and some not.
@@ -239,7 +239,7 @@ fn a_handlers_error_does_not_pass_for_a_failure_of_the_call() {
 
 #[test]
 fn a_relay_that_drains_finishes_its_call() {
-    let gate = Arc::new(parking_lot::RwLock::new(()));
+    let gate = Arc::new(wd_core::wait::lock::RwLock::new(()));
     let (closed, waited_at) = (gate.write(), gate.clone());
     let handler = move |call: &Invocation| {
         drop(waited_at.read());

@@ -8,7 +8,7 @@ use std::{
 };
 
 use crossbeam_queue::SegQueue;
-use parking_lot::RwLock;
+use wd_core::wait::lock::RwLock;
 
 use super::{JobSource, WorkerPool, workers::PoolState};
 

@@ -11,9 +11,9 @@ use std::sync::{
 use admission::Service;
 pub(crate) use admission::{Admission, StarvationTimer};
 use crossbeam_utils::CachePadded;
-use parking_lot::Mutex;
 pub(crate) use rate::Rate;
 use wd_core::driver::DeviceInfo;
+use wd_core::wait::lock::Mutex;
 
 use crate::stats::Counters;
 

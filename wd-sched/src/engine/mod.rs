@@ -12,7 +12,7 @@ use std::{
 use arc_swap::ArcSwap;
 pub use builder::{EngineBuilder, WaitMode};
 pub(crate) use builder::{Settings, check_count};
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 use wd_core::{
     Error, ForkCheck, Operation, Result, Topology,
     driver::{DeviceClass, DeviceInfo, Driver, Wanted},

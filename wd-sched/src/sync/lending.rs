@@ -3,7 +3,7 @@
 
 use std::mem;
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 use wd_core::{
     Buffer, Operation, Outcome,
     driver::{Call, Job, StreamState},

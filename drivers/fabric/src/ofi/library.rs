@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 use wd_core::{Error, ErrorKind, Result};
 
 use super::{abi::*, process::preserving_signal_handlers};

@@ -2,7 +2,7 @@
 
 use std::{ffi::c_int, mem, ptr};
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 
 /// Runs `work`, and puts back the signal handlers.
 pub(super) fn preserving_signal_handlers<T>(work: impl FnOnce() -> T) -> T {

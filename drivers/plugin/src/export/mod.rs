@@ -12,7 +12,7 @@ mod tests;
 
 use std::{ffi::CStr, ptr};
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 use wd_core::{Result, comp::Compression, copy::Copying, driver::Driver};
 
 use crate::abi;

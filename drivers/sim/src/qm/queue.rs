@@ -7,8 +7,8 @@ use std::{
     thread::Thread,
 };
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
 use wd_core::ForkCheck;
+use wd_core::wait::lock::{Condvar, Mutex, MutexGuard};
 
 use super::{interrupt::Interrupt, rings::Rings};
 use crate::{

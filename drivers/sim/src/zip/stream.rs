@@ -6,7 +6,7 @@ use std::{
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
-use parking_lot::Mutex;
+use wd_core::wait::lock::Mutex;
 
 use super::{
     codec::{self, Inflater, Step},

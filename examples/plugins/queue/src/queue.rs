@@ -4,13 +4,12 @@ use std::{
     collections::VecDeque,
     io,
     os::fd::{AsFd, BorrowedFd},
-    sync::Arc,
+    sync::{Arc, Condvar, Mutex, MutexGuard},
     thread,
     time::Duration,
 };
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use parking_lot::{Condvar, Mutex, MutexGuard};
 use wd_core::{
     Result,
     comp::Compression,
@@ -55,18 +54,24 @@ impl ThreadQueue {
 }
 
 impl Shared {
+    fn rings(&self) -> MutexGuard<'_, Rings> {
+        self.rings.lock().unwrap()
+    }
+
     fn work(&self) {
-        let mut rings = self.rings.lock();
+        let mut rings = self.rings();
         while !rings.is_stopped {
             let Some(job) = rings.waiting.pop_front() else {
-                self.doorbell.wait(&mut rings);
+                rings = self.doorbell.wait(rings).unwrap();
                 continue;
             };
             rings.is_busy = true;
+            drop(rings);
             #[allow(unsafe_code)]
             // SAFETY: the job stays outstanding until we report it, and only this thread has it.
             let call = unsafe { job.call() };
-            let result = MutexGuard::unlocked(&mut rings, || codec::run(call));
+            let result = codec::run(call);
+            rings = self.rings();
             rings.is_busy = false;
             rings.finished.push_back(Done::new(job.tag, result));
             // It fails only if it is readable already.
@@ -76,7 +81,7 @@ impl Shared {
     }
 
     fn stop(&self) -> MutexGuard<'_, Rings> {
-        let mut rings = self.rings.lock();
+        let mut rings = self.rings();
         rings.is_stopped = true;
         self.doorbell.notify_one();
         rings
@@ -92,13 +97,13 @@ unsafe impl Queue<Compression> for ThreadQueue {
     }
 
     unsafe fn submit(&mut self, jobs: &[Job<Compression>]) -> Result<()> {
-        self.0.rings.lock().waiting.extend(jobs);
+        self.0.rings().waiting.extend(jobs);
         self.0.doorbell.notify_one();
         Ok(())
     }
 
     fn reap(&mut self, done: &mut [Done<Compression>]) -> Result<usize> {
-        let finished = &mut self.0.rings.lock().finished;
+        let finished = &mut self.0.rings().finished;
         let count = done.len().min(finished.len());
         for (place, report) in done.iter_mut().zip(finished.drain(..count)) {
             *place = report;
@@ -108,7 +113,7 @@ unsafe impl Queue<Compression> for ThreadQueue {
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
         // The lock keeps a new result from slipping in between the look and the reset.
-        let rings = self.0.rings.lock();
+        let rings = self.0.rings();
         if rings.finished.is_empty() {
             let _ = self.0.interrupt.read();
         }
@@ -116,9 +121,9 @@ unsafe impl Queue<Compression> for ThreadQueue {
     }
 
     fn quiesce(&mut self) -> bool {
-        let mut rings = self.0.stop();
-        self.0.idle.wait_while_for(&mut rings, |rings| rings.is_busy, LONGEST_QUIESCE);
-        !rings.is_busy
+        let rings = self.0.stop();
+        let waited = self.0.idle.wait_timeout_while(rings, LONGEST_QUIESCE, |rings| rings.is_busy);
+        waited.is_ok_and(|(rings, _)| !rings.is_busy)
     }
 }
 

@@ -11,9 +11,9 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::Mutex;
 use wd_comp::{Engine, Preference, Verify};
 use wd_copy::Network;
+use wd_core::wait::lock::Mutex;
 use wd_remote::{Remote, Server};
 use wd_rpc::{Endpoint, Group, Node};
 

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use parking_lot::Mutex;
 use serde_bytes::ByteBuf;
 use wd_copy::Network;
+use wd_core::wait::lock::Mutex;
 use wd_rpc::{
     BulkHandle, Collective, Endpoint, Error, ErrorKind, Node, Procedure, Rank, Region, Reply,
     Result, Source,

@@ -3,11 +3,11 @@
 use std::{sync::Arc, thread, time::Duration};
 
 use fastrand::Rng;
-use parking_lot::Mutex;
 use wd_copy::{
     Destination, Error, ErrorKind, Exposure, Finished, Format, Network, Peer, Region, Source,
     Transfer,
 };
+use wd_core::wait::lock::Mutex;
 
 use super::SoakWorker;
 use crate::{
