@@ -7,12 +7,13 @@
 use std::{
     num::NonZeroUsize,
     ptr::NonNull,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
+use rustix::thread::futex::{self, Flags};
+use rustix_futex_sync::lock_api::GetThreadId;
 pub use rustix_futex_sync::{Mutex, MutexGuard, RwLock};
-use rustix_futex_sync::{RawCondvar, lock_api::GetThreadId};
 
 /// A mutex that the thread which holds it may lock again.
 pub type ReentrantMutex<T> = rustix_futex_sync::ReentrantMutex<ThreadAddress, T>;
@@ -35,8 +36,11 @@ unsafe impl GetThreadId for ThreadAddress {
 /// A condition variable that makes no system call to notify nobody. A wait may end for no reason.
 ///
 /// A thread that notifies must have held the mutex since it changed the condition, or while it did.
+// That of `rustix_futex_sync` always makes one, and its timed wait reads the vDSO in a way that
+// crashes under Valgrind.
+#[derive(Debug, Default)]
 pub struct Condvar {
-    raw: RawCondvar,
+    notifications: AtomicU32,
     /// It changes only under the mutex.
     sleepers: AtomicUsize,
 }
@@ -44,22 +48,27 @@ pub struct Condvar {
 impl Condvar {
     /// One that nobody waits on.
     pub const fn new() -> Self {
-        Self { raw: RawCondvar::new(), sleepers: AtomicUsize::new(0) }
+        Self { notifications: AtomicU32::new(0), sleepers: AtomicUsize::new(0) }
     }
 
     /// Wakes one waiting thread.
     #[inline]
     pub fn notify_one(&self) {
-        if self.sleepers.load(Relaxed) > 0 {
-            self.raw.notify_one();
-        }
+        self.notify(1);
     }
 
     /// Wakes every waiting thread.
     #[inline]
     pub fn notify_all(&self) {
+        self.notify(i32::MAX.cast_unsigned());
+    }
+
+    #[inline]
+    fn notify(&self, threads: u32) {
         if self.sleepers.load(Relaxed) > 0 {
-            self.raw.notify_all();
+            self.notifications.fetch_add(1, Relaxed);
+            // It fails only for a bad address.
+            _ = futex::wake(&self.notifications, Flags::PRIVATE, threads);
         }
     }
 
@@ -70,16 +79,14 @@ impl Condvar {
 
     /// Like [`wait`](Self::wait), but it ends at `deadline` if there is one.
     pub fn wait_until<T>(&self, guard: &mut MutexGuard<'_, T>, deadline: Option<Instant>) {
-        let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let timeout = left.and_then(|left| futex::Timespec::try_from(left).ok());
+        let seen = self.notifications.load(Relaxed);
         self.sleepers.fetch_add(1, Relaxed);
-        // SAFETY: the guard holds the mutex, which is locked again before the guard can be used.
-        unsafe {
-            let mutex = MutexGuard::mutex(guard).raw();
-            match timeout {
-                Some(timeout) => _ = self.raw.wait_timeout(mutex, timeout),
-                None => self.raw.wait(mutex),
-            }
-        }
+        // Any result just ends the wait.
+        MutexGuard::unlocked(guard, || {
+            _ = futex::wait(&self.notifications, Flags::PRIVATE, seen, timeout.as_ref());
+        });
         self.sleepers.fetch_sub(1, Relaxed);
     }
 
@@ -105,18 +112,6 @@ impl Condvar {
             self.wait_until(guard, deadline);
         }
         true
-    }
-}
-
-impl Default for Condvar {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl std::fmt::Debug for Condvar {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Condvar").field("sleepers", &self.sleepers).finish()
     }
 }
 
