@@ -3,7 +3,10 @@
 use std::{ffi::c_void, hint::black_box, iter, ptr};
 
 use wd_comp::{Buffer, Codec, Request};
-use wd_core::wait::lock::Mutex;
+use wd_core::{
+    ForkCheck,
+    wait::lock::{Mutex, MutexGuard},
+};
 
 use super::{
     abi::{COMPRESS, DataList, FLAT, Req},
@@ -20,12 +23,22 @@ const MAX_PREFAULT_BYTES: usize = 8 << 20;
 
 /// Staging buffers to use again, and their total size.
 #[derive(Default)]
-pub(super) struct StagingPool(Mutex<(Vec<Buffer>, usize)>);
+pub(super) struct StagingPool {
+    spares: Mutex<(Vec<Buffer>, usize)>,
+    fork: ForkCheck,
+}
 
 impl StagingPool {
+    /// A forked child does not wait, since one of the parent's threads may have held the lock.
+    fn spares(&self) -> Option<MutexGuard<'_, (Vec<Buffer>, usize)>> {
+        if self.fork.is_forked_child() { self.spares.try_lock() } else { Some(self.spares.lock()) }
+    }
+
     fn take(&self, len: usize) -> Buffer {
-        let (staging, bytes) = &mut *self.0.lock();
-        let spare = staging.pop().inspect(|spare| *bytes -= spare.capacity());
+        let spare = self.spares().and_then(|mut spares| {
+            let (staging, bytes) = &mut *spares;
+            staging.pop().inspect(|spare| *bytes -= spare.capacity())
+        });
         spare.filter(|spare| spare.capacity() >= len).unwrap_or_else(|| {
             let mut buffer = Buffer::with_capacity(len);
             // Written now, because a page fault on a device is slow.
@@ -37,7 +50,8 @@ impl StagingPool {
     /// Returns both buffers to the pool, ordered so that the next request reuses each in the same
     /// role.
     pub(super) fn put_back(&self, src: Buffer, dst: Buffer) {
-        let (staging, bytes) = &mut *self.0.lock();
+        let Some(mut spares) = self.spares() else { return };
+        let (staging, bytes) = &mut *spares;
         if *bytes + src.capacity() + dst.capacity() <= MAX_POOLED_BYTES {
             *bytes += src.capacity() + dst.capacity();
             staging.extend([dst, src]);
@@ -137,4 +151,29 @@ pub(super) unsafe fn scatter(req: &Req, mut output: &[u8]) -> bool {
         unsafe { ptr::copy_nonoverlapping(part.as_ptr(), data, part.len()) };
     }
     output.is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_forked_child_does_without_a_pool_that_was_locked_at_the_fork() {
+        let pool = StagingPool::default();
+        let (_held, mut status) = (pool.spares.lock(), -1);
+        // SAFETY: the child only allocates, which libc allows, and ends without returning.
+        unsafe {
+            match libc::fork() {
+                0 => {
+                    libc::alarm(20);
+                    let (src, dst) = (pool.take(100), pool.take(200));
+                    let is_short = src.capacity() < 100 || dst.capacity() < 200;
+                    pool.put_back(src, dst);
+                    libc::_exit(is_short.into())
+                }
+                child => assert_eq!(libc::waitpid(child, &mut status, 0), child),
+            }
+        }
+        assert_eq!(status, 0);
+    }
 }

@@ -6,7 +6,7 @@ mod remote_job;
 
 use std::{fmt, ops::RangeInclusive, sync::Arc};
 
-use wd_core::wait::lock::Mutex;
+use arc_swap::ArcSwap;
 use wd_core::{
     Error, ErrorKind, Result,
     comp::{Compression, Setup, Task},
@@ -26,7 +26,8 @@ struct RemoteDevice {
     network: Network,
     endpoint: Endpoint,
     offer: Offer,
-    link: Mutex<Arc<ServerLink>>,
+    /// It has no lock, which a forked child might find held.
+    link: ArcSwap<ServerLink>,
 }
 
 impl Remote {
@@ -48,7 +49,7 @@ impl Remote {
                     let cause = "it offers nothing that this version of wd can use";
                     return Err(Error::new(ErrorKind::Unsupported, cause).about(endpoint.uri()));
                 }
-                let link = Mutex::new(link);
+                let link = ArcSwap::new(link);
                 devices.push(Arc::new(RemoteDevice { network, endpoint, offer, link }));
             }
         }
@@ -76,11 +77,11 @@ impl Capabilities<Compression> for RemoteDevice {
 
 impl QueueDevice<Compression> for RemoteDevice {
     fn open(&self, _lane: usize) -> Result<Box<dyn Queue<Compression>>> {
-        let mut link = self.link.lock().clone();
+        let mut link = self.link.load_full();
         if link.is_inherited() {
             let connected = ServerLink::connect(&self.network, &self.endpoint);
             (link, _) = connected.map_err(|error| error.with_kind(ErrorKind::Unavailable))?;
-            *self.link.lock() = link.clone();
+            self.link.store(link.clone());
         }
         link.peer()?;
         Ok(Box::new(RemoteQueue::new(link, self.offer.max_output)?))
