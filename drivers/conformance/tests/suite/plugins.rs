@@ -1,6 +1,6 @@
 //! Two plugins in C, whole and with each of their defects.
 
-use std::{process::Command, time::Duration};
+use std::{ffi::c_int, fs, os::unix::process::parent_id, process::Command, time::Duration};
 
 use wd_conformance::{Report, Rule, Suite, Verdict};
 
@@ -12,6 +12,15 @@ const COMPUTE: Build = ["tests/suite/stored.c", "-DQUEUE=0"];
 const QUEUE: Build = ["tests/suite/stored.c", "-DQUEUE=1"];
 const COPIER: Build = ["tests/suite/copier.c", "-DQUEUE=0"];
 const COPY_QUEUE: Build = ["tests/suite/copier.c", "-DQUEUE=1"];
+
+/// LeakSanitizer asks this at exit. In a child that the suite has forked, it would report all that the
+/// parent's threads hold. Such a child runs the same program as its parent.
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+extern "C" fn __lsan_is_turned_off() -> c_int {
+    let program = |process: &str| fs::read_link(format!("/proc/{process}/exe")).ok();
+    (program("self") == program(&parent_id().to_string())).into()
+}
 
 fn check(suite: Suite, [source, shape]: Build, defect: &str) -> Report {
     let folder = tempfile::tempdir().unwrap();
