@@ -113,7 +113,7 @@ pub(super) fn start(
     }
     library::install(init_config)?;
     if !threads.is_empty() {
-        state.pollers = Some(Pollers::start(&threads).inspect_err(|_| _ = library::uninstall())?);
+        state.pollers = Some(Pollers::start(&threads).inspect_err(|_| library::uninstall())?);
     }
     // Any previous state was inherited over a fork. Leak it, because dropping it would join threads
     // that do not exist here.

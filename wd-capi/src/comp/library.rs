@@ -84,8 +84,8 @@ pub(crate) fn install(init_config: InitConfig) -> Result {
 
 /// Requests in flight are dropped without their callbacks, once no device or worker uses their
 /// memory.
-pub(crate) fn uninstall() -> bool {
-    let Some(library) = CURRENT.swap(None) else { return false };
+pub(crate) fn uninstall() {
+    let Some(library) = CURRENT.swap(None) else { return };
     library.is_installed.store(false, Ordering::Relaxed);
     if !library.fork.is_forked_child() {
         library.async_contexts.iter().for_each(AsyncContext::clear);
@@ -93,7 +93,6 @@ pub(crate) fn uninstall() -> bool {
     } else {
         mem::forget(library);
     }
-    true
 }
 
 #[inline]
