@@ -45,7 +45,7 @@ fn run_any(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
         Task::Compress | Task::Decompress => {
             Ok(Outcome::new(call.src.len(), codecs.one_shot(call)?))
         }
-        Task::Chunk => codecs.chunk(call),
+        Task::Chunk | Task::PrimedChunk => codecs.chunk(call),
         Task::DecodeMembers | Task::DecodeChunk => speculative::run(call),
         _ => step(call),
     };
@@ -72,9 +72,16 @@ impl Codecs {
 
     fn chunk(&mut self, call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
         let (setup, src, dst) = (call.setup, call.src, &mut *call.dst);
-        match setup.format {
-            Format::Lz4 => Ok(Outcome::new(src.len(), self.lz4.compress_chunk(setup, src, dst)?)),
-            format if format.is_deflate() => self.deflate.compress_chunk(setup, src, dst),
+        match (call.task, setup.format) {
+            (Task::Chunk, Format::Lz4) => {
+                Ok(Outcome::new(src.len(), self.lz4.compress_chunk(setup, src, dst)?))
+            }
+            (Task::Chunk, format) if format.is_deflate() => {
+                self.deflate.compress_chunk(setup, src, dst)
+            }
+            (Task::PrimedChunk, format) if format.is_deflate() => {
+                self.deflate.compress_primed_chunk(setup, src, dst)
+            }
             _ => Err(NOT_OFFERED),
         }
     }

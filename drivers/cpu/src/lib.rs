@@ -60,7 +60,7 @@ impl Capabilities<Compression> for Cpu {
             Task::Compress | Task::Decompress => true,
             Task::Chunk => format.is_deflate() || format == Format::Lz4,
             Task::DecodeMembers => matches!(format, Format::Gzip | Format::Zstd),
-            Task::DecodeChunk | Task::Inflate => format.is_deflate(),
+            Task::PrimedChunk | Task::DecodeChunk | Task::Inflate => format.is_deflate(),
             Task::Decode => format != Format::Lz4Block,
             Task::Encode | Task::SyncFlush | Task::FullFlush | Task::Finish => {
                 format.is_deflate() || format == Format::Zstd

@@ -80,10 +80,19 @@ pub enum Task {
     /// have, as 8 little-endian bytes. The encoder states it, and sizes its state to it.
     #[doc(hidden)]
     Pledge,
+    /// Like `Chunk`, for the deflate family. The first [`CHUNK_HISTORY`] bytes of its input are what
+    /// comes before the piece: matches may refer to them, but they are neither written nor part of
+    /// [`Detail::checksum`]. They count as consumed.
+    #[doc(hidden)]
+    PrimedChunk,
 }
 
 /// The most input that one LZ4 block of a [`Task::Chunk`] may hold.
 pub const LZ4_CHUNK_BLOCK: usize = 1 << 20;
+
+/// The bytes of history that start the input of a [`Task::PrimedChunk`]: all that deflate can reach.
+#[doc(hidden)]
+pub const CHUNK_HISTORY: usize = 32 << 10;
 
 /// What a compression request reports beside its byte counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -122,6 +131,7 @@ impl Operation for Compression {
         Task::DecodeChunk,
         Task::Inflate,
         Task::Pledge,
+        Task::PrimedChunk,
     ];
     const LANES: &'static [&'static str] = &["compress", "decompress"];
 
@@ -164,7 +174,11 @@ impl Operation for Compression {
     }
 
     fn bound(setup: &Setup, task: Task, src_len: usize) -> Option<usize> {
-        matches!(task, Task::Compress | Task::Chunk).then(|| setup.format.bound(src_len))
+        match task {
+            Task::Compress | Task::Chunk => Some(setup.format.bound(src_len)),
+            Task::PrimedChunk => Some(setup.format.bound(src_len.saturating_sub(CHUNK_HISTORY))),
+            _ => None,
+        }
     }
 
     fn verify(

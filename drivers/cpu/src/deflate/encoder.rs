@@ -55,9 +55,11 @@ impl Encoder {
     }
 
     pub(super) fn load_dictionary(&mut self, setup: &Setup) -> Result<()> {
-        let loaded =
-            setup.dictionary.as_ref().map(|dictionary| self.deflate.set_dictionary(dictionary));
-        loaded.transpose().map(drop).map_err(|_| FAILED)
+        setup.dictionary.as_ref().map_or(Ok(()), |dictionary| self.load_history(dictionary))
+    }
+
+    pub(super) fn load_history(&mut self, history: &[u8]) -> Result<()> {
+        self.deflate.set_dictionary(history).map(drop).map_err(|_| FAILED)
     }
 
     /// Runs `task`, a flush, on all of `src`.

@@ -11,7 +11,7 @@ pub(crate) use encoder::Encoder;
 use libdeflater::{CompressionLvl, Compressor};
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
-    comp::{Compression, Format, Setup, Task},
+    comp::{CHUNK_HISTORY, Compression, Format, Setup, Task},
 };
 
 #[cfg(target_arch = "x86_64")]
@@ -25,6 +25,9 @@ use crate::{
 const LEVELS: usize = 13;
 /// Higher levels aim for the best ratio, so they do not look for incompressible runs to store.
 const MAX_NOISE_CHECK_LEVEL: i32 = 6;
+
+const NO_HISTORY: Error =
+    Error::new(ErrorKind::InvalidSetting, "a primed chunk is shorter than its history");
 
 #[inline]
 fn has_small_window(setup: &Setup) -> bool {
@@ -115,6 +118,19 @@ impl OneShotDeflate {
             }
         }
         Ok(Outcome::chunk(src.len(), written, checksum))
+    }
+
+    pub(crate) fn compress_primed_chunk(
+        &mut self,
+        setup: &Setup,
+        src: &[u8],
+        dst: &mut [u8],
+    ) -> Result<Outcome<Compression>> {
+        let (history, plain) = src.split_at_checked(CHUNK_HISTORY).ok_or(NO_HISTORY)?;
+        let encoder = Encoder::reuse(&mut self.encoder, setup, Format::Deflate);
+        encoder.load_history(history)?;
+        let written = encoder.run_whole(Task::SyncFlush, plain, dst)?;
+        Ok(Outcome::chunk(src.len(), written, checksum(setup.format, plain)))
     }
 
     fn compress_open_ended(&mut self, level: i32, src: &[u8], dst: &mut [u8]) -> Result<usize> {

@@ -5,7 +5,7 @@ mod steps;
 
 use std::cell::Cell;
 
-use super::{Compression, Format, HeaderParser, Setup, Task, ZstdHeader};
+use super::{CHUNK_HISTORY, Compression, Format, HeaderParser, Setup, Task, ZstdHeader};
 use crate::{
     Outcome,
     driver::{Call, Compute},
@@ -19,6 +19,8 @@ const MIN_LEN_FOR_DEVICE: usize = 128 << 10;
 const END_MARK: &[u8] = b"end";
 /// The header of a final stored block that holds [`END_MARK`].
 const END_BLOCK: &[u8] = &[1, 3, 0, 0xfc, 0xff];
+/// The header of a non-final stored block of [`CHUNK_HISTORY`] bytes.
+const HISTORY_BLOCK: &[u8] = &[0, 0, 0x80, 0xff, 0x7f];
 
 pub(super) fn is_correct(
     call: Call<'_, Compression>,
@@ -33,6 +35,7 @@ pub(super) fn is_correct(
                 && is_well_framed(setup, output, input, reference)
         }
         Task::Chunk => chunk_decodes_to(setup, output, input, outcome, reference),
+        Task::PrimedChunk => primed_chunk_decodes_to(format, output, input, outcome, reference),
         Task::Decompress => {
             checksums::all_match(format, input, output)
                 || decodes_to(setup, input, [output, &[]], reference)
@@ -133,9 +136,6 @@ fn chunk_decodes_to(
     outcome: &Outcome<Compression>,
     decoder: &dyn Compute<Compression>,
 ) -> bool {
-    thread_local! {
-        static STREAM: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
-    }
     let format = setup.format;
     let checksum = checksums::running_checksum(format, None, plain);
     if format.is_deflate() && format != Format::Deflate && checksum != outcome.detail.checksum {
@@ -159,12 +159,39 @@ fn chunk_decodes_to(
         ],
         _ => &[chunk, END_BLOCK, END_MARK],
     };
+    let dictionary = setup.dictionary.clone().filter(|_| !format.is_deflate());
+    parts_decode_to(&Setup { dictionary, ..setup.clone() }, parts, plain, decoder)
+}
+
+/// Like [`chunk_decodes_to`], where `input` starts with the chunk's history.
+fn primed_chunk_decodes_to(
+    format: Format,
+    chunk: &[u8],
+    input: &[u8],
+    outcome: &Outcome<Compression>,
+    decoder: &dyn Compute<Compression>,
+) -> bool {
+    let Some((history, plain)) = input.split_at_checked(CHUNK_HISTORY) else { return false };
+    let parts = [HISTORY_BLOCK, history, chunk, END_BLOCK, END_MARK];
+    (format == Format::Deflate
+        || checksums::running_checksum(format, None, plain) == outcome.detail.checksum)
+        && parts_decode_to(&Setup::new(Format::Deflate), &parts, input, decoder)
+}
+
+/// Whether the stream that `parts` make up decodes to `plain` and then [`END_MARK`].
+fn parts_decode_to(
+    setup: &Setup,
+    parts: &[&[u8]],
+    plain: &[u8],
+    decoder: &dyn Compute<Compression>,
+) -> bool {
+    thread_local! {
+        static STREAM: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+    }
     let mut stream = STREAM.try_with(Cell::take).unwrap_or_default();
     stream.clear();
     parts.iter().for_each(|part| stream.extend_from_slice(part));
-    let dictionary = setup.dictionary.clone().filter(|_| !format.is_deflate());
-    let is_correct =
-        decodes_to(&Setup { dictionary, ..setup.clone() }, &stream, [plain, END_MARK], decoder);
+    let is_correct = decodes_to(setup, &stream, [plain, END_MARK], decoder);
     // This fails only during thread exit, in which case the buffer is simply freed.
     let _ = STREAM.try_with(|kept| kept.set(stream));
     is_correct
