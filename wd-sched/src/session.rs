@@ -127,6 +127,17 @@ impl<O: Operation> Session<O> {
         self.shared.async_routes[O::kind(task)].lengths()
     }
 
+    /// Whether every device that may get `task` also takes asynchronous requests for `other`.
+    pub fn devices_also_take(&self, task: O::Task, other: O::Task) -> bool {
+        let pool = &self.shared.pool;
+        let devices = |mode, task| {
+            self.shared.routes(mode, task).queues().map(|queue| pool.queues[queue].device.index)
+        };
+        devices(Mode::Sync, task)
+            .chain(devices(Mode::Async, task))
+            .all(|device| devices(Mode::Async, other).any(|taker| taker == device))
+    }
+
     /// Opens a channel that holds up to `depth` requests, from 1 to 65536.
     pub fn channel(&self, depth: usize) -> Result<Channel<O>> {
         Channel::new(self.live()?.shared.clone(), depth)

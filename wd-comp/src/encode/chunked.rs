@@ -1,10 +1,13 @@
-//! Compresses independent chunks, on a channel or one by one, and writes them in order.
+//! Compresses chunks, on a channel or one by one, and writes them in order.
 
 use std::{collections::VecDeque, io::Write};
 
-use wd_core::{Outcome, comp::Task};
+use wd_core::{
+    Outcome,
+    comp::{CHUNK_HISTORY, Task},
+};
 
-use super::{Flush, bgzf, compressor::Threading, framing::Framing};
+use super::{Flush, bgzf, compressor::Threading, framing::Framing, piece::Piece};
 use crate::{Buffer, Channel, Codec, Completion, Compression, Request, Result, io::Sink};
 
 /// An empty, final deflate block in fixed codes.
@@ -21,9 +24,10 @@ pub(super) struct Chunked {
     /// `None` for a serial stream.
     channel: Option<Channel>,
     framing: Framing,
+    /// The task for a chunk without history.
     task: Task,
-    /// One slot for each chunk from `next_to_write` on, filled when the chunk completes.
-    finished: VecDeque<Option<Completion>>,
+    /// For each chunk from `next_to_write` on, its task and a slot that is filled when it completes.
+    finished: VecDeque<(Task, Option<Completion>)>,
     next_to_write: u64,
     /// The most chunks in flight, which bounds memory.
     window: usize,
@@ -36,9 +40,10 @@ impl Chunked {
     pub(super) fn new(
         codec: &Codec,
         framing: Framing,
-        len: usize,
+        piece: &Piece,
         threading: Threading,
     ) -> Result<Self> {
+        let len = piece.full_len();
         let (task, room) = match framing {
             Framing::Bgzf => (Task::Compress, bgzf::ROOM),
             _ => (Task::Chunk, codec.bound(len)),
@@ -46,7 +51,8 @@ impl Chunked {
         let devices = codec.session.hardware_contexts(task, len).min(MAX_DEVICES);
         // One slow chunk must not leave the other threads without work.
         let units = 2 * codec.engine().threads() + 2 + UNITS_PER_DEVICE * devices;
-        let memory_cap = (codec.streams.memory(usize::MAX) / (len + room)).max(1);
+        let memory = codec.streams.memory(usize::MAX).saturating_sub(CHUNK_HISTORY);
+        let memory_cap = (memory / (piece.capacity() + room)).max(1);
         let window = (units * (WINDOW_UNIT / len)).min(memory_cap);
         Ok(Self {
             codec: codec.clone(),
@@ -70,26 +76,27 @@ impl Chunked {
         std::mem::replace(&mut self.framing, Framing::Bare)
     }
 
-    /// Submits `chunk`, writes the chunks that are ready, and returns an empty buffer of the same
-    /// capacity.
-    pub(super) fn push(&mut self, chunk: Buffer, sink: &mut Sink<impl Write>) -> Result<Buffer> {
-        let len = chunk.capacity();
+    /// Submits `piece`, writes the chunks that are ready, and leaves `piece` empty.
+    pub(super) fn push(&mut self, piece: &mut Piece, sink: &mut Sink<impl Write>) -> Result<()> {
+        let (chunk, is_primed) = piece.take();
+        let (task, len) = (if is_primed { Task::PrimedChunk } else { self.task }, chunk.capacity());
         let room =
             self.spare_outputs.pop().map_or_else(|| Buffer::try_with_capacity(self.room), Ok)?;
-        let mut request = Request::new(self.task, chunk, room)
-            .tag(self.next_to_write + self.finished.len() as u64);
+        let mut request =
+            Request::new(task, chunk, room).tag(self.next_to_write + self.finished.len() as u64);
         if let Some(channel) = &mut self.channel {
             channel.submit(request).expect("the channel is as deep as the window");
-            self.finished.push_back(None);
+            self.finished.push_back((task, None));
             self.drain_to(self.window - 1, sink)?;
         } else {
             let result = self.codec.session.run(&mut request);
-            self.write(request.src, request.dst, result, sink)?;
+            self.write(task, request.src, request.dst, result, sink)?;
         }
-        self.spare_inputs.pop().map_or_else(|| Buffer::try_with_capacity(len), Ok)
+        piece.renew(self.spare_inputs.pop().map_or_else(|| Buffer::try_with_capacity(len), Ok)?);
+        Ok(())
     }
 
-    /// Chunks are independent and end on a byte boundary, so a flush only has to wait for them.
+    /// Chunks end on a byte boundary, so a flush only has to wait for them.
     pub(super) fn flush(&mut self, flush: Flush, sink: &mut Sink<impl Write>) -> Result<()> {
         if flush != Flush::None {
             self.drain_to(0, sink)?;
@@ -110,17 +117,18 @@ impl Chunked {
             let must_wait = self.finished.len() > max_in_flight;
             let store = |done: Completion| {
                 let slot = (done.tag - self.next_to_write) as usize;
-                self.finished[slot] = Some(done);
+                self.finished[slot].1 = Some(done);
             };
             if must_wait {
                 channel.wait(self.window, store);
             } else {
                 channel.poll(self.window, store);
             }
-            while let Some(done) = self.finished.front_mut().and_then(Option::take) {
-                self.finished.pop_front();
+            while let Some((task, Some(done))) =
+                self.finished.pop_front_if(|(_, slot)| slot.is_some())
+            {
                 self.next_to_write += 1;
-                self.write(done.src, done.dst, done.result, sink)?;
+                self.write(task, done.src, done.dst, done.result, sink)?;
             }
             if self.finished.len() <= max_in_flight {
                 break;
@@ -131,6 +139,7 @@ impl Chunked {
 
     fn write(
         &mut self,
+        task: Task,
         mut src: Buffer,
         dst: Buffer,
         result: Result<Outcome<Compression>>,
@@ -139,7 +148,8 @@ impl Chunked {
         if let Framing::Bgzf = self.framing {
             bgzf::put_member(&src, result.map(|_| &*dst), sink)?;
         } else {
-            self.framing.add_chunk(&src, result?.detail.checksum);
+            let start = if task == Task::PrimedChunk { CHUNK_HISTORY } else { 0 };
+            self.framing.add_chunk(&src[start..], result?.detail.checksum);
             sink.put(&dst)?;
         }
         src.set_len(0);

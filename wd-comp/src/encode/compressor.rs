@@ -1,22 +1,23 @@
 //! Gathers a stream's input into pieces, and picks the way to compress them.
 
-use std::{fmt::Display, io::Write, mem};
+use std::{fmt::Display, io::Write};
 
-use wd_core::comp::{HeaderParser, Task};
+use wd_core::comp::{CHUNK_HISTORY, HeaderParser, Task};
 
 use super::{
     Flush, bgzf,
     chunked::Chunked,
     framing::{self, Framing},
+    piece::Piece,
     stepped::Stepped,
 };
 use crate::{
-    Buffer, Codec, Error, ErrorKind, Format, Preference, Result, Summary,
+    Codec, Error, ErrorKind, Format, Preference, Result, Summary,
     io::{PANICKED, Sink},
 };
 
 /// Fixed, so that the output does not depend on the number of threads.
-const CHUNK: usize = 512 << 10;
+pub(super) const CHUNK: usize = 512 << 10;
 /// A stream with one encoder gains nothing from longer pieces.
 const STEP: usize = 64 << 10;
 /// A shorter chunk compresses badly, because it starts with no history. A serial stream that is
@@ -38,7 +39,7 @@ pub(super) enum Threading {
 pub(super) struct StreamCompressor {
     codec: Codec,
     threading: Threading,
-    piece: Buffer,
+    piece: Piece,
     state: State,
     /// Set for the duration of each call, so it stays set if the inner writer panics.
     is_poisoned: bool,
@@ -63,10 +64,12 @@ impl StreamCompressor {
             Threading::Serial if !is_chunked(codec, threading) => STEP,
             _ => CHUNK,
         };
+        let has_history =
+            threading == Threading::Parallel && !codec.streams.is_bgzf && keeps_history(codec);
         Ok(Self {
             codec: codec.clone(),
             threading,
-            piece: Buffer::try_with_capacity(len)?,
+            piece: Piece::new(len, has_history)?,
             state: State::Fresh,
             is_poisoned: false,
             bytes_in: 0,
@@ -75,8 +78,7 @@ impl StreamCompressor {
 
     /// Where the next input goes. It is never empty.
     pub(super) fn room(&mut self) -> &mut [u8] {
-        let len = self.piece.len();
-        &mut self.piece.room_mut()[len..]
+        self.piece.room()
     }
 
     /// Takes the first `len` bytes of the room as input.
@@ -87,13 +89,9 @@ impl StreamCompressor {
             {
                 return Err(wrong_size(stated, "more"));
             }
-            this.piece.set_len(this.piece.len() + len);
+            this.piece.commit(len);
             this.bytes_in += len as u64;
-            if this.piece.len() == this.piece.capacity() {
-                this.send(Flush::None, sink)
-            } else {
-                Ok(())
-            }
+            if this.piece.is_full() { this.send(Flush::None, sink) } else { Ok(()) }
         })
     }
 
@@ -170,12 +168,12 @@ impl StreamCompressor {
         self.is_poisoned = false;
         result.inspect_err(|error| {
             self.state = State::Failed(error.clone());
-            self.piece = Buffer::with_capacity(1);
+            self.piece = Piece::placeholder();
         })
     }
 
     fn send_whole(&self, sink: &mut Sink<impl Write>) -> Result<()> {
-        let packed = self.codec.compress(&self.piece)?;
+        let packed = self.codec.compress(self.piece.input())?;
         match (&self.codec.streams.header, self.codec.streams.content_size) {
             (Some(header), _) => sink
                 .put(&[header, &packed[HeaderParser::measure(Format::Gzip, &packed)?..]].concat()),
@@ -187,9 +185,9 @@ impl StreamCompressor {
     }
 
     fn send(&mut self, flush: Flush, sink: &mut Sink<impl Write>) -> Result<()> {
-        let (codec, len) = (&self.codec, self.piece.capacity());
+        let codec = &self.codec;
         let needs_history = flush == Flush::Sync
-            && (1..MIN_CHUNK).contains(&self.piece.len())
+            && (1..MIN_CHUNK).contains(&self.piece.input().len())
             && self.threading == Threading::Serial
             && codec.format().is_deflate()
             && !codec.streams.is_bgzf
@@ -201,24 +199,33 @@ impl StreamCompressor {
                 self.send(flush, sink)
             }
             State::Chunked(chunks) => {
-                if !self.piece.is_empty() {
-                    self.piece = chunks.push(mem::take(&mut self.piece), sink)?;
+                if !self.piece.input().is_empty() {
+                    chunks.push(&mut self.piece, sink)?;
+                }
+                if flush == Flush::Full {
+                    self.piece.forget_history();
                 }
                 chunks.flush(flush, sink)
             }
             State::Stepped(stepped) => {
-                stepped.push(&self.piece, flush, sink)?;
-                self.piece.set_len(0);
+                stepped.push(self.piece.input(), flush, sink)?;
+                self.piece.clear();
                 Ok(())
             }
             State::Finished => Err(FINISHED),
             State::Failed(error) => Err(error.clone()),
             State::Fresh => {
-                let framing = Framing::begin(codec, sink)?;
+                let mut framing = Framing::begin(codec, sink)?;
+                if self.piece.keeps_history() && codec.session.setup().dictionary.is_some() {
+                    framing = send_head(codec, framing, &mut self.piece, sink)?;
+                }
                 self.state = match is_chunked(codec, self.threading) {
-                    true => {
-                        State::Chunked(Box::new(Chunked::new(codec, framing, len, self.threading)?))
-                    }
+                    true => State::Chunked(Box::new(Chunked::new(
+                        codec,
+                        framing,
+                        &self.piece,
+                        self.threading,
+                    )?)),
                     false => {
                         State::Stepped(Box::new(Stepped::new(codec, framing, self.threading)?))
                     }
@@ -229,10 +236,32 @@ impl StreamCompressor {
     }
 }
 
+/// Compresses the bytes that can reach the dictionary in one step of a stream, since chunks take none.
+fn send_head(
+    codec: &Codec,
+    framing: Framing,
+    piece: &mut Piece,
+    sink: &mut Sink<impl Write>,
+) -> Result<Framing> {
+    let (mut stepped, input) = (Stepped::new(codec, framing, Threading::Serial)?, piece.input());
+    stepped.push(&input[..input.len().min(CHUNK_HISTORY)], Flush::Sync, sink)?;
+    piece.skip_head();
+    Ok(stepped.into_framing())
+}
+
 fn wrong_size(stated: u64, given: impl Display) -> Error {
     let message =
         format!("the content size was stated as {stated} bytes, but the input has {given}");
     Error::with_message(ErrorKind::InvalidSetting, message)
+}
+
+/// Whether parallel chunks may be given history. Only the CPU driver takes it, so it would keep
+/// chunks away from any other device.
+pub(super) fn keeps_history(codec: &Codec) -> bool {
+    codec.format().is_deflate()
+        && codec.level() > 0
+        && codec.session.input_lengths(Task::PrimedChunk).is_some()
+        && codec.session.devices_also_take(Task::Chunk, Task::PrimedChunk)
 }
 
 /// Chunks need no state on a device, so each can run on any, and a device can help to check them.

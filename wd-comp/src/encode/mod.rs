@@ -5,6 +5,8 @@ mod bgzf;
 mod chunked;
 mod compressor;
 mod framing;
+mod overlap;
+mod piece;
 mod stepped;
 mod writer;
 

@@ -90,6 +90,11 @@ impl Stepped {
         if self.is_after_frame { sink.put(&ZSTD_MAGIC).and_then(|()| sink.flush()) } else { Ok(()) }
     }
 
+    /// The framing state, so that another encoder can continue the stream after a flush.
+    pub(super) fn into_framing(self) -> Framing {
+        self.framing
+    }
+
     fn pledge(&mut self, len: u64) -> Result<()> {
         self.codec
             .session

@@ -29,6 +29,23 @@ pub fn mixed(seed: u64, len: usize) -> Vec<u8> {
     data
 }
 
+/// Short words of a large vocabulary, some far more common than others. It has no long repeats, so a
+/// stream's chunks of it are independent.
+pub fn prose(seed: u64, len: usize) -> Vec<u8> {
+    let (mut rng, mut data) = (Rng::with_seed(seed), Vec::with_capacity(len));
+    let mut word = |rank: usize| -> Vec<u8> {
+        let letters = 1 + rng.usize(..=rank.ilog2() as usize / 2);
+        (0..letters).map(|_| rng.lowercase() as u8).chain([b' ']).collect()
+    };
+    let words: Vec<_> = (1..=1 << 14).map(&mut word).collect();
+    while data.len() < len {
+        let commonest = words.len() >> rng.u32(..12);
+        data.extend_from_slice(&words[rng.usize(..commonest)]);
+    }
+    data.truncate(len);
+    data
+}
+
 pub fn noise(seed: u64, len: usize) -> Vec<u8> {
     let mut data = vec![0; len];
     Rng::with_seed(seed).fill(&mut data);
@@ -42,6 +59,14 @@ pub fn codec(format: Format) -> Codec {
 pub fn on_threads(format: Format, threads: usize) -> Codec {
     let engine = Engine::builder().threads(threads).build().unwrap();
     Codec::builder(format).engine(&engine).build().unwrap()
+}
+
+/// Unlike `compress`, it never cuts the input into chunks.
+pub fn in_one_call(codec: &Codec, plain: &[u8]) -> Vec<u8> {
+    let mut packed = vec![0; codec.bound(plain.len())];
+    let len = codec.compress_into(plain, &mut packed).unwrap();
+    packed.truncate(len);
+    packed
 }
 
 pub fn pack_stream(codec: &Codec, input: impl Read) -> Vec<u8> {

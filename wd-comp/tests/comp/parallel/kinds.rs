@@ -4,7 +4,7 @@ use fastrand::Rng;
 use wd_comp::{Codec, Format};
 use zlib_rs::{Deflate, DeflateFlush};
 
-use crate::data::{MIB, codec, mixed, noise, pack_stream};
+use crate::data::{MIB, codec, in_one_call, mixed, noise, pack_stream, prose};
 
 pub struct Sample {
     pub name: &'static str,
@@ -19,11 +19,17 @@ pub fn independent(seed: u64, len: usize) -> Vec<Sample> {
     let sample = |name, format, packed| Sample { name, format, plain: plain.clone(), packed };
     let (gzip, zstd) = (codec(Format::Gzip), codec(Format::Zstd));
     let bgzf = Codec::builder(Format::Gzip).bgzf(true).build().unwrap();
-    let streamed = |format| pack_stream(&codec(format), &plain[..]);
+    let text = prose(seed, len);
+    let streamed = |name, format| Sample {
+        name,
+        format,
+        plain: text.clone(),
+        packed: pack_stream(&codec(format), &text[..]),
+    };
     vec![
-        sample("wd's gzip", Format::Gzip, streamed(Format::Gzip)),
-        sample("wd's zlib", Format::Zlib, streamed(Format::Zlib)),
-        sample("wd's deflate", Format::Deflate, streamed(Format::Deflate)),
+        streamed("wd's gzip", Format::Gzip),
+        streamed("wd's zlib", Format::Zlib),
+        streamed("wd's deflate", Format::Deflate),
         sample("full flushes", Format::Zlib, flushed(&plain, seed, |_| DeflateFlush::FullFlush)),
         sample("BGZF", Format::Gzip, pack_stream(&bgzf, &plain[..])),
         sample("members", Format::Gzip, members(&gzip, &plain, seed, 200_000)),
@@ -40,12 +46,14 @@ pub fn misleading(seed: u64, len: usize) -> Vec<Sample> {
     let storing = |format| Codec::builder(format).level(0).build().unwrap();
     let (gzip, raw, zstd) = (storing(Format::Gzip), storing(Format::Deflate), codec(Format::Zstd));
     let dependent = flushed(&plain, seed, |_| DeflateFlush::SyncFlush);
+    let with_history = pack_stream(&codec(Format::Gzip), &plain[..]);
     let either = |rng: &mut Rng| [DeflateFlush::SyncFlush, DeflateFlush::FullFlush][rng.usize(..2)];
     let halves = plain.chunks(len / 2).flat_map(|half| pack_stream(&codec(Format::Gzip), half));
     vec![
         sample("dependent blocks", Format::Zlib, &plain, dependent),
         sample("some dependent blocks", Format::Zlib, &plain, flushed(&plain, seed, either)),
-        sample("no markers", Format::Gzip, &plain, codec(Format::Gzip).compress(&plain).unwrap()),
+        sample("no markers", Format::Gzip, &plain, in_one_call(&codec(Format::Gzip), &plain)),
+        sample("chunks with history", Format::Gzip, &plain, with_history),
         sample("one frame", Format::Zstd, &plain, zstd.compress(&plain).unwrap()),
         sample("two of wd's files", Format::Gzip, &plain, halves.collect()),
         sample("decoys in gzip", Format::Gzip, &decoys, pack_stream(&gzip, &decoys[..])),

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use kinds::{Sample, independent, members, misleading};
 use wd_comp::{Codec, CodecBuilder, Engine, ErrorKind, Format, Mode, Summary};
 
-use crate::data::{MIB, codec, dribble, mixed, noise, on_threads, pack_stream};
+use crate::data::{MIB, codec, dribble, mixed, noise, on_threads, pack_stream, prose};
 
 /// The serial decoder drops the output of the step that fails.
 const SERIAL_STEP: usize = 256 << 10;
@@ -127,6 +127,22 @@ fn guessing_is_given_up_where_it_never_succeeds() {
     let zlib = on_threads(Format::Zlib, 2);
     assert!(unpack(&zlib, &packed[..]).1 == plain);
     assert!((1..40).contains(&ahead(&zlib).0), "{:?}", ahead(&zlib));
+}
+
+#[test]
+fn decoding_ahead_pauses_for_chunks_with_history_and_then_resumes() {
+    let repeats = noise(14, 20_000).repeat(2000);
+    let plain = [&repeats[..], &prose(14, 24 * MIB)].concat();
+    let (writer, reader) = (codec(Format::Gzip), || on_threads(Format::Gzip, 2));
+
+    let gzip = reader();
+    let packed = pack_stream(&writer, &[&prose(14, MIB)[..], &repeats].concat()[..]);
+    assert!(unpack(&gzip, &packed[..]).1[MIB..] == repeats);
+    assert!((1..25).contains(&ahead(&gzip).0), "{:?}", ahead(&gzip));
+
+    let gzip = reader();
+    assert!(unpack(&gzip, &pack_stream(&writer, &plain[..])[..]).1 == plain);
+    assert!(ahead(&gzip).1 > 12 * MIB, "{:?}", ahead(&gzip));
 }
 
 #[test]
