@@ -4,8 +4,12 @@ use wd_core::comp::Task;
 
 use crate::{Codec, Error, ErrorKind, Request, Result};
 
+pub(crate) const NO_ROOM: Error =
+    Error::new(ErrorKind::Limit, "the room for the output does not fit in memory");
+
 impl Codec {
-    /// Compresses `src` into `dst` and returns the bytes written. It allocates nothing.
+    /// Compresses `src` into `dst` and returns the bytes written. It is one request, whatever the
+    /// length, and allocates nothing.
     ///
     /// [`OutputFull`](crate::ErrorKind::OutputFull) is cheap, so a capped buffer is a good way to
     /// skip data that does not compress. It never happens with [`bound`](Self::bound) bytes of room, but may when the
@@ -51,19 +55,24 @@ impl Codec {
         Ok(self.session.run(request)?.produced)
     }
 
-    /// Compresses `src` into a new vector.
+    /// Compresses `src` into a new vector, as one member or frame.
+    ///
+    /// In gzip, zlib and deflate, a buffer of 2 MiB or more is spread over all the engine's threads
+    /// and devices. On the CPU, the bytes do not depend on the number of threads.
     pub fn compress(&self, src: &[u8]) -> Result<Vec<u8>> {
         let mut dst = zeroed(self.bound(src.len()))?;
-        let written = self.compress_into(src, &mut dst)?;
+        let written = if self.is_worth_spreading(src.len()) {
+            self.compress_spread(src, &mut dst)?
+        } else {
+            self.compress_into(src, &mut dst)?
+        };
         Ok(trimmed(dst, written))
     }
 }
 
 /// Like `vec![0; len]`, which touches no page, but a lack of memory does not abort.
 pub(crate) fn zeroed(len: usize) -> Result<Vec<u8>> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| {
-        Error::new(ErrorKind::Limit, "the room for the output does not fit in memory")
-    })
+    bytemuck::try_zeroed_vec(len).map_err(|()| NO_ROOM)
 }
 
 pub(crate) fn trimmed(mut buffer: Vec<u8>, len: usize) -> Vec<u8> {

@@ -93,6 +93,9 @@ fn use_every_way(gzip: &Codec) {
     let (chunks, mut packed) = (page().repeat(300), Vec::new());
     gzip.compress_stream(&chunks[..], &mut packed).unwrap();
     assert!(gzip.decompress(&packed).unwrap() == chunks);
+
+    let large = chunks.repeat(2);
+    assert!(gzip.decompress(&gzip.compress(&large).unwrap()).unwrap() == large);
 }
 
 fn assert_both_engines_worked(gzip: &Codec) {

@@ -41,7 +41,11 @@ fn memory_stays_within_the_limit_whatever_the_file() {
     let packer = gzip.clone().build().unwrap();
     let mut noise = vec![0; 8 * MIB];
     fastrand::Rng::with_seed(1).fill(&mut noise);
-    let member = |plain: &[u8]| packer.compress(plain).unwrap();
+    let member = |plain: &[u8]| {
+        let mut packed = vec![0; packer.bound(plain.len())];
+        let len = packer.compress_into(plain, &mut packed).unwrap();
+        packed[..len].to_vec()
+    };
     let mut chunks = Vec::new();
     packer.compress_stream(&[vec![0; 80 * MIB], noise.clone()].concat()[..], &mut chunks).unwrap();
     let growing = (1..10).flat_map(|len| member(&vec![0; len * MIB]).repeat(2));

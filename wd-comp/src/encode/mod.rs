@@ -7,6 +7,7 @@ mod compressor;
 mod framing;
 mod overlap;
 mod piece;
+mod spread;
 mod stepped;
 mod writer;
 

@@ -17,6 +17,7 @@ mod reading;
 mod replay;
 mod reserved_codes;
 mod shapes;
+mod spreading;
 mod streams;
 mod vectors;
 mod verification;
