@@ -17,6 +17,7 @@ mod reading;
 mod replay;
 mod reserved_codes;
 mod shapes;
+mod sizes;
 mod spreading;
 mod streams;
 mod vectors;
