@@ -5,10 +5,12 @@ import json
 import sys
 from typing import Any
 
+from harness import curves
 from harness.bars import Bar, draw
 from harness.cargo import WORKSPACE
 from harness.corpus import MB
 from harness.report import RESULTS
+from harness.suites import deflate
 from harness.suites.files import Figures
 
 # Each bar's name, its suite, and the target that holds its ratio.
@@ -64,6 +66,18 @@ def compression_chart() -> str:
     return draw(title, groups, f"Median of {settings['runs']} runs; {machine_of(report)}")
 
 
+def levels_chart() -> str:
+    report = saved("deflate")
+    input_bytes = report["settings"]["input_bytes"]
+    points: dict[str, list[curves.Point]] = {library: [] for library in deflate.LEVELS}
+    for row in (deflate.Figures(**row) for row in report["tables"]["levels"]):
+        percent = 100 * row.output_bytes / input_bytes
+        points[row.library].append(curves.Point(percent, row.mb_per_s, str(row.level)))
+    title = "Each gzip level on one thread (higher is faster, left is smaller)"
+    caption = f"{input_bytes / MB:.0f} MB of files, each by itself; {machine_of(report)}"
+    return curves.draw(title, points, ("Output, in % of the input", "MB/s"), caption)
+
+
 def speedup(name: str, suite: str, figure: str) -> Bar:
     target = next(target for target in saved(suite)["targets"] if target["name"] == figure)
     # An upper limit is on a time, and a lower one on a rate.
@@ -78,7 +92,8 @@ def peers_chart() -> str:
 
 
 def main() -> None:
-    for name, chart in [("compress", compression_chart()), ("peers", peers_chart())]:
+    charts = {"compress": compression_chart(), "levels": levels_chart(), "peers": peers_chart()}
+    for name, chart in charts.items():
         (WORKSPACE / "docs" / "operating" / f"{name}.svg").write_text(chart)
 
 

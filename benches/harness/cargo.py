@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tomllib
 from pathlib import Path
 
 from .process import check_status
@@ -15,6 +16,11 @@ def build_wd() -> Path:
 
 def build_workload() -> Path:
     return _build("wd-benches", "wd-workload")
+
+
+def locked_version(crate: str) -> str:
+    packages = tomllib.loads((WORKSPACE / "Cargo.lock").read_text())["package"]
+    return ", ".join(package["version"] for package in packages if package["name"] == crate)
 
 
 def _build(package: str, binary: str) -> Path:

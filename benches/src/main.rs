@@ -2,6 +2,7 @@
 
 mod accelerator;
 mod checking;
+mod deflate;
 mod direct;
 mod idle;
 mod null_compute;
@@ -20,6 +21,8 @@ enum Workload {
     Formats,
     /// Make sync calls, through wd or straight to the codec library.
     Sync(sync_calls::Options),
+    /// Print the seconds that gzip compressors take on one thread, and the bytes that they write.
+    Deflate(deflate::Options),
     /// Make sync calls on a driver that does nothing.
     NullCalls(null_compute::Options),
     /// Submit and poll batches on a driver that does nothing.
@@ -38,6 +41,7 @@ fn main() -> Result<()> {
     match Workload::parse() {
         Workload::Formats => Format::ALL.iter().for_each(|format| println!("{format}")),
         Workload::Sync(options) => sync_calls::run(&options)?,
+        Workload::Deflate(options) => deflate::run(&options)?,
         Workload::NullCalls(options) => null_compute::run(&options)?,
         Workload::SubmitPoll(options) => submit_poll::run(&options)?,
         Workload::Accelerator(options) => accelerator::run(&options)?,

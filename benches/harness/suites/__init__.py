@@ -4,7 +4,9 @@ from . import (
     async_rate,
     capi,
     checking,
-    copy, encryption,
+    copy,
+    deflate,
+    encryption,
     files,
     idle,
     instructions,
@@ -16,6 +18,7 @@ from . import (
 
 SUITES = (
     files.SUITE,
+    deflate.SUITE,
     plugin.SUITE,
     checking.SUITE,
     streams.SUITE,
