@@ -138,11 +138,19 @@ fn decoding_ahead_pauses_for_chunks_with_history_and_then_resumes() {
     let gzip = reader();
     let packed = pack_stream(&writer, &[&prose(14, MIB)[..], &repeats].concat()[..]);
     assert!(unpack(&gzip, &packed[..]).1[MIB..] == repeats);
-    assert!((1..25).contains(&ahead(&gzip).0), "{:?}", ahead(&gzip));
+    assert!((1..55).contains(&ahead(&gzip).0), "{:?}", ahead(&gzip));
 
     let gzip = reader();
     assert!(unpack(&gzip, &pack_stream(&writer, &plain[..])[..]).1 == plain);
     assert!(ahead(&gzip).1 > 12 * MIB, "{:?}", ahead(&gzip));
+}
+
+#[test]
+fn independent_chunks_between_runs_with_history_are_decoded_ahead() {
+    let plain = [prose(15, 2 * MIB), noise(15, 16 << 10).repeat(512)].concat().repeat(4);
+    let gzip = on_threads(Format::Gzip, 2);
+    assert!(unpack(&gzip, &pack_stream(&codec(Format::Gzip), &plain[..])[..]).1 == plain);
+    assert!(ahead(&gzip).1 > 7 * MIB, "{:?}", ahead(&gzip));
 }
 
 #[test]
