@@ -16,7 +16,8 @@ const NOT_OFFERED: Error =
 /// Every codec's state, each made on first use.
 #[derive(Default)]
 struct Codecs {
-    deflate: deflate::OneShotDeflate,
+    deflate: deflate::Compressors,
+    inflate: deflate::Decompressors,
     zstd_compressors: zstd::Compressors,
     lz4: lz4::OneShotLz4,
     unzstd: zstd::Decompressor,
@@ -66,7 +67,7 @@ impl Codecs {
             (false, Format::Zstd) => self.unzstd.run(setup, src, dst),
             (false, Format::Lz4) => self.unlz4.run(setup, src, dst),
             (false, Format::Lz4Block) => lz4::decompress_block(setup, src, dst),
-            (false, _) => self.deflate.decompress(setup, src, dst),
+            (false, _) => self.inflate.decompress(setup, src, dst),
         }
     }
 
@@ -76,11 +77,8 @@ impl Codecs {
             (Task::Chunk, Format::Lz4) => {
                 Ok(Outcome::new(src.len(), self.lz4.compress_chunk(setup, src, dst)?))
             }
-            (Task::Chunk, format) if format.is_deflate() => {
-                self.deflate.compress_chunk(setup, src, dst)
-            }
-            (Task::PrimedChunk, format) if format.is_deflate() => {
-                self.deflate.compress_primed_chunk(setup, src, dst)
+            (task, format) if format.is_deflate() => {
+                self.deflate.compress_chunk(setup, task, src, dst)
             }
             _ => Err(NOT_OFFERED),
         }
@@ -111,9 +109,9 @@ fn step(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
         (task, Format::Zstd) => {
             state.get_or_create(|| zstd::Encoder::new(setup))?.step(setup, call.src, call.dst, task)
         }
-        (task, format) if format.is_deflate() => state
-            .get_or_create(|| deflate::Encoder::for_stream(setup))?
-            .step(call.src, call.dst, task),
+        (task, format) if format.is_deflate() => {
+            state.get_or_create(|| deflate::Encoder::new(setup))?.step(call.src, call.dst, task)
+        }
         _ => Err(NOT_OFFERED),
     }
 }

@@ -1,4 +1,4 @@
-//! wd's CPU driver: deflate, zlib and gzip on libdeflate and zlib-rs, zstd, and LZ4.
+//! wd's CPU driver: deflate, zlib, gzip, zstd and LZ4.
 //!
 //! `wd-comp` adds it to every engine. It can also be called with no scheduler:
 //!
@@ -12,14 +12,12 @@
 //! # Ok::<(), wd_core::Error>(())
 //! ```
 
-#[cfg(target_arch = "x86_64")]
-mod chunk_encoder;
 mod codecs;
 mod copy;
 mod decode;
 mod deflate;
+mod deflater;
 mod inflate;
-mod join;
 mod lz4;
 mod speculative;
 mod zstd;
@@ -27,6 +25,8 @@ mod zstd;
 use std::{ops::RangeInclusive, sync::Arc};
 
 pub use copy::CpuCopy;
+#[cfg(fuzzing)]
+pub use deflater::on_every_kernel;
 use wd_core::{
     Outcome, Result,
     comp::{Compression, Format, Setup, Task},

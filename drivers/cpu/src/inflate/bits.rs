@@ -40,6 +40,12 @@ impl<'a> BitReader<'a> {
         value as usize
     }
 
+    /// How many bits have been consumed.
+    #[inline(always)]
+    pub fn position(&self) -> usize {
+        8 * self.next - self.count as usize
+    }
+
     /// How many bytes have been consumed, in whole or in part.
     #[inline(always)]
     pub fn bytes_read(&self) -> usize {

@@ -11,6 +11,8 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
+
 use wd_core::comp::{Format, HeaderParser};
 
 use self::{bits::BitReader, codes::Codes};
@@ -37,13 +39,15 @@ impl Inflater {
         dst: &mut [u8],
     ) -> Option<(usize, usize)> {
         if format == Format::Deflate {
-            return blocks(&mut self.0, src, 0, dst);
+            return blocks(&mut self.0, src, 0, dst)
+                .map(|(last, written)| (last.end.div_ceil(8), written));
         }
         let header = HeaderParser::measure(format, src).ok()?;
         if format == Format::Zlib && src[1] & ZLIB_HAS_DICTIONARY != 0 {
             return None;
         }
-        let (read, written) = blocks(&mut self.0, src, header, dst)?;
+        let (last, written) = blocks(&mut self.0, src, header, dst)?;
+        let read = last.end.div_ceil(8);
         let (rest, plain) = (&src[read..], &dst[..written]);
         if format == Format::Zlib {
             return rest
@@ -53,13 +57,24 @@ impl Inflater {
         let trailer = [libdeflater::crc32(plain), written as u32].map(u32::to_le_bytes);
         rest.starts_with(trailer.as_flattened()).then_some((read + 8, written))
     }
+
+    /// Decodes a raw stream, and returns the bits that its final block takes.
+    pub(crate) fn last_block(&mut self, src: &[u8], dst: &mut [u8]) -> Option<Range<usize>> {
+        blocks(&mut self.0, src, 0, dst).map(|(last, _)| last)
+    }
 }
 
-/// Decodes the blocks from byte `start` on, up to the final one.
-fn blocks(codes: &mut Codes, src: &[u8], start: usize, dst: &mut [u8]) -> Option<(usize, usize)> {
+/// Decodes the blocks from byte `start` on. Returns the bits of the final one, and the bytes written.
+fn blocks(
+    codes: &mut Codes,
+    src: &[u8],
+    start: usize,
+    dst: &mut [u8],
+) -> Option<(Range<usize>, usize)> {
     let (mut bits, mut written) = (BitReader::at_byte(src, start), 0);
     loop {
         bits.refill();
+        let first_bit = bits.position();
         let (is_final, kind) = (bits.take(1) == 1, bits.take(2));
         if kind == 0 {
             let (header, rest) = src.get(bits.bytes_read()..)?.split_first_chunk::<4>()?;
@@ -78,7 +93,7 @@ fn blocks(codes: &mut Codes, src: &[u8], start: usize, dst: &mut [u8]) -> Option
             written = symbols::decode_block(codes, &mut bits, dst, written)?;
         }
         if is_final {
-            return Some((bits.bytes_read(), written));
+            return Some((first_bit..bits.position(), written));
         }
     }
 }

@@ -34,12 +34,12 @@ fn it_decodes_into_exact_room_and_no_less() {
         let len = rng.usize(1..len);
         let plain = sample(&mut rng, len);
         let (packed, mut room) = (pack(&mut rng, &plain), vec![0; len]);
-        assert_eq!(blocks(&mut inflater.0, &packed, 0, &mut room), Some((packed.len(), len)));
+        assert_eq!(inflater.member(Format::Deflate, &packed, &mut room), Some((packed.len(), len)));
         assert!(room == plain);
 
         let short = rng.usize(..len);
         room.fill(0xa5);
-        assert_eq!(blocks(&mut inflater.0, &packed, 0, &mut room[..short]), None);
+        assert_eq!(inflater.member(Format::Deflate, &packed, &mut room[..short]), None);
         assert!(room[short..].iter().all(|&byte| byte == 0xa5));
         assert_eq!(
             blocks(&mut inflater.0, &packed[..rng.usize(..packed.len())], 0, &mut room),
@@ -63,7 +63,7 @@ fn damaged_data_gets_the_verdict_of_zlib_rs() {
             let status = zlib.decompress(&packed, &mut theirs, InflateFlush::NoFlush);
             let expected = (status == Ok(Status::StreamEnd))
                 .then(|| (zlib.total_in() as usize, zlib.total_out() as usize));
-            assert_eq!(blocks(&mut inflater.0, &packed, 0, &mut ours), expected, "{packed:02x?}");
+            assert_eq!(inflater.member(Format::Deflate, &packed, &mut ours), expected, "{packed:02x?}");
             assert!(expected.is_none_or(|(_, len)| ours[..len] == theirs[..len]));
             accepted += usize::from(expected.is_some());
         }

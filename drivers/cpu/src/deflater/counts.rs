@@ -1,13 +1,13 @@
 //! How often each symbol occurs, and what that makes it cost.
 
-use super::symbols::{
-    DISTANCE_SYMBOLS, LITLEN_SYMBOLS, LONGEST, SHORTEST, Token, distance_extra_bits, length_symbol,
-};
+use bytemuck::Zeroable;
+
+use super::symbols::{DISTANCE_SYMBOLS, LITLEN_SYMBOLS, SHORTEST, Token, distance_extra_bits};
 
 /// Estimates count bits in these fractions. Integers keep the output the same on every machine.
 pub(super) const BIT: u32 = 256;
 
-#[derive(Clone)]
+#[derive(Clone, Zeroable)]
 pub(super) struct Counts {
     pub(super) litlen: [u32; LITLEN_SYMBOLS],
     pub(super) distance: [u32; DISTANCE_SYMBOLS],
@@ -18,26 +18,38 @@ impl Counts {
         Self { litlen: [0; LITLEN_SYMBOLS], distance: [0; DISTANCE_SYMBOLS] };
 
     #[inline(always)]
-    pub(super) fn of(tokens: &[Token]) -> Self {
-        let (mut heads, mut tails) = ([0; Token::HEADS], [[0; Token::TAILS]; 2]);
-        // Taking turns halves the wait on the one count that all literals share.
-        let (pairs, odd) = tokens.as_chunks::<2>();
-        let mut count = |turn: usize, token: Token| {
-            heads[token.head()] += 1;
-            tails[turn][token.distance_symbol()] += 1;
-        };
-        for &[first, second] in pairs {
-            count(0, first);
-            count(1, second);
-        }
-        odd.iter().for_each(|&token| count(0, token));
+    pub(super) fn of_bytes(bytes: impl Iterator<Item = u8>) -> Self {
         let mut counts = Self::NONE;
-        counts.litlen[..256].copy_from_slice(&heads[..256]);
-        for len in SHORTEST..=LONGEST {
-            counts.litlen[length_symbol(len).0] += heads[256 + len - SHORTEST];
-        }
-        counts.distance = std::array::from_fn(|symbol| tails[0][symbol] + tails[1][symbol]);
+        bytes.for_each(|byte| counts.litlen[usize::from(byte)] += 1);
         counts
+    }
+
+    /// The counts, and how many bytes the tokens stand for.
+    #[inline(always)]
+    pub(super) fn of(tokens: &[Token]) -> (Self, usize) {
+        let (mut heads, mut tails) = ([0_u32; Token::VALUES], [0_u32; Token::VALUES]);
+        for &token in tokens {
+            heads[token.head()] += 1;
+            tails[token.tail()] += 1;
+        }
+        let mut counts = Self::NONE;
+        let mut len = 0;
+        for byte in 0..256 {
+            counts.litlen[byte] = heads[byte] + tails[byte];
+            len += counts.litlen[byte] + heads[256 + byte] * (byte + SHORTEST) as u32;
+        }
+        let (by_len, by_symbol) = (&heads[256..], &mut counts.litlen[257..]);
+        by_symbol[..8].copy_from_slice(&by_len[..8]);
+        for extra in 1..=5 {
+            for quarter in 0..4 {
+                by_symbol[4 + 4 * extra + quarter] =
+                    by_len[(4 + quarter) << extra..][..1 << extra].iter().sum();
+            }
+        }
+        // The longest match has a symbol of its own.
+        (by_symbol[27], by_symbol[28]) = (by_symbol[27] - by_len[255], by_len[255]);
+        counts.distance.copy_from_slice(&tails[256..][..DISTANCE_SYMBOLS]);
+        (counts, len as usize)
     }
 
     #[inline(always)]
@@ -46,6 +58,11 @@ impl Counts {
             litlen: std::array::from_fn(|at| self.litlen[at] + other.litlen[at]),
             distance: std::array::from_fn(|at| self.distance[at] + other.distance[at]),
         }
+    }
+
+    /// How many literals and matches there are.
+    pub(super) fn symbols(&self) -> u32 {
+        self.litlen.iter().sum()
     }
 
     /// About how many bits a block of these symbols takes, without their extra bits.

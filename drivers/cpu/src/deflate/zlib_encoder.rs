@@ -1,4 +1,4 @@
-//! Deflate on zlib-rs, for what libdeflate lacks: streams, dictionaries and small windows.
+//! Deflate on zlib-rs, for windows under 32 KiB and for level 0.
 
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
@@ -6,22 +6,29 @@ use wd_core::{
 };
 use zlib_rs::{Deflate, DeflateFlush, Status};
 
+use super::has_small_window;
+
 /// zlib's convention: adding this to the window bits selects the gzip wrapper.
 const GZIP_WRAPPER: u8 = 16;
 
 const FAILED: Error =
     Error::new(ErrorKind::InvalidSetting, "the deflate stream is in no state for this");
 
-pub(crate) struct Encoder {
+pub(crate) struct ZlibEncoder {
     deflate: Deflate,
     /// The level, window bits and wrapper that it was created with.
     params: (i32, u8, Format),
 }
 
-impl Encoder {
+impl ZlibEncoder {
+    /// Whether these are settings that wd's own encoder lacks.
+    pub(super) fn takes(setup: &Setup) -> bool {
+        setup.level == 0 || has_small_window(setup)
+    }
+
     /// Writes `wrapper`'s header and trailer.
     fn new(params @ (level, window_bits, wrapper): (i32, u8, Format)) -> Self {
-        // Level 1 of zlib-rs has only fixed codes, and is a quarter larger than libdeflate's.
+        // Level 1 of zlib-rs has only fixed codes, and is a quarter larger than others'.
         let level = if level == 1 { 2 } else { level.clamp(0, 9) };
         let deflate = match wrapper {
             Format::Gzip => Deflate::new(level, true, window_bits + GZIP_WRAPPER),
@@ -37,29 +44,33 @@ impl Encoder {
     /// An encoder for the steps of a stream.
     pub(crate) fn for_stream(setup: &Setup) -> Result<Self> {
         let mut encoder = Self::new(Self::params(setup, Format::Deflate));
-        encoder.load_dictionary(setup)?;
+        encoder.load_history(setup.dictionary.as_deref().unwrap_or_default())?;
         Ok(encoder)
     }
 
-    /// Returns a reset encoder. It reuses `cached` if that has the same parameters.
+    /// Returns an encoder that has seen only `history`. It reuses `cached` if it can.
     pub(super) fn reuse<'a>(
         cached: &'a mut Option<Self>,
         setup: &Setup,
         wrapper: Format,
-    ) -> &'a mut Self {
+        history: &[u8],
+    ) -> Result<&'a mut Self> {
         let params = Self::params(setup, wrapper);
-        cached.take_if(|encoder| encoder.params != params);
+        // After a dictionary, the output of zlib-rs depends on what its window held before the reset.
+        cached.take_if(|encoder| {
+            encoder.params != params || (setup.level > 0 && !history.is_empty())
+        });
         let encoder = cached.get_or_insert_with(|| Self::new(params));
         encoder.deflate.reset();
-        encoder
+        encoder.load_history(history)?;
+        Ok(encoder)
     }
 
-    pub(super) fn load_dictionary(&mut self, setup: &Setup) -> Result<()> {
-        setup.dictionary.as_ref().map_or(Ok(()), |dictionary| self.load_history(dictionary))
-    }
-
-    pub(super) fn load_history(&mut self, history: &[u8]) -> Result<()> {
-        self.deflate.set_dictionary(history).map(drop).map_err(|_| FAILED)
+    fn load_history(&mut self, history: &[u8]) -> Result<()> {
+        if !history.is_empty() {
+            self.deflate.set_dictionary(history).map_err(|_| FAILED)?;
+        }
+        Ok(())
     }
 
     /// Runs `task`, a flush, on all of `src`.
