@@ -160,6 +160,16 @@ fn blocks_chunks_and_pieces_come_out_right() {
 }
 
 #[test]
+fn a_flush_whose_marker_is_cut_short_never_goes_unnoticed() {
+    let (plain, gzip) = (mixed(5, 450_000), codec(Format::Gzip));
+    for results_before in 0..6 {
+        let (_, wrong) = lying(Format::Gzip, WrongResult::ShortOutput, results_before, false);
+        let result = write_in_pieces(&wrong, &plain).map(|packed| gzip.decompress(&packed).ok());
+        assert!(result.map_or(true, |back| back == Some(plain.clone())), "after {results_before}");
+    }
+}
+
+#[test]
 fn with_no_cpu_driver_streams_work_and_are_right_or_fail() {
     let (mut rng, plain) = (Rng::with_seed(2), mixed(5, 700_000));
     for format in STREAM_FORMATS {

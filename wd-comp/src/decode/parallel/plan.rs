@@ -18,9 +18,6 @@ const TARGET_OUTPUT_LEN: usize = 256 * KIB;
 /// After this many wrong guesses in a row, only one piece in [`PROBE_INTERVAL`] is decoded
 /// speculatively.
 const MAX_MISSES: u32 = 8;
-/// The same once a guess has been right. wd's own streams mix runs of chunks that need history with
-/// independent ones, and probing would miss the first of those after each run.
-const MAX_MISSES_AFTER_HIT: u32 = 32;
 const PROBE_INTERVAL: u32 = 16;
 /// The number of buffers for the output of serial decoding.
 pub(super) const STEP_BUFFERS: usize = 4;
@@ -50,7 +47,6 @@ pub(super) struct SplitPlan {
     /// Whether a piece has been measured. Until then, only one piece is in flight.
     pub(super) has_stats: bool,
     misses: u32,
-    max_misses: u32,
     probe_counter: u32,
 }
 
@@ -75,7 +71,6 @@ impl SplitPlan {
             target: 16 * KIB,
             has_stats: false,
             misses: 0,
-            max_misses: MAX_MISSES,
             probe_counter: 0,
         };
         plan.output_capacity =
@@ -104,13 +99,13 @@ impl SplitPlan {
     /// Whether to decode the next candidate piece speculatively.
     pub(super) fn should_speculate(&mut self) -> bool {
         self.probe_counter = (self.probe_counter + 1) % PROBE_INTERVAL;
-        self.misses < self.max_misses || self.probe_counter == 0
+        self.misses < MAX_MISSES || self.probe_counter == 0
     }
 
     pub(super) fn update(&mut self, stats: &PieceStats) {
         self.has_stats = true;
         match stats.speculation_hit {
-            Some(true) => (self.misses, self.max_misses) = (0, MAX_MISSES_AFTER_HIT),
+            Some(true) => self.misses = 0,
             Some(false) => self.misses = self.misses.saturating_add(1),
             None => {}
         }

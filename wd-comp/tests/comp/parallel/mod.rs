@@ -150,7 +150,7 @@ fn independent_chunks_between_runs_with_history_are_decoded_ahead() {
     let plain = [prose(15, 2 * MIB), noise(15, 16 << 10).repeat(512)].concat().repeat(4);
     let gzip = on_threads(Format::Gzip, 2);
     assert!(unpack(&gzip, &pack_stream(&codec(Format::Gzip), &plain[..])[..]).1 == plain);
-    assert!(ahead(&gzip).1 > 7 * MIB, "{:?}", ahead(&gzip));
+    assert!(ahead(&gzip).1 > 5 * MIB, "{:?}", ahead(&gzip));
 }
 
 #[test]

@@ -13,6 +13,8 @@ use crate::{
 
 /// The size of the scratch buffer into which an encoder's output is decoded, piece by piece.
 const SCRATCH_LEN: usize = 128 << 10;
+/// LEN and NLEN of an empty stored block.
+const SYNC_MARKER: u32 = 0x0000_ffff;
 
 /// A reference decoder that gets the same input as the device's decoder.
 #[derive(Default)]
@@ -32,6 +34,8 @@ struct EncodeCheck {
     decoder: StreamState,
     /// Input that the encoder has taken, and that its output does not show yet.
     pending: Vec<u8>,
+    /// The last four bytes of output, if there has been any.
+    tail: Option<u32>,
     has_ended: bool,
 }
 
@@ -95,6 +99,14 @@ pub(super) fn verify_encode_step(
     let format = if call.setup.format.is_deflate() { Format::Deflate } else { call.setup.format };
     let setup = Setup { format, ..decoder_setup(call.setup) };
     check.pending.extend_from_slice(&call.src[..outcome.consumed]);
+    for &byte in &call.dst[outcome.produced.saturating_sub(4)..outcome.produced] {
+        check.tail = Some(check.tail.unwrap_or(0) << 8 | u32::from(byte));
+    }
+    // Another encoder may carry on after a flush, and the decoder cannot tell if the marker is cut short.
+    let has_flushed = outcome.detail.ended && matches!(call.task, Task::SyncFlush | Task::FullFlush);
+    if has_flushed && format == Format::Deflate && check.tail.is_some_and(|tail| tail != SYNC_MARKER) {
+        return false;
+    }
     with_scratch(SCRATCH_LEN, |room| {
         let (mut packed, mut plain) = (&call.dst[..outcome.produced], &check.pending[..]);
         // Only zstd may go on after an end, with a new frame.
