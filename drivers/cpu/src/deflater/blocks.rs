@@ -5,7 +5,8 @@ use bytemuck::Zeroable;
 use super::{
     bits::Writer,
     block,
-    counts::Counts,
+    costs::Costs,
+    counts::{BIT, Counts},
     kernel::Kernel,
     phrase::Phrase,
     symbols::Token,
@@ -61,9 +62,15 @@ impl Blocks {
         self.count += count;
     }
 
-    /// The open block's counts, if it is long enough to go by.
-    pub(super) fn counts(&self) -> Option<&Counts> {
-        (self.open.tokens >= SHORTEST_PIECE).then_some(&self.open.counts)
+    /// The costs in the open block, if it is long enough to go by.
+    #[inline(always)]
+    pub(super) fn costs(&self) -> Option<Costs> {
+        let Open { ref counts, bits, tokens, len, .. } = self.open;
+        if tokens < SHORTEST_PIECE {
+            return None;
+        }
+        let bits_per_byte = (bits as usize + counts.extra_bits()) * BIT as usize / len;
+        Some(Costs::after(counts, bits_per_byte as u32))
     }
 
     /// Adds piece after piece to the open block, and writes it when one would do better with codes of

@@ -11,16 +11,9 @@ use super::{
 };
 
 pub(super) const QUARTERS: u32 = 4;
-/// What it is worth for a match to cover one byte more.
-const BYTE_COVERED: i32 = 14;
-/// A match must save this much, since it may stand in the way of a longer one.
-const LEAST_SAVING: i32 = 2;
 /// From this length on a match is always taken. Otherwise, data could settle on literals alone, which
 /// makes them cheap and matches dear.
-const SURE_LEN: u32 = 12;
-/// With so few different literals, as in DNA or digits, each is taken to be about as likely.
-const SMALL_ALPHABET: u32 = 32;
-
+const SURE_LEN: u32 = 9;
 /// The least that a literal is taken to cost before any has been written.
 const LEAST_GUESS: u8 = 4 * QUARTERS as u8;
 
@@ -38,6 +31,8 @@ pub(super) struct MatchCosts {
     /// In halves of a bit, from the shortest length on. The last stands for all longer ones.
     lengths: u32,
     mean_literal: u32,
+    /// What it is worth for a match to cover one byte more.
+    byte_covered: i32,
 }
 
 impl Costs {
@@ -49,28 +44,26 @@ impl Costs {
             *count = bytes / 12 / rank;
         }
         sample.distance.fill(1);
-        let mut costs = Self::after(&sample);
+        let mut costs = Self::after(&sample, 3 * BIT);
         // The commonest bytes will mostly be within matches, so they are dearer than they look.
-        if alphabet(&sample) > 8 {
+        // With very few different bytes, they do well enough as literals.
+        if sample.litlen[..256].iter().filter(|&&count| count > 0).count() > 8 {
             costs.literals = costs.literals.map(|price| price.max(LEAST_GUESS));
             costs.matches.mean_literal = costs.matches.mean_literal.max(LEAST_GUESS.into());
         }
         costs
     }
 
-    /// A rare symbol's cost is capped, or it would stay rare for being dear.
+    /// `bits_per_byte` is in [`BIT`]s. A rare symbol's cost is capped, or it would stay rare for being dear.
     #[inline(always)]
-    pub(super) fn after(counts: &Counts) -> Self {
+    pub(super) fn after(counts: &Counts, bits_per_byte: u32) -> Self {
         let cost = |all: u32, count: u32, most: u32| {
             (all + BIT).saturating_sub(log2(2 * count + 1)).clamp(BIT, most)
         };
         let (litlens, bytes) = (log2(counts.litlen.iter().sum()), &counts.litlen[..256]);
-        let alphabet = alphabet(counts);
-        let dearest =
-            if alphabet <= SMALL_ALPHABET { log2(alphabet).max(BIT) + BIT / 4 } else { 13 * BIT };
         let (mut literals, mut spent, mut seen) = ([0; 256], 0, 0);
         for (literal, &count) in literals.iter_mut().zip(bytes) {
-            let quarters = cost(litlens, count, dearest) / (BIT / QUARTERS);
+            let quarters = cost(litlens, count, 13 * BIT) / (BIT / QUARTERS);
             (*literal, spent, seen) = (quarters as u8, spent + quarters * count, seen + count);
         }
 
@@ -80,11 +73,13 @@ impl Costs {
         let distances = log2(counts.distance.iter().sum());
         let distance = |bits: usize| {
             let pair = &counts.distance[2 * bits.min(14)..];
-            cost(distances, (pair[0] + pair[1]) / 2, 4 * BIT)
+            cost(distances, (pair[0] + pair[1]) / 2, 5 * BIT)
         };
         let matches = MatchCosts {
             distances: [table(&distance), table(&|bits| distance(8 + bits))],
             lengths: table(&|at| cost(litlens, counts.litlen[257 + at], 7 * BIT)),
+            // A byte at the end of a match is a little dearer than the mean.
+            byte_covered: (bits_per_byte * 6 / 5 / (BIT / QUARTERS) + 2).clamp(4, 24) as i32,
             mean_literal: spent.checked_div(seen).unwrap_or(6 * QUARTERS),
         };
         Self { literals, matches }
@@ -95,12 +90,6 @@ impl Costs {
     pub(super) fn prices(&self, word: u32) -> u32 {
         u32::from_le_bytes(word.to_le_bytes().map(|byte| self.literals[usize::from(byte)]))
     }
-}
-
-/// How many different literals there are.
-#[inline(always)]
-fn alphabet(counts: &Counts) -> u32 {
-    counts.litlen[..256].iter().map(|&count| count.min(1)).sum()
 }
 
 impl MatchCosts {
@@ -119,7 +108,7 @@ impl MatchCosts {
         let len = found.len();
         let three = (prices & 255) + (prices >> 8 & 255) + (prices >> 16 & 255);
         let rest = select(len > 3, prices >> 24, 0) + len.saturating_sub(4) * self.mean_literal;
-        let saving = (three + rest) as i32 - self.of(found) - LEAST_SAVING;
+        let saving = (three + rest) as i32 - self.of(found) + 1;
         select(len >= SURE_LEN, 0, select(found.is_match(), saving, -1))
     }
 
@@ -141,8 +130,6 @@ impl MatchCosts {
     #[inline(always)]
     pub(super) fn worth(self, prices: u32, late: u32, found: Phrase) -> i32 {
         let literals = select(late > 0, prices & 255, 0) + select(late > 1, prices >> 8 & 255, 0);
-        (late + found.len()) as i32 * BYTE_COVERED + 2 * late as i32
-            - literals as i32
-            - self.of(found)
+        (late + found.len()) as i32 * self.byte_covered - literals as i32 - self.of(found)
     }
 }

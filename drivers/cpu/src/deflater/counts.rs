@@ -73,6 +73,7 @@ impl Counts {
         entropy(&self.litlen) + entropy(&self.distance) + header
     }
 
+    #[inline(always)]
     pub(super) fn extra_bits(&self) -> usize {
         let lengths = (265..285).map(|symbol| self.litlen[symbol] * ((symbol as u32 - 261) / 4));
         let distances = (0..DISTANCE_SYMBOLS).map(|at| self.distance[at] * distance_extra_bits(at));

@@ -24,7 +24,7 @@ pub(super) struct Level {
     pub(super) repetitive: Option<Tries>,
     /// For the start of an input, where chains are short. A level that has this uses [`SPARSE`] too.
     pub(super) early: Option<Tries>,
-    /// Whether it uses the long chains and the triples everywhere, and not only where they pay.
+    /// Whether it uses the long chains everywhere, and tries triples in any kind of data.
     pub(super) is_thorough: bool,
     /// Whether it looks for matches of 3 bytes where they pay.
     pub(super) has_triples: bool,
@@ -73,7 +73,7 @@ pub(super) static LEVELS: [Level; 9] = [
     },
     Level {
         usual: tries(3, 0, 4, 8),
-        crowded: Some(tries(2, 2, 4, 8)),
+        crowded: Some(tries(1, 3, 4, 8)),
         repetitive: Some(tries(3, 4, 6, 31)),
         early: Some(tries(2, 0, 3, 8)),
         ..ADAPTIVE
@@ -86,6 +86,6 @@ pub(super) static LEVELS: [Level; 9] = [
         piece: 512,
         ..ADAPTIVE
     },
-    Level { crowded: Some(tries(4, 4, 8, 24)), depths: (16, 32), ..THOROUGH },
+    Level { crowded: Some(tries(6, 4, 8, 24)), depths: (16, 32), ..THOROUGH },
     Level { crowded: Some(tries(8, 8, 8, 31)), depths: (64, 64), ..THOROUGH },
 ];

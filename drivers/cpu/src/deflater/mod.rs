@@ -162,8 +162,8 @@ impl Deflater {
         let plan = self.planner.plan(search, &mut self.tables, batch.clone());
         kernel.run(
             #[inline(always)]
-            || match self.blocks.counts() {
-                Some(counts) => self.costs = Costs::after(counts),
+            || match self.blocks.costs() {
+                Some(costs) => (self.costs, self.has_costs) = (costs, true),
                 None if self.has_costs => {}
                 None => {
                     self.costs = Costs::guess(Counts::of_bytes(sample::bytes(
@@ -174,7 +174,6 @@ impl Deflater {
                 }
             },
         );
-        self.has_costs |= self.blocks.counts().is_some();
         self.stretches.divide(batch.clone());
         let feedback = Lanes::parse(search, &self.tables, &plan, &self.costs, &mut self.stretches);
         let count;

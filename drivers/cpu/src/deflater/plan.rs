@@ -22,6 +22,8 @@ const EARLY_END: usize = 8 << 10;
 /// Data is sparse if its [`Sample::gap`] is at least this.
 const SPARSE_GAP: u32 = 14 * BIT;
 const EARLY_SPARSE_GAP: u32 = 25 * BIT / 2;
+/// Binary data is taken for an array of numbers if its gap is less than this.
+const ARRAY_GAP: u32 = 45 * BIT / 4;
 
 /// What the lanes do in one batch.
 #[derive(Clone, Copy)]
@@ -95,15 +97,18 @@ impl Planner {
             )
         });
         // In text, three literals seldom cost more than a match.
-        let may_pay = is_binary || sample.as_ref().is_some_and(|sample| sample.has_near_triples);
-        let has_triples =
-            level.is_thorough || (level.has_triples && may_pay && batch.start >= self.triples_from);
+        let may_pay = is_binary
+            || level.is_thorough
+            || sample.as_ref().is_some_and(|sample| sample.has_near_triples);
+        let has_triples = level.has_triples && may_pay && batch.start >= self.triples_from;
         if has_triples {
             tables.triples.update(kernel, window, 3, batch.start);
         }
         let gap = sample.map(|sample| sample.gap);
+        // An array of numbers has a few crowded chains in each element, which the mean hides.
+        let is_array = is_binary && batch.end > EARLY_END && gap.is_some_and(|gap| gap < ARRAY_GAP);
         if let Some(gap) = gap {
-            self.choose_long_prefix(gap);
+            self.choose_long_prefix(if is_array { gap.min(7 * BIT) } else { gap });
         }
         let mut plan =
             Plan { tries: level.usual, has_triples, deep_len: WIDTH as u32, depth: self.depth };
@@ -113,7 +118,7 @@ impl Planner {
             (plan.tries, plan.deep_len) = (tries, if level.is_thorough { 12 } else { 16 });
         }
         // The first batch has no phrases to go by, and too little before it to fill its chains.
-        let starts_crowded = batch.start == 0 && self.long_prefix >= 8;
+        let starts_crowded = batch.start == 0 && gap.is_some_and(|gap| gap < 15 * BIT / 2);
         if let Some(tries) = level.repetitive.filter(|_| self.is_repetitive || starts_crowded) {
             plan.tries = Tries { long: crowded.map_or(0, |_| tries.long), ..tries };
             plan.depth = if starts_crowded { level.depths.1 } else { self.depth.max(2) };
@@ -171,7 +176,8 @@ impl Planner {
         } else if plan.has_triples {
             self.triples_pause = 0;
         }
-        let depth = match 40 * feedback.late_gain as usize / batch.len() {
+        // Deep searches go on while their second halves add about a hundredth of the input.
+        let depth = match 110 * feedback.late_gain as usize / batch.len() {
             0 => self.depth / 2,
             1 => self.depth,
             _ => self.depth * 2,

@@ -120,7 +120,7 @@ fn any_stream(seed: u64) -> Vec<u8> {
 fn every_kind_of_stream_comes_back_and_has_the_same_bytes_everywhere() {
     let mut digest = Xxh64::new(0);
     (0..250).for_each(|seed| digest.update(&any_stream(seed)));
-    assert_eq!(digest.digest(), 12_509_449_170_623_376_929);
+    assert_eq!(digest.digest(), 17_436_251_475_147_117_446);
 }
 
 mod heavy {

@@ -63,7 +63,11 @@ fn damaged_data_gets_the_verdict_of_zlib_rs() {
             let status = zlib.decompress(&packed, &mut theirs, InflateFlush::NoFlush);
             let expected = (status == Ok(Status::StreamEnd))
                 .then(|| (zlib.total_in() as usize, zlib.total_out() as usize));
-            assert_eq!(inflater.member(Format::Deflate, &packed, &mut ours), expected, "{packed:02x?}");
+            assert_eq!(
+                inflater.member(Format::Deflate, &packed, &mut ours),
+                expected,
+                "{packed:02x?}"
+            );
             assert!(expected.is_none_or(|(_, len)| ours[..len] == theirs[..len]));
             accepted += usize::from(expected.is_some());
         }

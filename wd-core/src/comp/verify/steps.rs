@@ -103,8 +103,12 @@ pub(super) fn verify_encode_step(
         check.tail = Some(check.tail.unwrap_or(0) << 8 | u32::from(byte));
     }
     // Another encoder may carry on after a flush, and the decoder cannot tell if the marker is cut short.
-    let has_flushed = outcome.detail.ended && matches!(call.task, Task::SyncFlush | Task::FullFlush);
-    if has_flushed && format == Format::Deflate && check.tail.is_some_and(|tail| tail != SYNC_MARKER) {
+    let has_flushed =
+        outcome.detail.ended && matches!(call.task, Task::SyncFlush | Task::FullFlush);
+    if has_flushed
+        && format == Format::Deflate
+        && check.tail.is_some_and(|tail| tail != SYNC_MARKER)
+    {
         return false;
     }
     with_scratch(SCRATCH_LEN, |room| {
