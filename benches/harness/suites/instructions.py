@@ -14,6 +14,11 @@ PAGES = 32
 # Whole passes over the pages, so that both request counts see the same mix.
 SYNC_REQUESTS = 4 * PAGES
 
+# The encoder leaves its vector code to the compiler, and these notice if that stops working.
+ENCODER_LIMITS = {1: 30, 6: 66}
+ENCODER_BLOCK = 64 << 10
+ENCODER_BLOCKS = 32
+
 SUBMIT_POLL_LIMIT = 320
 BATCH = 32
 CONTEXTS = (1, 8)
@@ -36,6 +41,7 @@ def run(bench: Bench) -> Report:
         versions={"valgrind": callgrind.version()},
     )
     _add_sync_calls(report, bench, workload)
+    _add_encoder(report, bench, workload)
     _add_submit_poll(report, bench, workload)
     _add_plugin(report, bench, workload)
     _add_accelerator(report, bench, workload)
@@ -58,6 +64,25 @@ def _add_sync_calls(report: Report, bench: Bench, workload: Path) -> None:
         figure = f"{name} {direction}: instructions added"
         report.targets.append(Target(figure, wd - direct, "at most", SYNC_LIMIT))
     report.tables["sync"] = rows
+
+
+def _add_encoder(report: Report, bench: Bench, workload: Path) -> None:
+    blocks = bench.scratch / "blocks"
+    blocks.write_bytes(b"".join(bench.corpus.pages(ENCODER_BLOCKS, ENCODER_BLOCK)))
+
+    def cost(route: str, level: int) -> float:
+        command: Command = [workload, "sync", route, "deflate", "compress", blocks]
+        command = [*command, "--page-size", ENCODER_BLOCK, "--level", level]
+        per_block = callgrind.instructions_per_request(command, ENCODER_BLOCKS, bench.scratch)
+        return per_block / ENCODER_BLOCK
+
+    rows: list[Row] = []
+    for level, limit in ENCODER_LIMITS.items():
+        wd = cost("wd", level)
+        rows.append({"level": level, "wd": wd, "libdeflate": cost("direct", level)})
+        figure = f"deflate level {level}: instructions per byte"
+        report.targets.append(Target(figure, wd, "at most", limit))
+    report.tables["encoder"] = rows
 
 
 def _add_submit_poll(report: Report, bench: Bench, workload: Path) -> None:

@@ -34,7 +34,7 @@ fn inflate(stream: &[u8], len: usize) -> Vec<u8> {
 fuzz_target!(|chunks: Vec<(u8, u8, u16, &[u8])>| {
     let (mut setup, mut stream, mut whole) = (Setup::new(Format::Deflate), Vec::new(), Vec::new());
     for (level, copies, cut, bytes) in chunks.into_iter().take(3) {
-        // Altered copies make blocks long enough for all of the joiner's lanes.
+        // Altered copies make blocks long enough to get codes of their own.
         let copy = |index: u8| bytes.iter().map(move |byte| byte.wrapping_mul(2 * index + 1));
         let plain: Vec<u8> = (0..=copies % 32).flat_map(copy).collect();
         setup.level = i32::from(level % 13);
