@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::arch::aarch64::{
-    uint8x16_t, vandq_u8, vceqq_u8, vgetq_lane_u32, vpaddq_u8, vreinterpretq_u32_u8,
+    uint8x16_t, vandq_u8, vceqq_u8, vgetq_lane_u32, vld1q_u8, vpaddq_u8, vreinterpretq_u32_u8,
 };
 
 use super::{Kernel, WIDTH};
@@ -15,13 +15,14 @@ impl Kernel for Neon {
 
     #[inline(always)]
     fn load(self, bytes: &[u8; WIDTH]) -> Self::Vector {
-        bytemuck::cast(*bytes)
+        // SAFETY: the target has NEON, and each load reads just its half of the array.
+        [0, 16].map(|at| unsafe { vld1q_u8(bytes[at..].as_ptr()) })
     }
 
     #[inline(always)]
     fn equal(self, a: Self::Vector, b: &[u8; WIDTH]) -> u32 {
         // NEON cannot gather a bit from each byte. So each keeps its own bit, and eights are summed.
-        let (b, bits) = (self.load(b), bytemuck::cast([0x8040_2010_0804_0201_u64; 2]));
+        let (b, bits) = (self.load(b), self.load(&std::array::from_fn(|at| 1 << (at % 8)))[0]);
         // SAFETY: this module is compiled only for targets with NEON.
         unsafe {
             let [low, high] = [0, 1].map(|half| vandq_u8(vceqq_u8(a[half], b[half]), bits));
