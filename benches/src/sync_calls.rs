@@ -18,7 +18,6 @@ pub struct Options {
     page_size: usize,
     #[arg(long)]
     requests: usize,
-    /// With a level of its own, wd need not write the library's bytes.
     #[arg(long)]
     level: Option<i32>,
 }
@@ -64,15 +63,10 @@ pub fn run(options: &Options) -> Result<()> {
     }
 }
 
-/// wd writes deflate's default level itself, so what a call adds shows only at one that libdeflate writes.
+/// wd writes deflate itself at all levels but 0, so only there can the library be called for the same work.
 fn level(options: &Options) -> i32 {
-    const LOWEST_OF_LIBDEFLATE: i32 = 10;
-    let usual = if options.format.is_deflate() {
-        LOWEST_OF_LIBDEFLATE
-    } else {
-        options.format.default_level()
-    };
-    options.level.unwrap_or(usual)
+    let stores = options.format.is_deflate() && matches!(options.direction, Direction::Compress);
+    options.level.unwrap_or(if stores { 0 } else { options.format.default_level() })
 }
 
 fn repeat(options: &Options, mut direct: impl BlockCodec) -> Result<()> {
@@ -110,10 +104,8 @@ fn pack_alike(
     let len = wd.pack(page, dst);
     let packed = dst[..len].to_vec();
     let len = direct.pack(page, dst);
-    assert!(
-        options.level.is_some() || dst[..len] == packed,
-        "wd and the library write different bytes"
-    );
+    let is_wds_own = options.format.is_deflate() && level(options) > 0;
+    assert!(is_wds_own || dst[..len] == packed, "wd and the library write different bytes");
     for codec in [wd as &mut dyn BlockCodec, direct] {
         dst.fill(0);
         let len = codec.unpack(&packed, dst);

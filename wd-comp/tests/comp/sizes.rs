@@ -49,6 +49,16 @@ fn level_6_is_never_much_larger_than_gzip() {
 }
 
 #[test]
+fn level_10_is_no_larger_than_9_where_libdeflate_does_badly() {
+    let lines: String = (0..30_000).map(|number| format!("{number}\n")).collect();
+    for ((way, ten), (_, nine)) in
+        sizes(10, lines.as_bytes()).into_iter().zip(sizes(9, lines.as_bytes()))
+    {
+        assert!(ten <= nine, "{way}: {ten} bytes after {nine}");
+    }
+}
+
+#[test]
 #[ignore = "needs the sample data"]
 fn no_level_is_larger_than_the_one_below() {
     let (corpus, mut below, mut larger) = (corpus(), [usize::MAX; 3], Vec::new());

@@ -6,7 +6,7 @@ use wd_core::{
     comp::{CHUNK_HISTORY, Compression, Format, Setup, Task},
 };
 
-use super::{checksum, has_small_window, reopen::Reopener, zlib_encoder::ZlibEncoder};
+use super::{checksum, reopen::Reopener, zlib_encoder::ZlibEncoder};
 use crate::deflater::{Deflater, Ending};
 
 pub(super) const NO_MEMORY: Error = Error::new(ErrorKind::Limit, "out of memory");
@@ -21,20 +21,15 @@ pub(crate) struct Compressors {
     libdeflate: [Option<Compressor>; 13],
     zlib: Option<ZlibEncoder>,
     reopener: Reopener,
-    /// Room for a second try at a chunk.
-    spare: Vec<u8>,
 }
 
 impl Compressors {
     #[inline(always)]
     pub(crate) fn compress(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
-        if Deflater::LEVELS.contains(&setup.level)
-            || setup.dictionary.is_some()
-            || has_small_window(setup)
-        {
-            return self.compress_without_libdeflate(setup, src, dst);
+        if setup.level != 0 || !setup.is_plain() {
+            return self.encode(setup, src, dst);
         }
-        let compressor = libdeflate(&mut self.libdeflate, setup.level)?;
+        let compressor = libdeflate(&mut self.libdeflate, 0)?;
         match setup.format {
             Format::Gzip => compressor.gzip_compress(src, dst),
             Format::Zlib => compressor.zlib_compress(src, dst),
@@ -44,12 +39,7 @@ impl Compressors {
     }
 
     #[inline(never)]
-    fn compress_without_libdeflate(
-        &mut self,
-        setup: &Setup,
-        src: &[u8],
-        dst: &mut [u8],
-    ) -> Result<usize> {
+    fn encode(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Result<usize> {
         let dictionary = setup.dictionary.as_deref().unwrap_or_default();
         if ZlibEncoder::takes(setup) {
             let encoder = ZlibEncoder::reuse(&mut self.zlib, setup, setup.format, dictionary)?;
@@ -81,40 +71,14 @@ impl Compressors {
         let written = if ZlibEncoder::takes(setup) {
             let encoder = ZlibEncoder::reuse(&mut self.zlib, setup, Format::Deflate, history)?;
             encoder.run_whole(Task::SyncFlush, plain, dst)?
-        } else if Deflater::LEVELS.contains(&setup.level) {
-            self.deflate(setup.level, history, plain, Ending::Sync, dst)?
         } else {
-            self.optimal_chunk(setup.level, history, plain, dst)?
+            self.deflate(setup.level, history, plain, Ending::Sync, dst)?
         };
         Ok(Outcome::chunk(src.len(), written, checksum(setup.format, plain)))
     }
 
-    /// libdeflate takes no history, so where there is some, the deflater may beat it.
-    fn optimal_chunk(
-        &mut self,
-        level: i32,
-        history: &[u8],
-        plain: &[u8],
-        dst: &mut [u8],
-    ) -> Result<usize> {
-        let compressor = libdeflate(&mut self.libdeflate, level)?;
-        let closed = compressor.deflate_compress(plain, dst).map_err(|_| Error::output_full())?;
-        let mut len = self.reopener.reopen(dst, closed, plain.len())?;
-        if !history.is_empty() {
-            let mut spare = std::mem::take(&mut self.spare);
-            spare.clear();
-            spare.try_reserve(len).map_err(|_| NO_MEMORY)?;
-            spare.resize(len, 0);
-            match self.deflate(level, history, plain, Ending::Sync, &mut spare) {
-                Ok(shorter) => len = put(&spare[..shorter], dst)?,
-                Err(error) if error.kind() == ErrorKind::OutputFull => {}
-                Err(error) => return Err(error),
-            }
-            self.spare = spare;
-        }
-        Ok(len)
-    }
-
+    /// Above its own levels, the deflater competes with libdeflate. That one parses better, but takes no
+    /// history and misses some long matches.
     fn deflate(
         &mut self,
         level: i32,
@@ -127,8 +91,25 @@ impl Compressors {
             Some(deflater) => deflater,
             empty => empty.insert(Deflater::new().ok_or(NO_MEMORY)?),
         };
-        deflater.start(level, history, Some(src.len()));
-        deflater.push(src, ending, dst).ok_or_else(Error::output_full)
+        let mut own = |dst: &mut [u8]| {
+            deflater.start(level, history, Some(src.len()));
+            deflater.push(src, ending, dst).ok_or_else(Error::output_full)
+        };
+        let first = own(dst);
+        if Deflater::LEVELS.contains(&level) {
+            return first;
+        }
+        let to_beat = first.unwrap_or(usize::MAX);
+        let theirs = match libdeflate(&mut self.libdeflate, level)?.deflate_compress(src, dst) {
+            Ok(len) if ending == Ending::Sync => self.reopener.reopen(dst, len, src.len()),
+            result => result.map_err(|_| Error::output_full()),
+        };
+        match theirs {
+            Ok(len) if len <= to_beat => Ok(len),
+            Err(error) if error.kind() != ErrorKind::OutputFull => Err(error),
+            // This is rare enough that doing it again is better than keeping a second buffer.
+            _ => own(dst),
+        }
     }
 }
 

@@ -85,9 +85,13 @@ impl Planner {
         let (Search { kernel, window }, level) = (search, self.level());
         let (is_binary, reach) =
             (is_binary(window, batch.clone()), batch.start.saturating_sub(REACH));
-        // With only one try, a longer prefix finds better matches in text.
-        let prefix =
-            if level.usual.base == 1 && level.crowded.is_none() && !is_binary { 5 } else { 4 };
+        // With only one try, a longer prefix finds better matches in text. A change means linking the
+        // window again, which a short batch does not repay.
+        let prefix = match tables.base().prefix() {
+            current @ 1.. if batch.len() < EARLY_END => current,
+            _ if level.usual.base == 1 && !is_binary => 5,
+            _ => 4,
+        };
         tables.base_and_long[0].update(kernel, window, prefix, reach);
 
         let sample = (level.crowded.is_some() && batch.len() >= SHORTEST_SAMPLED).then(|| {
@@ -96,11 +100,13 @@ impl Planner {
                 || Sample::of(search, tables.base(), batch.clone()),
             )
         });
-        // In text, three literals seldom cost more than a match.
-        let may_pay = is_binary
-            || level.is_thorough
-            || sample.as_ref().is_some_and(|sample| sample.has_near_triples);
-        let has_triples = level.has_triples && may_pay && batch.start >= self.triples_from;
+        // In text, three literals seldom cost more than a match, unless longer matches are rare.
+        let are_near = sample.as_ref().is_some_and(|sample| sample.has_near_triples);
+        let is_sparse =
+            batch.end > EARLY_END && sample.as_ref().is_some_and(|sample| sample.gap >= SPARSE_GAP);
+        let may_pay = is_binary || is_sparse || level.is_thorough;
+        let has_triples =
+            level.has_triples && (are_near || (may_pay && batch.start >= self.triples_from));
         if has_triples {
             tables.triples.update(kernel, window, 3, batch.start);
         }

@@ -120,7 +120,7 @@ fn any_stream(seed: u64) -> Vec<u8> {
 fn every_kind_of_stream_comes_back_and_has_the_same_bytes_everywhere() {
     let mut digest = Xxh64::new(0);
     (0..250).for_each(|seed| digest.update(&any_stream(seed)));
-    assert_eq!(digest.digest(), 17_436_251_475_147_117_446);
+    assert_eq!(digest.digest(), 8_311_460_368_799_851_778);
 }
 
 mod heavy {
@@ -252,7 +252,9 @@ fn output_is_about_as_small_as_libdeflates() {
     let mut rng = Rng::with_seed(5);
     let bases = (0..200_000).map(|_| b"ACGT"[rng.usize(..4)]).collect();
     let counter = (0..50_000_u32).flat_map(u32::to_le_bytes).collect();
-    for data in [text, bases, counter, vec![0; 900_000], sample(&mut rng, 400_000)] {
+    let words: Vec<[u8; 3]> = (0..500).map(|_| [(); 3].map(|()| rng.u8(33..127))).collect();
+    let triples = (0..100_000).flat_map(|_| words[rng.usize(..500)]).collect();
+    for data in [text, bases, counter, triples, vec![0; 900_000], sample(&mut rng, 400_000)] {
         let mut theirs = vec![0; data.len()];
         let theirs =
             libdeflater::Compressor::default().deflate_compress(&data, &mut theirs).unwrap();
