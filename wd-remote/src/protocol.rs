@@ -22,8 +22,8 @@ pub(crate) const MAX_INLINE_LEN: usize = 32 << 10;
 /// A format's or a task's code on the wire is its index in these lists, so new ones go at the end.
 pub(crate) const FORMATS: [Format; 6] =
     [Format::Deflate, Format::Zlib, Format::Gzip, Format::Zstd, Format::Lz4, Format::Lz4Block];
-pub(crate) const TASKS: [Task; 5] =
-    [Task::Compress, Task::Decompress, Task::Chunk, Task::DecodeMembers, Task::DecodeChunk];
+pub(crate) const TASKS: [Task; 4] =
+    [Task::Compress, Task::Decompress, Task::Chunk, Task::DecodeMembers];
 
 /// A task with the settings that devices choose by.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -148,7 +148,7 @@ mod tests {
         assert_eq!(encoded(&[OFFER.opcode(), RUN.opcode()]), [0xfd, 1, 0, 0xfd, 1, 1]);
         let (formats, tasks) = (format!("{FORMATS:?}"), format!("{TASKS:?}"));
         assert!(formats.starts_with("[Deflate, Zlib, Gzip, Zstd, Lz4, Lz4Block"));
-        assert!(tasks.starts_with("[Compress, Decompress, Chunk, DecodeMembers, DecodeChunk"));
+        assert!(tasks.starts_with("[Compress, Decompress, Chunk, DecodeMembers"));
 
         let work = Work { format: 3, level: -3, task: 2 };
         let offer = Offer { work: vec![(work, 4..=300)], max_output: 9 };

@@ -47,7 +47,7 @@ fn run_any(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
             Ok(Outcome::new(call.src.len(), codecs.one_shot(call)?))
         }
         Task::Chunk | Task::PrimedChunk => codecs.chunk(call),
-        Task::DecodeMembers | Task::DecodeChunk => speculative::run(call),
+        Task::DecodeMembers | Task::DecodePiece | Task::Resolve => speculative::run(call),
         _ => step(call),
     };
     // A thread's destructors may call us after it has dropped its codecs.
@@ -92,8 +92,13 @@ fn step(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
         return Err(Error::new(ErrorKind::InvalidSetting, "a stream step needs a stream"));
     };
     match (call.task, setup.format) {
-        (Task::Inflate, format) => {
-            state.get_or_create(|| Ok(deflate::BodyDecoder::new(format)))?.step(call.src, call.dst)
+        (task @ (Task::Inflate | Task::Resume), format) => {
+            let body = state.get_or_create(|| Ok(deflate::BodyDecoder::default()))?;
+            if task == Task::Resume {
+                body.resume(call.src)
+            } else {
+                body.step(format, call.src, call.dst)
+            }
         }
         (Task::Decode, _) => {
             let decoder = state.get_or_create(|| -> Result<Box<dyn decode::Decoder>> {

@@ -59,8 +59,12 @@ impl Capabilities<Compression> for Cpu {
         let offered = match task {
             Task::Compress | Task::Decompress => true,
             Task::Chunk => format.is_deflate() || format == Format::Lz4,
-            Task::DecodeMembers => matches!(format, Format::Gzip | Format::Zstd),
-            Task::PrimedChunk | Task::DecodeChunk | Task::Inflate => format.is_deflate(),
+            Task::DecodeMembers => matches!(format, Format::Gzip | Format::Zstd | Format::Lz4),
+            Task::PrimedChunk
+            | Task::DecodePiece
+            | Task::Resolve
+            | Task::Inflate
+            | Task::Resume => format.is_deflate(),
             Task::Decode => format != Format::Lz4Block,
             Task::Encode | Task::SyncFlush | Task::FullFlush | Task::Finish => {
                 format.is_deflate() || format == Format::Zstd

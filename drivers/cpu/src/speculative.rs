@@ -3,18 +3,23 @@
 use std::cell::RefCell;
 
 use wd_core::{
-    Outcome, Result,
-    comp::{Compression, Format, Seal, Setup, Task},
+    Error, Outcome, Result,
+    comp::{Compression, Format, Setup, Task},
     driver::Call,
 };
 use zstd_safe::DCtx;
 
-use crate::{deflate::checksum, inflate::Inflater, zstd::window};
+use crate::{
+    inflate::{Inflater, piece},
+    lz4,
+    zstd::window,
+};
 
 /// One thread's decoders, each made on first use.
 #[derive(Default)]
 struct Decoders {
     deflate: Option<Inflater>,
+    lz4: lz4::Decompressor,
     zstd: Option<DCtx<'static>>,
 }
 
@@ -22,13 +27,16 @@ thread_local! {
     static DECODERS: RefCell<Decoders> = RefCell::default();
 }
 
-/// Runs a [`Task::DecodeChunk`] or a [`Task::DecodeMembers`]. A wrongly guessed boundary is not
-/// returned as an error, because the statistics would then show errors for a valid file.
+/// Runs a [`Task::DecodePiece`], a [`Task::Resolve`] or a [`Task::DecodeMembers`]. A wrongly guessed
+/// boundary is not returned as an error, because the statistics would then show errors for a valid file.
 pub(crate) fn run(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
+    let format = call.setup.format;
     let mut run = |decoders: &mut Decoders| match call.task {
-        Task::DecodeChunk => {
-            Ok(decoders.chunk(call.setup.format, call.src, call.dst).unwrap_or(Outcome::new(0, 0)))
+        Task::DecodePiece => {
+            let inflater = decoders.deflate.get_or_insert_default();
+            Ok(piece::decode(inflater, format, call.src, call.dst).unwrap_or(Outcome::new(0, 0)))
         }
+        Task::Resolve => piece::resolve(format, call.src, call.dst).ok_or_else(Error::output_full),
         _ => Ok(decoders.members(call.setup, call.src, call.dst)),
     };
     // A thread's destructors may call us after it has dropped its decoders.
@@ -37,28 +45,16 @@ pub(crate) fn run(call: &mut Call<'_, Compression>) -> Result<Outcome<Compressio
 }
 
 impl Decoders {
-    fn inflate(&mut self, format: Format, src: &[u8], dst: &mut [u8]) -> Option<(usize, usize)> {
-        self.deflate.get_or_insert_default().member(format, src, dst)
-    }
-
-    fn chunk(
-        &mut self,
-        format: Format,
-        src: &[u8],
-        dst: &mut [u8],
-    ) -> Option<Outcome<Compression>> {
-        let (read, written) = self.inflate(Format::Deflate, src, dst)?;
-        let plain = Seal::strip(src, &dst[..written]).filter(|_| read == src.len())?;
-        Some(Outcome::chunk(read, plain.len(), checksum(format, plain)))
-    }
-
     fn members(&mut self, setup: &Setup, src: &[u8], dst: &mut [u8]) -> Outcome<Compression> {
         let (mut consumed, mut produced) = (0, 0);
         while consumed < src.len() {
             let (src, dst) = (&src[consumed..], &mut dst[produced..]);
             let member = match setup.format {
                 Format::Zstd => self.frame(setup, src, dst),
-                _ => self.inflate(Format::Gzip, src, dst),
+                Format::Lz4 => {
+                    self.lz4.run(setup, src, dst).ok().map(|written| (src.len(), written))
+                }
+                _ => self.deflate.get_or_insert_default().member(Format::Gzip, src, dst),
             };
             let Some((read, written)) = member else { break };
             (consumed, produced) = (consumed + read, produced + written);

@@ -8,6 +8,7 @@ use std::{
 
 use wd_comp::{Buffer, Format, GzipHeader};
 
+use super::pipe::Pipe;
 use super::{
     progress::{Meter, Progress},
     source::Source,
@@ -21,7 +22,7 @@ pub enum Content {
     /// A regular file, at its start.
     File(File),
     /// Anything that can be read only once.
-    Stream(File),
+    Stream(Pipe),
     Memory(Cursor<Buffer>),
 }
 
@@ -36,7 +37,8 @@ pub struct Input<'a> {
 impl Read for Content {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self {
-            Self::File(file) | Self::Stream(file) => Blocking(file).read(buffer),
+            Self::File(file) => Blocking(file).read(buffer),
+            Self::Stream(pipe) => pipe.read(buffer),
             Self::Memory(bytes) => bytes.read(buffer),
         }
     }
@@ -54,14 +56,18 @@ impl<'a> Input<'a> {
 
     pub fn has_changed(&self) -> bool {
         match &self.content {
-            Content::File(file) | Content::Stream(file) => self.source.has_changed(file),
+            Content::File(file) | Content::Stream(Pipe { file, .. }) => {
+                self.source.has_changed(file)
+            }
             Content::Memory(_) => false,
         }
     }
 
     /// How many bytes a regular file has left. Call it before any read.
     pub fn known_len(&mut self) -> Option<u64> {
-        let (Content::File(file) | Content::Stream(file)) = &mut self.content else { return None };
+        let (Content::File(file) | Content::Stream(Pipe { file, .. })) = &mut self.content else {
+            return None;
+        };
         let size = self.source.size()?;
         // Files in /proc and /sys claim 0 bytes or a page, whatever they hold.
         file.read_exact_at(&mut [0], size.checked_sub(1)?).ok()?;
@@ -108,7 +114,7 @@ impl Seek for Input<'_> {
             absolute => absolute,
         };
         self.position = match &mut self.content {
-            Content::File(file) | Content::Stream(file) => file.seek(to)?,
+            Content::File(file) | Content::Stream(Pipe { file, .. }) => file.seek(to)?,
             Content::Memory(bytes) => bytes.seek(to)?,
         };
         self.ahead = Cursor::default();

@@ -14,6 +14,7 @@ mod local_time;
 mod location;
 mod names;
 mod passthrough;
+mod pipe;
 mod progress;
 mod signals;
 mod source;
@@ -135,7 +136,8 @@ impl FileRun<'_> {
         }
         let (source, mut file) = Source::stdin()?;
         let is_seekable = source.size().is_some() && file.stream_position().is_ok_and(|at| at == 0);
-        let content = if is_seekable { Content::File(file) } else { Content::Stream(file) };
+        let content =
+            if is_seekable { Content::File(file) } else { Content::Stream(pipe::Pipe::new(file)) };
         self.write_to_stream(&source, content, false)
     }
 
@@ -152,7 +154,11 @@ impl FileRun<'_> {
             self.write_to_file(source, file)
         } else {
             let is_seekable = source.size().is_some();
-            let content = if is_seekable { Content::File(file) } else { Content::Stream(file) };
+            let content = if is_seekable {
+                Content::File(file)
+            } else {
+                Content::Stream(pipe::Pipe::new(file))
+            };
             self.write_to_stream(&source, content, true)
         }
     }

@@ -2,7 +2,12 @@
 
 use wd_core::comp::Task;
 
-use super::{Decoder, end_tracker::MISSING_BGZF_END, too_much_output};
+use super::{
+    Decoder,
+    end_tracker::MISSING_BGZF_END,
+    parallel::{ParallelStream, decodes_in_parallel},
+    too_much_output,
+};
 use crate::{
     Codec, Error, ErrorKind, Format, Result, bgzf,
     block::{trimmed, zeroed},
@@ -13,15 +18,24 @@ use crate::{
 const TRUSTED_RATIO: usize = 16;
 const USUAL_RATIO: usize = 4;
 const SMALLEST_GUESS: usize = 4096;
+/// With less input, starting the threads takes too much of their gain.
+const MIN_PARALLEL_LEN: usize = 2 << 20;
+const NO_MEMORY: Error = Error::new(ErrorKind::Limit, "the decoded data does not fit in memory");
 
 impl Codec {
     /// Decompresses every member or frame of `src` into a new vector, of at most
-    /// [`max_output`](crate::CodecBuilder::max_output) bytes.
+    /// [`max_output`](crate::CodecBuilder::max_output) bytes. From 2 MiB of input, gzip, zlib and deflate
+    /// are decoded on all the engine's threads.
     pub fn decompress(&self, src: &[u8]) -> Result<Vec<u8>> {
         let limit = usize::try_from(self.streams.max_output).unwrap_or(usize::MAX);
         let times = |ratio| src.len().saturating_mul(ratio).max(SMALLEST_GUESS).min(limit);
         // Ignore a stated length far below the input's size: it describes only one of many members.
         let claim = claimed_len(self.format(), src).filter(|&len| len + 64 >= src.len() as u64 / 2);
+        if self.is_worth_decoding_ahead(src.len()) {
+            let expected = claim
+                .map_or(times(USUAL_RATIO), |len| len.min(times(TRUSTED_RATIO) as u64) as usize);
+            return self.decompress_ahead(src, expected);
+        }
         // If a guess does not fit in memory, the real size still may.
         let guess = |len| zeroed(len).unwrap_or_default();
         let mut dst = match claim {
@@ -47,6 +61,26 @@ impl Codec {
                 Err(_) => return self.decompress_growing(src, dst, limit),
             }
         }
+    }
+
+    /// A device that takes only whole buffers must not be left out.
+    fn is_worth_decoding_ahead(&self, len: usize) -> bool {
+        len >= MIN_PARALLEL_LEN
+            && self.format().is_deflate()
+            && decodes_in_parallel(self)
+            && self.session.devices_also_take(Task::Decompress, Task::DecodePiece)
+    }
+
+    fn decompress_ahead(&self, src: &[u8], expected: usize) -> Result<Vec<u8>> {
+        let (mut stream, mut dst) = (ParallelStream::new(self, src), Vec::new());
+        // If the guess does not fit in memory, the real size still may.
+        let _ = dst.try_reserve_exact(expected);
+        while stream.advance()?.is_none() {
+            dst.try_reserve(stream.output().len()).map_err(|_| NO_MEMORY)?;
+            dst.extend_from_slice(stream.output());
+        }
+        dst.shrink_to_fit();
+        Ok(dst)
     }
 
     /// `src` has decoded to `len` bytes.
@@ -122,8 +156,7 @@ fn claimed_len(format: Format, src: &[u8]) -> Option<u64> {
 
 fn grow(buffer: &mut Vec<u8>, limit: usize) -> Result<()> {
     let extra = buffer.len().max(SMALLEST_GUESS).min(limit - buffer.len());
-    let no_memory = |_| Error::new(ErrorKind::Limit, "the decoded data does not fit in memory");
-    buffer.try_reserve_exact(extra).map_err(no_memory)?;
+    buffer.try_reserve_exact(extra).map_err(|_| NO_MEMORY)?;
     buffer.resize(buffer.len() + extra, 0);
     Ok(())
 }

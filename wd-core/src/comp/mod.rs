@@ -2,14 +2,16 @@
 
 mod format;
 mod header;
-mod seal;
+#[doc(hidden)]
+pub mod piece;
 mod setup;
 mod verify;
 mod zstd_header;
 
+use std::num::NonZeroU8;
+
 pub use format::{Format, Sequel};
 pub use header::HeaderParser;
-pub use seal::Seal;
 pub use setup::{Dictionary, Setup};
 pub use zstd_header::ZstdHeader;
 
@@ -64,16 +66,16 @@ pub enum Task {
     /// A first step, with no input, that lets the encoder use [`Setup::stream_threads`].
     #[doc(hidden)]
     Spread,
-    /// Decode whole gzip members or zstd frames from the start of the input, and stop with no error
+    /// Decode whole gzip members, or zstd or LZ4 frames, from the start of the input, and stop with no error
     /// before the first that is damaged, cut short or too large.
     #[doc(hidden)]
     DecodeMembers,
-    /// Decode whole, non-final deflate blocks that refer to nothing before them, followed by a
-    /// [`Seal`]. It reports [`Detail::checksum`]. Of any other input it consumes nothing.
+    /// Decode a [`piece`]: as many whole, non-final deflate blocks as the input holds and the room takes.
+    /// It reports [`Detail::boundary`], and the [`Detail::checksum`] of the tail.
     #[doc(hidden)]
-    DecodeChunk,
+    DecodePiece,
     /// Like `Decode`, for deflate data with no header and no trailer. It reports each step's
-    /// [`Detail::checksum`], and [`Detail::at_marker`].
+    /// [`Detail::checksum`], and [`Detail::boundary`].
     #[doc(hidden)]
     Inflate,
     /// A step before the first input of a zstd frame. Its input is the length that the frame will
@@ -85,6 +87,13 @@ pub enum Task {
     /// [`Detail::checksum`]. They count as consumed.
     #[doc(hidden)]
     PrimedChunk,
+    /// Turn the symbols of a [`piece`] into bytes, and report their [`Detail::checksum`].
+    #[doc(hidden)]
+    Resolve,
+    /// A step that moves the stream of an `Inflate` to the start of another block. Its input is a
+    /// [`piece::prefix`], and then the window.
+    #[doc(hidden)]
+    Resume,
 }
 
 /// The most input that one LZ4 block of a [`Task::Chunk`] may hold.
@@ -102,9 +111,10 @@ pub struct Detail {
     pub checksum: u32,
     /// Whether a stream step reached the end of a member or frame, with all output delivered.
     pub ended: bool,
-    /// Whether a [`Task::Inflate`] stopped behind an empty, non-final stored block, with all output
-    /// delivered. It looks for one only before the last byte of its input.
-    pub at_marker: bool,
+    /// If it stopped between two deflate blocks, within the last byte that it has consumed: how many
+    /// bits of that byte come before the next block, from 1 to 8.
+    #[doc(hidden)]
+    pub boundary: Option<NonZeroU8>,
     /// Whether the input may end here though the frame has not: legacy LZ4 has no end mark.
     pub may_end: bool,
     /// Whether, at such a place, the frame's decoded length has just been read, which shows that
@@ -128,10 +138,12 @@ impl Operation for Compression {
         Task::Finish,
         Task::Spread,
         Task::DecodeMembers,
-        Task::DecodeChunk,
+        Task::DecodePiece,
         Task::Inflate,
         Task::Pledge,
         Task::PrimedChunk,
+        Task::Resolve,
+        Task::Resume,
     ];
     const LANES: &'static [&'static str] = &["compress", "decompress"];
 
@@ -147,8 +159,10 @@ impl Operation for Compression {
             Task::Decompress
                 | Task::Decode
                 | Task::DecodeMembers
-                | Task::DecodeChunk
+                | Task::DecodePiece
                 | Task::Inflate
+                | Task::Resolve
+                | Task::Resume
         ))
     }
 
@@ -162,7 +176,7 @@ impl Operation for Compression {
                 | Task::FullFlush
                 | Task::Finish
                 | Task::DecodeMembers
-                | Task::DecodeChunk
+                | Task::DecodePiece
                 | Task::Inflate
         )
     }

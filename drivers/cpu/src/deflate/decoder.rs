@@ -1,31 +1,35 @@
-//! Streaming inflate on zlib-rs.
+//! Decodes gzip, zlib and raw deflate in steps: headers, dictionaries and trailers.
 
-use libdeflater::Crc;
+use libdeflater::{Adler32, Crc};
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
     comp::{Compression, Dictionary, Format, HeaderParser, Setup},
 };
-use zlib_rs::{Inflate, InflateError, InflateFlush, Status};
 
-use crate::decode::{self, PartialField, WRONG_CHECKSUM, WRONG_LENGTH, dictionary_error};
+use crate::{
+    decode::{self, PartialField, WRONG_CHECKSUM, WRONG_LENGTH, dictionary_error},
+    inflate::{InflateStream, Progress},
+};
 
-const WINDOW_BITS: u8 = 15;
-
-/// gzip's header and trailer are read here, because zlib-rs cannot be reset to that wrapper and
-/// would need new state for each member.
 pub(crate) struct Decoder {
     format: Format,
     dictionary: Option<Dictionary>,
-    inflate: Inflate,
+    stream: InflateStream,
     part: Part,
     crc: Crc,
+    adler: Adler32,
+    len: u32,
 }
 
 enum Part {
     Start,
-    GzipHeader(HeaderParser),
+    Header(HeaderParser),
+    DictionaryId(PartialField<4>),
     Body,
-    GzipTrailer(PartialField<8>),
+    Checksum(PartialField<4>),
+    Length(PartialField<4>),
+    /// The output before an error is delivered first.
+    Failed(Error),
 }
 
 impl Decoder {
@@ -33,9 +37,11 @@ impl Decoder {
         Self {
             format: setup.format,
             dictionary: setup.dictionary.clone(),
-            inflate: Inflate::new(false, WINDOW_BITS),
+            stream: InflateStream::default(),
             part: Part::Start,
             crc: Crc::new(),
+            adler: Adler32::new(),
+            len: 0,
         }
     }
 
@@ -45,46 +51,82 @@ impl Decoder {
         self.dictionary.clone_from(&setup.dictionary);
     }
 
-    fn begin_member(&mut self) -> Result<Part> {
-        self.inflate.reset(self.format == Format::Zlib);
-        self.crc = Crc::new();
-        if self.format == Format::Deflate && self.dictionary.is_some() {
-            self.set_dictionary()?;
-        }
-        Ok(match self.format {
-            Format::Gzip => Part::GzipHeader(HeaderParser::new(Format::Gzip)),
-            _ => Part::Body,
-        })
+    fn begin_body(&mut self, uses_dictionary: bool) -> Part {
+        let dictionary = self.dictionary.as_deref().filter(|_| uses_dictionary);
+        self.stream.reset(dictionary.unwrap_or_default());
+        (self.crc, self.adler, self.len) = (Crc::new(), Adler32::new(), 0);
+        Part::Body
     }
 
-    fn set_dictionary(&mut self) -> Result<()> {
-        match self.dictionary.as_ref().map(|dictionary| self.inflate.set_dictionary(dictionary)) {
-            Some(Ok(_)) => Ok(()),
-            given => Err(dictionary_error(given.is_some())),
-        }
-    }
-
-    fn inflate(&mut self, src: &[u8], dst: &mut [u8]) -> Result<Outcome<Compression>> {
-        let (read, written) = (self.inflate.total_in(), self.inflate.total_out());
-        let mut status = self.inflate.decompress(src, dst, InflateFlush::NoFlush);
-        if let Err(InflateError::NeedDict { .. }) = status {
-            self.set_dictionary()?;
-            let rest = &src[(self.inflate.total_in() - read) as usize..];
-            status = self.inflate.decompress(rest, dst, InflateFlush::NoFlush);
-        }
-        let status = status.map_err(|error| classify(error, self.inflate.error_message()))?;
-        let consumed = (self.inflate.total_in() - read) as usize;
-        let produced = (self.inflate.total_out() - written) as usize;
-        Ok(Outcome::step(consumed, produced, status == Status::StreamEnd))
-    }
-
-    fn check_trailer(&self, trailer: [u8; 8]) -> Result<()> {
-        if trailer[..4] != self.crc.sum().to_le_bytes() {
-            Err(WRONG_CHECKSUM)
-        } else if trailer[4..] != (self.inflate.total_out() as u32).to_le_bytes() {
-            Err(WRONG_LENGTH)
-        } else {
-            Ok(())
+    /// Takes input from the front of `src`. Returns whether the member has ended.
+    fn decode(&mut self, src: &mut &[u8], dst: &mut [u8], produced: &mut usize) -> Result<bool> {
+        loop {
+            self.part = match &mut self.part {
+                Part::Start => Part::Header(HeaderParser::new(self.format)),
+                Part::Header(header) => {
+                    // zlib's header has two bytes, and the second may ask for a dictionary.
+                    let len =
+                        if self.format == Format::Zlib { src.len().min(1) } else { src.len() };
+                    match header.feed(&src[..len]) {
+                        Err(error) if error.kind() == ErrorKind::DictionaryNeeded => {
+                            *src = &src[len..];
+                            Part::DictionaryId(PartialField::default())
+                        }
+                        taken => {
+                            *src = &src[taken?..];
+                            match (header.is_done(), src.is_empty()) {
+                                (true, _) => self.begin_body(self.format == Format::Deflate),
+                                (false, true) => return Ok(false),
+                                (false, false) => continue,
+                            }
+                        }
+                    }
+                }
+                Part::DictionaryId(field) => {
+                    let Some(id) = field.fill(src) else { return Ok(false) };
+                    match self.dictionary.as_deref() {
+                        Some(given) if libdeflater::adler32(given).to_be_bytes() == id => {
+                            self.begin_body(true)
+                        }
+                        given => return Err(dictionary_error(given.is_some())),
+                    }
+                }
+                Part::Body => {
+                    let progress @ Progress { consumed, has_ended, .. } =
+                        self.stream.step(src, dst);
+                    (*src, *produced) = (&src[consumed..], progress.produced);
+                    progress.error.map_or(Ok(()), Err)?;
+                    match self.format {
+                        Format::Gzip => self.crc.update(&dst[..*produced]),
+                        Format::Zlib => self.adler.update(&dst[..*produced]),
+                        _ => return Ok(has_ended),
+                    }
+                    self.len = self.len.wrapping_add(*produced as u32);
+                    if !has_ended {
+                        return Ok(false);
+                    }
+                    Part::Checksum(PartialField::default())
+                }
+                Part::Checksum(field) => match (field.fill(src), self.format) {
+                    (None, _) => return Ok(false),
+                    (Some(stored), Format::Gzip) if stored == self.crc.sum().to_le_bytes() => {
+                        Part::Length(PartialField::default())
+                    }
+                    (Some(stored), Format::Zlib) if stored == self.adler.sum().to_be_bytes() => {
+                        return Ok(true);
+                    }
+                    _ => return Err(WRONG_CHECKSUM),
+                },
+                Part::Length(field) => {
+                    let Some(stored) = field.fill(src) else { return Ok(false) };
+                    return if stored == self.len.to_le_bytes() {
+                        Ok(true)
+                    } else {
+                        Err(WRONG_LENGTH)
+                    };
+                }
+                Part::Failed(error) => return Err(error.clone()),
+            };
         }
     }
 }
@@ -92,50 +134,13 @@ impl Decoder {
 impl decode::Decoder for Decoder {
     fn step(&mut self, src: &[u8], dst: &mut [u8]) -> Result<Outcome<Compression>> {
         let (mut rest, mut produced) = (src, 0);
-        let ended = loop {
-            self.part = match &mut self.part {
-                Part::Start => self.begin_member()?,
-                Part::GzipHeader(header) => {
-                    rest = &rest[header.feed(rest)?..];
-                    if !header.is_done() {
-                        break false;
-                    }
-                    Part::Body
-                }
-                Part::Body => {
-                    let body = self.inflate(rest, dst)?;
-                    (rest, produced) = (&rest[body.consumed..], body.produced);
-                    if self.format != Format::Gzip {
-                        break body.detail.ended;
-                    }
-                    self.crc.update(&dst[..produced]);
-                    if !body.detail.ended {
-                        break false;
-                    }
-                    Part::GzipTrailer(PartialField::default())
-                }
-                Part::GzipTrailer(partial) => {
-                    let Some(trailer) = partial.fill(&mut rest) else { break false };
-                    self.check_trailer(trailer)?;
-                    break true;
-                }
-            };
-        };
-        if ended {
-            self.part = Part::Start;
+        let outcome = self.decode(&mut rest, dst, &mut produced);
+        match &outcome {
+            Ok(false) => {}
+            Ok(true) => self.part = Part::Start,
+            Err(error) => self.part = Part::Failed(error.clone()),
         }
+        let ended = outcome.or_else(|error| if produced > 0 { Ok(false) } else { Err(error) })?;
         Ok(Outcome::step(src.len() - rest.len(), produced, ended))
-    }
-}
-
-pub(super) fn classify(error: InflateError, message: Option<&'static str>) -> Error {
-    match (error, message) {
-        (InflateError::MemError, _) => Error::new(ErrorKind::Limit, "out of memory"),
-        (_, Some("incorrect data check")) => WRONG_CHECKSUM,
-        // zlib-rs leaves this text in place of the real cause when its fast loop fails.
-        (_, Some("repeated call with bad state") | None) => {
-            Error::new(ErrorKind::Corrupt, "invalid deflate data")
-        }
-        (_, Some(message)) => Error::new(ErrorKind::Corrupt, message),
     }
 }

@@ -46,7 +46,7 @@ fn decompress_rest(
         }
         member = inflater.member(setup.format, src, &mut dst[written..]);
     }
-    // The inflater has no dictionaries, and does not say why it failed.
+    // Only a stream has dictionaries, and says why it failed.
     let decoder = decoder.get_or_insert_with(|| Box::new(Decoder::new(setup)));
     decoder.restart(setup);
     Ok(written + decode_all(&mut **decoder, setup.format, src, &mut dst[written..])?)

@@ -33,7 +33,7 @@ impl Reopener {
             .map_err(|_| NO_MEMORY)?;
         self.plain.resize(plain_len, 0);
         let inflater = self.inflater.get_or_insert_default();
-        let last = inflater.last_block(&buffer[..len], &mut self.plain).ok_or(INVALID)?;
+        let (last, _) = inflater.all_blocks(&buffer[..len], 0, &mut self.plain).ok_or(INVALID)?;
         let marker = (last.end + BLOCK_HEADER_BITS).div_ceil(8);
         let reopened =
             buffer.get_mut(..marker + SYNC_MARKER.len()).ok_or_else(Error::output_full)?;

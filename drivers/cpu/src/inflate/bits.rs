@@ -12,8 +12,12 @@ pub(super) struct BitReader<'a> {
 }
 
 impl<'a> BitReader<'a> {
-    pub fn at_byte(input: &'a [u8], next: usize) -> Self {
-        Self { input, next, buffer: 0, count: 0 }
+    #[inline(always)]
+    pub fn at_bit(input: &'a [u8], position: usize) -> Self {
+        let mut bits = Self { input, next: position / 8, buffer: 0, count: 0 };
+        bits.refill();
+        bits.consume(position as u32 % 8);
+        bits
     }
 
     #[inline(always)]

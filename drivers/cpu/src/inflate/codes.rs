@@ -11,8 +11,7 @@ const END_OF_BLOCK: usize = 256;
 const LITLEN_SYMBOLS: usize = 288;
 const DISTANCE_SYMBOLS: usize = 32;
 const DISTANCE_ROOT: usize = 10;
-/// With less input left, entries for two symbols take longer to make than they save.
-const MIN_INPUT_FOR_PAIRS: usize = 3000;
+const BAD_REPEAT: &str = "invalid bit length repeat";
 const PRECODE_ORDER: [usize; 19] =
     [16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15];
 
@@ -56,6 +55,8 @@ static PRECODE_ENTRIES: [Entry; 19] = {
 pub(super) struct Codes {
     pub litlen: Table<WIDEST_ROOT, { table_len(WIDEST_ROOT, LITLEN_SYMBOLS) }>,
     pub distance: Table<DISTANCE_ROOT, { table_len(DISTANCE_ROOT, DISTANCE_SYMBOLS) }>,
+    /// The length of each literal's codeword, if it has one.
+    literal_bits: [u8; END_OF_BLOCK],
     are_fixed: bool,
     pairs: Pairs,
     precode: Table<7, 128>,
@@ -69,6 +70,7 @@ impl Codes {
         Self {
             litlen: Table::new(),
             distance: Table::new(),
+            literal_bits: [0; END_OF_BLOCK],
             are_fixed: false,
             pairs: Pairs::new(),
             precode: Table::new(),
@@ -78,42 +80,71 @@ impl Codes {
         }
     }
 
+    #[inline(always)]
+    pub fn literal_bits(&self, byte: u8) -> u32 {
+        self.literal_bits[usize::from(byte)].into()
+    }
+
     #[inline(never)]
-    pub fn use_fixed(&mut self) -> Option<()> {
+    pub fn use_fixed(&mut self) {
         if !self.are_fixed {
             self.litlen_symbols.clear();
             self.distance_symbols.clear();
             for (symbols, length) in [(0..144, 8), (144..256, 9), (256..280, 7), (280..288, 8)] {
-                symbols.for_each(|symbol| self.litlen_symbols.add(symbol, length));
+                symbols.for_each(|symbol| self.add_litlen(symbol, length));
             }
             (0..DISTANCE_SYMBOLS).for_each(|symbol| self.distance_symbols.add(symbol, 5));
-            self.build(false)?;
+            self.build(false).expect("the fixed codes are complete");
             self.are_fixed = true;
         }
-        Some(())
     }
 
-    /// Reads the header that follows a dynamic block's first three bits.
     #[inline(always)]
-    pub fn read_dynamic(&mut self, reader: &mut BitReader<'_>) -> Option<()> {
+    fn add_litlen(&mut self, symbol: usize, length: usize) {
+        self.litlen_symbols.add(symbol, length);
+        if let Some(bits) = self.literal_bits.get_mut(symbol) {
+            *bits = length as u8;
+        }
+    }
+
+    /// Reads the header that follows a dynamic block's first three bits. After an error, the reader
+    /// stands behind the bits that show it.
+    #[inline(always)]
+    pub fn read_dynamic(
+        &mut self,
+        reader: &mut BitReader<'_>,
+        has_pairs: bool,
+    ) -> Result<(), &'static str> {
         // Work on a local copy, which the compiler keeps in registers.
         let mut bits = *reader;
         self.are_fixed = false;
-        bits.refill();
-        let (litlens, distances) = (257 + bits.take(5), 1 + bits.take(5));
-        if litlens > 286 || distances > 30 {
-            return None;
-        }
-        self.read_precode(&mut bits)?;
-        self.read_lengths(&mut bits, litlens, litlens + distances)?;
+        let lengths = self.read_all_lengths(&mut bits);
         *reader = bits;
-        self.build(bits.input.len() > bits.next + MIN_INPUT_FOR_PAIRS)
+        lengths?;
+        if bits.has_overrun() { Ok(()) } else { self.build(has_pairs) }
     }
 
     #[inline(always)]
-    fn read_precode(&mut self, bits: &mut BitReader<'_>) -> Option<()> {
+    fn read_all_lengths(&mut self, bits: &mut BitReader<'_>) -> Result<(), &'static str> {
+        bits.refill();
+        let (litlens, distances, listed) = (257 + bits.take(5), 1 + bits.take(5), 4 + bits.take(4));
+        if litlens > 286 || distances > 30 {
+            return Err("too many length or distance symbols");
+        }
+        if self.read_precode(bits, listed).is_none() {
+            // zlib reads a code with no words as one bit for each length, and only then fails.
+            if self.precode_symbols.longest() == 0 {
+                *bits = BitReader::at_bit(bits.input, bits.position() + litlens + distances);
+            }
+            return Err("invalid code lengths set");
+        }
+        self.read_lengths(bits, litlens, litlens + distances)
+    }
+
+    #[inline(always)]
+    fn read_precode(&mut self, bits: &mut BitReader<'_>, listed: usize) -> Option<()> {
         let mut lengths = [0; 19];
-        for (place, &symbol) in PRECODE_ORDER[..4 + bits.take(4)].iter().enumerate() {
+        for (place, &symbol) in PRECODE_ORDER[..listed].iter().enumerate() {
             if place == 8 {
                 bits.refill();
             }
@@ -127,7 +158,12 @@ impl Codes {
 
     /// Both codes' lengths are one list, so a run may cross from the first into the second.
     #[inline(always)]
-    fn read_lengths(&mut self, bits: &mut BitReader<'_>, litlens: usize, all: usize) -> Option<()> {
+    fn read_lengths(
+        &mut self,
+        bits: &mut BitReader<'_>,
+        litlens: usize,
+        all: usize,
+    ) -> Result<(), &'static str> {
         self.litlen_symbols.clear();
         self.distance_symbols.clear();
         let (mut next, mut length, mut can_end) = (0, 0, false);
@@ -142,40 +178,43 @@ impl Codes {
                 // The usual case.
                 ..16 if next < END_OF_BLOCK => {
                     length = entry.base();
-                    self.litlen_symbols.add(next, length);
+                    self.add_litlen(next, length);
                     next += 1;
                     continue;
                 }
                 length @ ..16 => (length, 1),
-                16 if next == 0 => return None,
+                16 if next == 0 => {
+                    bits.consume(2);
+                    return Err(BAD_REPEAT);
+                }
                 16 => (length, 3 + bits.take(2)),
                 17 => (0, 3 + bits.take(3)),
                 _ => (0, 11 + bits.take(7)),
             };
             if next + run > all {
-                return None;
+                return Err(BAD_REPEAT);
             }
             if length > 0 {
                 can_end |= (next..next + run).contains(&END_OF_BLOCK);
                 for symbol in next..next + run {
                     match symbol.checked_sub(litlens) {
-                        None => self.litlen_symbols.add(symbol, length),
+                        None => self.add_litlen(symbol, length),
                         Some(symbol) => self.distance_symbols.add(symbol, length),
                     }
                 }
             }
             next += run;
         }
-        can_end.then_some(())
+        can_end.then_some(()).ok_or("invalid code -- missing end-of-block")
     }
 
     #[inline(always)]
-    fn build(&mut self, has_pairs: bool) -> Option<()> {
-        self.litlen.build(
-            &self.litlen_symbols,
-            &LITLEN_ENTRIES,
-            has_pairs.then_some(&mut self.pairs),
-        )?;
-        self.distance.build(&self.distance_symbols, &DISTANCE_ENTRIES, None)
+    fn build(&mut self, has_pairs: bool) -> Result<(), &'static str> {
+        self.litlen
+            .build(&self.litlen_symbols, &LITLEN_ENTRIES, has_pairs.then_some(&mut self.pairs))
+            .ok_or("invalid literal/lengths set")?;
+        self.distance
+            .build(&self.distance_symbols, &DISTANCE_ENTRIES, None)
+            .ok_or("invalid distances set")
     }
 }

@@ -38,7 +38,7 @@ impl<const SYMBOLS: usize> Code<SYMBOLS> {
         *count += 1;
     }
 
-    fn longest(&self) -> usize {
+    pub fn longest(&self) -> usize {
         self.counts.iter().rposition(|&count| count > 0).unwrap_or(0)
     }
 

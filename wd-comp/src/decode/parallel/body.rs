@@ -1,42 +1,66 @@
-//! The deflate blocks of one member. Some are decoded here, and some speculatively by workers.
+//! The deflate blocks of one member. Some are decoded here, and some ahead by workers.
+
+use std::num::NonZeroU8;
 
 use wd_core::{
     Outcome,
-    comp::{Compression, Task},
+    comp::{
+        Compression, Task,
+        piece::{self, Parts, WINDOW},
+    },
 };
 use wd_sched::Stream;
-use zlib_rs::{adler32::adler32_combine, crc32::crc32_combine};
 
+use super::sum::Sum;
 use crate::{Codec, Format, Result};
 
-const WINDOW: usize = 32 << 10;
-
 pub(super) struct Body {
-    format: Format,
-    /// `None` after a skipped chunk, whose output it has not seen. It is then rebuilt from
-    /// `history`.
-    stream: Option<Stream>,
+    stream: Stream,
+    /// After a skipped piece, where the stream must resume: a [`piece::prefix`].
+    resume_at: Option<[u8; 2]>,
     /// Ends with the member's last [`WINDOW`] bytes.
     history: Vec<u8>,
-    pub(super) checksum: u32,
-    /// Whether the next input byte starts a block.
-    pub(super) at_marker: bool,
+    boundary: Option<NonZeroU8>,
+    /// Of the output since the member's start, or since the last skipped piece.
+    pub(super) sum: Sum,
+    /// Whether the member has had a piece, whose checksum is known only later.
+    pub(super) has_skipped: bool,
 }
 
 impl Body {
     pub(super) fn new(format: Format) -> Self {
-        Self { format, stream: None, history: Vec::new(), checksum: 0, at_marker: false }
+        Self {
+            stream: Stream::default(),
+            resume_at: None,
+            history: Vec::new(),
+            boundary: None,
+            sum: Sum::new(format),
+            has_skipped: false,
+        }
     }
 
     pub(super) fn begin_member(&mut self) {
         self.history.clear();
-        (self.checksum, self.at_marker) = (u32::from(self.format == Format::Zlib), false);
+        self.sum.take();
+        (self.boundary, self.has_skipped) = (None, false);
     }
 
-    /// Skips a chunk that a worker has decoded to `plain`.
-    pub(super) fn skip(&mut self, plain: &[u8], checksum: u32) {
-        self.stream = None;
-        self.record_output(plain, checksum);
+    /// Where in the last byte of input the next block starts, if it does. Within the member's first
+    /// window there is no answer, since a piece cannot tell if a match reaches too far back.
+    pub(super) fn boundary(&self) -> Option<NonZeroU8> {
+        self.boundary.filter(|_| self.history.len() >= WINDOW)
+    }
+
+    /// Skips a piece that starts at the [boundary](Self::boundary), and ends after `used_bits` of
+    /// `last_byte`. It gives the piece its window, and returns its decoded length.
+    pub(super) fn skip(&mut self, output: &mut [u8], last_byte: u8, used_bits: NonZeroU8) -> usize {
+        piece::set_window(output, self.history.last_chunk().expect("a boundary has a window"));
+        let parts = Parts::of(output).expect("the verifier has seen its parts");
+        self.remember(&parts.last_window());
+        (self.resume_at, self.boundary) =
+            (Some(piece::prefix(last_byte, used_bits)), Some(used_bits));
+        self.has_skipped = true;
+        parts.symbols.len() + parts.tail.len()
     }
 
     pub(super) fn step(
@@ -45,37 +69,26 @@ impl Body {
         src: &[u8],
         dst: &mut [u8],
     ) -> Result<Outcome<Compression>> {
-        let stream = match &mut self.stream {
-            Some(stream) => stream,
-            absent => absent.insert(resume(codec, &self.history)?),
-        };
-        let step = codec.session.step(stream, Task::Inflate, src, dst)?;
-        self.at_marker = step.detail.at_marker;
-        self.record_output(&dst[..step.produced], step.detail.checksum);
+        if let Some(prefix) = self.resume_at.take() {
+            let place = [&prefix, last_window(&self.history)].concat();
+            codec.session.step(&mut self.stream, Task::Resume, &place, &mut [])?;
+        }
+        let step = codec.session.step(&mut self.stream, Task::Inflate, src, dst)?;
+        self.boundary = step.detail.boundary;
+        self.sum.add(step.detail.checksum, step.produced as u64);
+        if !step.detail.ended {
+            self.remember(&dst[..step.produced]);
+        }
         Ok(step)
     }
 
-    fn record_output(&mut self, plain: &[u8], checksum: u32) {
-        let combine = if self.format == Format::Zlib { adler32_combine } else { crc32_combine };
-        self.checksum = combine(self.checksum, checksum, plain.len() as u64);
+    fn remember(&mut self, plain: &[u8]) {
         let recent = last_window(plain);
         if self.history.len() + recent.len() > 2 * WINDOW {
             self.history.drain(..self.history.len() + recent.len() - WINDOW);
         }
         self.history.extend_from_slice(recent);
     }
-}
-
-/// Creates a stream at a block boundary with `history` in its window, by feeding it `history` as a
-/// stored block.
-fn resume(codec: &Codec, history: &[u8]) -> Result<Stream> {
-    let (mut stream, history) = (Stream::default(), last_window(history));
-    if !history.is_empty() {
-        let len = history.len() as u16;
-        let block = [&[0][..], &len.to_le_bytes(), &(!len).to_le_bytes(), history].concat();
-        codec.session.step(&mut stream, Task::Inflate, &block, &mut vec![0; block.len()])?;
-    }
-    Ok(stream)
 }
 
 fn last_window(bytes: &[u8]) -> &[u8] {

@@ -1,4 +1,4 @@
-//! The caller's side: it reads, submits pieces, and hands out the verified output.
+//! The caller's side once threads have started: it submits pieces, and takes the verified output.
 
 use std::{
     io::Read,
@@ -7,38 +7,40 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use wd_core::comp::{Seal, Task};
+use wd_core::comp::{Task, piece};
 
 use super::{
-    Boundary, PeekedInput,
-    plan::SplitPlan,
+    Boundary, KIB,
+    cursor::Cursor,
+    input::Input,
+    lz4,
+    outbox::{Home, Next, Outbox, Output},
+    plan::{INPUT_MARGIN, PieceStats, SplitPlan},
     splitter::Splitter,
+    stream::Item,
     verifier::{PieceData, Verifier, VerifierEvent, VerifierInput},
 };
-use crate::{
-    Buffer, Codec, Error, ErrorKind, Request, Result, Submitter, Summary, decode::too_much_output,
-};
+use crate::{Buffer, Codec, Error, ErrorKind, Request, Result, Submitter};
 
-pub(in crate::decode) struct Pipeline<R> {
-    splitter: Splitter<R>,
+/// Fewer deflate blocks are not worth two requests.
+const MIN_BLOCKS_LEN: usize = 4 * KIB;
+
+pub(super) struct Pipeline {
+    splitter: Splitter,
     plan: SplitPlan,
-    seal: Seal,
     submitter: Submitter,
+    outbox: Outbox,
     to_verifier: Sender<VerifierInput>,
     events: Receiver<VerifierEvent>,
     recycle_sender: Sender<Buffer>,
     /// Declared after the channels, so that they close first, which makes the thread exit.
     verifier: JoinOnDrop,
     next_tag: u64,
-    in_flight: usize,
+    /// The pieces whose output has not all been delivered, and those of them that were submitted.
+    in_flight: (usize, usize),
     has_input: bool,
     spare_inputs: Vec<Buffer>,
     spare_outputs: Vec<Buffer>,
-    /// The event that owns the buffer which [`output`](Self::output) returns.
-    current_output: Option<VerifierEvent>,
-    bytes_out: u64,
-    max_output: u64,
-    final_result: Option<Result<Summary>>,
 }
 
 struct JoinOnDrop(Option<JoinHandle<()>>);
@@ -49,108 +51,80 @@ impl Drop for JoinOnDrop {
     }
 }
 
-impl<R> Pipeline<R> {
-    pub(super) fn summary(&self) -> Summary {
-        let ended = self.final_result.as_ref().and_then(|final_result| final_result.as_ref().ok());
-        Summary { bytes_out: self.bytes_out, ..ended.copied().unwrap_or_default() }
-    }
-}
-
-impl<R: Read> Pipeline<R> {
-    /// Hands the input back if threads are not worth starting, or cannot start.
-    pub(in crate::decode) fn start(
+impl Pipeline {
+    /// Goes on from `cursor`, whose work so far is in `stats`. It takes the cursor, unless threads cannot
+    /// start.
+    pub(super) fn start(
         codec: &Codec,
-        peeked: PeekedInput<R>,
-    ) -> std::result::Result<Self, PeekedInput<R>> {
-        let Some(mut plan) = peeked.is_worth_threads().then(|| SplitPlan::new(codec)).flatten()
-        else {
-            return Err(peeked);
-        };
-        let Ok(channel) = codec.channel(plan.max_depth) else { return Err(peeked) };
-        let (submitter, poller) = channel.split();
+        cursor: &mut Option<Box<Cursor>>,
+        stats: &PieceStats,
+    ) -> Option<Self> {
+        let mut plan = SplitPlan::new(codec)?;
+        plan.update(stats);
+        let (submitter, poller) = codec.channel(plan.max_depth()).ok()?.split();
+        let outbox = Outbox::new(codec, plan.max_depth()).ok()?;
         let ((to_verifier, inputs), (event_sender, events)) = (mpsc::channel(), mpsc::channel());
-        let (recycle_sender, recycled) = mpsc::channel();
-        let verifier = Verifier::new(codec, &plan, poller, event_sender, recycled);
-        let thread = thread::Builder::new().name("wd-decode".into());
-        let Ok(thread) = thread.spawn(|| verifier.run(inputs)) else { return Err(peeked) };
-        let (head, input) = peeked.into_parts();
-        let splitter = Splitter::new(codec.format(), head, input);
-        if splitter.looks_like_bgzf() {
-            plan.boundary = Boundary::Member;
-        }
-        Ok(Self {
+        let ((recycle_sender, recycled), (cursor_sender, given)) =
+            (mpsc::channel(), mpsc::channel());
+        let step_capacity = plan.step_capacity;
+        let work = move || {
+            if let Ok(cursor) = given.recv() {
+                Verifier::new(cursor, step_capacity, poller, event_sender, recycled).run(inputs);
+            }
+        };
+        let thread = thread::Builder::new().name("wd-decode".into()).spawn(work).ok()?;
+        let cursor = cursor.take()?;
+        let splitter = Splitter::new(codec.format(), cursor.lz4_place());
+        cursor_sender.send(cursor).expect("the thread waits for it");
+        Some(Self {
             splitter,
             plan,
-            seal: Seal::random(),
             submitter,
+            outbox,
             to_verifier,
             events,
             recycle_sender,
             verifier: JoinOnDrop(Some(thread)),
             next_tag: 0,
-            in_flight: 0,
+            in_flight: (0, 0),
             has_input: true,
             spare_inputs: Vec::new(),
             spare_outputs: Vec::new(),
-            current_output: None,
-            bytes_out: 0,
-            max_output: codec.streams.max_output,
-            final_result: None,
         })
     }
 
-    /// The output of the last [`advance`](Self::advance). It may be empty.
-    pub(in crate::decode) fn output(&self) -> &[u8] {
-        match &self.current_output {
-            Some(
-                VerifierEvent::SerialOutput(output) | VerifierEvent::SpeculativeOutput(output),
-            ) => output,
-            _ => &[],
+    pub(super) fn next<R: Read>(&mut self, input: &mut Input<R>) -> Result<Item> {
+        loop {
+            self.events.try_iter().for_each(|event| self.outbox.push(event));
+            match self.outbox.pop()? {
+                Some(Next::Output(output)) => return Ok(Item::Output(output)),
+                Some(Next::Event(VerifierEvent::Ended(result))) => return result.map(Item::End),
+                Some(Next::Event(VerifierEvent::PieceDone { src, unused, stats })) => {
+                    self.in_flight.0 -= 1;
+                    self.in_flight.1 -= usize::from(stats.speculation_hit.is_some());
+                    self.plan.update(&stats);
+                    self.spare_inputs.push(src);
+                    self.spare_outputs.extend(unused);
+                }
+                Some(Next::Event(_)) => unreachable!("the outbox handles the other events"),
+                None if self.feed(input) => {}
+                None if self.outbox.is_empty() => {
+                    let event = self.next_event();
+                    self.outbox.push(event);
+                }
+                None => self.outbox.wait(),
+            }
         }
     }
 
-    /// Moves to the next buffer of output, or returns the summary if the stream has ended.
-    pub(in crate::decode) fn advance(&mut self) -> Result<Option<Summary>> {
-        match self.current_output.take() {
-            // A failed send is harmless: the verifier exits only after sending its last event,
-            // which is still queued.
-            Some(VerifierEvent::SerialOutput(output)) => drop(self.recycle_sender.send(output)),
-            Some(VerifierEvent::SpeculativeOutput(output)) => self.spare_outputs.push(output),
-            _ => {}
+    /// Takes back the buffer of output that has been delivered.
+    pub(super) fn recycle(&mut self, Output { buffer, home, .. }: Output) {
+        match home {
+            // A failed send is harmless: the verifier exits only after sending its last event.
+            Home::Verifier => drop(self.recycle_sender.send(buffer)),
+            Home::Pieces => self.spare_outputs.push(buffer),
+            Home::Outbox => self.outbox.spare.push(buffer),
         }
-        if let Some(final_result) = &self.final_result {
-            return final_result.clone().map(Some);
-        }
-        while self.has_input && self.in_flight < self.plan.depth() {
-            let message = self.next_message();
-            self.has_input &= self.to_verifier.send(message).is_ok();
-        }
-        let mut event = self.next_event();
-        match event {
-            VerifierEvent::SerialOutput(ref mut output)
-            | VerifierEvent::SpeculativeOutput(ref mut output) => {
-                let allowed = self.max_output - self.bytes_out;
-                if output.len() as u64 > allowed {
-                    output.set_len(allowed as usize);
-                    self.final_result = Some(Err(too_much_output(self.max_output)));
-                }
-                self.bytes_out += output.len() as u64;
-                self.current_output = Some(event);
-            }
-            VerifierEvent::PieceDone { src, unused, stats } => {
-                self.in_flight -= 1;
-                self.plan.update(&stats);
-                self.spare_inputs.push(src);
-                self.spare_outputs.extend(unused);
-                self.spare_inputs.retain(|spare| spare.capacity() > self.plan.max_input_len());
-                self.spare_outputs.retain(|spare| spare.capacity() == self.plan.output_capacity);
-            }
-            VerifierEvent::Ended(result) => {
-                let bytes_out = self.bytes_out;
-                self.final_result = Some(result.map(|summary| Summary { bytes_out, ..summary }));
-            }
-        }
-        Ok(None)
     }
 
     fn next_event(&mut self) -> VerifierEvent {
@@ -163,46 +137,79 @@ impl<R: Read> Pipeline<R> {
         })
     }
 
-    fn next_message(&mut self) -> VerifierInput {
-        let Some(cut) = self.splitter.cut(&self.plan) else {
-            self.has_input = false;
-            return VerifierInput::Finish(self.splitter.failure.take());
-        };
-        self.in_flight += 1;
-        let (len, start, end) = (cut.bytes.len(), cut.start, cut.end);
-        let (task, seal) = match (start, end) {
-            (Some(Boundary::Member), Some(Boundary::Member)) => {
-                (Some(Task::DecodeMembers), &[][..])
+    /// Passes on one more piece, if there is room for it. Returns whether it did anything.
+    fn feed<R: Read>(&mut self, input: &mut Input<R>) -> bool {
+        let (pieces, outputs) = self.plan.depths();
+        if !self.has_input || self.in_flight.0 >= pieces || self.in_flight.1 >= outputs {
+            return false;
+        }
+        // A read that may wait comes only after all output, since this thread delivers that too.
+        input.has_paused &= self.in_flight.0 > 0 || !input.unread().is_empty();
+        let message = match self.next_piece(input) {
+            Ok(Some(piece)) => piece,
+            Ok(None) if !input.is_exhausted => {
+                input.has_paused &= self.in_flight.0 > 0;
+                return !input.has_paused;
             }
-            (Some(Boundary::Marker), Some(Boundary::Marker)) => {
-                (Some(Task::DecodeChunk), self.seal.as_bytes())
-            }
-            _ => (None, &[][..]),
+            Ok(None) => VerifierInput::Finish(input.failure.take()),
+            Err(error) => VerifierInput::Finish(Some(error)),
         };
-        let capacity = self.plan.max_input_len() + Seal::LEN;
-        let spare = self.spare_inputs.pop().filter(|spare| spare.capacity() == capacity);
-        let mut src = match spare.map_or_else(|| Buffer::try_with_capacity(capacity), Ok) {
-            Ok(src) => src,
-            Err(error) => {
-                self.has_input = false;
-                return VerifierInput::Finish(Some(error));
+        self.has_input =
+            matches!(message, VerifierInput::Piece { .. }) & self.to_verifier.send(message).is_ok();
+        true
+    }
+
+    fn next_piece<R: Read>(&mut self, input: &mut Input<R>) -> Result<Option<VerifierInput>> {
+        let cut = self.splitter.cut(input, &mut self.plan);
+        let (len, start) = (cut.bytes.len(), cut.start);
+        if len == 0 {
+            return Ok(None);
+        }
+        let (task, prefix, suffix) = match start {
+            Some(Boundary::Member) if cut.end == start => {
+                (Some(Task::DecodeMembers), Vec::new(), &[][..])
             }
+            Some(Boundary::Lz4Block(frame))
+                if cut.end == start && !cut.bytes.starts_with(&lz4::END_MARK) =>
+            {
+                (Some(Task::DecodeMembers), frame.partial_header(), &lz4::END_MARK[..])
+            }
+            Some(Boundary::Block(used_bits)) if len >= MIN_BLOCKS_LEN => (
+                Some(Task::DecodePiece),
+                piece::prefix(cut.byte_before, used_bits).to_vec(),
+                &[][..],
+            ),
+            _ => (None, Vec::new(), &[][..]),
         };
-        src.set_len(len + seal.len());
-        src[..len].copy_from_slice(cut.bytes);
-        src[len..].copy_from_slice(seal);
+        // The plan may have changed the sizes since these were made.
+        let (capacity, room) =
+            (self.plan.max_input_len() + INPUT_MARGIN, self.plan.output_capacity());
+        self.spare_inputs.retain(|spare| spare.capacity() == capacity);
+        self.spare_outputs.retain(|spare| spare.capacity() == room);
+        let uses_outbox = task == Some(Task::DecodePiece) || cut.end != Some(Boundary::Member);
+        self.outbox.spare.retain(|spare| uses_outbox && spare.capacity() == room / 2);
+
+        let mut src =
+            self.spare_inputs.pop().map_or_else(|| Buffer::try_with_capacity(capacity), Ok)?;
+        let bytes = prefix.len()..prefix.len() + len;
+        src.set_len(bytes.end + suffix.len());
+        src[..bytes.start].copy_from_slice(&prefix);
+        src[bytes.clone()].copy_from_slice(cut.bytes);
+        src[bytes.end..].copy_from_slice(suffix);
         let content = match task.filter(|_| self.plan.should_speculate()) {
             Some(task) => self.submit(task, src),
             None => PieceData::Inline(src),
         };
-        VerifierInput::Piece { content, len, start, end }
+        self.in_flight.0 += 1;
+        self.in_flight.1 += usize::from(matches!(content, PieceData::Submitted(_)));
+        Ok(Some(VerifierInput::Piece { content, bytes, start }))
     }
 
     fn submit(&mut self, task: Task, src: Buffer) -> PieceData {
         let dst = self
             .spare_outputs
             .pop()
-            .or_else(|| Buffer::try_with_capacity(self.plan.output_capacity).ok());
+            .or_else(|| Buffer::try_with_capacity(self.plan.output_capacity()).ok());
         let Some(dst) = dst else { return PieceData::Inline(src) };
         self.next_tag += 1;
         match self.submitter.submit(Request::new(task, src, dst).tag(self.next_tag)) {

@@ -5,7 +5,7 @@ use std::{
     io::{self, Read},
 };
 
-use super::{PeekedInput, Pipeline};
+use super::{ParallelStream, decodes_in_parallel};
 use crate::{Codec, Reader, Result, Summary};
 
 /// Decompresses what it reads from `R`, on all the engine's threads. Made by
@@ -16,13 +16,12 @@ use crate::{Codec, Reader, Result, Summary};
 pub struct ParallelReader<R>(ReaderImpl<R>);
 
 enum ReaderImpl<R> {
-    Serial(Box<Reader<PeekedInput<R>>>),
-    Parallel { pipeline: Box<Pipeline<R>>, delivered: usize },
+    Serial(Box<Reader<R>>),
+    Parallel { stream: Box<ParallelStream<R>>, delivered: usize },
 }
 
 impl Codec {
     /// Wraps `input` in a reader that works as [`decompress_stream`](Self::decompress_stream) does.
-    /// It reads the first 128 KiB at once, to see whether threads are worth starting.
     ///
     /// ```
     /// use wd_comp::{Codec, Format};
@@ -34,9 +33,12 @@ impl Codec {
     /// ```
     pub fn parallel_reader<R: Read>(&self, input: R) -> Result<ParallelReader<R>> {
         self.require_streams()?;
-        Ok(ParallelReader(match Pipeline::start(self, PeekedInput::read(self, input)) {
-            Ok(pipeline) => ReaderImpl::Parallel { pipeline: Box::new(pipeline), delivered: 0 },
-            Err(peeked) => ReaderImpl::Serial(Box::new(self.reader(peeked)?)),
+        Ok(ParallelReader(match decodes_in_parallel(self) {
+            true => ReaderImpl::Parallel {
+                stream: Box::new(ParallelStream::new(self, input)),
+                delivered: 0,
+            },
+            false => ReaderImpl::Serial(Box::new(self.reader(input)?)),
         }))
     }
 }
@@ -47,24 +49,24 @@ impl<R> ParallelReader<R> {
     pub fn summary(&self) -> Summary {
         match &self.0 {
             ReaderImpl::Serial(reader) => reader.summary(),
-            ReaderImpl::Parallel { pipeline, .. } => pipeline.summary(),
+            ReaderImpl::Parallel { stream, .. } => stream.summary(),
         }
     }
 }
 
 impl<R: Read> Read for ParallelReader<R> {
     fn read(&mut self, output: &mut [u8]) -> io::Result<usize> {
-        let (pipeline, delivered) = match &mut self.0 {
+        let (stream, delivered) = match &mut self.0 {
             ReaderImpl::Serial(reader) => return reader.read(output),
-            ReaderImpl::Parallel { pipeline, delivered } => (pipeline, delivered),
+            ReaderImpl::Parallel { stream, delivered } => (stream, delivered),
         };
-        while *delivered == pipeline.output().len() && !output.is_empty() {
+        while *delivered == stream.output().len() && !output.is_empty() {
             *delivered = 0;
-            if pipeline.advance()?.is_some() {
+            if stream.advance()?.is_some() {
                 break;
             }
         }
-        let len = (&pipeline.output()[*delivered..]).read(output)?;
+        let len = (&stream.output()[*delivered..]).read(output)?;
         *delivered += len;
         Ok(len)
     }

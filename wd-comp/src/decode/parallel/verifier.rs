@@ -3,19 +3,23 @@
 use std::{
     collections::HashMap,
     mem,
+    ops::Range,
     sync::mpsc::{Receiver, Sender},
 };
+
+use wd_core::comp::piece::Parts;
 
 use super::{
     Boundary,
     cursor::{Cursor, Step},
-    plan::{PieceStats, STEP_BUFFERS, SplitPlan},
+    plan::{PieceStats, STEP_BUFFERS},
+    sum::{Sum, Trailer},
 };
-use crate::{Buffer, Codec, Completion, Error, Poller, Summary};
+use crate::{Buffer, Completion, Error, Poller, Summary};
 
 pub(super) enum VerifierInput {
-    /// The next `len` bytes of input.
-    Piece { content: PieceData, len: usize, start: Option<Boundary>, end: Option<Boundary> },
+    /// The next input, which is `bytes` of the piece's buffer.
+    Piece { content: PieceData, bytes: Range<usize>, start: Option<Boundary> },
     /// There is no more input. It holds the error, if one ended the input.
     Finish(Option<Error>),
 }
@@ -31,6 +35,11 @@ pub(super) enum VerifierEvent {
     SerialOutput(Buffer),
     /// Output that a worker decoded, in the piece's own buffer.
     SpeculativeOutput(Buffer),
+    /// Deflate blocks that a worker decoded, with their window set. `before` sums the member's serial output
+    /// since its last piece.
+    Piece { output: Buffer, before: Sum, tail_checksum: u32 },
+    /// Of a member that had such pieces.
+    Trailer { before: Sum, trailer: Trailer },
     /// All of a piece's output has been sent.
     PieceDone { src: Buffer, unused: Option<Buffer>, stats: PieceStats },
     /// The last event. `bytes_out` is left for the receiver to count.
@@ -48,7 +57,7 @@ enum Stop {
 }
 
 pub(super) struct Verifier {
-    cursor: Cursor,
+    cursor: Box<Cursor>,
     poller: Poller,
     events: Sender<VerifierEvent>,
     completed: HashMap<u64, Completion>,
@@ -59,42 +68,34 @@ pub(super) struct Verifier {
     recycled: Receiver<Buffer>,
     step_capacity: usize,
     unallocated_buffers: usize,
-    consumed: u64,
     produced: u64,
 }
 
 impl Verifier {
     pub(super) fn new(
-        codec: &Codec,
-        plan: &SplitPlan,
+        cursor: Box<Cursor>,
+        step_capacity: usize,
         poller: Poller,
         events: Sender<VerifierEvent>,
         recycled: Receiver<Buffer>,
     ) -> Self {
         Self {
-            cursor: Cursor::new(codec),
+            cursor,
             poller,
             events,
             completed: HashMap::new(),
             carry: Vec::new(),
             output: Buffer::default(),
             recycled,
-            step_capacity: plan.step_capacity,
+            step_capacity,
             unallocated_buffers: STEP_BUFFERS,
-            consumed: 0,
             produced: 0,
         }
     }
 
     pub(super) fn run(mut self, inputs: Receiver<VerifierInput>) {
         let result = match inputs.into_iter().find_map(|message| self.handle(message).err()) {
-            Some(Stop::Ended { trailing_garbage }) => {
-                let bytes_in =
-                    self.consumed - if trailing_garbage { self.cursor.padding } else { 0 };
-                self.cursor
-                    .check_end(trailing_garbage)
-                    .map(|summary| Summary { bytes_in, ..summary })
-            }
+            Some(Stop::Ended { trailing_garbage }) => self.cursor.check_end(trailing_garbage),
             Some(Stop::Failed(error)) => Err(error),
             Some(Stop::Disconnected) | None => return,
         };
@@ -104,8 +105,8 @@ impl Verifier {
 
     fn handle(&mut self, message: VerifierInput) -> Result<(), Stop> {
         match message {
-            VerifierInput::Piece { content, len, start, end } => {
-                self.process_piece(content, len, start, end)
+            VerifierInput::Piece { content, bytes, start } => {
+                self.process_piece(content, bytes, start)
             }
             VerifierInput::Finish(failure) => {
                 let rest = mem::take(&mut self.carry);
@@ -118,41 +119,53 @@ impl Verifier {
     fn process_piece(
         &mut self,
         content: PieceData,
-        len: usize,
+        range: Range<usize>,
         start: Option<Boundary>,
-        end: Option<Boundary>,
     ) -> Result<(), Stop> {
         let (src, mut unused, speculative) = match content {
             PieceData::Inline(src) => (src, None, None),
             PieceData::Submitted(tag) => {
                 let done = self.completion(tag)?;
-                (done.src, Some(done.dst), done.result.ok().filter(|done| done.consumed > 0))
+                (
+                    done.src,
+                    Some(done.dst),
+                    done.result.ok().filter(|done| done.consumed > range.start),
+                )
             }
         };
-        let (bytes, produced_before) = (&src[..len], self.produced);
+        let (bytes, produced_before) = (&src[range.clone()], self.produced);
         let mut speculation_hit = unused.is_some().then_some(false);
         let mut used = self.drain_carry(bytes)?;
-        let starts_at_cursor = used == 0 && self.cursor.boundary() == start;
+        let starts_at_cursor =
+            used == 0 && self.carry.is_empty() && self.cursor.boundary() == start;
         if let Some(speculative) = speculative.filter(|_| starts_at_cursor)
-            && let Some(plain) = unused.take()
+            && let Some(mut output) = unused.take_if(|output| {
+                !matches!(start, Some(Boundary::Block(_))) || Parts::of(output).is_some()
+            })
         {
-            // `consumed` includes the seal that was appended to a chunk.
-            (used, speculation_hit) = (speculative.consumed.min(len), Some(true));
-            self.cursor.skip(&bytes[..used], &plain, speculative.detail.checksum);
-            self.consumed += used as u64;
-            self.produced += plain.len() as u64;
+            (used, speculation_hit) =
+                (speculative.consumed.min(range.end) - range.start, Some(true));
             self.flush()?;
-            self.send(VerifierEvent::SpeculativeOutput(plain))?;
+            if let Some(used_bits) = speculative.detail.boundary {
+                let (len, before) = self.cursor.skip_blocks(&bytes[..used], used_bits, &mut output);
+                self.produced += len as u64;
+                self.send(VerifierEvent::Piece {
+                    output,
+                    before,
+                    tail_checksum: speculative.detail.checksum,
+                })?;
+            } else {
+                self.cursor.skip(&bytes[..used], &output);
+                self.produced += output.len() as u64;
+                self.send(VerifierEvent::SpeculativeOutput(output))?;
+            }
         }
-        if used < len {
-            // The decoder confirms a sync marker only if it gets the marker's last byte together
-            // with the next byte, so hold that last byte back.
-            let held_back = usize::from(end == Some(Boundary::Marker));
-            used += self.decode(&bytes[used..len - held_back], false)?;
+        if used < bytes.len() {
+            used += self.decode(&bytes[used..], false)?;
             self.carry.extend_from_slice(&bytes[used..]);
         }
         let (produced, member_len) = (self.produced - produced_before, self.cursor.member_len());
-        let stats = PieceStats { consumed: len, produced, speculation_hit, member_len };
+        let stats = PieceStats { consumed: bytes.len(), produced, speculation_hit, member_len };
         self.flush()?;
         self.send(VerifierEvent::PieceDone { src, unused, stats })
     }
@@ -208,10 +221,13 @@ impl Verifier {
         let filled = self.output.len();
         let room = &mut self.output.room_mut()[filled..];
         match self.cursor.step(src, room, last).map_err(Stop::Failed)? {
-            Step::Advanced { consumed, produced } => {
+            Step::Advanced { consumed, produced, unchecked } => {
                 self.output.set_len(filled + produced);
-                self.consumed += consumed as u64;
                 self.produced += produced as u64;
+                if let Some((before, trailer)) = unchecked {
+                    self.flush()?;
+                    self.send(VerifierEvent::Trailer { before, trailer })?;
+                }
                 Ok(Some(consumed))
             }
             Step::NeedsInput => Ok(None),

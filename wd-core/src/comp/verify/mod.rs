@@ -42,7 +42,7 @@ pub(super) fn is_correct(
         }
         // Consuming nothing means that speculative decoding failed. The caller then decodes these
         // bytes itself, so there is nothing to verify.
-        Task::DecodeMembers | Task::DecodeChunk if input.is_empty() => output.is_empty(),
+        Task::DecodeMembers | Task::DecodePiece if input.is_empty() => output.is_empty(),
         Task::DecodeMembers => {
             checksums::all_match(format, input, output)
                 || matches_rerun(Call { src: input, ..call }, outcome, reference)
@@ -56,7 +56,9 @@ pub(super) fn is_correct(
         }
         Task::Spread | Task::Pledge => output.is_empty(),
         // The file stores no checksum for a piece from the middle of a member.
-        Task::DecodeChunk | Task::Inflate => matches_rerun(call, outcome, reference),
+        Task::DecodePiece | Task::Resolve | Task::Inflate | Task::Resume => {
+            matches_rerun(call, outcome, reference)
+        }
     }
 }
 

@@ -1,47 +1,55 @@
-//! Decodes the literals and matches of one block.
+//! The decoder's inner loop, which runs while both buffers have a margin left.
 #![allow(unsafe_code)]
+
+use bytemuck::Pod;
 
 use super::{bits::BitReader, codes::Codes, entry::Entry};
 
-/// The most that one iteration of the fast loop reads: two refills.
+/// The most that one iteration reads: two refills.
 const INPUT_MARGIN: usize = 16;
-/// Matches are copied up to this many bytes at a time, whatever their length.
+/// Matches are copied up to this many symbols at a time, whatever their length.
 const STRIDE: usize = 32;
 /// The most that one iteration writes after its last bounds check: eight literals, or the rest of a
 /// stride.
 const OUTPUT_MARGIN: usize = STRIDE;
 
-/// Decodes into `output[at..]`, behind the earlier output, and returns the new end. Bytes beyond that
-/// may be overwritten. It fails if the block is invalid, is cut short or does not fit.
-#[inline(always)]
-pub(super) fn decode_block(
-    codes: &Codes,
-    bits: &mut BitReader<'_>,
-    output: &mut [u8],
-    mut at: usize,
-) -> Option<usize> {
-    at = fastest_loop(codes, bits, output, at)?;
-    loop {
-        bits.refill();
-        let entry = codes.litlen.lookup(bits.buffer);
-        let field = bits.take(entry.bits()) as u64;
-        if bits.has_overrun() {
-            return None;
-        } else if entry.is_special() {
-            return entry.ends_block().then_some(at);
-        }
-        let (literals, count) = entry.literals();
-        for &literal in &literals[..count] {
-            *output.get_mut(at)? = literal;
-            at += 1;
-        }
-        if !entry.is_literal() {
-            let (length, entry) = (entry.length(field), codes.distance.lookup(bits.buffer));
-            let distance = entry.distance(bits.take(entry.bits()) as u64);
-            copy_match(output, at, distance, length).filter(|()| !entry.is_special())?;
-            at += length;
-        }
+/// What the output is made of: bytes, or 16-bit symbols that may also stand for bytes not yet known.
+pub(super) trait Symbol: Pod {
+    fn of(byte: u8) -> Self;
+
+    #[inline(always)]
+    fn pair(bytes: [u8; 2]) -> [Self; 2] {
+        bytes.map(Self::of)
     }
+}
+
+impl Symbol for u8 {
+    #[inline(always)]
+    fn of(byte: u8) -> Self {
+        byte
+    }
+}
+
+impl Symbol for [u8; 2] {
+    #[inline(always)]
+    fn of(byte: u8) -> Self {
+        [byte, 0]
+    }
+
+    #[inline(always)]
+    fn pair([first, second]: [u8; 2]) -> [Self; 2] {
+        bytemuck::cast((u32::from(first) | u32::from(second) << 16).to_le_bytes())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Match {
+    pub(super) distance: usize,
+    pub(super) length: usize,
+}
+
+impl Match {
+    pub(super) const NONE: Self = Self { distance: 0, length: 0 };
 }
 
 /// Marks the calling branch as unlikely.
@@ -49,31 +57,23 @@ pub(super) fn decode_block(
 #[inline(always)]
 fn cold_path() {}
 
-fn copy_match(output: &mut [u8], at: usize, distance: usize, length: usize) -> Option<()> {
-    let span = output.get_mut(at.checked_sub(distance)?..at + length)?;
-    if distance >= length {
-        span.copy_within(..length, distance);
-    } else {
-        (0..length).for_each(|index| span[distance + index] = span[index]);
-    }
-    Some(())
-}
-
-fn fastest_loop(
+/// Decodes into `output[at..]`, behind the earlier output. Returns the new end, and a match that is still
+/// to be copied there. After an error, it returns `None` and leaves the reader where it was.
+pub(super) fn decode<S: Symbol>(
     codes: &Codes,
     bits: &mut BitReader<'_>,
-    output: &mut [u8],
+    output: &mut [S],
     at: usize,
-) -> Option<usize> {
+) -> Option<(usize, Match)> {
     /// BMI2 shifts by any register, and masks in one instruction.
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "bmi2")]
-    fn with_bmi2(
+    fn with_bmi2<S: Symbol>(
         codes: &Codes,
         bits: &mut BitReader<'_>,
-        to: &mut [u8],
+        to: &mut [S],
         at: usize,
-    ) -> Option<usize> {
+    ) -> Option<(usize, Match)> {
         fast_loop(codes, bits, to, at, |buffer, entry| {
             std::arch::x86_64::_bzhi_u64(buffer, entry.0)
         })
@@ -88,16 +88,16 @@ fn fastest_loop(
 
 /// It stops before the block's last symbol, and near the end of either buffer.
 #[inline(always)]
-fn fast_loop(
+fn fast_loop<S: Symbol>(
     Codes { litlen, distance: distances, .. }: &Codes,
     bits: &mut BitReader<'_>,
-    output: &mut [u8],
+    output: &mut [S],
     at: usize,
     field_of: impl Fn(u64, Entry) -> u64,
-) -> Option<usize> {
+) -> Option<(usize, Match)> {
     bits.refill();
     if bits.next + INPUT_MARGIN > bits.input.len() || at + OUTPUT_MARGIN > output.len() {
-        return Some(at);
+        return Some((at, Match::NONE));
     }
     let BitReader { input, mut buffer, mut count, .. } = *bits;
     let (first, len) = (output.as_mut_ptr(), output.len());
@@ -126,7 +126,7 @@ fn fast_loop(
         macro_rules! write_literals {
             () => {
                 let (literals, count) = entry.literals();
-                to.cast::<[u8; 2]>().write(literals);
+                to.cast::<[S; 2]>().write(S::pair(literals));
                 to = to.add(count);
             };
         }
@@ -137,7 +137,7 @@ fn fast_loop(
                 entry = litlen.root(buffer);
             };
         }
-        let mut near_the_end = (0, 0);
+        let mut near_the_end = Match::NONE;
         while from <= last_from {
             if entry.is_literal() {
                 put_literal!();
@@ -197,7 +197,7 @@ fn fast_loop(
             }
             if to.wrapping_add(length) > last_to {
                 cold_path();
-                near_the_end = (distance, length);
+                near_the_end = Match { distance, length };
                 break;
             }
             copy_in_strides(to, distance, length);
@@ -205,23 +205,24 @@ fn fast_loop(
         }
         (bits.next, bits.buffer, bits.count) =
             (from.offset_from_unsigned(input.as_ptr()), buffer, count & 63);
-        let (at, (distance, length)) = (to.offset_from_unsigned(first), near_the_end);
-        copy_match(output, at, distance, length).map(|()| at + length)
+        Some((to.offset_from_unsigned(first), near_the_end))
     }
 }
 
 /// # Safety
-/// `distance` is at least 1, and that many bytes before `to` are valid. So are `length`
-/// bytes and a stride from `to` on.
+/// `distance` is at least 1, and that many symbols before `to` are valid. So are `length`
+/// symbols and a stride from `to` on.
 #[inline(always)]
-unsafe fn copy_in_strides(mut to: *mut u8, distance: usize, length: usize) {
+unsafe fn copy_in_strides<S: Symbol>(to: *mut S, distance: usize, length: usize) {
+    let (mut to, distance, length) =
+        (to.cast::<u8>(), distance * size_of::<S>(), length * size_of::<S>());
     // SAFETY: the caller's promise. The last stride starts before `end`.
     unsafe {
         let end = to.add(length);
         macro_rules! copy_words {
             ($word:ty) => {
                 loop {
-                    for _ in 0..2 {
+                    for _ in 0..2 * size_of::<S>() {
                         let word = to.sub(distance).cast::<$word>().read_unaligned();
                         to.cast::<$word>().write_unaligned(word);
                         to = to.add(size_of::<$word>());
