@@ -9,6 +9,10 @@ pub(crate) const PANICKED: Error =
 /// The `expect` message for an adapter's inner writer.
 pub(crate) const WRITER_PRESENT: &str = "only a call that consumes the adapter takes its writer";
 
+/// Reads go this far into their buffer. malloc starts a large one 16 bytes into a page, and AMD's Zen 3 copies
+/// several times slower to a place that is less than 32 bytes ahead of its source within a page.
+pub(crate) const READ_MARGIN: usize = 48;
+
 pub(crate) fn read_error(source: io::Error) -> Error {
     Error::from_io(ErrorKind::Io, "cannot read", source)
 }

@@ -1,10 +1,9 @@
-//! Chunks from the CPU driver join into one stream that zlib-rs reads, and each decodes alone, but
-//! only whole.
+//! Chunks from the CPU driver, at every level, join into one stream that zlib-rs reads.
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
 use wd_core::{
-    comp::{Format, Seal, Setup, Task},
+    comp::{Format, Setup, Task},
     driver::{Call, Compute},
 };
 use wd_driver_cpu::Cpu;
@@ -19,10 +18,6 @@ fn run(setup: &Setup, task: Task, src: &[u8], room: usize) -> Option<Vec<u8>> {
     (outcome.consumed == src.len()).then_some(dst)
 }
 
-fn decode_alone(setup: &Setup, chunk: &[u8], len: usize) -> Option<Vec<u8>> {
-    run(setup, Task::DecodeChunk, &[chunk, Seal::random().as_bytes()].concat(), len + Seal::LEN)
-}
-
 fn inflate(stream: &[u8], len: usize) -> Vec<u8> {
     let (mut inflate, mut plain) = (Inflate::new(false, 15), vec![0; len + 1]);
     let status = inflate.decompress(stream, &mut plain, InflateFlush::Finish);
@@ -31,22 +26,14 @@ fn inflate(stream: &[u8], len: usize) -> Vec<u8> {
     plain
 }
 
-fuzz_target!(|chunks: Vec<(u8, u8, u16, &[u8])>| {
+fuzz_target!(|chunks: Vec<(u8, u8, &[u8])>| {
     let (mut setup, mut stream, mut whole) = (Setup::new(Format::Deflate), Vec::new(), Vec::new());
-    for (level, copies, cut, bytes) in chunks.into_iter().take(3) {
+    for (level, copies, bytes) in chunks.into_iter().take(3) {
         // Altered copies make blocks long enough to get codes of their own.
         let copy = |index: u8| bytes.iter().map(move |byte| byte.wrapping_mul(2 * index + 1));
         let plain: Vec<u8> = (0..=copies % 32).flat_map(copy).collect();
         setup.level = i32::from(level % 13);
         let chunk = run(&setup, Task::Chunk, &plain, Format::Deflate.bound(plain.len())).unwrap();
-        // Data that ends with the first bytes of the seal is refused, and left to serial decoding.
-        let imitates_seal = plain.ends_with(&Seal::random().as_bytes()[..5]);
-        let alone = decode_alone(&setup, &chunk, plain.len());
-        assert_eq!(alone.as_ref(), (!imitates_seal).then_some(&plain));
-        let part = &chunk[..usize::from(cut) % chunk.len()];
-        if let Some(decoded) = decode_alone(&setup, part, plain.len()) {
-            assert_eq!(inflate(&[part, &LAST_BLOCK].concat(), plain.len()), decoded);
-        }
         stream.extend(chunk);
         whole.extend(plain);
     }

@@ -11,11 +11,12 @@ use libfuzzer_sys::{
 use wd_comp::{Codec, Engine, Error, Format, Summary};
 use zlib_rs::{Deflate, DeflateFlush};
 
-const FORMATS: [Format; 4] = [Format::Gzip, Format::Zlib, Format::Deflate, Format::Zstd];
-const MAX_OUTPUT: u64 = 100_000;
+const FORMATS: [Format; 5] =
+    [Format::Gzip, Format::Zlib, Format::Deflate, Format::Zstd, Format::Lz4];
+const MAX_OUTPUT: u64 = 300_000;
 
 /// A serial and a parallel codec for each format.
-static CODECS: LazyLock<[[Codec; 2]; 4]> = LazyLock::new(|| {
+static CODECS: LazyLock<[[Codec; 2]; 5]> = LazyLock::new(|| {
     let engines = [1, 2].map(|threads| Engine::builder().threads(threads).build().unwrap());
     FORMATS.map(|format| {
         let builder = Codec::builder(format).max_output(MAX_OUTPUT).max_window_bits(20);
@@ -47,7 +48,11 @@ fn build(case: &Case, codec: &Codec) -> Vec<u8> {
     let begin =
         || Deflate::new(if case.stores { 0 } else { 3 }, format != Format::Deflate, window_bits);
     let (mut packed, mut member) = (Vec::new(), None);
-    for part in case.parts.iter().take(64).chain([&Part::EndOfMember(b"", 0)]) {
+    // Only blocks behind a member's first window are decoded ahead.
+    let window = Part::Dependent(&[7; 2100], 15);
+    for part in
+        [&window].into_iter().chain(&case.parts).take(64).chain([&Part::EndOfMember(b"", 0)])
+    {
         let (bytes, copies, flush) = match *part {
             Part::Independent(bytes, copies) => (bytes, copies, DeflateFlush::FullFlush),
             Part::Dependent(bytes, copies) => (bytes, copies, DeflateFlush::SyncFlush),
@@ -58,7 +63,7 @@ fn build(case: &Case, codec: &Codec) -> Vec<u8> {
             }
         };
         let plain = bytes.repeat(1 + usize::from(copies % 16));
-        if format == Format::Zstd {
+        if !format.is_deflate() {
             packed.extend(codec.compress(&plain).unwrap());
             continue;
         }
@@ -87,10 +92,10 @@ fuzz_target!(|case: Case| {
     let packed = build(&case, serial);
     let ((expected, reference), (result, plain)) =
         (unpack(serial, &packed), unpack(parallel, &packed));
-    let is_valid = expected.is_ok();
+    let is_exact = expected.is_ok() || serial.format().is_deflate();
     let [result, expected] = [result, expected].map(|it| it.map_err(|error| error.kind()));
     assert_eq!(result, expected, "{packed:02x?}");
-    // A step that fails may lose its output, and the two take different steps.
-    let shared = if is_valid { usize::MAX } else { plain.len().min(reference.len()) };
+    // A step of zstd or LZ4 that fails may lose its output, and the two take different steps.
+    let shared = if is_exact { usize::MAX } else { plain.len().min(reference.len()) };
     assert!(plain.iter().take(shared).eq(reference.iter().take(shared)), "{packed:02x?}");
 });

@@ -8,7 +8,7 @@ use super::decoder::Decoder;
 use crate::{
     Codec, Result, Summary,
     block::zeroed,
-    io::{Sink, read_error, read_some},
+    io::{READ_MARGIN, Sink, read_error, read_some},
 };
 
 /// Small enough that a decoder's input and output stay in the cache.
@@ -57,7 +57,8 @@ impl Codec {
     ) -> Result<Summary> {
         self.require_streams()?;
         let mut sink = Sink::new(output);
-        let (mut src, mut dst) = (zeroed(DECODE_INPUT)?, zeroed(DECODE_OUTPUT)?);
+        let (mut src, mut dst) = (zeroed(READ_MARGIN + DECODE_INPUT)?, zeroed(DECODE_OUTPUT)?);
+        let src = &mut src[READ_MARGIN..];
         let (mut unread, mut last, mut bytes_in) = (0..0, false, 0);
         let mut needs_input = true;
         loop {

@@ -92,7 +92,8 @@ impl Chunked {
             let result = self.codec.session.run(&mut request);
             self.write(task, request.src, request.dst, result, sink)?;
         }
-        piece.renew(self.spare_inputs.pop().map_or_else(|| Buffer::try_with_capacity(len), Ok)?);
+        // Pages of its own, because reads into memory from malloc can be slow: see `READ_MARGIN`.
+        piece.renew(self.spare_inputs.pop().map_or_else(|| Buffer::on_node(len, None), Ok)?);
         Ok(())
     }
 

@@ -46,10 +46,7 @@ pub(crate) fn decode(
     let mut tail = 0..0;
     if is_clear && let Some(window) = rest.get_mut(..WINDOW) {
         let last = symbols[2 * (count - WINDOW)..].as_chunks::<2>().0;
-        window
-            .iter_mut()
-            .zip(last)
-            .for_each(|(byte, &symbol)| *byte = u16::from_le_bytes(symbol) as u8);
+        narrow(last, window);
         tail = WINDOW..WINDOW;
         while blocks.next(rest, &mut tail.end) {}
     }
@@ -94,19 +91,43 @@ fn are_bytes(symbols: &[[u8; 2]]) -> bool {
 
 /// Runs a [`Task::Resolve`](wd_core::comp::Task::Resolve). `None` if `src` is no piece, or `dst` is short.
 pub(crate) fn resolve(format: Format, src: &[u8], dst: &mut [u8]) -> Option<Outcome<Compression>> {
-    const GROUP: usize = 16;
+    const GROUP: usize = 64;
     let Parts { table, symbols, .. } = Parts::of(src)?;
     let plain = dst.get_mut(..symbols.len())?;
-    let look_up = |symbol: [u8; 2]| table[usize::from(u16::from_le_bytes(symbol))];
     let ((groups, last), (outputs, last_output)) =
         (symbols.as_chunks::<GROUP>(), plain.as_chunks_mut::<GROUP>());
     for (output, group) in outputs.iter_mut().zip(groups) {
         if are_bytes(group) {
-            *output = group.map(|symbol| u16::from_le_bytes(symbol) as u8);
+            narrow(group, output);
         } else {
-            *output = group.map(look_up);
+            look_up(table, group, output);
         }
     }
-    last_output.iter_mut().zip(last).for_each(|(byte, &symbol)| *byte = look_up(symbol));
+    for (byte, &symbol) in last_output.iter_mut().zip(last) {
+        *byte = table[usize::from(u16::from_le_bytes(symbol))];
+    }
     Some(Outcome::chunk(src.len(), plain.len(), checksum(format, plain)))
+}
+
+#[inline(always)]
+fn narrow(symbols: &[[u8; 2]], bytes: &mut [u8]) {
+    bytes
+        .iter_mut()
+        .zip(symbols)
+        .for_each(|(byte, &symbol)| *byte = u16::from_le_bytes(symbol) as u8);
+}
+
+/// Takes four symbols at a time, since loads and stores bound it. Inlined, it would be mixed up with the
+/// caller's vector code.
+#[inline(never)]
+fn look_up<const N: usize>(table: &[u8; 1 << 16], symbols: &[[u8; 2]; N], bytes: &mut [u8; N]) {
+    for (bytes, &four) in
+        bytes.as_chunks_mut().0.iter_mut().zip(symbols.as_flattened().as_chunks().0)
+    {
+        let byte = |nth: u32| {
+            u32::from(table[usize::from((u64::from_le_bytes(four) >> (16 * nth)) as u16)])
+                << (8 * nth)
+        };
+        *bytes = (byte(0) | byte(1) | byte(2) | byte(3)).to_le_bytes();
+    }
 }

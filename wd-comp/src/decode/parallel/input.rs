@@ -7,7 +7,10 @@ use std::{
 };
 
 use super::KIB;
-use crate::{Error, ErrorKind, io::read_error};
+use crate::{
+    Error, ErrorKind,
+    io::{READ_MARGIN, read_error},
+};
 
 pub(super) const READ_SIZE: usize = 128 * KIB;
 /// Input that takes longer than this for one piece is too slow to keep threads busy.
@@ -58,15 +61,16 @@ impl<R> Input<R> {
 impl<R: Read> Input<R> {
     /// Reads once. The caller has been waiting for input `since`.
     pub(super) fn read_more(&mut self, since: Instant) {
-        if self.unread.start > 0 {
-            self.buffer.copy_within(self.unread.clone(), 0);
-            self.unread = 0..self.unread.len();
-        }
-        let end = self.unread.end + READ_SIZE;
-        if self.buffer.try_reserve_exact(end.saturating_sub(self.buffer.len())).is_err() {
+        let needed = READ_MARGIN + self.unread.len() + READ_SIZE;
+        if self.buffer.try_reserve_exact(needed.saturating_sub(self.buffer.len())).is_err() {
             return self.fail(Error::new(ErrorKind::Limit, "out of memory"));
         }
-        self.buffer.resize(end.max(self.buffer.len()), 0);
+        self.buffer.resize(needed.max(self.buffer.len()), 0);
+        if self.unread.start != READ_MARGIN {
+            self.buffer.copy_within(self.unread.clone(), READ_MARGIN);
+            self.unread = READ_MARGIN..READ_MARGIN + self.unread.len();
+        }
+        let end = self.unread.end + READ_SIZE;
         match self.reader.read(&mut self.buffer[self.unread.end..end]) {
             Ok(len) => {
                 self.unread.end += len;
