@@ -24,8 +24,8 @@ BESIDE_PEERS = {
         ("10,000 small files, over pigz", "streams", "small files, -k: times pigz's speed"),
     ],
     "Decompressing": [
-        ("wd's file, over igzip", "streams", "read wd's file: times igzip's speed"),
-        ("gzip's file, over igzip", "streams", "read gzip's file: times igzip's speed"),
+        ("wd's file, over igzip", "reading", "wd's file, 2 threads: times igzip's speed"),
+        ("gzip's file, over igzip", "reading", "gzip's file, 2 threads: times igzip's speed"),
         ("BGZF, over bgzip", "streams", "read BGZF: times bgzip's speed"),
     ],
     "Copying": [

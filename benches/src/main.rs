@@ -7,6 +7,7 @@ mod direct;
 mod idle;
 mod null_compute;
 mod null_queue;
+mod serial_share;
 mod submit_poll;
 mod sync_calls;
 
@@ -35,6 +36,8 @@ enum Workload {
     Checking(checking::Options),
     /// Print the CPU seconds that an engine uses while it has no work.
     Idle(idle::Options),
+    /// Print the share of the CPU time of decoding a gzip file that does not spread over threads.
+    SerialShare(serial_share::Options),
 }
 
 fn main() -> Result<()> {
@@ -47,6 +50,7 @@ fn main() -> Result<()> {
         Workload::Accelerator(options) => accelerator::run(&options)?,
         Workload::QueueMemory => println!("{}", accelerator::memory_per_queue()?),
         Workload::Checking(options) => checking::run(&options)?,
+        Workload::SerialShare(options) => serial_share::run(&options)?,
         Workload::Idle(options) => println!("{}", idle::cpu_time(&options)?.as_secs_f64()),
     }
     Ok(())

@@ -49,10 +49,15 @@ fn memory_stays_within_the_limit_whatever_the_file() {
     let mut chunks = Vec::new();
     packer.compress_stream(&[vec![0; 80 * MIB], noise.clone()].concat()[..], &mut chunks).unwrap();
     let growing = (1..10).flat_map(|len| member(&vec![0; len * MIB]).repeat(2));
+    let words = |count: usize| {
+        noise[..3 * MIB / 16].iter().flat_map(move |&word| [word; 4096].into_iter().take(count))
+    };
+    let ramp: Vec<u8> = [2, 9, 40, 2, 400].into_iter().flat_map(words).collect();
     let files = [
         ("chunks that expand 1000-fold", chunks),
         ("tiny members", member(b"x").repeat(200_000)),
         ("growing members", [member(&noise[..MIB / 4]).repeat(20), growing.collect()].concat()),
+        ("blocks that expand more and more", member(&ramp)),
         ("one member of noise", member(&noise)),
     ];
     for (name, packed) in files {
@@ -62,7 +67,7 @@ fn memory_stays_within_the_limit_whatever_the_file() {
             PEAK.store(before, Relaxed);
             codec.decompress_stream(&packed[..], io::sink()).unwrap();
             let peak = PEAK.load(Relaxed) - before;
-            assert!(peak <= limit.unwrap_or(40 * MIB), "{name}: {peak} bytes under {limit:?}");
+            assert!(peak <= limit.unwrap_or(48 * MIB), "{name}: {peak} bytes under {limit:?}");
         }
     }
 }

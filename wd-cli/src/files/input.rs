@@ -6,7 +6,7 @@ use std::{
     os::unix::fs::FileExt,
 };
 
-use wd_comp::{Buffer, Format, GzipHeader};
+use wd_comp::{Buffer, ErrorKind, Format, GzipHeader};
 
 use super::pipe::Pipe;
 use super::{
@@ -17,6 +17,7 @@ use crate::stdio::Blocking;
 
 /// Room for the longest extra field, and a name. A longer header counts as having no fields.
 const HEADER_ROOM: usize = 128 << 10;
+const SHORTEST_HEADER: usize = 10;
 
 pub enum Content {
     /// A regular file, at its start.
@@ -84,7 +85,17 @@ impl<'a> Input<'a> {
 
     /// Returns `None` for a bad header, which the decoder reports later. Call it before any read.
     pub fn gzip_header(&mut self) -> io::Result<Option<GzipHeader>> {
-        self.peek(HEADER_ROOM).map(header_of)
+        // A pipe may pause at any time, so this reads no further than the header needs.
+        let mut len = SHORTEST_HEADER;
+        loop {
+            let head = self.peek(len)?;
+            let is_cut =
+                GzipHeader::peek(head).is_err_and(|error| error.kind() == ErrorKind::Truncated);
+            if !is_cut || head.len() < len || len == HEADER_ROOM {
+                return Ok(header_of(head));
+            }
+            len = (len + len / 2).min(HEADER_ROOM);
+        }
     }
 }
 

@@ -17,6 +17,7 @@ mod logging;
 mod manual;
 mod many_files;
 mod namespaces;
+mod pauses;
 mod plugins;
 mod privacy;
 mod qm_model;

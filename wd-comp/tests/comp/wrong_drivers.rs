@@ -63,7 +63,7 @@ impl Compute<Compression> for WrongResultDriver {
             WrongResult::FlippedBit => output[output.len() / 2] ^= 0x10,
             WrongResult::FlippedBitAndChecksum => {
                 output[output.len() / 2] ^= 0x10;
-                if task == Task::DecodeChunk && call.setup.format == Format::Gzip {
+                if task == Task::Resolve && call.setup.format == Format::Gzip {
                     outcome.detail.checksum = zlib_rs::crc32::crc32(0, output);
                 }
             }

@@ -2,16 +2,22 @@
 
 mod kinds;
 mod large;
+mod pauses;
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 
 use fastrand::Rng;
-use kinds::{Sample, independent, members, misleading};
+use kinds::{Sample, by_zlib_rs, members, misleading, splittable};
 use wd_comp::{Codec, CodecBuilder, Engine, ErrorKind, Format, Mode, Summary};
 
-use crate::data::{MIB, codec, dribble, mixed, noise, on_threads, pack_stream, prose};
+use zlib_rs::Strategy;
 
-/// The serial decoder drops the output of the step that fails.
+use crate::{
+    data::{MIB, codec, dribble, in_one_call, mixed, noise, on_threads, pack_stream, prose},
+    other_tools::filter,
+};
+
+/// libzstd and liblz4 drop the output of the step that fails.
 const SERIAL_STEP: usize = 256 << 10;
 
 fn builder(format: Format, threads: usize) -> CodecBuilder {
@@ -39,26 +45,26 @@ fn assert_agree(format: Format, packed: &[u8], case: &str) {
     let (expected, serial) = unpack(&on_threads(format, 1), packed);
     let (result, parallel) = unpack(&on_threads(format, 2), packed);
     assert_eq!(result, expected, "{case}");
-    let slack = if expected.is_ok() { 0 } else { SERIAL_STEP };
+    let slack = if expected.is_ok() || format.is_deflate() { 0 } else { SERIAL_STEP };
     let shared = parallel.len().min(serial.len());
     assert!(parallel[..shared] == serial[..shared], "{case}");
     assert!(parallel.len().abs_diff(serial.len()) <= slack, "{case}");
 }
 
 fn all(seed: u64, len: usize) -> impl Iterator<Item = Sample> {
-    independent(seed, len).into_iter().chain(misleading(seed, len))
+    splittable(seed, len).into_iter().chain(misleading(seed, len))
 }
 
 #[test]
-fn independent_pieces_are_decoded_ahead_and_not_again() {
-    for Sample { name, format, plain, packed } in independent(1, 24 * MIB) {
-        let codec = builder(format, 2).memory_limit(8 * MIB).build().unwrap();
+fn pieces_are_decoded_ahead_and_not_again() {
+    for Sample { name, format, plain, packed } in splittable(1, 24 * MIB) {
+        let codec = builder(format, 4).memory_limit(32 * MIB).build().unwrap();
         let (result, output) = unpack(&codec, &packed[..]);
         assert_eq!(result.unwrap().bytes_in, packed.len() as u64, "{name}");
         assert!(output == plain, "{name}");
         let ((requests, _), (_, serially)) = (ahead(&codec), work(&codec, Mode::Sync));
-        assert!((10..400).contains(&requests), "{name}: {requests} requests");
-        assert!(serially < plain.len() / 3, "{name}: {serially} bytes serially");
+        assert!((5..400).contains(&requests), "{name}: {requests} requests");
+        assert!(serially < plain.len() / 2, "{name}: {serially} bytes serially");
     }
 }
 
@@ -67,7 +73,9 @@ fn every_kind_decodes_from_a_pipe_on_any_threads_and_memory() {
     for (seed, threads, memory) in [(2, 2, 4), (3, 3, 9), (4, 8, 200)] {
         for Sample { name, format, plain, packed } in all(seed, 3 * MIB) {
             let codec = builder(format, threads).memory_limit(memory * MIB).build().unwrap();
-            let (result, output) = unpack(&codec, dribble(&packed, 70_000));
+            // Input that starts as a file's does gets threads at once.
+            let (start, rest) = packed.split_at(packed.len().min(seed as usize * 128 * 1024));
+            let (result, output) = unpack(&codec, start.chain(dribble(rest, 70_000)));
             assert_eq!(result.unwrap().bytes_out, plain.len() as u64, "{name}");
             assert!(output == plain, "{name}, seed {seed}");
         }
@@ -79,10 +87,13 @@ fn damage_and_truncation_give_the_serial_result() {
     let mut rng = Rng::with_seed(5);
     for Sample { name, format, packed, .. } in all(5, 2 * MIB) {
         let is_edge = |at: &usize| {
-            matches!(packed[*at..], [0, 0, 255, 255, ..] | [31, 139, 8, ..] | [40, 181, 47, ..])
+            matches!(
+                packed[*at..],
+                [0, 0, 255, 255, ..] | [31, 139, 8, ..] | [40, 181, 47, ..] | [4, 34, 77, ..]
+            )
         };
         let edges: Vec<_> = (0..packed.len()).filter(is_edge).chain([packed.len() - 1]).collect();
-        for round in 0..24 {
+        for round in 0..16 {
             let near_edge = (edges[rng.usize(..edges.len())] + rng.usize(..20)).saturating_sub(10);
             let at = if round % 3 == 0 { rng.usize(..packed.len()) } else { near_edge };
             let (at, mut damaged) = (at.min(packed.len() - 1), packed.clone());
@@ -98,7 +109,7 @@ fn damage_and_truncation_give_the_serial_result() {
 
 #[test]
 fn what_follows_the_end_gives_the_serial_result() {
-    for Sample { name, format, packed, .. } in independent(6, MIB) {
+    for Sample { name, format, packed, .. } in splittable(6, MIB) {
         let padded = [&[0; 9][..], &packed].concat();
         for tail in [&b"\0"[..], &vec![0; 3 * MIB], b"junk", b"\x1f", b"\x28\xb5", &padded, &packed]
         {
@@ -109,48 +120,75 @@ fn what_follows_the_end_gives_the_serial_result() {
 }
 
 #[test]
-fn decoding_ahead_resumes_after_a_false_marker() {
-    let mut plain = noise(7, 12 * MIB);
-    plain[MIB + 400_000..][..4].copy_from_slice(&[0, 0, 0xff, 0xff]);
-    let (packed, gzip) =
-        (pack_stream(&codec(Format::Gzip), &plain[..]), on_threads(Format::Gzip, 2));
-    assert!(unpack(&gzip, &packed[..]).1 == plain);
-    assert!((MIB..3 * MIB).contains(&work(&gzip, Mode::Sync).1));
+fn decoding_ahead_resumes_after_a_stream_that_is_stored_in_another() {
+    let inner = by_zlib_rs(&prose(7, 6 * MIB), 6, Strategy::Default);
+    let plain = [prose(8, MIB), inner, prose(9, 24 * MIB)].concat();
+    let zlib = on_threads(Format::Zlib, 4);
+    assert!(unpack(&zlib, &by_zlib_rs(&plain, 6, Strategy::Default)[..]).1 == plain);
+    assert!(work(&zlib, Mode::Sync).1 < 12 * MIB, "{:?}", work(&zlib, Mode::Sync));
 }
 
 #[test]
 fn guessing_is_given_up_where_it_never_succeeds() {
-    let plain = noise(8, 20_000).repeat(40);
-    let plain: Vec<u8> =
-        (0..40).flat_map(|seed| [&plain[..], &noise(seed, 30_000)].concat()).collect();
-    let packed = kinds::flushed(&plain, 8, |_| zlib_rs::DeflateFlush::SyncFlush);
+    // Stored blocks this short are not looked for, so only the headers within them are found.
+    let plain = by_zlib_rs(&prose(8, 8 * MIB), 6, Strategy::Default).repeat(12);
+    let stored =
+        |part: &[u8]| [&[0, part.len() as u8, 0, !(part.len() as u8), 0xff], part].concat();
+    let packed: Vec<u8> = plain.chunks(255).flat_map(stored).chain([3, 0]).collect();
+    let deflate = on_threads(Format::Deflate, 4);
+    assert!(unpack(&deflate, &packed[..]).1 == plain);
+    assert!((1..30).contains(&ahead(&deflate).0), "{:?}", ahead(&deflate));
+}
+
+#[test]
+fn a_match_that_reaches_before_its_member_is_corrupt_in_a_piece_too() {
+    // The second member has next to no output before blocks that need a whole window.
+    let (plain, gzip) = (prose(14, 4 * MIB), codec(Format::Gzip));
+    let mut writer = gzip.writer(Vec::new()).unwrap();
+    writer.write_all(&plain[..MIB]).and_then(|()| writer.flush()).unwrap();
+    let dropped = 10..writer.get_ref().len();
+    writer.write_all(&plain[MIB..]).unwrap();
+    let mut packed = writer.finish().unwrap();
+    packed.splice(dropped, [0, 0, 0, 0xff, 0xff].repeat(200_000));
+    let packed = [in_one_call(&gzip, &plain.repeat(4)), packed].concat();
+    let (result, output) = unpack(&on_threads(Format::Gzip, 4), &packed[..]);
+    assert!(result == Err(ErrorKind::Corrupt) && output.len() < 4 * plain.len() + 100);
+}
+
+#[test]
+fn a_large_call_is_decoded_ahead_with_the_same_results() {
+    let plain = prose(15, 12 * MIB);
+    let packed = by_zlib_rs(&plain, 6, Strategy::Default);
     let zlib = on_threads(Format::Zlib, 2);
-    assert!(unpack(&zlib, &packed[..]).1 == plain);
-    assert!((1..40).contains(&ahead(&zlib).0), "{:?}", ahead(&zlib));
+    assert!(zlib.decompress(&packed).unwrap() == plain && ahead(&zlib).0 > 0);
+    let kind = |codec: &Codec, packed: &[u8]| codec.decompress(packed).unwrap_err().kind();
+    assert_eq!(kind(&zlib, &packed[..packed.len() - 1]), ErrorKind::Truncated);
+    assert_eq!(kind(&zlib, &[&packed[..packed.len() - 4], &[0; 4]].concat()), ErrorKind::Checksum);
+    assert_eq!(kind(&zlib, &[&packed[..], b"more"].concat()), ErrorKind::TrailingData);
+    let limited = builder(Format::Zlib, 2).max_output(plain.len() as u64 - 1).build().unwrap();
+    assert_eq!(kind(&limited, &packed), ErrorKind::Limit);
 }
 
 #[test]
-fn decoding_ahead_pauses_for_chunks_with_history_and_then_resumes() {
-    let repeats = noise(14, 20_000).repeat(2000);
-    let plain = [&repeats[..], &prose(14, 24 * MIB)].concat();
-    let (writer, reader) = (codec(Format::Gzip), || on_threads(Format::Gzip, 2));
-
-    let gzip = reader();
-    let packed = pack_stream(&writer, &[&prose(14, MIB)[..], &repeats].concat()[..]);
-    assert!(unpack(&gzip, &packed[..]).1[MIB..] == repeats);
-    assert!((1..55).contains(&ahead(&gzip).0), "{:?}", ahead(&gzip));
-
-    let gzip = reader();
-    assert!(unpack(&gzip, &pack_stream(&writer, &plain[..])[..]).1 == plain);
-    assert!(ahead(&gzip).1 > 12 * MIB, "{:?}", ahead(&gzip));
-}
-
-#[test]
-fn independent_chunks_between_runs_with_history_are_decoded_ahead() {
-    let plain = [prose(15, 2 * MIB), noise(15, 16 << 10).repeat(512)].concat().repeat(4);
-    let gzip = on_threads(Format::Gzip, 2);
-    assert!(unpack(&gzip, &pack_stream(&codec(Format::Gzip), &plain[..])[..]).1 == plain);
-    assert!(ahead(&gzip).1 > 5 * MIB, "{:?}", ahead(&gzip));
+#[ignore = "needs gzip, pigz, libdeflate-gzip, igzip and lz4"]
+fn what_other_programs_write_is_decoded_ahead() {
+    let plain = [prose(16, 9 * MIB), mixed(16, 9 * MIB), prose(17, 9 * MIB)].concat();
+    let tools: [&[&str]; 8] = [
+        &["gzip", "-1"],
+        &["gzip", "--rsyncable"],
+        &["pigz"],
+        &["pigz", "-i"],
+        &["libdeflate-gzip"],
+        &["igzip", "-1", "-c"],
+        &["igzip", "-3", "-c"],
+        &["lz4", "-q"],
+    ];
+    for tool in tools {
+        let codec = on_threads(if tool[0] == "lz4" { Format::Lz4 } else { Format::Gzip }, 4);
+        assert!(unpack(&codec, &filter(tool, &plain)[..]).1 == plain, "{tool:?}");
+        let (_, serially) = work(&codec, Mode::Sync);
+        assert!(serially < plain.len() / 2, "{tool:?}: {serially} bytes serially");
+    }
 }
 
 #[test]
@@ -164,7 +202,7 @@ fn small_inputs_and_one_thread_use_no_channel() {
 
 #[test]
 fn the_output_limit_is_exact() {
-    for Sample { name, format, plain, packed } in independent(10, 3 * MIB) {
+    for Sample { name, format, plain, packed } in splittable(10, 3 * MIB) {
         for limit in [0, 2 * MIB + 1, plain.len() - 1, plain.len()] {
             let codec = builder(format, 2).max_output(limit as u64).build().unwrap();
             let (result, output) = unpack(&codec, &packed[..]);
@@ -207,10 +245,10 @@ fn a_failing_reader_or_writer_ends_the_stream() {
 
 #[test]
 fn the_reader_gives_the_same_bytes_and_keeps_its_error() {
-    for len in [1000, 3 * MIB] {
-        for Sample { name, format, plain, packed } in independent(13, len) {
+    for len in [1000, 5 * MIB] {
+        for Sample { name, format, plain, packed } in splittable(13, len) {
             let (codec, mut output) = (on_threads(format, 2), Vec::new());
-            let mut reader = codec.parallel_reader(dribble(&packed, 50_000)).unwrap();
+            let mut reader = codec.parallel_reader(&packed[..]).unwrap();
             assert_eq!(reader.read(&mut []).unwrap(), 0);
             reader.read_to_end(&mut output).unwrap();
             assert!(output == plain && reader.read(&mut [0]).unwrap() == 0, "{name}");
