@@ -27,7 +27,7 @@ pub fn decompress_or_copy(
         Ok(Format::Zlib) => is_really_zlib(coder, input)?,
         detected => detected.is_ok() || Format::is_skippable_frame(head),
     };
-    let mut read_too_far = VecDeque::new();
+    let (mut lost_zeros, mut read_too_far) = (0, VecDeque::new());
     if is_compressed {
         if input.is_seekable() {
             summary = coder.decompress(None, input, output)?;
@@ -38,16 +38,17 @@ pub fn decompress_or_copy(
             let detected = detect(&mut recent)?;
             let codec = coder.builder(detected.format()).memory_limit(READ_AHEAD).build()?;
             summary = codec.decompress_stream(detected, &mut *output)?;
-            let Some(used) = summary.bytes_in.checked_sub(recent.discarded) else {
-                return Ok(summary);
-            };
+            // The decoder reads on through any number of zeros, and nothing else that far.
+            lost_zeros = recent.discarded.saturating_sub(summary.bytes_in);
+            let used = summary.bytes_in.saturating_sub(recent.discarded);
             read_too_far = recent.bytes.split_off(recent.bytes.len().min(used as usize));
         }
         if !summary.trailing_garbage {
             return Ok(summary);
         }
     }
-    let copied = io::copy(&mut read_too_far.chain(input), output).map_err(read_error)?;
+    let mut rest = io::repeat(0).take(lost_zeros).chain(read_too_far).chain(input);
+    let copied = io::copy(&mut rest, output).map_err(read_error)?;
     summary.bytes_in += copied;
     summary.bytes_out += copied;
     summary.trailing_garbage = false;

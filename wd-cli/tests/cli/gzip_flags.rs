@@ -94,6 +94,20 @@ fn other_data_passes_through_cdf() {
 }
 
 #[test]
+fn zeros_before_other_data_pass_through_cdf_however_many() {
+    let dir = Sandbox::new();
+    for zeros in [300_000, 9 << 20] {
+        let tail = [vec![0; zeros], b"x".into()].concat();
+        let input = [member_named(b"a"), tail.clone()].concat();
+        dir.write("a", &input);
+        for command in ["decompress -cf -p1", "decompress -cf -p2"] {
+            assert!(dir.wd(&format!("{command} a")).succeeds()[5..] == tail, "{command}");
+            assert!(dir.pipe(command, &input).succeeds()[5..] == tail, "{command}");
+        }
+    }
+}
+
+#[test]
 fn list_gives_the_true_size_of_every_format_and_all_members() {
     let dir = Sandbox::new();
     for (format, suffix) in FORMATS {

@@ -14,6 +14,8 @@ pub(crate) struct Decoder {
     phase: DecoderPhase,
     end_tracker: EndTracker,
     bytes_out: u64,
+    /// The zeros that it has taken after the last member.
+    padding: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +46,7 @@ impl Decoder {
             phase: DecoderPhase::InMember,
             end_tracker: EndTracker::new(codec.format()),
             bytes_out: 0,
+            padding: 0,
         }
     }
 
@@ -67,6 +70,7 @@ impl Decoder {
                 }
                 DecoderPhase::InPadding if src.is_empty() && last => return Ok(end(false)),
                 DecoderPhase::InPadding => {
+                    self.padding += src.len() as u64;
                     return Ok(Step { consumed: src.len(), ..Step::default() });
                 }
             };
@@ -76,6 +80,11 @@ impl Decoder {
     /// The stream's summary, without its byte counts.
     pub(crate) fn check_end(&self, end: End) -> Result<Summary> {
         self.end_tracker.check_end(&self.codec, end.trailing_garbage)
+    }
+
+    /// How much of the `consumed` input belongs to the stream. Zeros count as garbage if garbage follows.
+    pub(crate) fn bytes_in(&self, consumed: u64, end: &End) -> u64 {
+        consumed - if end.trailing_garbage { self.padding } else { 0 }
     }
 
     /// How many consumed bytes the caller must give again, if the last step lost its device.

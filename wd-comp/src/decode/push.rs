@@ -139,7 +139,8 @@ impl Decoder {
                 done.produced += step.produced;
             }
             if let Some(end) = step.end {
-                let Summary { bytes_in, bytes_out, .. } = self.summary;
+                let (bytes_in, bytes_out) =
+                    (self.inner.bytes_in(self.summary.bytes_in, &end), self.summary.bytes_out);
                 self.summary = Summary { bytes_in, bytes_out, ..self.inner.check_end(end)? };
                 self.has_ended = true;
             } else if step.consumed == 0 && step.produced == 0 {

@@ -80,7 +80,7 @@ impl Codec {
             if let Some(end) = step.end {
                 sink.flush()?;
                 return Ok(Summary {
-                    bytes_in,
+                    bytes_in: decoder.bytes_in(bytes_in, &end),
                     bytes_out: sink.written,
                     ..decoder.check_end(end)?
                 });

@@ -9,6 +9,10 @@ use super::{
     window::Window,
 };
 
+/// From this length on, a match is not traded for literals and a later one. What follows it is likely to
+/// need a match in any case, which can as well take in the bytes that the trade would gain.
+const NEVER_PUT_OFF: u32 = 48;
+
 #[derive(Clone, Copy)]
 pub(super) struct Search<'a, K> {
     pub(super) kernel: K,
@@ -89,6 +93,9 @@ impl<K: Kernel> Search<'_, K> {
                     continue;
                 }
                 let late = lateness(self.equal(at, place, 0));
+                if late > found.late && found.best.len() >= NEVER_PUT_OFF {
+                    continue;
+                }
                 let later = self.extended(at.wrapping_add(late as u16), step);
                 let prices = costs.prices(self.window.word(at));
                 let worth = |late, found| costs.matches.worth(prices, late, found);

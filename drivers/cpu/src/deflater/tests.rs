@@ -120,7 +120,7 @@ fn any_stream(seed: u64) -> Vec<u8> {
 fn every_kind_of_stream_comes_back_and_has_the_same_bytes_everywhere() {
     let mut digest = Xxh64::new(0);
     (0..250).for_each(|seed| digest.update(&any_stream(seed)));
-    assert_eq!(digest.digest(), 8_311_460_368_799_851_778);
+    assert_eq!(digest.digest(), 11_721_355_618_644_265_417);
 }
 
 mod heavy {

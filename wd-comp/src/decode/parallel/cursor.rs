@@ -12,7 +12,7 @@ use wd_sched::Stream;
 use super::{
     Boundary,
     body::Body,
-    lz4::{self, Descriptor},
+    lz4,
     sum::{Sum, Trailer},
 };
 use crate::{Codec, Error, ErrorKind, Format, Result, Summary, decode::end_tracker::EndTracker};
@@ -89,10 +89,15 @@ impl Cursor {
         }
     }
 
-    /// Within an LZ4 frame of independent blocks: how much input comes before the next one.
-    pub(super) fn lz4_place(&self) -> Option<(Descriptor, usize)> {
+    /// Where it stands among LZ4 frames, unless that is within one that it cannot follow.
+    pub(super) fn lz4_place(&self) -> Option<lz4::Place> {
         match &self.phase {
-            CursorPhase::Lz4(frame) => Some((frame.descriptor, frame.left)),
+            CursorPhase::Lz4(frame) => {
+                Some(lz4::Place { frame: Some(frame.descriptor), offset: frame.left })
+            }
+            CursorPhase::Start | CursorPhase::AfterMember => {
+                Some(lz4::Place { frame: None, offset: 0 })
+            }
             _ => None,
         }
     }

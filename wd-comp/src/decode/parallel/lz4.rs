@@ -8,7 +8,7 @@ use wd_sched::Stream;
 use xxhash_rust::xxh32::{Xxh32, xxh32};
 
 use super::sum::{WRONG_CHECKSUM, WRONG_LENGTH};
-use crate::{Codec, Result};
+use crate::{Codec, Format, Result};
 
 const MAGIC: [u8; 4] = [0x04, 0x22, 0x4d, 0x18];
 /// Version 1 with independent blocks, and with no dictionary or reserved flag.
@@ -17,6 +17,7 @@ const BLOCK_CHECKSUMS: u8 = 1 << 4;
 const CONTENT_SIZE: u8 = 1 << 3;
 const CONTENT_CHECKSUM: u8 = 1 << 2;
 const IS_STORED: u32 = 1 << 31;
+pub(super) const LONGEST_HEADER: usize = 15;
 pub(super) const END_MARK: [u8; 4] = [0; 4];
 
 /// The two bytes that follow a frame's magic number.
@@ -59,6 +60,49 @@ impl Header {
                 }
             }
         }
+    }
+}
+
+/// How far into the unread input the next [`Item`] starts, and in which frame, if any.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) frame: Option<Descriptor>,
+    pub(super) offset: usize,
+}
+
+pub(super) enum Item {
+    /// With the most that it decodes to.
+    Block {
+        len: usize,
+        most: usize,
+    },
+    /// A header, an ending or a skippable frame, and the frame that the input is in after it.
+    Framing {
+        len: usize,
+        frame: Option<Descriptor>,
+    },
+    Cut,
+    Unknown,
+}
+
+/// What `bytes` start with, within `frame` or between two.
+pub(super) fn next_item(frame: Option<Descriptor>, bytes: &[u8]) -> Item {
+    let Some((&word, rest)) = bytes.split_first_chunk() else { return Item::Cut };
+    match frame {
+        Some(frame) => match frame.block(word) {
+            Some((len, most)) => Item::Block { len, most },
+            None => Item::Framing { len: frame.ending_len(), frame: None },
+        },
+        None if Format::is_skippable_frame(&word) => rest.first_chunk().map_or(Item::Cut, |&len| {
+            Item::Framing { len: 8 + u32::from_le_bytes(len) as usize, frame: None }
+        }),
+        None => match Header::at(bytes) {
+            Header::Cut => Item::Cut,
+            Header::Other => Item::Unknown,
+            Header::Independent { descriptor, len, .. } => {
+                Item::Framing { len, frame: Some(descriptor) }
+            }
+        },
     }
 }
 

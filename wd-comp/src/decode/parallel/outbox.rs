@@ -80,6 +80,8 @@ impl Outbox {
 
     fn resolve(&mut self, piece: Buffer) -> Result<u64> {
         let capacity = piece.capacity() / 2;
+        // The plan may have changed the sizes since these were made.
+        self.spare.retain(|spare| spare.capacity() == capacity);
         let room = self.spare.pop().map_or_else(|| Buffer::try_with_capacity(capacity), Ok)?;
         self.next_tag += 1;
         let request = Request::new(Task::Resolve, piece, room).tag(self.next_tag);

@@ -15,7 +15,7 @@ use super::{
     input::Input,
     lz4,
     outbox::{Home, Next, Outbox, Output},
-    plan::{INPUT_MARGIN, PieceStats, SplitPlan},
+    plan::{INPUT_MARGIN, PieceStats, SplitPlan, Unit},
     splitter::Splitter,
     stream::Item,
     verifier::{PieceData, Verifier, VerifierEvent, VerifierInput},
@@ -165,16 +165,15 @@ impl Pipeline {
         if len == 0 {
             return Ok(None);
         }
+        let has_blocks = self.plan.unit == Unit::Blocks;
         let (task, prefix, suffix) = match start {
             Some(Boundary::Member) if cut.end == start => {
                 (Some(Task::DecodeMembers), Vec::new(), &[][..])
             }
-            Some(Boundary::Lz4Block(frame))
-                if cut.end == start && !cut.bytes.starts_with(&lz4::END_MARK) =>
-            {
+            Some(Boundary::Lz4Block(frame)) if cut.end == start => {
                 (Some(Task::DecodeMembers), frame.partial_header(), &lz4::END_MARK[..])
             }
-            Some(Boundary::Block(used_bits)) if len >= MIN_BLOCKS_LEN => (
+            Some(Boundary::Block(used_bits)) if has_blocks && len >= MIN_BLOCKS_LEN => (
                 Some(Task::DecodePiece),
                 piece::prefix(cut.byte_before, used_bits).to_vec(),
                 &[][..],
@@ -186,8 +185,9 @@ impl Pipeline {
             (self.plan.max_input_len() + INPUT_MARGIN, self.plan.output_capacity());
         self.spare_inputs.retain(|spare| spare.capacity() == capacity);
         self.spare_outputs.retain(|spare| spare.capacity() == room);
-        let uses_outbox = task == Some(Task::DecodePiece) || cut.end != Some(Boundary::Member);
-        self.outbox.spare.retain(|spare| uses_outbox && spare.capacity() == room / 2);
+        if !has_blocks {
+            self.outbox.spare.clear();
+        }
 
         let mut src =
             self.spare_inputs.pop().map_or_else(|| Buffer::try_with_capacity(capacity), Ok)?;

@@ -8,7 +8,7 @@ use super::{
     Boundary, KIB,
     finder::{Headers, LONGEST_HEADER, find_block},
     input::Input,
-    lz4::{self, Descriptor},
+    lz4::{self, Descriptor, Item},
     plan::{SplitPlan, TARGET_OUTPUT_LEN, Unit},
 };
 use crate::Format;
@@ -17,6 +17,8 @@ use crate::Format;
 const PATTERN_LEN: usize = 4;
 /// If no usual header is found, this much of the input is searched again for any.
 const SECOND_SEARCH: usize = 128 * KIB;
+/// Less of an LZ4 frame is not worth a request.
+const MIN_LZ4_PIECE: usize = 16 * KIB;
 /// After a search in vain, up to this many pieces are cut with none.
 const LONGEST_PAUSE: u32 = 63;
 
@@ -28,8 +30,8 @@ pub(super) struct Splitter {
     headers: Headers,
     /// How many pieces the last pause in the search for blocks had, and how many of them are left.
     pause: (u32, u32),
-    /// The LZ4 frame that the input is in, and how far into the unread bytes its next block starts.
-    lz4_place: Option<(Descriptor, usize)>,
+    /// `None` from the first LZ4 frame on whose blocks are not independent.
+    lz4_place: Option<lz4::Place>,
 }
 
 pub(super) struct InputPiece<'a> {
@@ -43,7 +45,7 @@ pub(super) struct InputPiece<'a> {
 type Cut = (usize, Option<Boundary>);
 
 impl Splitter {
-    pub(super) fn new(format: Format, lz4_place: Option<(Descriptor, usize)>) -> Self {
+    pub(super) fn new(format: Format, lz4_place: Option<lz4::Place>) -> Self {
         Self {
             format,
             start: None,
@@ -135,52 +137,59 @@ impl Splitter {
         (limit, None)
     }
 
-    /// Whole blocks of one frame, or else the bytes up to the next block.
+    /// Whole blocks of one frame, or else the bytes up to the next block that is worth a request.
     fn after_lz4_blocks<R: Read>(
         &mut self,
         source: &mut Source<'_, R>,
         plan: &mut SplitPlan,
     ) -> Cut {
-        let Some((mut descriptor, mut end)) = self.lz4_place else {
+        let Some(lz4::Place { mut frame, offset: mut end }) = self.lz4_place else {
             source.fill(1);
             return (source.held(plan.max_input_len()).len(), None);
         };
-        let fits = plan.make_room(descriptor.largest_block());
-        let (limit, mut plain) = (plan.max_input_len(), 0);
-        while (end == 0 || plain > 0) && plain < TARGET_OUTPUT_LEN && source.fill(end + 4) {
-            let word = *source.held(end + 4).last_chunk().expect("it has been filled");
-            match descriptor.block(word) {
-                Some((len, most))
-                    if end == 0
-                        || (end + len <= limit && plain + most <= plan.output_capacity()) =>
-                {
-                    (end, plain) = (end + len, plain + most.max(len));
-                    if end > limit {
+        let fits = |plan: &mut SplitPlan, frame: Descriptor| plan.make_room(frame.largest_block());
+        let mut are_blocks = end == 0 && frame.is_some_and(|frame| fits(plan, frame));
+        let (limit, mut plain, mut is_lost) = (plan.max_input_len(), 0, false);
+        while end < limit && plain < TARGET_OUTPUT_LEN {
+            let wanted = end + if frame.is_some() { 4 } else { lz4::LONGEST_HEADER };
+            source.fill(wanted);
+            let (len, most);
+            (len, most, frame) =
+                match lz4::next_item(frame, source.held(wanted).get(end..).unwrap_or_default()) {
+                    Item::Cut => break,
+                    Item::Unknown => {
+                        (is_lost, end) = (true, limit);
                         break;
                     }
-                }
-                None if end == 0 => {
-                    // The longest header has 15 bytes.
-                    source.fill(descriptor.ending_len() + 15);
-                    let next =
-                        source.held(limit).get(descriptor.ending_len()..).map(lz4::Header::at);
-                    let Some(lz4::Header::Independent { descriptor: next, len, .. }) = next else {
-                        self.lz4_place = None;
-                        return (source.held(limit).len(), None);
-                    };
-                    (end, descriptor) = (descriptor.ending_len() + len, next);
-                }
-                _ => break,
-            }
+                    Item::Block { len, most } if are_blocks => {
+                        if end > 0 && (end + len > limit || plain + most > plan.output_capacity()) {
+                            break;
+                        }
+                        (len, most.max(len), frame)
+                    }
+                    Item::Block { len, .. }
+                        if end > 0 && (len >= MIN_LZ4_PIECE || end >= 8 * MIN_LZ4_PIECE) =>
+                    {
+                        break;
+                    }
+                    Item::Block { len, .. } => (len, 0, frame),
+                    Item::Framing { .. } if are_blocks && end >= MIN_LZ4_PIECE => break,
+                    Item::Framing { len, frame } => {
+                        are_blocks = false;
+                        (len, 0, frame)
+                    }
+                };
+            (end, plain) = (end + len, plain + most);
         }
-        let wanted = end.max(1).min(limit);
-        source.fill(wanted);
-        // With part of a block's first word, there is nothing to cut yet, unless no more will come.
+        source.fill(end.min(limit));
+        // Part of a header or a length stays for the next piece, unless no more will come.
         let len = source
             .held(if end == 0 && source.input.is_exhausted { limit } else { end.min(limit) })
             .len();
-        self.lz4_place = end.checked_sub(len).map(|left| (descriptor, left));
-        (len, (len == end && fits).then_some(Boundary::Lz4Block(descriptor)))
+        self.lz4_place =
+            end.checked_sub(len).filter(|_| !is_lost).map(|offset| lz4::Place { frame, offset });
+        self.start = self.start.filter(|_| are_blocks || len == 0);
+        (len, frame.filter(|_| len == end && !is_lost).map(Boundary::Lz4Block))
     }
 }
 

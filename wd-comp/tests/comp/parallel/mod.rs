@@ -156,6 +156,32 @@ fn a_match_that_reaches_before_its_member_is_corrupt_in_a_piece_too() {
 }
 
 #[test]
+fn pieces_change_from_blocks_to_members_and_back_while_some_are_under_way() {
+    // The text of each line is copied from the one before, so markers never die out.
+    let mut rng = Rng::with_seed(18);
+    let line = |_| format!("2026-01-01 INFO GET /api/users/{} status=200\n", rng.u32(..1_000_000));
+    let plain = (0..500_000).map(line).collect::<String>().into_bytes();
+    let member = |mib| in_one_call(&codec(Format::Gzip), &plain[..mib * MIB]);
+    for (threads, sizes) in [(8, [20, 20, 20]), (4, [12, 22, 6]), (3, [8, 20, 8])] {
+        let packed = sizes.map(member).concat();
+        for _ in 0..3 {
+            let (result, output) = unpack(&on_threads(Format::Gzip, threads), &packed[..]);
+            assert!(result.is_ok() && output == sizes.map(|mib| &plain[..mib * MIB]).concat());
+        }
+    }
+}
+
+#[test]
+fn lz4_is_decoded_ahead_after_skippable_and_tiny_frames() {
+    let (plain, lz4) = (prose(19, 8 * MIB), codec(Format::Lz4));
+    let (frame, skippable) = (pack_stream(&lz4, &plain[..]), b"\x50\x2a\x4d\x18\x04\0\0\0skip");
+    let packed = [&frame[..], skippable, &members(&lz4, &plain[..MIB], 19, 200), &frame].concat();
+    let lz4 = on_threads(Format::Lz4, 2);
+    assert!(unpack(&lz4, &packed[..]).1 == [&plain, &plain[..MIB], &plain].concat());
+    assert!(ahead(&lz4).1 > 14 * MIB && ahead(&lz4).0 < 100, "{:?}", ahead(&lz4));
+}
+
+#[test]
 fn a_large_call_is_decoded_ahead_with_the_same_results() {
     let plain = prose(15, 12 * MIB);
     let packed = by_zlib_rs(&plain, 6, Strategy::Default);
