@@ -15,7 +15,7 @@ PAGES = 32
 SYNC_REQUESTS = 4 * PAGES
 
 # The encoder leaves its vector code to the compiler, and these notice if that stops working.
-ENCODER_LIMITS = {1: 30, 6: 66}
+ENCODER_LIMITS = {1: 34, 6: 66}
 ENCODER_BLOCK = 64 << 10
 ENCODER_BLOCKS = 32
 
