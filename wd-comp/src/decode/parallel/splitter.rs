@@ -116,7 +116,8 @@ impl Splitter {
             let held = source.held(limit);
             let to = held.len().saturating_sub(LONGEST_HEADER * KIB / 1024);
             if let Some(bit) = find_block(held, from..to, self.headers) {
-                self.pause.0 = 0;
+                // A few blocks that can be found say little about the many around them.
+                self.pause.0 = self.pause.0.saturating_sub(1);
                 return at_bit(bit);
             }
             from = from.max(to);
@@ -132,7 +133,7 @@ impl Splitter {
             self.headers = Headers::Any;
             return at_bit(bit);
         }
-        let pause = (2 * self.pause.0 + 1).min(LONGEST_PAUSE);
+        let pause = (4 * self.pause.0 + 3).min(LONGEST_PAUSE);
         (self.pause, self.headers) = ((pause, pause - 1), Headers::Usual);
         (limit, None)
     }

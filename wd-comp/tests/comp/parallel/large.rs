@@ -64,6 +64,6 @@ fn a_round_trip_of_over_4_gib() {
         let packed = packing.join().unwrap().unwrap();
         assert_eq!((packed.bytes_in, unpacked.bytes_out), (len, len), "{format}");
         assert_eq!(unpacked.bytes_in, packed.bytes_out, "{format}");
-        assert_eq!(ahead(&unpacker).1 as u64 > len / 2, format.is_deflate(), "{format}");
+        assert_eq!(ahead(&unpacker).1 as u64 > len / 2, format != Format::Zstd, "{format}");
     }
 }
