@@ -114,7 +114,8 @@ fn a_server_at_its_default_limits() {
             (client_of(&server).unwrap(), codec(Format::Gzip).level(1).build().unwrap());
         let (plain, mut room) = (text(MIB).repeat(65), vec![0; 65 * MIB]);
         bounded("67108864", &[64 * MIB], &[64 * MIB + 1], |len| {
-            assert!(local.decompress(&remote.compress(&plain[..len])?)? == plain[..len]);
+            let written = remote.compress_into(&plain[..len], &mut room)?;
+            assert!(local.decompress(&room[..written])? == plain[..len]);
             Ok(())
         });
         bounded("max_output", &[64 * MIB], &[64 * MIB + 1], |len| {
