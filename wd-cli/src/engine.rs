@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use wd_comp::{
-    Codec, CodecBuilder, Engine, EngineBuilder, Fallback, Format, Preference, Verify, drivers::Cpu,
+    Codec, CodecBuilder, Engine, EngineBuilder, Format, Preference, Verify, drivers::Cpu,
 };
 use wd_remote::{Remote, Server, ServerBuilder};
 
@@ -153,30 +153,5 @@ impl LocalEngineArgs {
 }
 
 pub fn print_stats(engine: &Engine) {
-    let stats = engine.stats();
-    for (driver, totals) in stats.by_driver() {
-        let causes = Fallback::ALL.iter().filter(|&&cause| totals.fallbacks[cause] > 0);
-        let causes: String = causes
-            .map(|&cause| format!(" fallbacks_{}={}", cause.name(), totals.fallbacks[cause]))
-            .collect();
-        stdio::print_on_stderr(&format!(
-            "engine={driver} requests={} bytes_in={} bytes_out={} errors={} resets={} quarantined_bytes={} fallbacks={}{causes}\n",
-            totals.requests,
-            totals.bytes_in,
-            totals.bytes_out,
-            totals.errors,
-            totals.resets,
-            totals.quarantined_bytes,
-            totals.fallbacks.total(),
-        ));
-    }
-    for problem in &stats.unusable {
-        stdio::print_on_stderr(&format!("unusable: {}\n", on_one_line(problem.cause())));
-    }
-}
-
-/// A cause may quote a device's name, which must not start a line of its own.
-fn on_one_line(text: &str) -> String {
-    let show = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() };
-    text.chars().map(show).collect()
+    stdio::print_on_stderr(&engine.stats().to_text());
 }

@@ -10,7 +10,7 @@ use std::{
 use wd_core::wait::lock::{Condvar, Mutex};
 use wd_core::{ForkCheck, Operation};
 
-use crate::queue::WorkQueue;
+use crate::{engine::Settings, queue::WorkQueue};
 
 /// How often each queue is looked at within one timeout.
 const CHECKS: u32 = 4;
@@ -41,7 +41,8 @@ struct Watched<O: Operation> {
 }
 
 impl<O: Operation> IdleTimer<O> {
-    pub(crate) fn new(timeout: Duration) -> Self {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let timeout = if settings.queue_threads { settings.idle_timeout } else { Duration::MAX };
         let state = Mutex::new(State { queues: Vec::new(), thread: None, is_closing: false });
         let shared = Arc::new(Shared { timeout, state, changed: Condvar::new() });
         Self { shared, fork: ForkCheck::new() }

@@ -77,7 +77,7 @@ impl<O: Operation> Pool<O> {
             reference,
             checks: Arc::new(Checks::new(engine.settings.threads)),
             timer,
-            idle_timer: IdleTimer::new(engine.settings.idle_timeout),
+            idle_timer: IdleTimer::new(&engine.settings),
             fork: engine.fork,
         };
         // Each with whether it is trusted.

@@ -92,6 +92,7 @@ impl ReplayableStream {
         src: &[u8],
         dst: &mut [u8],
     ) -> Result<Outcome<Compression>> {
+        codec.session.follow_fork(&mut self.stream);
         loop {
             if self.stream.is_on_cpu() && self.replays == 0 {
                 return codec.session.step(&mut self.stream, Task::Decode, src, dst);

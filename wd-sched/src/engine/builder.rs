@@ -39,6 +39,7 @@ pub(crate) struct Settings {
     pub(crate) pollers: Vec<(u32, usize)>,
     pub(crate) hang_timeout: Duration,
     pub(crate) idle_timeout: Duration,
+    pub(crate) queue_threads: bool,
     pub(crate) quarantine_limit: u64,
     pub(crate) topology: Option<Arc<Topology>>,
 }
@@ -83,6 +84,7 @@ impl EngineBuilder {
             pollers: Vec::new(),
             hang_timeout: Duration::from_secs(2),
             idle_timeout: Duration::from_secs(2),
+            queue_threads: true,
             quarantine_limit: 256 << 20,
             topology: None,
         };
@@ -183,6 +185,14 @@ impl EngineBuilder {
     /// seconds, and [`Duration::MAX`] keeps it. Contexts that were asked for by number keep theirs.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.settings.idle_timeout = timeout;
+        self
+    }
+
+    /// Whether threads may start to look after hardware queues, as by default. Without them, an idle
+    /// queue is never given back, and a broken one is closed by the thread that finds it, even in a
+    /// poll. A program that makes only sync calls then never gets a thread from the engine.
+    pub fn queue_threads(mut self, enabled: bool) -> Self {
+        self.settings.queue_threads = enabled;
         self
     }
 

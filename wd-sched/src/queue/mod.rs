@@ -82,6 +82,7 @@ struct State<O: Operation> {
     watchdog: Watchdog,
     /// Whether a thread is opening or closing the driver's queue, which it does without the lock.
     is_in_transition: bool,
+    may_start_thread: bool,
     /// A transition that its thread has not begun, and the last such thread.
     transition: Option<Transition<O>>,
     thread: Option<JoinHandle<()>>,
@@ -130,6 +131,7 @@ impl<O: Operation> WorkQueue<O> {
             sampler: Sampler::default(),
             watchdog: Watchdog::default(),
             is_in_transition: false,
+            may_start_thread: engine.settings.queue_threads,
             transition: None,
             thread: None,
             busy_opens: 0,

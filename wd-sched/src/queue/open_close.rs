@@ -95,10 +95,11 @@ impl<O: Operation> WorkQueue<O> {
             }
         };
         state.is_in_transition = true;
-        match thread::Builder::new().name("wd-queue".into()).spawn(run) {
-            Ok(thread) => (state.thread, state.transition) = (Some(thread), Some(transition)),
+        let spawn = || thread::Builder::new().name("wd-queue".into()).spawn(run).ok();
+        match state.may_start_thread.then(spawn).flatten() {
+            Some(thread) => (state.thread, state.transition) = (Some(thread), Some(transition)),
             // A slow poll is better than jobs that are never reported.
-            Err(_) => self.end_transition(state, self.run_transition(transition)),
+            None => self.end_transition(state, self.run_transition(transition)),
         }
     }
 

@@ -6,6 +6,7 @@ mod latency;
 mod prometheus;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use std::ops::Index;
 

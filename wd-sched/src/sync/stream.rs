@@ -106,6 +106,17 @@ impl<O: Operation> Session<O> {
         Ok(outcome)
     }
 
+    /// Lets a stream that began on the CPU before a `fork` go on in the child. Its driver's state must
+    /// have no threads.
+    pub fn follow_fork(&self, stream: &mut Stream) {
+        if let (true, Some(home), Ok(live)) = (stream.is_on_cpu(), stream.home, self.live())
+            && self.shared.fork.is_forked_child()
+            && home.session != live.shared.id
+        {
+            (stream.home, stream.avoids_hardware) = (None, true);
+        }
+    }
+
     /// Fails a stream whose output was found wrong, and takes its queue out of service. Returns the
     /// stream's error.
     pub fn reject(&self, stream: &mut Stream) -> Error {
