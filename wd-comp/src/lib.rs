@@ -40,6 +40,8 @@ pub use decode::{
     DecompressingWriter, Detected, MemberDecoder, ParallelReader, Reader, detect,
     push::{Decoded, Decoder},
 };
+#[doc(hidden)]
+pub use encode::SegmentOutput;
 pub use encode::{CompressingReader, Encoder, Flush, Writer};
 pub use gzip_header::{GzipHeader, Rewound};
 pub use summary::Summary;

@@ -47,6 +47,7 @@ fn run_any(call: &mut Call<'_, Compression>) -> Result<Outcome<Compression>> {
             Ok(Outcome::new(call.src.len(), codecs.one_shot(call)?))
         }
         Task::Chunk | Task::PrimedChunk => codecs.chunk(call),
+        Task::Segment => codecs.deflate.compress_segment(call.setup.level, call.src, call.dst),
         Task::DecodeMembers | Task::DecodePiece | Task::Resolve => speculative::run(call),
         _ => step(call),
     };

@@ -69,6 +69,11 @@ impl Capabilities<Compression> for Cpu {
             Task::Encode | Task::SyncFlush | Task::FullFlush | Task::Finish => {
                 format.is_deflate() || format == Format::Zstd
             }
+            Task::Segment => {
+                format == Format::Deflate
+                    && setup.is_plain()
+                    && deflater::Deflater::LEVELS.contains(&setup.level)
+            }
             Task::Spread | Task::Pledge => format == Format::Zstd,
             _ => false,
         };

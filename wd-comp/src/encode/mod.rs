@@ -7,11 +7,13 @@ mod compressor;
 mod framing;
 mod overlap;
 mod piece;
+mod segment;
 mod spread;
 mod stepped;
 mod writer;
 
 pub use adapters::{CompressingReader, Encoder};
+pub use segment::SegmentOutput;
 pub use writer::Writer;
 
 /// How much of what it has been given a stream must have written out.

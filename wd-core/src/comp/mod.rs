@@ -4,6 +4,8 @@ mod format;
 mod header;
 #[doc(hidden)]
 pub mod piece;
+#[doc(hidden)]
+pub mod segment;
 mod setup;
 mod verify;
 mod zstd_header;
@@ -94,6 +96,10 @@ pub enum Task {
     /// [`piece::prefix`], and then the window.
     #[doc(hidden)]
     Resume,
+    /// Compress a [`segment`] of a raw deflate stream, at a level from 1 to 9 and with the whole window.
+    /// A final one reports the end of its last block as [`Detail::boundary`].
+    #[doc(hidden)]
+    Segment,
 }
 
 /// The most input that one LZ4 block of a [`Task::Chunk`] may hold.
@@ -144,6 +150,7 @@ impl Operation for Compression {
         Task::PrimedChunk,
         Task::Resolve,
         Task::Resume,
+        Task::Segment,
     ];
     const LANES: &'static [&'static str] = &["compress", "decompress"];
 

@@ -3,7 +3,7 @@
 use libdeflater::{CompressionLvl, Compressor};
 use wd_core::{
     Error, ErrorKind, Outcome, Result,
-    comp::{CHUNK_HISTORY, Compression, Format, Setup, Task},
+    comp::{CHUNK_HISTORY, Compression, Format, Setup, Task, segment::Prefix},
 };
 
 use super::{checksum, reopen::Reopener, zlib_encoder::ZlibEncoder};
@@ -12,6 +12,7 @@ use crate::deflater::{Deflater, Ending};
 pub(super) const NO_MEMORY: Error = Error::new(ErrorKind::Limit, "out of memory");
 const NO_HISTORY: Error =
     Error::new(ErrorKind::InvalidSetting, "a primed chunk starts with 32 KiB of history");
+const NO_SEGMENT: Error = Error::new(ErrorKind::InvalidSetting, "that is no segment");
 
 /// One thread's encoders, each made on first use.
 #[derive(Default)]
@@ -75,6 +76,21 @@ impl Compressors {
             self.deflate(setup.level, history, plain, Ending::Sync, dst)?
         };
         Ok(Outcome::chunk(src.len(), written, checksum(setup.format, plain)))
+    }
+
+    /// Runs a [`Task::Segment`].
+    pub(crate) fn compress_segment(
+        &mut self,
+        level: i32,
+        src: &[u8],
+        dst: &mut [u8],
+    ) -> Result<Outcome<Compression>> {
+        let (prefix, history, plain) = Prefix::split(src).ok_or(NO_SEGMENT)?;
+        let ending = if prefix.is_final { Ending::Final } else { Ending::Sync };
+        let mut outcome =
+            Outcome::chunk(src.len(), self.deflate(level, history, plain, ending, dst)?, 0);
+        outcome.detail.boundary = self.deflater.as_ref().and_then(|it| it.final_bits());
+        Ok(outcome)
     }
 
     /// Above its own levels, the deflater competes with libdeflate. That one parses better, but takes no

@@ -64,6 +64,11 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// From 1 to 8.
+    pub(super) fn bits_in_last_byte(&self) -> u8 {
+        (self.held_bits as u8 + 7) % 8 + 1
+    }
+
     pub(super) fn align(&mut self) {
         self.put(0, (8 - self.held_bits) % 8);
     }

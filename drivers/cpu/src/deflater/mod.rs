@@ -27,7 +27,7 @@ mod symbols;
 mod tests;
 mod window;
 
-use std::ops::RangeInclusive;
+use std::{num::NonZeroU8, ops::RangeInclusive};
 
 use bits::{Held, Writer};
 use blocks::Blocks;
@@ -71,6 +71,7 @@ pub(crate) struct Deflater {
     /// How much of the stream the tokens so far stand for.
     parsed: usize,
     held: Held,
+    final_bits: Option<NonZeroU8>,
 }
 
 impl Deflater {
@@ -92,7 +93,7 @@ impl Deflater {
         let level = self.planner.level();
         self.tables.reset(level.hash_bits, len.map_or(usize::MAX, |len| history.len() + len));
         self.blocks.reset(history.len(), level.piece);
-        (self.has_costs, self.held) = (false, Held::default());
+        (self.has_costs, self.held, self.final_bits) = (false, Held::default(), None);
         while !history.is_empty() {
             history = &history[self.window.load(history)..];
         }
@@ -104,6 +105,11 @@ impl Deflater {
         // most 9 bits for each byte that it stands for.
         let unparsed = BATCH + OVERHANG + len;
         4 * blocks::MOST_HELD + unparsed + unparsed / 4
+    }
+
+    /// Once the stream has ended, how many bits of its last byte are used.
+    pub(crate) fn final_bits(&self) -> Option<NonZeroU8> {
+        self.final_bits
     }
 
     /// Takes all of `src`, and returns the bytes written. `None` if they do not fit, after which
@@ -146,7 +152,10 @@ impl Deflater {
         match ending {
             Ending::Open => {}
             Ending::Sync => block::store([&[], &[]], false, &mut out),
-            Ending::Final => out.align(),
+            Ending::Final => {
+                self.final_bits = NonZeroU8::new(out.bits_in_last_byte());
+                out.align();
+            }
         }
         self.held = out.held();
         out.written()

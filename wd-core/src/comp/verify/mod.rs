@@ -36,6 +36,8 @@ pub(super) fn is_correct(
         }
         Task::Chunk => chunk_decodes_to(setup, output, input, outcome, reference),
         Task::PrimedChunk => primed_chunk_decodes_to(format, output, input, outcome, reference),
+        // Only wd's own CPU driver takes it.
+        Task::Segment => matches_rerun(call, outcome, reference),
         Task::Decompress => {
             checksums::all_match(format, input, output)
                 || decodes_to(setup, input, [output, &[]], reference)
