@@ -15,6 +15,7 @@ from . import (
     rpc,
     scheduler,
     streams,
+    zlib,
 )
 
 SUITES = (
@@ -32,4 +33,5 @@ SUITES = (
     encryption.SUITE,
     rpc.SUITE,
     capi.SUITE,
+    zlib.SUITE,
 )
