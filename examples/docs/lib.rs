@@ -47,3 +47,11 @@ mod collectives {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/extending/drivers.md")]
 mod drivers {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/using/async.md")]
+mod asynchronous {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/porting/switching.md")]
+mod switching {}

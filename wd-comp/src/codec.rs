@@ -1,6 +1,6 @@
 //! A format and level, bound to an engine.
 
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use wd_core::comp::{Compression, Dictionary, Setup};
 use wd_sched::{Session, SessionBuilder};
@@ -10,6 +10,7 @@ use crate::{
 };
 
 pub(crate) const MIN_MEMORY: usize = 4 << 20;
+const CHUNK_LENS: RangeInclusive<usize> = 32 << 10..=128 << 20;
 
 /// Compresses and decompresses one format. Make it once and share it: it is `Send` and `Sync`, and
 /// clones are cheap.
@@ -25,6 +26,8 @@ pub(crate) struct StreamSettings {
     pub(crate) max_output: u64,
     pub(crate) memory_limit: Option<usize>,
     pub(crate) is_bgzf: bool,
+    pub(crate) chunk_len: Option<usize>,
+    pub(crate) has_independent_chunks: bool,
     /// A whole gzip header, in place of the plain one.
     pub(crate) header: Option<Arc<[u8]>>,
     pub(crate) content_size: Option<u64>,
@@ -33,6 +36,25 @@ pub(crate) struct StreamSettings {
 }
 
 impl StreamSettings {
+    fn validate(&self, format: Format) -> Result<()> {
+        let cause = if self.is_bgzf && format != Format::Gzip {
+            "BGZF is a kind of gzip"
+        } else if self.memory_limit.is_some_and(|limit| limit < MIN_MEMORY) {
+            "memory_limit must be at least 4 MiB"
+        } else if format == Format::Zstd
+            && (self.chunk_len.is_some() || self.has_independent_chunks)
+        {
+            "zstd is not written in chunks"
+        } else if self.is_bgzf && self.chunk_len.is_some() {
+            "BGZF's chunks have a fixed length"
+        } else if self.chunk_len.is_some_and(|len| !CHUNK_LENS.contains(&len)) {
+            "a chunk must be from 32 KiB to 128 MiB long"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::InvalidSetting, cause))
+    }
+
     /// The buffer budget of a stream that starts now: `memory_limit` if set, or else `default`, but
     /// at most a quarter of the memory that the process has left.
     pub(crate) fn memory(&self, default: usize) -> usize {
@@ -62,6 +84,8 @@ impl Codec {
             max_output: u64::MAX,
             memory_limit: None,
             is_bgzf: false,
+            chunk_len: None,
+            has_independent_chunks: false,
             header: None,
             content_size: None,
             allows_trailing_data: false,
@@ -219,21 +243,42 @@ impl CodecBuilder {
         self
     }
 
+    /// Makes a parallel stream's output change only near an edit of its input, so that rsync and
+    /// deduplicating stores move little. That needs the same bytes from every run, which only the CPU gives:
+    /// see [`Preference::CpuOnly`](crate::Preference::CpuOnly).
+    pub fn rsyncable(mut self, enabled: bool) -> Self {
+        self.setup.is_rsyncable = enabled;
+        self
+    }
+
+    /// The input in each chunk of a parallel stream, from 32 KiB to 128 MiB. The default is 512 KiB. zstd
+    /// and BGZF have no such choice.
+    pub fn chunk_len(mut self, bytes: usize) -> Self {
+        self.streams.chunk_len = Some(bytes);
+        self
+    }
+
+    /// Keeps the chunks of a parallel stream from referring to earlier ones, so that those after damage
+    /// can be recovered. zstd has no chunks.
+    pub fn independent_chunks(mut self, enabled: bool) -> Self {
+        self.streams.has_independent_chunks = enabled;
+        self
+    }
+
+    /// Makes zstd streams look for long matches over the whole [window](Self::window_bits), as
+    /// `zstd --long` does.
+    pub fn long_matching(mut self, enabled: bool) -> Self {
+        self.setup.has_long_matching = enabled;
+        self
+    }
+
     wd_sched::session_settings!();
 
     /// Checks the settings and makes the codec.
     pub fn build(self) -> Result<Codec> {
         let Self { mut setup, session, streams } = self;
         setup.validate()?;
-        if streams.is_bgzf && setup.format != Format::Gzip {
-            return Err(Error::new(ErrorKind::InvalidSetting, "BGZF is a kind of gzip"));
-        }
-        if streams.memory_limit.is_some_and(|limit| limit < MIN_MEMORY) {
-            return Err(Error::new(
-                ErrorKind::InvalidSetting,
-                "memory_limit must be at least 4 MiB",
-            ));
-        }
+        streams.validate(setup.format)?;
         (setup.stream_threads, setup.stream_memory) =
             (session.engine()?.threads(), streams.memory_limit);
         Ok(Codec { session: session.build(setup, wd_drivers::compression)?, streams })

@@ -17,13 +17,16 @@
 //! | compress a file or pipe on all cores | [`Codec::compress_stream`] |
 //! | write a stream piece by piece | [`Codec::writer`], [`Codec::parallel_writer`], [`Codec::encoder`] |
 //! | read one of any size | [`detect`], [`Codec::decompress_stream`] |
-//! | read one in pieces | [`Codec::reader`], [`Codec::decoder`] |
+//! | read one in pieces | [`Codec::reader`], [`Codec::member_reader`], [`Codec::decoder`] |
 //! | choose threads, drivers or a policy | [`Engine::builder`], [`CodecBuilder::engine`] |
 //!
 //! The features `cpu`, `hisi` and `plugin`, all on by default, add the CPU's codecs, HiSilicon
-//! accelerators and the loading of plugins.
+//! accelerators and the loading of plugins. `tokio` and `futures-io` add `Codec::async_reader` and
+//! `Codec::async_writer`.
 #![forbid(unsafe_code)]
 
+#[cfg(any(feature = "tokio", feature = "futures-io"))]
+mod asynchronous;
 mod bgzf;
 mod block;
 mod codec;
@@ -35,9 +38,11 @@ mod io;
 mod summary;
 mod vectored;
 
+#[cfg(any(feature = "tokio", feature = "futures-io"))]
+pub use asynchronous::{AsyncReader, AsyncWriter};
 pub use codec::{Codec, CodecBuilder};
 pub use decode::{
-    DecompressingWriter, Detected, MemberDecoder, ParallelReader, Reader, detect,
+    DecompressingWriter, Detected, MemberDecoder, MemberReader, ParallelReader, Reader, detect,
     push::{Decoded, Decoder},
 };
 #[doc(hidden)]

@@ -59,6 +59,11 @@ impl<R> Reader<R> {
         &self.input
     }
 
+    /// The reader underneath. What is read from it directly is missing from the stream.
+    pub fn get_mut(&mut self) -> &mut R {
+        &mut self.input
+    }
+
     /// The reader underneath, which may have been read beyond what was decoded.
     pub fn into_inner(self) -> R {
         self.input

@@ -75,6 +75,11 @@ impl<W: Write> DecompressingWriter<W> {
         self.output.as_ref().expect(WRITER_PRESENT)
     }
 
+    /// The writer underneath.
+    pub fn get_mut(&mut self) -> &mut W {
+        self.output.as_mut().expect(WRITER_PRESENT)
+    }
+
     fn push(&mut self, mut input: &[u8]) -> Result<()> {
         loop {
             let step = self.decoder.decode(input, &mut self.buffer)?;

@@ -113,6 +113,23 @@ pub struct CompressingReader<R> {
     is_open: bool,
 }
 
+impl<R> CompressingReader<R> {
+    /// The reader underneath.
+    pub fn get_ref(&self) -> &R {
+        &self.input
+    }
+
+    /// The reader underneath. What is read from it directly is missing from the stream.
+    pub fn get_mut(&mut self) -> &mut R {
+        &mut self.input
+    }
+
+    /// The reader underneath, which may have been read beyond what was delivered.
+    pub fn into_inner(self) -> R {
+        self.input
+    }
+}
+
 impl<R: Read> Read for CompressingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.packed.is_empty() && self.is_open && !buffer.is_empty() {

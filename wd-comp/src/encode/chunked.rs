@@ -53,7 +53,7 @@ impl Chunked {
         let units = 2 * codec.engine().threads() + 2 + UNITS_PER_DEVICE * devices;
         let memory = codec.streams.memory(usize::MAX).saturating_sub(CHUNK_HISTORY);
         let memory_cap = (memory / (piece.capacity() + room)).max(1);
-        let window = (units * (WINDOW_UNIT / len)).min(memory_cap);
+        let window = (units * (WINDOW_UNIT / len).max(1)).min(memory_cap);
         Ok(Self {
             codec: codec.clone(),
             channel: (threading == Threading::Parallel)

@@ -7,6 +7,7 @@ use wd_core::comp::{CHUNK_HISTORY, HeaderParser, Task};
 use super::{
     Flush, bgzf,
     chunked::Chunked,
+    cuts::Cutter,
     framing::{self, Framing},
     piece::Piece,
     stepped::Stepped,
@@ -40,6 +41,8 @@ pub(super) struct StreamCompressor {
     codec: Codec,
     threading: Threading,
     piece: Piece,
+    /// For an rsyncable stream of chunks.
+    cutter: Option<Cutter>,
     state: State,
     /// Set for the duration of each call, so it stays set if the inner writer panics.
     is_poisoned: bool,
@@ -62,14 +65,18 @@ impl StreamCompressor {
         let len = match threading {
             _ if codec.streams.is_bgzf => bgzf::BLOCK,
             Threading::Serial if !is_chunked(codec, threading) => STEP,
-            _ => CHUNK,
+            _ => codec.streams.chunk_len.unwrap_or(CHUNK),
         };
-        let has_history =
-            threading == Threading::Parallel && !codec.streams.is_bgzf && keeps_history(codec);
+        let is_parallel = threading == Threading::Parallel;
+        let is_independent = codec.streams.is_bgzf || codec.streams.has_independent_chunks;
+        let has_history = is_parallel && !is_independent && keeps_history(codec);
+        let is_cut =
+            is_parallel && codec.session.setup().is_rsyncable && is_chunked(codec, threading);
         Ok(Self {
             codec: codec.clone(),
             threading,
             piece: Piece::new(len, has_history)?,
+            cutter: is_cut.then(Cutter::default),
             state: State::Fresh,
             is_poisoned: false,
             bytes_in: 0,
@@ -89,10 +96,37 @@ impl StreamCompressor {
             {
                 return Err(wrong_size(stated, "more"));
             }
-            this.piece.commit(len);
             this.bytes_in += len as u64;
-            if this.piece.is_full() { this.send(Flush::None, sink) } else { Ok(()) }
+            match this.cutter.is_some() {
+                true => this.commit_with_cuts(len, sink),
+                false => this.commit_to_piece(len, false, sink),
+            }
         })
+    }
+
+    fn commit_to_piece(
+        &mut self,
+        len: usize,
+        is_cut: bool,
+        sink: &mut Sink<impl Write>,
+    ) -> Result<()> {
+        self.piece.commit(len);
+        if is_cut || self.piece.is_full() { self.send(Flush::None, sink) } else { Ok(()) }
+    }
+
+    fn commit_with_cuts(&mut self, len: usize, sink: &mut Sink<impl Write>) -> Result<()> {
+        // What follows a cut belongs in another piece's buffer.
+        let input = self.room()[..len].to_vec();
+        let mut rest = &input[..];
+        while !rest.is_empty() {
+            let (chunk_len, room) = (self.piece.input().len(), self.piece.room());
+            let most = rest.len().min(room.len());
+            let cut = self.cutter.as_mut().and_then(|cutter| cutter.find(&rest[..most], chunk_len));
+            let now = rest.split_off(..cut.unwrap_or(most)).expect("a cut lies within its input");
+            room[..now.len()].copy_from_slice(now);
+            self.commit_to_piece(now.len(), cut.is_some(), sink)?;
+        }
+        Ok(())
     }
 
     pub(super) fn write(&mut self, mut input: &[u8], sink: &mut Sink<impl Write>) -> Result<()> {

@@ -4,6 +4,7 @@ mod adapters;
 mod bgzf;
 mod chunked;
 mod compressor;
+mod cuts;
 mod framing;
 mod overlap;
 mod piece;

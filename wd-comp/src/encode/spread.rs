@@ -35,6 +35,7 @@ impl Codec {
         let mut plain = self.clone();
         let streams = &mut plain.streams;
         (streams.is_bgzf, streams.header, streams.content_size) = (false, None, None);
+        (streams.chunk_len, streams.has_independent_chunks) = (None, false);
         match plain.compress_stream(src, &mut *dst) {
             // A device may fill each chunk's bound, and together those exceed the buffer's.
             Err(error) if error.kind() == ErrorKind::Io => self.compress_into(src, dst),

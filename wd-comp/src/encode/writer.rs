@@ -69,6 +69,12 @@ impl<W: Write> Writer<W> {
         &self.sink.as_ref().expect(WRITER_PRESENT).writer
     }
 
+    /// The inner writer. Taking bytes out of a vector is safe at any time, but what is written to it
+    /// directly lands within the stream.
+    pub fn get_mut(&mut self) -> &mut W {
+        &mut self.sink.as_mut().expect(WRITER_PRESENT).writer
+    }
+
     /// The totals so far. For the last ones, [flush with](Self::flush_with) [`Flush::Finish`] first.
     pub fn summary(&self) -> Summary {
         self.compressor.summary(self.sink.as_ref().expect(WRITER_PRESENT).written)

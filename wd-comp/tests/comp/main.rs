@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod blocks;
+mod chunking;
 mod closing;
 mod content_size;
 mod data;
@@ -10,6 +11,7 @@ mod field_reports;
 mod hardware;
 mod history;
 mod limits;
+mod members;
 mod other_tools;
 mod parallel;
 mod plugins;

@@ -18,6 +18,10 @@ pub struct Setup {
     pub stream_threads: usize,
     /// The most memory that such threads' buffers may take.
     pub stream_memory: Option<usize>,
+    /// Whether a stream's output is to change only near an edit of its input.
+    pub is_rsyncable: bool,
+    /// Whether a zstd stream looks for long matches over its whole window.
+    pub has_long_matching: bool,
     /// A preset dictionary, for both directions.
     pub dictionary: Option<Dictionary>,
     /// The base-2 logarithm of the window that an encoder may use, or `None` for its own choice.
@@ -66,6 +70,8 @@ impl Setup {
             level,
             stream_threads: 0,
             stream_memory: None,
+            is_rsyncable: false,
+            has_long_matching: false,
             dictionary: None,
             window_bits: None,
             max_window_bits: 27,
@@ -100,6 +106,9 @@ impl Setup {
             (Some(bits), Format::Zstd) => check("window_bits", bits.into(), 10..=31)?,
             (Some(bits), _) if format.is_deflate() => check("window_bits", bits.into(), 9..=15)?,
             (Some(_), _) => return lacks("choice of window"),
+        }
+        if self.has_long_matching && format != Format::Zstd {
+            return lacks("long matching; use zstd");
         }
         if self.dictionary.is_some() && format == Format::Gzip {
             return lacks("dictionaries; use zlib, deflate, zstd or lz4");

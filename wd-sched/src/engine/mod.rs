@@ -20,7 +20,7 @@ use wd_core::{
 
 use crate::{
     Context, ContextStats, Policy, Session, SessionOptions, Stats, Team,
-    compute::{Teams, WorkerPool},
+    compute::{Tasks, Teams, WorkerPool},
     health::DeviceHealth,
     pollers::Pollers,
     pool::{Pool, is_same_device},
@@ -43,6 +43,7 @@ pub(crate) struct Shared {
     pub(crate) policy: ArcSwap<Box<dyn Policy>>,
     pub(crate) workers: WorkerPool,
     teams: Teams,
+    tasks: OnceLock<Tasks>,
     pub(crate) pollers: Pollers,
     pub(crate) fork: ForkCheck,
     /// Each is an `Arc<dyn Driver<O>>`.
@@ -80,6 +81,7 @@ impl Engine {
             policy: ArcSwap::new(policy),
             workers: WorkerPool::new(settings.threads),
             teams: Teams::default(),
+            tasks: OnceLock::new(),
             pollers: Pollers::new(&settings.pollers),
             fork: ForkCheck::new(),
             drivers,
@@ -133,6 +135,14 @@ impl Engine {
     ) -> T {
         let engine = &*self.live().0;
         engine.teams.lend(engine, (near, most), &step, lead)
+    }
+
+    /// Runs `task` on a worker, or on this thread if none can start. Algorithm crates call this for the
+    /// steps of a stream. It should be short, and hold the engine, or it may never run.
+    #[doc(hidden)]
+    pub fn spawn(&self, task: impl FnOnce() + Send + 'static) {
+        let engine = &*self.live().0;
+        engine.tasks.get_or_init(|| Tasks::new(&engine.workers)).spawn(Box::new(task));
     }
 
     /// Replaces the policy. Requests in flight stay where they are.

@@ -13,6 +13,8 @@ use super::{BAD_DICTIONARY, OUT_OF_MEMORY, classify};
 
 /// The input of one libzstd job, up to [`MAX_SHORT_JOB_LEVEL`]. libzstd's default is twice as much.
 const JOB: usize = 4 << 20;
+/// The mean distance between cuts, and the least that libzstd takes. It raises this to a level's overlap.
+const RSYNCABLE_JOB: u32 = 512 << 10;
 /// Higher levels have longer windows, which short jobs would waste.
 const MAX_SHORT_JOB_LEVEL: i32 = 8;
 /// Beyond one per thread, libzstd keeps input and room for this many jobs.
@@ -105,7 +107,13 @@ pub(crate) struct Encoder {
 
 impl Encoder {
     pub(crate) fn new(setup: &Setup) -> Result<Self> {
-        Ok(Self { context: new_context(setup)?, threads: 0, pledged: None, is_in_frame: false })
+        let mut context = new_context(setup)?;
+        if setup.has_long_matching {
+            context
+                .set_parameter(CParameter::EnableLongDistanceMatching(true))
+                .map_err(classify)?;
+        }
+        Ok(Self { context, threads: 0, pledged: None, is_in_frame: false })
     }
 
     pub(crate) fn step(
@@ -158,9 +166,18 @@ impl Encoder {
         let memory_cap =
             setup.stream_memory.map(|limit| (limit / (2 * JOB)).saturating_sub(SPARE_JOBS));
         let threads = setup.stream_threads.min(memory_cap.unwrap_or(usize::MAX));
-        self.set_threads(
-            spare_memory().map_or(threads, |spare| threads.min(threads_within(spare, setup))),
-        )?;
+        let threads =
+            spare_memory().map_or(threads, |spare| threads.min(threads_within(spare, setup)));
+        // Only libzstd's workers cut by content.
+        self.set_threads(threads.max(setup.is_rsyncable.into()))?;
+        if setup.is_rsyncable {
+            self.context.set_parameter(CParameter::RSyncable(true)).map_err(classify)?;
+            return self
+                .context
+                .set_parameter(CParameter::JobSize(RSYNCABLE_JOB))
+                .map(drop)
+                .map_err(classify);
+        }
         if memory_cap.is_some()
             || (setup.level <= MAX_SHORT_JOB_LEVEL && setup.window_bits.is_none())
         {

@@ -17,7 +17,7 @@ pub(super) const READ_SIZE: usize = 128 * KIB;
 const PATIENCE: Duration = Duration::from_millis(50);
 
 pub(super) struct Input<R> {
-    reader: R,
+    pub(super) reader: R,
     buffer: Vec<u8>,
     unread: Range<usize>,
     /// The most that one read has given. A pipe gives less only when it has been emptied.

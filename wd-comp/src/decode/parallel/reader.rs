@@ -52,6 +52,22 @@ impl<R> ParallelReader<R> {
             ReaderImpl::Parallel { stream, .. } => stream.summary(),
         }
     }
+
+    /// The reader underneath.
+    pub fn get_ref(&self) -> &R {
+        match &self.0 {
+            ReaderImpl::Serial(reader) => reader.get_ref(),
+            ReaderImpl::Parallel { stream, .. } => stream.source(),
+        }
+    }
+
+    /// The reader underneath, which may have been read far beyond what was delivered.
+    pub fn get_mut(&mut self) -> &mut R {
+        match &mut self.0 {
+            ReaderImpl::Serial(reader) => reader.get_mut(),
+            ReaderImpl::Parallel { stream, .. } => stream.source_mut(),
+        }
+    }
 }
 
 impl<R: Read> Read for ParallelReader<R> {

@@ -59,6 +59,14 @@ impl<R> ParallelStream<R> {
         }
     }
 
+    pub(super) fn source(&self) -> &R {
+        &self.input.reader
+    }
+
+    pub(super) fn source_mut(&mut self) -> &mut R {
+        &mut self.input.reader
+    }
+
     pub(super) fn summary(&self) -> Summary {
         let ended = self.final_result.as_ref().and_then(|final_result| final_result.as_ref().ok());
         Summary { bytes_out: self.bytes_out, ..ended.copied().unwrap_or_default() }
