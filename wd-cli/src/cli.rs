@@ -1,8 +1,12 @@
 //! The subcommands.
 
-use std::ffi::OsString;
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal},
+    path::Path,
+};
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 use clap_complete::Shell;
 
 use crate::{
@@ -10,9 +14,9 @@ use crate::{
     ctl::CtlCommand,
     devices::DevicesArgs,
     driver::DriverCommand,
-    files::FileArgs,
-    level_flags,
+    files::{self, FileArgs},
     problem::{Problem, Result},
+    program::{Family, Program},
     serve::ServeArgs,
     stdio,
     transfer::{RecvArgs, SendArgs},
@@ -20,10 +24,12 @@ use crate::{
 
 const COMPRESS: &str = "Compress files, or stdin to stdout";
 const DECOMPRESS: &str = "Decompress files, or stdin to stdout";
+const AS_GZIP: &str =
+    "With no command, wd acts as gzip: it takes the options and files of wd compress.";
 
 /// Fast, standard compression on accelerators and the CPU
 #[derive(Debug, Parser)]
-#[command(name = "wd", version, args_override_self = true)]
+#[command(name = "wd", version, args_override_self = true, after_help = AS_GZIP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -73,29 +79,69 @@ pub fn clap_command() -> clap::Command {
     Cli::command()
 }
 
-/// Builds only the parser of a file command if that is what runs. Scripts start wd once per file,
-/// so start-up time matters.
-fn clap_command_for(subcommand: Option<&OsString>) -> clap::Command {
-    let (name, about) = match subcommand.and_then(|name| name.to_str()) {
-        Some("compress") => ("compress", COMPRESS),
-        Some("decompress") => ("decompress", DECOMPRESS),
-        _ => return clap_command(),
-    };
-    let only = FileArgs::augment_args(clap::Command::new(name)).about(about);
-    clap::Command::new("wd").disable_help_subcommand(true).subcommand(only)
-}
-
 /// Reads the command line. For `--help` and `--version`, it prints the answer and gives `None`.
 pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Option<Command>> {
-    let args: Vec<_> = args.into_iter().collect();
-    let clap_command = clap_command_for(args.get(1));
-    let args = level_flags::expand(&clap_command, args);
-    let matches = clap_command.try_get_matches_from(args);
-    match matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches)) {
-        Ok(cli) => Ok(Some(cli.command)),
+    match parse_words(args.into_iter().skip(1).collect()) {
+        Ok(command) => Ok(Some(command)),
         Err(error) if error.use_stderr() => Err(Problem::Usage(error.to_string())),
         Err(answer) => stdio::print(&answer.to_string()).map(|()| None),
     }
+}
+
+/// A file command builds only its own parser: scripts start wd once per file, so start-up time matters.
+fn parse_words(mut words: Vec<OsString>) -> std::result::Result<Command, clap::Error> {
+    let program = Program::current();
+    let parse_files = |name: &'static str, about, words| {
+        files::parse(clap::Command::new(program.name).bin_name(name).about(about), words)
+    };
+    let args = match words.first().and_then(|word| word.to_str()) {
+        _ if program.family != Family::Wd => parse_files(program.name, COMPRESS, words)?,
+        Some("compress") => parse_files("wd compress", COMPRESS, words.split_off(1))?,
+        Some("decompress") => {
+            words[0] = "-d".into();
+            parse_files("wd decompress", DECOMPRESS, words)?
+        }
+        _ if means_a_subcommand(&words) => {
+            return Ok(Cli::try_parse_from([program.name.into()].into_iter().chain(words))?.command);
+        }
+        _ => refuse_late_subcommand(parse_files(program.name, COMPRESS, words)?)?,
+    };
+    Ok(Command::Files(if args.decompress {
+        FileCommand::Decompress(args)
+    } else {
+        FileCommand::Compress(args)
+    }))
+}
+
+/// A plain word that names no file is taken for a subcommand, even an unknown one. Otherwise a typo would
+/// compress the files behind it.
+fn means_a_subcommand(words: &[OsString]) -> bool {
+    match words.first().map(|word| word.to_str()) {
+        None => io::stdout().is_terminal(),
+        Some(Some("-h" | "--help" | "-V" | "--version")) => true,
+        Some(Some(word)) if !word.starts_with('-') && !word.contains(['.', '/']) => {
+            is_subcommand(word) || is_absent(word.as_ref())
+        }
+        _ => false,
+    }
+}
+
+fn refuse_late_subcommand(args: FileArgs) -> std::result::Result<FileArgs, clap::Error> {
+    match args.files[0].to_str().filter(|&word| is_subcommand(word) && is_absent(word.as_ref())) {
+        Some(word) => Err(clap::Error::raw(
+            ErrorKind::InvalidSubcommand,
+            format!("options go after the subcommand: wd {word} [OPTIONS]\n"),
+        )),
+        None => Ok(args),
+    }
+}
+
+fn is_subcommand(word: &str) -> bool {
+    word == "help" || Command::has_subcommand(word)
+}
+
+fn is_absent(path: &Path) -> bool {
+    path.symlink_metadata().is_err()
 }
 
 #[cfg(test)]

@@ -30,9 +30,9 @@ pub struct LocalEngineArgs {
     /// CPU threads [default: one per CPU]
     #[arg(short = 'p', long, alias = "processes", value_name = "N")]
     threads: Option<usize>,
-    /// What may do the work
-    #[arg(long, value_enum, default_value = "auto", ignore_case = true)]
-    engine: EngineChoice,
+    /// What may do the work [default: auto]
+    #[arg(long, value_enum, ignore_case = true)]
+    engine: Option<EngineChoice>,
     #[command(flatten)]
     plugins: PluginArgs,
     /// Check what accelerators, plugins and servers produce, as by default, whatever WD_VERIFY says
@@ -54,6 +54,10 @@ pub struct PluginArgs {
 }
 
 impl PluginArgs {
+    fn names_any(&self) -> bool {
+        !self.plugin.is_empty() || wd_core::trusted_var("WD_PLUGIN_PATH").is_some()
+    }
+
     /// The environment's settings, with these plugins after its own. The first codec loads them.
     pub fn builder(&self) -> Result<EngineBuilder> {
         Ok(self.plugin.iter().fold(EngineBuilder::from_env()?, EngineBuilder::plugin))
@@ -68,6 +72,15 @@ enum EngineChoice {
     Cpu,
     /// Accelerators and servers only; fail if there is none
     Hardware,
+}
+
+/// What holds where no option says otherwise.
+#[derive(Clone, Copy, Default)]
+pub struct Defaults {
+    /// Giving a number avoids counting the CPUs.
+    pub threads: Option<usize>,
+    /// Whether every run must give the same bytes, which only the CPU driver does.
+    pub is_reproducible: bool,
 }
 
 /// An engine, and which of its devices the user allows.
@@ -91,17 +104,16 @@ impl Engines {
 impl EngineArgs {
     /// Runs `work` on a new engine. Statistics are printed whether or not it succeeds.
     pub fn run(&self, work: impl FnOnce(&Engines) -> Result<()>) -> Result<()> {
-        self.run_with_default_threads(None, work)
+        self.run_with_defaults(Defaults::default(), work)
     }
 
-    /// Like [`run`](Self::run). Without `-p`, it uses `threads` if given, which avoids counting the
-    /// CPUs.
-    pub fn run_with_default_threads(
+    /// Like [`run`](Self::run), with other defaults.
+    pub fn run_with_defaults(
         &self,
-        threads: Option<usize>,
+        defaults: Defaults,
         work: impl FnOnce(&Engines) -> Result<()>,
     ) -> Result<()> {
-        self.local.run_with(threads, self.connect()?, work)
+        self.local.run_with(defaults, self.connect()?, work)
     }
 
     fn connect(&self) -> Result<Option<Remote>> {
@@ -110,7 +122,7 @@ impl EngineArgs {
         } else if self.remote.is_empty() {
             return Ok(None);
         }
-        if self.local.engine == EngineChoice::Cpu {
+        if self.local.engine == Some(EngineChoice::Cpu) {
             return Err(Problem::Error("--engine cpu leaves no work for --remote".into()));
         }
         Ok(Some(Remote::connect(&self.security.builder()?.build()?, &self.remote)?))
@@ -120,20 +132,22 @@ impl EngineArgs {
 impl LocalEngineArgs {
     /// Like [`EngineArgs::run`].
     pub fn run(&self, work: impl FnOnce(&Engines) -> Result<()>) -> Result<()> {
-        self.run_with(None, None, work)
+        self.run_with(Defaults::default(), None, work)
     }
 
     fn run_with(
         &self,
-        threads: Option<usize>,
+        defaults: Defaults,
         remote: Option<Remote>,
         work: impl FnOnce(&Engines) -> Result<()>,
     ) -> Result<()> {
+        let is_cpu_only = defaults.is_reproducible && remote.is_none() && !self.plugins.names_any();
+        let default = if is_cpu_only { EngineChoice::Cpu } else { EngineChoice::Auto };
         let mut builder = remote.into_iter().fold(self.plugins.builder()?, EngineBuilder::driver);
-        if let Some(threads) = self.threads.or(threads) {
+        if let Some(threads) = self.threads.or(defaults.threads) {
             builder = builder.threads(threads);
         }
-        let (builder, preference) = match self.engine {
+        let (builder, preference) = match self.engine.unwrap_or(default) {
             EngineChoice::Auto => (builder, Preference::Auto),
             EngineChoice::Cpu => (builder.builtin_drivers(false).driver(Cpu), Preference::CpuOnly),
             EngineChoice::Hardware => (builder, Preference::RequireHardware),

@@ -9,37 +9,32 @@ use clap::{Arg, Command};
 
 const LEVEL: &str = "level";
 
-/// Rewrites each run of digits among short flags as `--level=N`, if the subcommand has that option.
+/// Rewrites each run of digits among short flags as `--level=N`, and splits the other flags apart.
 ///
-/// `clap_command` says which options take a value, so that the digits of `-p2` are left alone.
-pub fn expand(clap_command: &Command, args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
-    let mut args = args.into_iter();
-    let mut expanded: Vec<_> = args.by_ref().take(2).collect();
-    let subcommand = expanded.get(1).and_then(|name| clap_command.find_subcommand(name));
-    if let Some(command) = subcommand.filter(|command| long_takes_value(command, LEVEL.as_bytes()))
-    {
-        while let Some(arg) = args.next() {
-            let value_follows = match arg.as_bytes() {
-                b"--" => {
-                    expanded.push(arg);
-                    break;
-                }
-                [b'-', b'-', name @ ..] => {
-                    let value_follows = long_takes_value(command, name);
-                    expanded.push(arg);
-                    value_follows
-                }
-                [b'-', flags @ ..] if are_flags(command, flags) => {
-                    split_flags(command, flags, &mut expanded)
-                }
-                _ => {
-                    expanded.push(arg);
-                    false
-                }
-            };
-            if value_follows {
-                expanded.extend(args.next());
+/// `command` says which options take a value, so that the digits of `-p2` are left alone.
+pub fn expand(command: &Command, args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    let (mut args, mut expanded) = (args.into_iter(), Vec::new());
+    while let Some(arg) = args.next() {
+        let value_follows = match arg.as_bytes() {
+            b"--" => {
+                expanded.push(arg);
+                break;
             }
+            [b'-', b'-', name @ ..] => {
+                let value_follows = long_takes_value(command, name);
+                expanded.push(arg);
+                value_follows
+            }
+            [b'-', flags @ ..] if are_flags(command, flags) => {
+                split_flags(command, flags, &mut expanded)
+            }
+            _ => {
+                expanded.push(arg);
+                false
+            }
+        };
+        if value_follows {
+            expanded.extend(args.next());
         }
     }
     expanded.extend(args);
@@ -80,7 +75,8 @@ fn long_takes_value(command: &Command, name: &[u8]) -> bool {
 }
 
 fn takes_value(command: &Command, is_wanted: impl Fn(&Arg) -> bool) -> bool {
-    command.get_arguments().any(|option| is_wanted(option) && option.get_action().takes_values())
+    let mut options = command.get_arguments().filter(|option| is_wanted(option));
+    options.any(|option| option.get_action().takes_values() && !option.is_require_equals_set())
 }
 
 #[cfg(test)]
@@ -94,30 +90,20 @@ mod tests {
             .arg(Arg::new("level").long("level"))
             .arg(Arg::new("threads").short('p'))
             .arg(Arg::new("keep").short('k').action(ArgAction::SetTrue));
-        let clap_command = Command::new("wd").subcommand(pack).subcommand(Command::new("other"));
-        let args = expand(&clap_command, line.split(' ').map(OsString::from));
+        let args = expand(&pack, line.split(' ').map(OsString::from));
         args.join(" ".as_ref()).into_string().unwrap()
     }
 
     #[test]
     fn digits_become_a_level() {
-        assert_eq!(expanded("wd pack -19 file"), "wd pack --level=19 file");
-        assert_eq!(expanded("wd pack -k0"), "wd pack -k --level=0");
-        assert_eq!(expanded("wd pack -9kp2 -1"), "wd pack --level=9 -k -p2 --level=1");
+        assert_eq!(expanded("-19 file"), "--level=19 file");
+        assert_eq!(expanded("-k0"), "-k --level=0");
+        assert_eq!(expanded("-9kp2 -1"), "--level=9 -k -p2 --level=1");
     }
 
     #[test]
     fn values_and_names_are_left_alone() {
-        for line in [
-            "wd",
-            "wd other -9",
-            "wd pack -",
-            "wd pack -p12",
-            "wd pack -p -1",
-            "wd pack --level -5",
-            "wd pack -- -9",
-            "wd pack -k-9",
-        ] {
+        for line in ["-", "-p12", "-p -1", "--level -5", "-- -9", "-k-9"] {
             assert_eq!(expanded(line), line);
         }
     }

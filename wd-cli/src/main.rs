@@ -4,7 +4,7 @@
 //! ```sh
 //! wd compress big.log                       # replaces it with big.log.gz
 //! wd decompress big.log.gz
-//! tar -I 'wd compress --format zstd' -cf src.tar.zst src
+//! tar -I wd -cf src.tar.gz src               # with no subcommand, it acts as gzip
 //! wd devices                                # what can do the work here
 //! wd recv shm://logs -o copy.log & wd send big.log shm://logs
 //! ```
@@ -27,6 +27,7 @@ mod level_flags;
 mod manual;
 mod network;
 mod problem;
+mod program;
 mod serve;
 mod stdio;
 mod transfer;
@@ -34,7 +35,6 @@ mod transfer;
 use std::{env, process::ExitCode};
 
 use cli::{Command, FileCommand};
-use files::FileArgs;
 use problem::{Problem, Result, Status};
 use wd_core::logger::Logger;
 
@@ -61,9 +61,8 @@ fn start_logging(status: &mut Status) {
 fn run(status: &mut Status) -> Result<()> {
     let Some(command) = cli::parse(env::args_os())? else { return Ok(()) };
     match command {
-        Command::Files(FileCommand::Compress(args)) => files::run(&args, status),
-        Command::Files(FileCommand::Decompress(args)) => {
-            files::run(&FileArgs { decompress: true, ..args }, status)
+        Command::Files(FileCommand::Compress(args) | FileCommand::Decompress(args)) => {
+            files::run(&args, status)
         }
         Command::Send(send) => send.run(),
         Command::Recv(recv) => recv.run(),

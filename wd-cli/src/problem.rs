@@ -4,7 +4,7 @@ use std::{fmt::Display, io, os::unix::ffi::OsStrExt, path::Path, process::ExitCo
 
 use signal_hook::{consts::SIGPIPE, low_level::emulate_default_handler};
 
-use crate::stdio;
+use crate::{program::Program, stdio};
 
 pub type Result<T> = std::result::Result<T, Problem>;
 
@@ -16,6 +16,8 @@ pub enum Problem {
     /// A warning that `-q` does not hide.
     Refusal(String),
     Error(String),
+    /// An error that starts on a fresh line, as gzip's do when output may have come before them.
+    BadData(String),
     /// clap's error message about the command line.
     Usage(String),
     /// Nobody reads stdout any more.
@@ -37,6 +39,10 @@ impl Problem {
 
     pub fn error(file: impl AsRef<Path>, cause: impl Display) -> Self {
         Self::Error(about(file.as_ref(), cause))
+    }
+
+    pub fn bad_data(file: impl AsRef<Path>, cause: impl Display) -> Self {
+        Self::BadData(about(file.as_ref(), cause))
     }
 
     pub fn cannot_write(file: impl AsRef<Path>, error: &io::Error) -> Self {
@@ -80,12 +86,14 @@ impl Status {
     /// Tells the user about a problem, if there is one, and remembers it.
     pub fn record(&mut self, result: Result<()>) {
         let Err(problem) = result else { return };
+        let name = Program::current().name;
         let (status, text) = match problem {
-            Problem::Notice(message) => (Self::Success, format!("wd: {message}\n")),
+            Problem::Notice(message) => (Self::Success, format!("{name}: {message}\n")),
             Problem::Warning(message) | Problem::Refusal(message) => {
-                (Self::Warning, format!("wd: {message}\n"))
+                (Self::Warning, format!("{name}: {message}\n"))
             }
-            Problem::Error(message) => (Self::Error, format!("wd: {message}\n")),
+            Problem::Error(message) => (Self::Error, format!("{name}: {message}\n")),
+            Problem::BadData(message) => (Self::Error, format!("\n{name}: {message}\n")),
             Problem::Usage(text) => {
                 (Self::Error, text.lines().map(|line| escape(line.as_bytes()) + "\n").collect())
             }

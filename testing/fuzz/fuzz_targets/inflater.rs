@@ -123,8 +123,14 @@ fuzz_target!(|case: Case<'_>| {
     let window = if case.has_window { &WINDOW[..] } else { &[] };
     let (packed, mut setup) = (pack(&case, window), Setup::new(Format::Deflate));
     setup.dictionary = case.has_window.then(|| window.into());
-    let (plain, result) = by_zlib(&packed, window);
+    let (plain, mut result) = by_zlib(&packed, window);
     let (ours, our_result) = in_steps(&setup, &packed, case.steps);
+    // zlib reads an empty precode as one bit for each length before it fails. wd fails at once, as gzip does.
+    if (result, our_result) == (Err(ErrorKind::Truncated), Err(ErrorKind::Corrupt)) {
+        let (more, verdict) = by_zlib(&[&packed[..], &[0; 40]].concat(), window);
+        assert!(more == plain);
+        result = verdict;
+    }
     assert_eq!(our_result, result);
     assert!(ours == plain);
 

@@ -2,27 +2,38 @@
 
 use std::{
     cell::RefCell,
-    fs::File,
-    io::{self, Read, Seek, Write},
+    io::{self, BufReader, Read, Seek, SeekFrom, Write},
     os::unix::ffi::OsStrExt,
-    path::Path,
 };
 
-use nix::sys::stat::{FileStat, fstat};
+use nix::sys::stat::FileStat;
 use wd_comp::{
     Codec, CodecBuilder, Dictionary, Error, ErrorKind, Format, GzipHeader, Summary, detect,
 };
 
 use super::{
-    FileArgs, input::Input, keep_reason::KeepReason, location::is_same_file, names::Names,
-    passthrough, source::Source,
+    FileArgs, dictionary,
+    input::Input,
+    keep_reason::KeepReason,
+    kind::{Kind, MAGIC_LEN},
+    location::is_same_file,
+    lzw, messages,
+    names::Names,
+    output::Output,
+    passthrough,
+    source::Source,
+    zip,
 };
 use crate::{
     engine::Engines,
-    problem::{OrCannot, Problem, Result},
+    problem::{Problem, Result},
+    program::{Family, Program},
 };
 
-const MAX_DICTIONARY: u64 = 32 << 20;
+/// What zstd accepts unless it is told more.
+const DEFAULT_WINDOW_BITS: u8 = 27;
+const MAX_WINDOW_BITS: u8 = 31;
+const READ_LEN: usize = 128 << 10;
 
 pub struct Coder<'a> {
     args: &'a FileArgs,
@@ -41,19 +52,10 @@ pub struct Outcome {
     pub keep_reason: Option<KeepReason>,
 }
 
-/// Where a coder writes.
-pub struct Output<'a> {
-    writer: &'a mut dyn Write,
-    name: &'a Path,
-    /// Whether input that is not compressed may be copied to it, as under `-cdf`.
-    allows_passthrough: bool,
-    has_failed: bool,
-}
-
 impl<'a> Coder<'a> {
     pub fn new(args: &'a FileArgs, names: Names<'a>, engines: &'a Engines) -> Result<Self> {
         let (dictionary, dictionary_file) =
-            args.dict.as_deref().map(read_dictionary).transpose()?.unzip();
+            args.dict.as_deref().map(dictionary::read).transpose()?.unzip();
         let codecs = RefCell::default();
         let coder = Self { args, names, engines, dictionary, dictionary_file, codecs };
         // Report invalid settings once, before any file is touched.
@@ -80,13 +82,26 @@ impl<'a> Coder<'a> {
             if let Some(level) = args.chosen_level() {
                 builder = builder.level(level);
             }
-            return builder.bgzf(args.is_bgzf());
+            if let Some(len) = args.chunk_len() {
+                builder = builder.chunk_len(len);
+            }
+            if let Some(bits) = args.long.filter(|_| format == Format::Zstd) {
+                builder = builder.window_bits(bits);
+            }
+            builder = builder.long_matching(args.long.is_some()).rsyncable(args.rsyncable);
+            return builder.independent_chunks(args.independent).bgzf(args.is_bgzf());
         }
-        if let Some(bits) = args.max_window_bits {
-            builder = builder.max_window_bits(bits);
-        }
+        builder = builder.max_window_bits(self.max_window_bits());
         builder = builder.allow_trailing_data(format == Format::Gzip).allow_missing_bgzf_end(true);
         builder.max_output(args.max_output.unwrap_or(u64::MAX))
+    }
+
+    /// A patch's window covers the old file or the new one, so a dictionary allows twice its length.
+    fn max_window_bits(&self) -> u8 {
+        let len = self.dictionary.as_ref().map_or(0, |dictionary| dictionary.len());
+        let for_patch = ((2 * len).next_power_of_two().ilog2() as u8).min(MAX_WINDOW_BITS);
+        let default = DEFAULT_WINDOW_BITS.max(for_patch).max(self.args.long.unwrap_or(0));
+        self.args.max_window_bits.unwrap_or(default)
     }
 
     pub fn codec(&self, format: Format) -> wd_comp::Result<Codec> {
@@ -103,24 +118,27 @@ impl<'a> Coder<'a> {
             return None;
         }
         let mut header = GzipHeader::default();
-        if self.args.no_name {
-            return Some(header);
-        }
-        let name = source.location.name.file_name().filter(|_| has_name);
+        let name = source.location.name.file_name().filter(|_| has_name && !self.args.no_name);
         header.name = name.map(|name| name.as_bytes().to_vec());
-        header.mtime =
-            source.size().and_then(|_| source.stat.st_mtime.try_into().ok()).unwrap_or(0);
+        let time = source.size().filter(|_| !self.args.no_time).map(|_| source.stat.st_mtime);
+        header.mtime = time.and_then(|time| time.try_into().ok()).unwrap_or(0);
         Some(header)
     }
 
-    /// The format to decompress `source` as, or `None` to detect it from the content.
-    pub fn stated_format(&self, source: &Source) -> Option<Format> {
-        let by_suffix = self.names.suffix_of(&source.location.name).map(|suffix| suffix.format);
-        // Raw deflate has no magic number.
-        self.args
-            .format
-            .map(|chosen| chosen.format)
-            .or(by_suffix.filter(|&format| format == Format::Deflate))
+    /// What to decompress `source` as, given its first bytes. `--format` outranks them, and they outrank the
+    /// suffix: Hadoop's `.deflate` files are zlib.
+    pub fn kind_of(&self, source: &Source, head: &[u8]) -> Kind {
+        let suffix = self.names.suffix_of(&source.location.name);
+        let is_named_raw = suffix.is_some_and(|suffix| suffix.format == Format::Deflate);
+        match (self.args.chosen_format(), Kind::of(head)) {
+            (Some(Format::Gzip), kind @ (Kind::Lzw | Kind::Zip | Kind::Foreign { .. })) => kind,
+            (Some(format), _) => Kind::Own(format),
+            // Raw deflate has no magic number, and may start like those of other tools.
+            (None, Kind::Unknown | Kind::Foreign { .. }) if is_named_raw => {
+                Kind::Own(Format::Deflate)
+            }
+            (None, kind) => kind,
+        }
     }
 
     /// Compresses or decompresses `input`. An error names the file at fault: the source or the
@@ -132,34 +150,94 @@ impl<'a> Coder<'a> {
         header: Option<&GzipHeader>,
         mut output: Output,
     ) -> Result<Outcome> {
+        let (display_path, mut has_more_members) = (&source.location.display_path, false);
         let result = if self.args.compresses() {
+            output.sparse_file = None;
             self.compress(header, input, &mut output)
         } else {
-            match self.stated_format(source) {
-                None | Some(Format::Gzip | Format::Zstd | Format::Lz4)
-                    if output.allows_passthrough =>
-                {
-                    passthrough::decompress_or_copy(self, input, &mut output)
-                }
-                format => self.decompress(format, input, &mut output),
-            }
+            self.decode(source, input, &mut output, &mut has_more_members)
         };
         let summary = result.map_err(|error| match error.io_error() {
+            _ if output.is_over_limit => {
+                let cause = format!(
+                    "decodes to more than {} bytes; raise --max-output to read it",
+                    output.limit
+                );
+                Problem::error(display_path, cause)
+            }
             Some(cause) if output.has_failed => Problem::cannot_write(output.name, cause),
             // The frame has stated a length that the source no longer has.
             None if self.args.compresses()
                 && error.kind() == ErrorKind::InvalidSetting
                 && input.has_changed() =>
             {
-                Problem::refusal(
-                    &source.location.display_path,
-                    "changed while it was read; not compressed",
-                )
+                Problem::refusal(display_path, "changed while it was read; not compressed")
             }
-            _ => Problem::error(&source.location.display_path, in_terms_of_flags(&error)),
+            _ => messages::describe(display_path, &error),
         })?;
+        output.finish().map_err(|error| Problem::cannot_write(output.name, &error))?;
+        if has_more_members && (self.args.writes_files() || self.args.output.is_some()) {
+            return Err(Problem::error(
+                display_path,
+                "has more than one entry, or other data; use unzip",
+            ));
+        }
         let keep_reason = KeepReason::find(summary, input.has_changed(), self.dictionary.is_some());
-        Ok(Outcome { summary, keep_reason })
+        Ok(Outcome {
+            summary,
+            keep_reason: keep_reason.or(has_more_members.then_some(KeepReason::MoreZipMembers)),
+        })
+    }
+
+    fn decode(
+        &self,
+        source: &Source,
+        input: &mut Input,
+        output: &mut Output,
+        has_more_members: &mut bool,
+    ) -> wd_comp::Result<Summary> {
+        // A whole raw stream may be shorter than a magic number.
+        let is_raw = self.args.chosen_format() == Some(Format::Deflate);
+        let kind = self
+            .kind_of(source, input.peek(if is_raw { 0 } else { MAGIC_LEN }).map_err(read_error)?);
+        output.sparse_file.take_if(|_| !kind.has_holes());
+        let stated = self
+            .args
+            .chosen_format()
+            .or((kind == Kind::Own(Format::Deflate)).then_some(Format::Deflate));
+        let may_copy =
+            output.allows_passthrough && !matches!(stated, Some(Format::Zlib | Format::Deflate));
+        match kind {
+            Kind::Zip => {
+                output.limit = self.args.max_output.unwrap_or(u64::MAX);
+                let input = BufReader::with_capacity(READ_LEN, input);
+                let (summary, sequel) =
+                    zip::decompress(&self.codec(Format::Deflate)?, input, output)?;
+                *has_more_members = matches!(sequel, zip::Sequel::Member);
+                Ok(summary)
+            }
+            Kind::Lzw => self.decompress_lzw(input, output),
+            Kind::Foreign { name, is_read_by_gzip } if is_read_by_gzip || !may_copy => {
+                Err(not_read(name))
+            }
+            _ if may_copy => passthrough::decompress_or_copy(self, input, output),
+            _ => {
+                let summary = self.decompress(stated, input, output)?;
+                if summary.trailing_garbage && Program::current().family == Family::Gzip {
+                    check_garbage(input, summary.bytes_in)?;
+                }
+                Ok(summary)
+            }
+        }
+    }
+
+    pub fn decompress_lzw(
+        &self,
+        input: impl Read,
+        output: &mut Output,
+    ) -> wd_comp::Result<Summary> {
+        output.limit = self.args.max_output.unwrap_or(u64::MAX);
+        lzw::decompress(BufReader::with_capacity(READ_LEN, input), output)
     }
 
     fn compress(
@@ -200,6 +278,22 @@ impl<'a> Coder<'a> {
     }
 }
 
+/// gzip takes some of what may follow its data, at `start`, for another member, and fails on that.
+fn check_garbage(input: &mut Input, start: u64) -> wd_comp::Result<()> {
+    if input.ends_at(start + 1) {
+        return Err(Error::truncated());
+    }
+    let mut head = Vec::new();
+    if input.is_seekable() {
+        input.seek(SeekFrom::Start(start)).map_err(read_error)?;
+        input.take(MAGIC_LEN as u64).read_to_end(&mut head).map_err(read_error)?;
+    }
+    match Kind::of(&head) {
+        Kind::Foreign { name, is_read_by_gzip: true } => Err(not_read(name)),
+        _ => Ok(()),
+    }
+}
+
 /// What follows the first `len` bytes, as in a file that grows, gets a frame of its own.
 fn compress_stating_len(
     codec: &Codec,
@@ -222,47 +316,13 @@ pub fn read_error(error: io::Error) -> Error {
     Error::from_io(ErrorKind::Io, "cannot read", error)
 }
 
-fn read_dictionary(path: &Path) -> Result<(Dictionary, FileStat)> {
-    let mut bytes = Vec::new();
-    let file = File::open(path).or_cannot("open", path)?;
-    let stat = fstat(&file).or_cannot("inspect", path)?;
-    file.take(MAX_DICTIONARY + 1).read_to_end(&mut bytes).or_cannot("read", path)?;
-    if bytes.len() as u64 > MAX_DICTIONARY {
-        return Err(Problem::error(path, "is too large: --dict takes up to 32 MiB"));
-    }
-    Ok((bytes.into(), stat))
+pub fn write_error(error: io::Error) -> Error {
+    Error::from_io(ErrorKind::Io, "cannot write", error)
 }
 
-/// Formats `error`, with the library's setting names replaced by the command's flags.
-fn in_terms_of_flags(error: &Error) -> String {
-    let text = error.to_string();
-    match error.kind() {
-        ErrorKind::Limit => text
-            .replace("max_output", "--max-output")
-            .replace("max_window_bits", "--max-window-bits"),
-        ErrorKind::DictionaryNeeded => text + "; name it with --dict",
-        _ => text,
-    }
-}
-
-impl<'a> Output<'a> {
-    pub fn new(writer: &'a mut dyn Write, name: &'a Path) -> Self {
-        Self { writer, name, allows_passthrough: false, has_failed: false }
-    }
-
-    pub fn with_passthrough(self, allows_passthrough: bool) -> Self {
-        Self { allows_passthrough, ..self }
-    }
-}
-
-impl Write for Output<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let result = self.writer.write(bytes);
-        self.has_failed = result.is_err();
-        result
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush()
-    }
+pub fn not_read(format: &str) -> Error {
+    Error::with_message(
+        ErrorKind::Unsupported,
+        format!("it is in {format} format, which wd does not read"),
+    )
 }

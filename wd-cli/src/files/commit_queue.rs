@@ -87,7 +87,8 @@ impl<'a> CommitQueue<'a> {
 
     pub fn record(&mut self, result: Result<()>) {
         if let Err(problem) = result {
-            let is_urgent = matches!(problem, Problem::Error(_) | Problem::ClosedPipe);
+            let is_urgent =
+                matches!(problem, Problem::Error(_) | Problem::BadData(_) | Problem::ClosedPipe);
             self.push(QueuedAction::Problem(problem));
             if is_urgent {
                 self.commit_all();

@@ -55,13 +55,20 @@ impl<'a> Input<'a> {
         !matches!(self.content, Content::Stream(_))
     }
 
-    pub fn has_changed(&self) -> bool {
+    pub fn file(&self) -> Option<&File> {
         match &self.content {
-            Content::File(file) | Content::Stream(Pipe { file, .. }) => {
-                self.source.has_changed(file)
-            }
-            Content::Memory(_) => false,
+            Content::File(file) | Content::Stream(Pipe { file, .. }) => Some(file),
+            Content::Memory(_) => None,
         }
+    }
+
+    /// Whether it is exactly `len` bytes long. Call it after the last other read.
+    pub fn ends_at(&mut self, len: u64) -> bool {
+        self.position == len && self.read_exact(&mut [0]).is_err()
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.file().is_some_and(|file| self.source.has_changed(file))
     }
 
     /// How many bytes a regular file has left. Call it before any read.

@@ -10,6 +10,7 @@ use crate::problem::{Problem, Result};
 pub enum KeepReason {
     Changed,
     TrailingGarbage,
+    MoreZipMembers,
     MissingBgzfEnd,
     UnmarkedEnd,
     UncheckedDictionary,
@@ -35,6 +36,7 @@ impl KeepReason {
         let cause = match self {
             Self::Changed => "changed while it was read",
             Self::TrailingGarbage => "decompression OK, trailing garbage ignored",
+            Self::MoreZipMembers => "has more than one entry; the rest is ignored",
             Self::MissingBgzfEnd => "BGZF's end marker is missing, so it is probably truncated",
             Self::UnmarkedEnd | Self::UncheckedDictionary if !would_remove => return Ok(()),
             Self::UnmarkedEnd => "its format marks no end, so it may be truncated",

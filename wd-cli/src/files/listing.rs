@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use wd_comp::{Format, GzipHeader};
+use wd_comp::GzipHeader;
 
 use super::{FileArgs, local_time};
 use crate::problem::printable;
@@ -27,7 +27,7 @@ pub struct Checksum(pub Option<crc32fast::Hasher>);
 pub struct Row<'a> {
     pub name: &'a Path,
     pub sizes: Sizes,
-    pub format: Format,
+    pub method: &'static str,
     pub checksum: Checksum,
     pub time: libc::time_t,
 }
@@ -72,10 +72,9 @@ impl Listing {
             );
         }
         if let Some(hasher) = row.checksum.0 {
-            let method = if row.format == Format::Gzip { Format::Deflate } else { row.format };
             let time =
                 local_time::day_and_minute(row.time).unwrap_or_else(|| "??? ?? ??:??".into());
-            text += &format!("{:5.5} {:08x} {time} ", method.name(), hasher.finalize());
+            text += &format!("{:5.5} {:08x} {time} ", row.method, hasher.finalize());
         }
         self.rows += 1;
         self.total.packed += row.sizes.packed;

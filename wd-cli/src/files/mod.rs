@@ -7,12 +7,18 @@ mod coder;
 mod commit_queue;
 mod descriptors;
 mod destination;
+mod dictionary;
 mod input;
 mod keep_reason;
+mod kind;
 mod listing;
 mod local_time;
 mod location;
+mod lzw;
+mod messages;
 mod names;
+mod output;
+mod parse;
 mod passthrough;
 mod pipe;
 mod progress;
@@ -20,8 +26,10 @@ mod signals;
 mod source;
 mod terminal;
 mod to_file;
+mod to_named;
 mod to_stream;
 mod walk;
+mod zip;
 
 use std::{
     collections::HashSet,
@@ -40,7 +48,8 @@ use input::Content;
 use listing::Listing;
 pub use location::{FileLocation, has_changed, has_type};
 use names::Names;
-use nix::sys::stat::fstat;
+use nix::{errno::Errno, sys::stat::fstat, unistd::fdatasync};
+pub use parse::parse;
 pub use progress::Progress;
 use source::Source;
 use to_file::FileTask;
@@ -48,7 +57,8 @@ use walk::Walk;
 use wd_comp::{Buffer, Format, GzipHeader, Summary};
 
 use crate::{
-    problem::{Problem, Result, Status},
+    engine::Defaults,
+    problem::{OrCannot, Problem, Result, Status},
     stdio::{self, STDOUT},
 };
 
@@ -58,8 +68,16 @@ const ONE_THREAD_SIZE: libc::off_t = 32 << 10;
 /// Works through the files. Each one's problem goes to `status`, and does not stop the others.
 pub fn run(args: &FileArgs, status: &mut Status) -> Result<()> {
     let names = Names::new(args)?;
-    args.engine.run_with_default_threads(is_one_small_file(args).then_some(1), |engines| {
-        let writes_stdout = args.stdout || args.files.iter().any(|path| is_stdin(path));
+    let defaults = Defaults {
+        threads: args
+            .zstd_threads
+            .filter(|&threads| threads > 0)
+            .or_else(|| is_one_small_file(args).then_some(1)),
+        is_reproducible: args.compresses() && (args.no_name || args.rsyncable),
+    };
+    args.engine.run_with_defaults(defaults, |engines| {
+        let writes_stdout =
+            args.stdout || (args.output.is_none() && args.files.iter().any(|path| is_stdin(path)));
         let progress = Progress::new(!args.quiet, writes_stdout && !args.test && !args.list);
         let coder = Coder::new(args, names, engines)?;
         check_concatenation(args)?;
@@ -79,6 +97,13 @@ pub fn run(args: &FileArgs, status: &mut Status) -> Result<()> {
         };
         args.files.iter().for_each(|path| job.process_argument(path));
         job.commit_all();
+        if args.synchronous && writes_stdout {
+            match fdatasync(io::stdout()) {
+                // Pipes, sockets and terminals have nothing to sync.
+                Err(Errno::EINVAL | Errno::EROFS) => {}
+                synced => synced.or_cannot("sync", STDOUT)?,
+            }
+        }
         job.listing.totals(args).map_or(Ok(()), |line| progress.suspend(|| stdio::print(&line)))
     })
 }
@@ -131,7 +156,10 @@ impl FileRun<'_> {
 
     fn process_stdin(&mut self) -> Result<()> {
         self.commit_all();
-        if !self.args.force && !self.args.list {
+        if !(self.args.force
+            || self.args.list
+            || (self.args.compresses() && self.args.output.is_some()))
+        {
             terminal::refuse_compressed_data(self.args.compresses())?;
         }
         let (source, mut file) = Source::stdin()?;
@@ -199,7 +227,7 @@ impl FileRun<'_> {
         if let Some(keep_reason) = outcome.keep_reason {
             keep_reason.check(display_path, would_remove)?;
         }
-        let has_no_time = !args.no_name && header.is_some_and(|header| header.mtime == 0);
+        let has_no_time = !args.no_time && header.is_some_and(|header| header.mtime == 0);
         if args.compresses() && has_no_time && source.size().is_some() {
             return Err(Problem::warning(
                 display_path,
@@ -226,9 +254,9 @@ impl FileRun<'_> {
         name.map_or_else(|| location.clone(), |name| location.sibling(name))
     }
 
-    /// The time that `-N` restores.
+    /// The time that `-N` or `-M` restores.
     fn stored_time(&self, header: Option<&GzipHeader>) -> Option<u32> {
-        let restores = self.args.name && !self.args.compresses();
+        let restores = self.args.time && !self.args.compresses();
         header.map(|header| header.mtime).filter(|&time| restores && time != 0)
     }
 }
@@ -240,6 +268,9 @@ fn is_one_small_file(args: &FileArgs) -> bool {
 }
 
 fn check_concatenation(args: &FileArgs) -> Result<()> {
+    if args.output.is_some() && args.files.len() > 1 {
+        return Err(Problem::Error("-o takes one input; use -c to join several".into()));
+    }
     let format = args.default_format();
     let streams = args.files.iter().filter(|path| args.stdout || is_stdin(path));
     if args.compresses()

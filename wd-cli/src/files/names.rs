@@ -9,7 +9,10 @@ use std::{
 use wd_comp::Format;
 
 use super::FileArgs;
-use crate::problem::{Problem, Result};
+use crate::{
+    problem::{Problem, Result},
+    program::{Family, Program},
+};
 
 /// A file name's ending.
 #[derive(Clone, Copy, Debug)]
@@ -18,34 +21,49 @@ pub struct Suffix<'a> {
     pub packed: &'a [u8],
     /// What takes its place on decompression.
     plain: &'a [u8],
+    /// The first that knows it.
+    family: Family,
 }
 
-const fn suffix(format: Format, packed: &'static str, plain: &'static str) -> Suffix<'static> {
-    Suffix { format, packed: packed.as_bytes(), plain: plain.as_bytes() }
+const fn suffix(
+    format: Format,
+    packed: &'static str,
+    plain: &'static str,
+    family: Family,
+) -> Suffix<'static> {
+    Suffix { format, packed: packed.as_bytes(), plain: plain.as_bytes(), family }
 }
 
-/// Compression writes the first one of its format.
+/// Compression writes the first one of its format. Letter case does not count, so `.z` covers `.Z`.
 const SUFFIXES: &[Suffix] = &[
-    suffix(Format::Gzip, ".gz", ""),
-    suffix(Format::Gzip, ".z", ""),
-    suffix(Format::Gzip, "-z", ""),
-    suffix(Format::Gzip, "-gz", ""),
-    suffix(Format::Gzip, "_z", ""),
-    suffix(Format::Gzip, ".bgz", ""),
-    suffix(Format::Gzip, ".tgz", ".tar"),
-    suffix(Format::Gzip, ".taz", ".tar"),
-    suffix(Format::Zlib, ".zz", ""),
-    suffix(Format::Deflate, ".deflate", ""),
-    suffix(Format::Zstd, ".zst", ""),
-    suffix(Format::Zstd, ".tzst", ".tar"),
-    suffix(Format::Lz4, ".lz4", ""),
+    suffix(Format::Gzip, ".gz", "", Family::Gzip),
+    suffix(Format::Gzip, ".z", "", Family::Gzip),
+    suffix(Format::Gzip, "-z", "", Family::Gzip),
+    suffix(Format::Gzip, "-gz", "", Family::Gzip),
+    suffix(Format::Gzip, "_z", "", Family::Gzip),
+    suffix(Format::Gzip, ".tgz", ".tar", Family::Gzip),
+    suffix(Format::Gzip, ".taz", ".tar", Family::Gzip),
+    suffix(Format::Gzip, ".bgz", "", Family::Wd),
+    suffix(Format::Gzip, ".bgzf", "", Family::Wd),
+    suffix(Format::Zlib, ".zz", "", Family::Pigz),
+    suffix(Format::Zlib, "-zz", "", Family::Pigz),
+    suffix(Format::Deflate, ".deflate", "", Family::Wd),
+    suffix(Format::Zstd, ".zst", "", Family::Wd),
+    suffix(Format::Zstd, ".zstd", "", Family::Wd),
+    suffix(Format::Zstd, ".tzst", ".tar", Family::Wd),
+    suffix(Format::Lz4, ".lz4", "", Family::Wd),
+    suffix(Format::Lz4, ".tlz4", ".tar", Family::Wd),
 ];
+
+const ZIP: Suffix = suffix(Format::Gzip, ".zip", "", Family::Pigz);
 
 /// The known suffixes, with the one from `-S` first.
 #[derive(Clone, Copy)]
 pub struct Names<'a> {
     chosen: Option<Suffix<'a>>,
     format: Format,
+    family: Family,
+    takes_zip: bool,
 }
 
 impl<'a> Names<'a> {
@@ -54,11 +72,19 @@ impl<'a> Names<'a> {
         if chosen.is_some_and(|suffix| suffix.is_empty() || suffix.contains(&b'/')) {
             return Err(Problem::Error("invalid suffix: it is empty or holds a slash".into()));
         }
-        Ok(Self { chosen: chosen.map(|packed| Suffix { format, packed, plain: b"" }), format })
+        let family = Program::current().family;
+        Ok(Self {
+            chosen: chosen.map(|packed| Suffix { format, packed, plain: b"", family }),
+            format,
+            family: if args.chosen_format().is_some() { Family::Wd } else { family },
+            // Those who walk a tree with wd do not expect it to unpack and remove their archives.
+            takes_zip: family == Family::Pigz || !(args.compresses() || args.recursive),
+        })
     }
 
     fn all(self) -> impl Iterator<Item = Suffix<'a>> {
-        self.chosen.into_iter().chain(SUFFIXES.iter().copied())
+        let known = SUFFIXES.iter().copied().chain(self.takes_zip.then_some(ZIP));
+        self.chosen.into_iter().chain(known.filter(move |suffix| suffix.family <= self.family))
     }
 
     /// The longest known suffix that `path` ends in, in any letter case.
@@ -88,7 +114,9 @@ impl<'a> Names<'a> {
         let name = last_part(path.as_os_str().as_bytes());
         let suffixes =
             self.all().filter(move |suffix| suffix.plain.is_empty() && names_a_file(name));
-        suffixes.map(move |suffix| joined(name, suffix.packed))
+        let suffixes =
+            suffixes.map(|suffix| suffix.packed).chain(names_a_file(name).then_some(&b".Z"[..]));
+        suffixes.map(move |suffix| joined(name, suffix))
     }
 }
 

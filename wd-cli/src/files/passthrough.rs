@@ -2,14 +2,16 @@
 
 use std::{
     collections::VecDeque,
-    io::{self, Read, Seek, SeekFrom, Write},
+    io::{self, Read, Seek, SeekFrom},
 };
 
 use wd_comp::{ErrorKind, Format, Result, Summary, detect};
 
 use super::{
-    coder::{Coder, read_error},
+    coder::{Coder, not_read, read_error},
     input::Input,
+    kind::{Kind, MAGIC_LEN},
+    output::Output,
 };
 
 /// Bounds how far a decoder reads ahead in a pipe.
@@ -19,10 +21,10 @@ const TRIAL_LEN: usize = 4096;
 pub fn decompress_or_copy(
     coder: &Coder,
     input: &mut Input,
-    output: &mut impl Write,
+    output: &mut Output,
 ) -> Result<Summary> {
     let mut summary = Summary::default();
-    let head = input.peek(4).map_err(read_error)?;
+    let head = input.peek(MAGIC_LEN).map_err(read_error)?;
     let is_compressed = match detect(head).map(|detected| detected.format()) {
         Ok(Format::Zlib) => is_really_zlib(coder, input)?,
         detected => detected.is_ok() || Format::is_skippable_frame(head),
@@ -48,9 +50,17 @@ pub fn decompress_or_copy(
         }
     }
     let mut rest = io::repeat(0).take(lost_zeros).chain(read_too_far).chain(input);
-    let copied = io::copy(&mut rest, output).map_err(read_error)?;
-    summary.bytes_in += copied;
-    summary.bytes_out += copied;
+    let mut next = Vec::new();
+    rest.by_ref().take(MAGIC_LEN as u64).read_to_end(&mut next).map_err(read_error)?;
+    let (bytes_in, bytes_out) = match Kind::of(&next) {
+        Kind::Foreign { name, is_read_by_gzip: true } => return Err(not_read(name)),
+        Kind::Lzw => {
+            coder.decompress_lzw(next.chain(rest), output).map(|it| (it.bytes_in, it.bytes_out))?
+        }
+        _ => io::copy(&mut next.chain(rest), output).map(|len| (len, len)).map_err(read_error)?,
+    };
+    summary.bytes_in += bytes_in;
+    summary.bytes_out += bytes_out;
     summary.trailing_garbage = false;
     Ok(summary)
 }

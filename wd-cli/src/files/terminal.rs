@@ -10,6 +10,7 @@ use nix::unistd::{getpgrp, tcgetpgrp};
 
 use crate::{
     problem::{Problem, Result, printable},
+    program::Program,
     stdio::{self, Blocking, STDIN, STDOUT},
 };
 
@@ -20,7 +21,11 @@ pub fn is_foreground_tty(stream: impl IsTerminal + AsFd) -> bool {
 
 pub fn ask_to_overwrite(name: &Path) -> bool {
     let question = "already exists; do you wish to overwrite (y or n)?";
-    stdio::print_on_stderr(&format!("wd: {} {question} ", printable(name)));
+    stdio::print_on_stderr(&format!(
+        "{}: {} {question} ",
+        Program::current().name,
+        printable(name)
+    ));
     let mut answer = String::new();
     // A terminal gives one line a read, so the buffer swallows no later answer.
     BufReader::new(Blocking(io::stdin())).read_line(&mut answer).is_ok()

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, Cursor, Read, Seek, Write},
+    os::fd::AsFd,
     sync::Arc,
 };
 
@@ -13,11 +14,12 @@ use wd_comp::{Format, GzipHeader, Request, Summary};
 use super::{
     FileRun,
     batch::{Coded, MakeRequest, SMALL},
-    coder::{Outcome, Output},
+    coder::Outcome,
     commit_queue::{self, RetryingWriter},
     destination::{TempOutput, already_exists, cannot_publish},
     input::{Content, Input, header_of},
     location::{FileLocation, is_same_file},
+    output::Output,
     source::Source,
     terminal,
 };
@@ -60,8 +62,8 @@ impl FileRun<'_> {
             return Err(Problem::warning(display_path, "is the dictionary; unchanged"));
         }
         let size = source.size().unwrap_or(u64::MAX);
-        let is_small = self.uses_batch && size <= SMALL && !(args.compresses() && args.is_bgzf());
-        let needs_header = !args.compresses() && (args.name || args.verbose);
+        let is_small = self.uses_batch && size <= SMALL && !args.needs_stream();
+        let needs_header = !args.compresses() && (args.name || args.time || args.verbose);
         let mut head = Vec::new();
         if is_small || needs_header {
             head.reserve_exact(size.min(SMALL) as usize + 1);
@@ -89,7 +91,7 @@ impl FileRun<'_> {
             return self.stream(task, Content::File(file));
         }
         self.progress.meter(&task.source.location.display_path, Some(size)).show(size);
-        match self.output_capacity_for(&task.source, &head) {
+        match self.output_capacity_for(&head) {
             Some(room) => self.batch.push(Ok(task), head.into(), room),
             None => self.batch.push_without_request(Ok(task), head.into()),
         }
@@ -98,11 +100,11 @@ impl FileRun<'_> {
     }
 
     /// Of the compressed formats, only gzip always hints at its decoded size.
-    fn output_capacity_for(&self, source: &Source, bytes: &[u8]) -> Option<usize> {
+    fn output_capacity_for(&self, bytes: &[u8]) -> Option<usize> {
         if self.args.compresses() {
             return Some(self.batch.bound(bytes.len()));
         }
-        let format = self.coder.stated_format(source).or(Format::detect(bytes));
+        let format = self.args.chosen_format().or(Format::detect(bytes));
         let hint = u64::from(u32::from_le_bytes(*bytes.last_chunk()?));
         let limit = self.args.max_output.map_or(SMALL, |limit| limit.min(SMALL));
         // Only the stream path looks for BGZF's end marker.
@@ -166,7 +168,8 @@ impl FileRun<'_> {
         let mut input = Input::new(&task.source, content, self.progress);
         let mut file =
             RetryingWriter { file: &destination.file, commit_queue: &mut self.commit_queue };
-        let output = Output::new(&mut file, &task.target.display_path);
+        let output = Output::new(&mut file, &task.target.display_path)
+            .with_holes_in(Some(destination.file.as_fd()));
         let outcome = self.coder.run(&task.source, &mut input, task.header.as_ref(), output)?;
         drop(input);
         self.finish(task, destination, overwrite, outcome)
@@ -226,7 +229,7 @@ impl FileRun<'_> {
         // power cut a file with the final name is complete.
         let max_batched_size =
             if self.args.has_many_files() { commit_queue::MAX_BYTES } else { SMALL };
-        if !keeps && source.size() > Some(max_batched_size) {
+        if (keeps && self.args.synchronous) || (!keeps && source.size() > Some(max_batched_size)) {
             fsync(&destination.file).or_cannot("sync", &target.display_path)?;
         }
         let published =
@@ -240,6 +243,10 @@ impl FileRun<'_> {
             format!("{from}:\t{} -- {verb} {to}\n", self.sizes(outcome.summary, header).ratio())
         });
         if keeps {
+            if self.args.synchronous {
+                commit_queue::sync_name(&destination.file, &target)
+                    .or_cannot("sync", &target.display_path)?;
+            }
             commit_queue::close(destination.file, &target)?;
             verbose_line.into_iter().for_each(|line| self.commit_queue.verbose_line(line));
         } else {

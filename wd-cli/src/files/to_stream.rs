@@ -1,4 +1,4 @@
-//! Work that creates no file: `-c`, `-t`, `-l`, and stdin to stdout.
+//! Work that puts no file beside its source: `-c`, `-o`, `-t`, `-l`, and stdin to stdout.
 
 use std::io;
 
@@ -7,10 +7,12 @@ use wd_comp::{Format, GzipHeader, detect};
 
 use super::{
     FileRun,
-    coder::Output,
+    coder::Outcome,
     input::{Content, Input},
+    kind::Kind,
     listing::{Checksum, Row, Sizes},
     location::is_same_file,
+    output::Output,
     source::Source,
 };
 use crate::{
@@ -41,25 +43,43 @@ impl FileRun<'_> {
         if args.list {
             return self.list(source, input, header, has_name);
         }
-        let (mut sink, mut stdout) = (io::sink(), stdio::stdout());
+        let outcome = match &args.output {
+            Some(path) => self.write_to_named(path, source, &mut input, header)?,
+            None => self.write_to_stdout(source, &mut input, header)?,
+        };
+        if args.verbose {
+            let ratio = self.sizes(outcome.summary, header).ratio();
+            let result = if args.test { " OK" } else { &ratio };
+            let ending = match &args.output {
+                Some(path) => format!(" -- created {}", printable(path)),
+                None if args.test || !has_name => String::new(),
+                None => " -- replaced with stdout".into(),
+            };
+            let name = if has_name { printable(display_path) + ":\t" } else { String::new() };
+            self.commit_queue.verbose_line(format!("{name}{result}{ending}\n"));
+        }
+        self.check_outcome(source, header, outcome, false)
+    }
+
+    fn write_to_stdout(
+        &self,
+        source: &Source,
+        input: &mut Input,
+        header: Option<&GzipHeader>,
+    ) -> Result<Outcome> {
+        let (args, mut sink, mut stdout) = (self.args, io::sink(), stdio::stdout());
         // Reading what is being written would never end.
         if !args.test
             && source.size() > Some(0)
             && fstat(io::stdout()).is_ok_and(|stat| is_same_file(&stat, &source.stat))
         {
-            return Err(Problem::refusal(display_path, "is the output too; ignored"));
+            return Err(Problem::refusal(
+                &source.location.display_path,
+                "is the output too; ignored",
+            ));
         }
         let output = Output::new(if args.test { &mut sink } else { &mut stdout }, STDOUT.as_ref());
-        let outcome =
-            self.coder.run(source, &mut input, header, output.with_passthrough(args.force))?;
-        if args.verbose {
-            let ratio = self.sizes(outcome.summary, header).ratio();
-            let result = if args.test { " OK" } else { &ratio };
-            let ending = if args.test || !has_name { "" } else { " -- replaced with stdout" };
-            let name = if has_name { printable(display_path) + ":\t" } else { String::new() };
-            self.commit_queue.verbose_line(format!("{name}{result}{ending}\n"));
-        }
-        self.check_outcome(source, header, outcome, false)
+        self.coder.run(source, input, header, output.with_passthrough(args.force))
     }
 
     /// Decodes everything: a trailer tells only the last member's size, and only modulo 4 GiB.
@@ -72,6 +92,12 @@ impl FileRun<'_> {
     ) -> Result<()> {
         let head = input.peek(FORMAT_ROOM).or_cannot("read", &source.location.display_path)?;
         let detected = detect(head).map_or(Format::Zstd, |detected| detected.format());
+        let method = match self.coder.kind_of(source, head) {
+            Kind::Lzw => "compress",
+            Kind::Own(Format::Gzip) | Kind::Zip => Format::Deflate.name(),
+            Kind::Own(format) => format.name(),
+            _ => detected.name(),
+        };
         let mut checksum = Checksum(self.args.verbose.then(Default::default));
         let output = Output::new(&mut checksum, STDOUT.as_ref());
         let outcome = self.coder.run(source, &mut input, header, output)?;
@@ -84,7 +110,7 @@ impl FileRun<'_> {
                 STDOUT.as_ref()
             },
             sizes: Sizes::new(source.size().unwrap_or(summary.bytes_in), summary.bytes_out, header),
-            format: self.coder.stated_format(source).unwrap_or(detected),
+            method,
             checksum,
             time: self.stored_time(header).map_or(source.stat.st_mtime, Into::into),
         };

@@ -9,6 +9,8 @@ mod send;
 use std::time::Duration;
 
 use clap::Args;
+pub use output::Output;
+pub use permissions::SourcePermissions;
 pub use recv::RecvArgs;
 pub use send::SendArgs;
 use wd_copy::{Engine, NetworkBuilder, Summary, Transfer};

@@ -1,9 +1,9 @@
-//! What `wd recv` writes.
+//! What `wd recv` writes, and `wd compress -o`.
 
 use std::{
     fs::{self, File, Permissions},
     io::{self, ErrorKind, Write},
-    os::fd::{AsFd, OwnedFd},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
     os::unix::{
         ffi::OsStrExt,
         fs::{FileTypeExt, MetadataExt, PermissionsExt},
@@ -67,13 +67,21 @@ impl Output {
         Ok(())
     }
 
+    pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
+        match &self.sink {
+            Some(Sink::Stream(file)) => Ok(file.as_fd()),
+            Some(Sink::TempFile { destination, .. }) => Ok(destination.file.as_fd()),
+            None => Err(Problem::error(&self.name, "data came after its end")),
+        }
+    }
+
+    pub fn is_new_file(&self) -> bool {
+        matches!(self.sink, Some(Sink::TempFile { .. }))
+    }
+
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        let file = match &self.sink {
-            Some(Sink::Stream(file)) => file.as_fd(),
-            Some(Sink::TempFile { destination, .. }) => destination.file.as_fd(),
-            None => return Err(Problem::error(&self.name, "data came after its end")),
-        };
-        Blocking(file).write_all(bytes).map_err(|error| Problem::cannot_write(&self.name, &error))
+        let result = Blocking(self.descriptor()?).write_all(bytes);
+        result.map_err(|error| Problem::cannot_write(&self.name, &error))
     }
 
     /// Once this has succeeded, the data and its name outlast a power cut.

@@ -39,7 +39,7 @@ fn usage_errors_exit_with_1_and_touch_nothing() {
     let dir = Sandbox::new();
     dir.write("a", "hello");
     for (args, message) in [
-        ("", "Usage"),
+        ("compres a", "Usage"),
         ("compress --nonsense a", "--nonsense"),
         ("compress --format lz4-block a", "possible values"),
         ("compress -13 a", "0 to 12"),

@@ -1,6 +1,7 @@
 //! Runs the real `wd` binary in temporary directories.
 
 mod against_gzip;
+mod as_gzip;
 mod bench;
 mod bench_copy;
 mod bench_rpc;
@@ -17,7 +18,9 @@ mod logging;
 mod manual;
 mod many_files;
 mod namespaces;
+mod other_formats;
 mod pauses;
+mod pigz_and_zstd_flags;
 mod plugins;
 mod privacy;
 mod qm_model;

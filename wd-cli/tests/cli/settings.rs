@@ -14,8 +14,8 @@ fn a_dictionary_helps_and_is_needed_again() {
     }
     dir.wd("compress --dict dict").exits(1, "gzip has no dictionar");
     dir.wd("decompress --dict missing").exits(1, "missing: cannot open");
-    File::create(dir.path("huge")).unwrap().set_len(1 << 30).unwrap();
-    dir.wd("decompress --dict huge").exits(1, "up to 32 MiB");
+    File::create(dir.path("huge")).unwrap().set_len(3 << 30).unwrap();
+    dir.wd("decompress --dict huge").exits(1, "up to 2 GiB");
 }
 
 #[test]

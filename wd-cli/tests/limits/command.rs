@@ -62,8 +62,10 @@ fn dictionary() {
         resize(32 * MIB);
         let packed = dir.pipe("compress --format zstd --dict d", b"hello").succeeds();
         assert_eq!(dir.pipe("decompress --dict d", &packed).prints(), "hello");
-        resize(32 * MIB + 1);
-        dir.wd("compress --format zstd --dict d").exits(1, "32 MiB");
+        resize(2048 * MIB);
+        dir.wd("compress --format zstd --dict d").exits(1, "out of memory");
+        resize(2048 * MIB + 1);
+        dir.wd("compress --format zstd --dict d").exits(1, "2 GiB");
         dir.wd("compress --format zstd --dict /dev/zero").exits(1, "32 MiB");
     });
 }

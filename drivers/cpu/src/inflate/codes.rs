@@ -131,13 +131,7 @@ impl Codes {
         if litlens > 286 || distances > 30 {
             return Err("too many length or distance symbols");
         }
-        if self.read_precode(bits, listed).is_none() {
-            // zlib reads a code with no words as one bit for each length, and only then fails.
-            if self.precode_symbols.longest() == 0 {
-                *bits = BitReader::at_bit(bits.input, bits.position() + litlens + distances);
-            }
-            return Err("invalid code lengths set");
-        }
+        self.read_precode(bits, listed).ok_or("invalid code lengths set")?;
         self.read_lengths(bits, litlens, litlens + distances)
     }
 
