@@ -1,9 +1,13 @@
 //! The calls that zlib-rs serves: `inflate`, whose callers may depend on every bit that it has read, and
 //! the checksums.
 
-use std::ffi::{c_char, c_int, c_long, c_uint, c_ulong, c_void};
+use std::{
+    ffi::{c_char, c_int, c_long, c_uint, c_ulong, c_void},
+    mem::MaybeUninit,
+    ptr,
+};
 
-use libz_rs_sys::{Z_STREAM_ERROR, gz_header, in_func, out_func, z_stream};
+use libz_rs_sys::{Z_OK, Z_STREAM_ERROR, gz_header, in_func, out_func, z_stream};
 
 use crate::{deflate, runtime::count_zlib_rs};
 
@@ -57,7 +61,6 @@ forward! {
     inflateInit2_(stream: *mut z_stream, bits: c_int, version: *const c_char, size: c_int) -> c_int;
     inflateBackInit_(stream: *mut z_stream, bits: c_int, window: *mut u8, version: *const c_char, size: c_int) -> c_int;
     inflateCodesUsed(stream: *mut z_stream) -> c_ulong;
-    inflateCopy(dest: *mut z_stream, source: *const z_stream) -> c_int;
     inflateMark(stream: *const z_stream) -> c_long;
 }
 
@@ -91,6 +94,26 @@ unsafe extern "C" fn inflate(stream: *mut z_stream, flush: c_int) -> c_int {
             (had_in - (*stream).avail_in) as usize,
             (had_out - (*stream).avail_out) as usize,
         );
+        code
+    }
+}
+
+/// zlib-rs refuses a stream that has no buffers yet, so it sees a copy that has some.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn inflateCopy(dest: *mut z_stream, source: *const z_stream) -> c_int {
+    // SAFETY: both are null or valid, and copying follows neither buffer's pointer.
+    unsafe {
+        if source.is_null() || deflate::owns(source) {
+            return Z_STREAM_ERROR;
+        }
+        let mut stand_in = MaybeUninit::<z_stream>::uninit();
+        let stand_in = stand_in.as_mut_ptr();
+        stand_in.copy_from(source, 1);
+        ((*stand_in).next_in, (*stand_in).next_out) = (ptr::dangling(), ptr::dangling_mut());
+        let code = libz_rs_sys::inflateCopy(dest, stand_in);
+        if code == Z_OK {
+            ((*dest).next_in, (*dest).next_out) = ((*source).next_in, (*source).next_out);
+        }
         code
     }
 }

@@ -15,6 +15,8 @@ use wd_core::ForkCheck;
 use crate::settings;
 
 const LEVELS: usize = 10;
+/// zlib runs on 16 KiB of stack. With less than this left, wd's work gets a stack of its own for the call.
+const STACK: usize = if cfg!(debug_assertions) { 512 << 10 } else { 128 << 10 };
 
 static MAIN: Codecs = Codecs::new(main_engine);
 /// For a plugin that calls zlib, which must not be sent back to itself.
@@ -73,6 +75,11 @@ pub(crate) fn with_codec<T>(
     level: i32,
     work: impl FnOnce(&Codec) -> Result<T>,
 ) -> Result<T> {
+    stacker::maybe_grow(STACK, 2 * STACK, || run(format, level, work))
+}
+
+#[inline(never)]
+fn run<T>(format: Format, level: i32, work: impl FnOnce(&Codec) -> Result<T>) -> Result<T> {
     let is_nested = IS_IN_WD.replace(true);
     let codecs = if is_nested { &NESTED } else { &MAIN };
     let slot = codecs.slot(format, level);

@@ -46,7 +46,7 @@ static void misuse(void)
 	int settings[][5] = { { 10, 8, 15, 8, 0 }, { -2, 8, 15, 8, 0 }, { 6, 7, 15, 8, 0 }, { 6, 8, 7, 8, 0 },
 			      { 6, 8, -8, 8, 0 }, { 6, 8, 24, 8, 0 }, { 6, 8, 16, 8, 0 }, { 6, 8, 32, 8, 0 },
 			      { 6, 8, INT32_MIN, 8, 0 }, { 6, 8, 15, 0, 0 }, { 6, 8, 15, 10, 0 }, { 6, 8, 15, 8, 5 } };
-	z_stream stream = { 0 }, reader = { 0 };
+	z_stream stream = { 0 }, reader = { 0 }, copy;
 
 	for (int (*it)[5] = settings; it < settings + COUNT(settings); it++)
 		SHOW(deflateInit2(&stream, (*it)[0], (*it)[1], (*it)[2], (*it)[3], (*it)[4]));
@@ -62,6 +62,10 @@ static void misuse(void)
 	CHECK(inflateInit(&reader) == Z_OK && deflateInit(&stream, 6) == Z_OK);
 	SHOW(deflateEnd(&reader));
 	SHOW(inflateEnd(&stream));
+	SHOW(inflateCopy(&copy, &stream));
+	SHOW(inflateCopy(&copy, &reader));
+	SHOW(!copy.next_out);
+	SHOW(inflateEnd(&copy));
 	SHOW(inflateEnd(&reader));
 	SHOW(deflate(&stream, Z_NO_FLUSH));
 	SHOW(deflateParams(&stream, 1, 0));
@@ -238,6 +242,16 @@ static void scarce_memory(void)
 			CHECK(len == 600000 && !memcmp(decoded, plain, len) && deflateEnd(&stream) == Z_OK);
 		}
 		CHECK(blocks == 0);
+	}
+	for (int bits = 9; bits < 15; bits++) {
+		z_stream stream = { .zalloc = scarce_alloc, .zfree = scarce_free };
+		uLong len = sizeof decoded;
+
+		budget = (4 << bits) + (512 << 2) + (8 << 10);
+		CHECK(deflateInit2(&stream, 6, Z_DEFLATED, bits, 2, 0) == Z_OK);
+		CHECK(step(&stream, plain, 100000, deflateBound(&stream, 100000), Z_FINISH) == Z_STREAM_END);
+		CHECK(uncompress(decoded, &len, packed, stream.total_out) == Z_OK);
+		CHECK(len == 100000 && !memcmp(decoded, plain, len) && deflateEnd(&stream) == Z_OK);
 	}
 	free(plain);
 }

@@ -53,7 +53,7 @@ static void fork_while_starting(void)
 			continue;
 		}
 		pthread_attr_init(&attributes);
-		pthread_attr_setstacksize(&attributes, 256 << 10);
+		pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN + (32 << 10));
 		CHECK(!pthread_create(&thread, &attributes, round_trips, NULL));
 		usleep(60 * round);
 		if (!(child = fork()))

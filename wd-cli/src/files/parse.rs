@@ -40,8 +40,8 @@ pub fn parse(command: Command, words: Vec<OsString>) -> Result<FileArgs, clap::E
     let mut defaults = Vec::new();
     if args.default_format() == Format::Gzip {
         defaults = level_flags::expand(&command, words_of("GZIP"));
-        if let Some(word) = defaults.iter().find(|word| !is_safe(word)) {
-            let cause = format!("{word:?} is not valid in the GZIP environment variable\n");
+        if !defaults.iter().all(is_safe) || parse_words(&mut command, defaults.clone()).is_err() {
+            let cause = format!("{defaults:?} is not valid in the GZIP environment variable\n");
             // Makefiles often use the variable for a program's name, which says nothing to wd.
             if program.family != Family::Wd {
                 return Err(clap::Error::raw(ErrorKind::InvalidValue, cause));
@@ -50,16 +50,16 @@ pub fn parse(command: Command, words: Vec<OsString>) -> Result<FileArgs, clap::E
         }
     }
     if program.family == Family::Pigz {
+        // Behind `--`, this probe would be a file too.
+        let probe = [words_of("PIGZ"), vec!["-k".into()]].concat();
+        if parse_words(&mut command, probe)?.files != [OsString::from("-")] {
+            let cause = "the PIGZ environment variable cannot name files\n";
+            return Err(clap::Error::raw(ErrorKind::InvalidValue, cause));
+        }
         defaults.extend(words_of("PIGZ"));
     }
     if defaults.is_empty() {
         return Ok(args);
-    }
-    if parse_words(&mut command, defaults.clone())?.files != [OsString::from("-")] {
-        return Err(clap::Error::raw(
-            ErrorKind::InvalidValue,
-            "the PIGZ environment variable cannot name files\n",
-        ));
     }
     parse_words(&mut command, [defaults, words].concat())
 }
@@ -68,6 +68,9 @@ fn parse_words(command: &mut Command, words: Vec<OsString>) -> Result<FileArgs, 
     let words = [vec![command.get_name().into()], level_flags::expand(command, words)].concat();
     let matches = command.try_get_matches_from_mut(words)?;
     let mut args = FileArgs::from_arg_matches(&matches)?;
+    // Opening stdout anew would replace a file that the shell appends to.
+    args.stdout |=
+        args.output.take_if(|path| matches!(path.to_str(), Some("-" | "/dev/stdout"))).is_some();
     // `-n` and `-N` cover the time too, unless `-m` or `-M` comes later.
     let last =
         ["no_name", "name", "no_time", "time"].into_iter().filter(|flag| matches.get_flag(flag));

@@ -55,7 +55,8 @@ pub fn decompress(
         crc = number(&if next == DESCRIPTOR { read(&mut input, 4)? } else { next });
         // Writers disagree on when the sizes take 8 bytes each, so what follows them must tell.
         let mut sizes = read(&mut input, 12)?;
-        if ![LOCAL_HEADER, CENTRAL_HEADER].contains(&&sizes[8..]) {
+        let has_len = sizes[4..8] == (found_len as u32).to_le_bytes();
+        if !(has_len && [LOCAL_HEADER, CENTRAL_HEADER].contains(&&sizes[8..])) {
             sizes.extend(read(&mut input, 8)?);
         }
         next = sizes.split_off(sizes.len() - 4);

@@ -81,9 +81,11 @@ fn the_variables_give_defaults() {
     }
     assert!(output("PIGZ='-1 -p 2' GZIP=-n9 bin/pigz") == fast);
     assert!(output("GZIP=-9 $WD --format zstd") == output("$WD --format zstd"));
-    for value in ["-d", "-9k", "--", "-", "a", "--force", "-S .x"] {
+    for value in ["-d", "-9k", "--", "-", "a", "--force", "--no", "-S .x"] {
         dir.sh(&format!("GZIP='{value}' bin/gzip a")).exits(1, "not valid in the GZIP");
         assert!(output(&format!("GZIP='{value}' $WD")) == usual, "{value}");
     }
-    dir.sh("PIGZ=a bin/pigz </dev/null").exits(1, "cannot name files");
+    for value in ["a", "--"] {
+        dir.sh(&format!("PIGZ={value} bin/pigz -k a")).exits(1, "cannot name files");
+    }
 }

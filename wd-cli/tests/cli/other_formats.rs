@@ -122,6 +122,12 @@ fn a_zip_of_one_member_is_read() {
 
 #[test]
 #[ignore = "needs zip"]
+fn a_length_may_look_like_a_zip_signature() {
+    Sandbox::new().sh("head -c $((0x02014b50)) /dev/zero | zip -q1 | $WD -t").succeeds();
+}
+
+#[test]
+#[ignore = "needs zip"]
 fn any_other_zip_is_kept() {
     let dir = Sandbox::new();
     dir.write("a", text(5000));

@@ -81,6 +81,8 @@ fn a_named_output_keeps_its_source_and_its_privacy() {
     dir.wd("-f a -o ./a").exits(1, "is the input itself");
     dir.wd("a b -o d").exits(1, "one input");
     dir.wd("-df a -o b").exits(1, "not in gzip");
+    dir.sh("$WD a -o - >>a").exits(2, "is the output too");
+    assert!(dir.sh("$WD -df packed -o /dev/stdout >>c; cat c").succeeds() == text(5000).repeat(2));
     dir.wd("a -o /dev/null").succeeds();
     assert_eq!(dir.names(), ["a", "b", "c", "packed"]);
     assert!(dir.read("a") == text(5000) && dir.read("b") == text(5000));

@@ -229,8 +229,10 @@ impl Deflate {
         if !buffers.rest().is_empty() {
             if self.params.has_whole_window() && self.compress(Ending::Open)? {
                 self.segments.lengthen(self.params, &mut self.output);
-            } else {
-                self.move_to_fallback()?;
+            } else if let Err(code) = self.move_to_fallback() {
+                // zlib's callers expect no lack of memory here. Segments with no history fit any window.
+                self.compress(Ending::Open)?.then_some(()).ok_or(code)?;
+                self.segments.keep_last(0);
             }
             return Ok(false);
         }
