@@ -45,7 +45,7 @@ pub use chunk::{CallbackError, Chunk};
 pub use destination::Destination;
 pub use feed::Feed;
 pub use local::{Copier, CopierBuilder};
-pub use net::{Connection, Key, Listener, Network, NetworkBuilder};
+pub use net::{Connection, Key, LinkCounters, Listener, Network, NetworkBuilder};
 pub use peer::{Exposure, Peer};
 pub use region::Region;
 pub use source::Source;

@@ -7,7 +7,10 @@ use wd_core::{
     link::{self, Event, Link},
 };
 
-use super::cipher::{DirectionKeys, Seal, TAG_LEN};
+use super::{
+    cipher::{DirectionKeys, Seal, TAG_LEN},
+    counters::Meter,
+};
 
 pub(super) const ALTERED_MESSAGE: Error = Error::new(
     ErrorKind::Unavailable,
@@ -35,6 +38,7 @@ pub struct Connection {
     has_control: bool,
     /// Records that arrived together with the handshake's last message, and are not yet delivered.
     early: Vec<Vec<u8>>,
+    pub(crate) meter: Meter,
 }
 
 pub(super) struct CipherState {
@@ -107,7 +111,11 @@ impl Connection {
         has_control: bool,
         early: Vec<Vec<u8>>,
     ) -> Self {
-        Self { link, session, purpose, has_control, early }
+        Self { link, session, purpose, has_control, early, meter: Meter::default() }
+    }
+
+    pub(super) fn with_meter(self, meter: Meter) -> Self {
+        Self { meter, ..self }
     }
 
     /// What the caller said that it is for. It is empty for [`Network::connect`](crate::Network::connect).
@@ -142,13 +150,17 @@ impl Connection {
         if !(1..=Self::MAX_MESSAGE).contains(&message.len()) {
             return Err(Error::new(ErrorKind::Limit, "a message must have from 1 to 16368 bytes"));
         }
-        match &mut self.session {
+        let is_sent = match &mut self.session {
             None => self.link.send(message),
             Some(session) => match &session.failure {
                 None => session.send(&mut *self.link, message),
                 Some(failure) => Err(failure.clone()),
             },
+        }?;
+        if is_sent {
+            self.meter.add_sent(1, message.len() as u64);
         }
+        Ok(is_sent)
     }
 
     /// As [`Link::flush`].
@@ -161,7 +173,13 @@ impl Connection {
     /// connection.
     #[inline]
     pub fn poll(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
-        let Self { link, session, early, .. } = self;
+        let Self { link, session, early, meter, .. } = self;
+        let receive = &mut |event: Event<'_>| {
+            if let Event::Message(message) = event {
+                meter.add_received(1, message.len() as u64);
+            }
+            receive(event);
+        };
         let Some(session) = session else { return poll_with_early(early, &mut **link, receive) };
         if let Some(failure) = &session.failure {
             return Err(failure.clone());

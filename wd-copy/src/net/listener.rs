@@ -82,20 +82,21 @@ impl Listener {
                     Ok(_) => "it did not finish its handshake in time".into(),
                     Err(error) => error.cause().to_string(),
                 };
-                log_refusal(handshake, &cause);
+                note_refusal(&self.network, handshake, &cause);
                 false
             });
             if let Some(index) = self.handshakes.iter().position(PendingHandshake::is_established) {
                 return Ok(self
                     .handshakes
                     .remove(index)
-                    .and_then(PendingHandshake::into_connection));
+                    .and_then(PendingHandshake::into_connection)
+                    .map(|connection| connection.with_meter(self.network.meters().open())));
             }
             if let Some(link) = self.acceptor.accept()? {
                 if self.handshakes.len() == MAX_HANDSHAKES
                     && let Some(oldest) = self.handshakes.pop_front()
                 {
-                    log_refusal(&oldest, "too many callers are in their handshake");
+                    note_refusal(&self.network, &oldest, "too many callers are in their handshake");
                 }
                 self.handshakes.push_back(PendingHandshake::new(link));
                 worked = true;
@@ -122,7 +123,8 @@ impl Listener {
     }
 }
 
-fn log_refusal(handshake: &PendingHandshake, cause: &str) {
+fn note_refusal(network: &Network, handshake: &PendingHandshake, cause: &str) {
+    network.meters().note_failed_handshake();
     if !handshake.is_refused() {
         log::warn!("refused {}: {cause}", handshake.link.peer());
     }

@@ -2,6 +2,7 @@
 
 mod cipher;
 mod connection;
+mod counters;
 mod handshake;
 mod key;
 mod listener;
@@ -11,6 +12,7 @@ mod user_key;
 
 pub(crate) use cipher::Seal;
 pub use connection::Connection;
+pub use counters::LinkCounters;
 pub use key::Key;
 pub use listener::Listener;
 pub use network::{Network, NetworkBuilder};

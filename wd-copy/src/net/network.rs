@@ -14,7 +14,8 @@ use wd_core::{
 use wd_sched::Engine;
 
 use super::{
-    Connection, Key, Listener,
+    Connection, Key, LinkCounters, Listener,
+    counters::Meters,
     handshake::{self, Credentials},
 };
 use crate::{
@@ -34,6 +35,7 @@ pub struct Network(Arc<Shared>);
 struct Shared {
     settings: NetworkBuilder,
     codecs: Codecs,
+    meters: Meters,
     workers: Option<ThreadPool>,
 }
 
@@ -102,12 +104,22 @@ impl Network {
         let deadline = Instant::now() + timeout;
         let link = self.transport(&uri).and_then(|transport| transport.connect(&uri, timeout));
         link.and_then(|link| handshake::initiate(link, self.credentials(), purpose, deadline))
+            .map(|connection| connection.with_meter(self.meters().open()))
             .map_err(|error| error.about(&uri))
     }
 
     /// Starts serving transfers on `connection`, whose other end must do the same.
     pub fn peer(&self, connection: Connection) -> Result<Peer> {
         Peer::start(self.clone(), connection)
+    }
+
+    /// What its connections have carried so far.
+    pub fn counters(&self) -> LinkCounters {
+        self.meters().read()
+    }
+
+    pub(super) fn meters(&self) -> &Meters {
+        &self.0.meters
     }
 
     /// How long a peer may be silent.
@@ -246,7 +258,7 @@ impl NetworkBuilder {
         self.transports.push(Arc::new(wd_driver_fabric::Fabric::new()));
         let workers = (self.workers > 0).then(|| ThreadPool::new("wd-callback", self.workers));
         let codecs = Codecs::new(self.engine.take());
-        Ok(Network(Arc::new(Shared { settings: self, codecs, workers })))
+        Ok(Network(Arc::new(Shared { settings: self, codecs, meters: Meters::default(), workers })))
     }
 }
 
