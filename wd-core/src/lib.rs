@@ -6,7 +6,7 @@
 //! | Module | Holds |
 //! |---|---|
 //! | [`driver`] | the traits of a driver, in its two shapes |
-//! | [`comp`], [`copy`] | the two [`Operation`]s that drivers can offer |
+//! | [`comp`], [`copy`], [`sum`] | the [`Operation`]s that drivers can offer |
 //! | [`uacce`] | finding and mapping Linux's accelerator queues |
 //! | [`link`] | the traits of a transport between processes |
 //! | [`wait`] | spinning, sleeping and waking, as all of wd does them |
@@ -39,6 +39,7 @@ pub mod logger;
 mod operation;
 mod privilege;
 mod request;
+pub mod sum;
 mod topology;
 pub mod uacce;
 mod verify;

@@ -99,6 +99,13 @@ impl<O: Operation> Outcome<O> {
         Self { consumed, produced, detail: O::Detail::default() }
     }
 
+    /// Sets [`detail`](Self::detail).
+    #[inline]
+    #[must_use]
+    pub fn with_detail(self, detail: O::Detail) -> Self {
+        Self { detail, ..self }
+    }
+
     /// Whether a device can truthfully report this for `task` on buffers of these sizes.
     #[inline]
     pub fn is_possible(&self, task: O::Task, src_len: usize, dst_len: usize) -> bool {
@@ -128,12 +135,16 @@ pub struct OperationNames {
     pub lanes_in_variables: &'static [&'static str],
 }
 
+impl OperationNames {
+    /// For an operation that has no environment variables.
+    const fn of<O: Operation>() -> Self {
+        Self { lanes: O::LANES, variable_prefix: None, lanes_in_variables: &[] }
+    }
+}
+
 /// The operations that this crate defines.
 pub const OPERATIONS: &[OperationNames] = &[
     crate::comp::NAMES,
-    OperationNames {
-        lanes: crate::copy::Copying::LANES,
-        variable_prefix: None,
-        lanes_in_variables: &[],
-    },
+    OperationNames::of::<crate::copy::Copying>(),
+    OperationNames::of::<crate::sum::Summing>(),
 ];

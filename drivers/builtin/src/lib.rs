@@ -18,7 +18,10 @@ use wd_core::{
     comp::Compression,
     copy::Copying,
     driver::{Driver, Wanted},
+    sum::Summing,
 };
+#[cfg(feature = "cpu-sum")]
+pub use wd_driver_cpu::CpuSum;
 #[cfg(feature = "cpu")]
 pub use wd_driver_cpu::{Cpu, CpuCopy};
 #[cfg(feature = "hisi")]
@@ -48,6 +51,15 @@ pub fn copying(wanted: Wanted<'_>) -> Result<Drivers<Copying>> {
     Ok(join(plugins(wanted)?.copying, own, wanted))
 }
 
+/// The drivers that compute checksums: those of the plugins, then wd's own.
+pub fn summing(wanted: Wanted<'_>) -> Result<Drivers<Summing>> {
+    let own: Drivers<_> = vec![
+        #[cfg(feature = "cpu-sum")]
+        Arc::new(CpuSum),
+    ];
+    Ok(join(plugins(wanted)?.summing, own, wanted))
+}
+
 fn join<O: Operation>(plugins: Drivers<O>, own: Drivers<O>, wanted: Wanted<'_>) -> Drivers<O> {
     plugins.into_iter().chain(own.into_iter().filter(|_| wanted.builtin)).collect()
 }
@@ -56,6 +68,7 @@ fn join<O: Operation>(plugins: Drivers<O>, own: Drivers<O>, wanted: Wanted<'_>) 
 struct PluginDrivers {
     compression: Drivers<Compression>,
     copying: Drivers<Copying>,
+    summing: Drivers<Summing>,
 }
 
 #[cfg(feature = "plugin")]

@@ -3,12 +3,16 @@
 use std::{ops::RangeInclusive, sync::Arc};
 
 use wd_core::{
-    Error, Outcome, Result,
+    Error, ErrorKind, Outcome, Result,
     copy::{Copying, Task, cold},
     driver::{Call, Capabilities, Compute, Device, DeviceInfo, Driver},
+    sum::Algorithm,
 };
 
 use crate::Cpu;
+
+pub(crate) const NO_SUCH_CHECKSUM: Error =
+    Error::new(ErrorKind::Unsupported, "the CPU driver was built without this checksum");
 
 /// The CPU driver for copy and fill, which is also its one device. `wd-copy` adds it to every engine.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,8 +33,8 @@ impl Capabilities<Copying> for CpuCopy {
         Cpu.info()
     }
 
-    fn accepts(&self, (): &(), _: Task) -> Option<RangeInclusive<usize>> {
-        Some(0..=usize::MAX)
+    fn accepts(&self, (): &(), task: Task) -> Option<RangeInclusive<usize>> {
+        (task.checksum.is_none() || cfg!(feature = "sum")).then_some(0..=usize::MAX)
     }
 }
 
@@ -41,12 +45,52 @@ impl Compute<Copying> for CpuCopy {
             Some(_) => dst,
             None => dst.get_mut(..src.len()).ok_or_else(Error::output_full)?,
         };
-        match (task.fill, task.is_cold) {
-            (None, false) => dst.copy_from_slice(src),
-            (None, true) => cold::copy_slice(src, dst),
-            (Some(byte), false) => dst.fill(byte),
-            (Some(byte), true) => cold::fill(dst, byte),
+        let outcome = Outcome::new(src.len(), dst.len());
+        if let Some(algorithm) = task.checksum {
+            return Ok(outcome.with_detail(write_and_sum(task, algorithm, src, dst)?));
         }
-        Ok(Outcome::new(src.len(), dst.len()))
+        write(task, src, dst);
+        Ok(outcome)
     }
+}
+
+#[inline(always)]
+fn write(task: Task, src: &[u8], dst: &mut [u8]) {
+    match (task.fill, task.is_cold) {
+        (None, false) => dst.copy_from_slice(src),
+        (None, true) => cold::copy_slice(src, dst),
+        (Some(byte), false) => dst.fill(byte),
+        (Some(byte), true) => cold::fill(dst, byte),
+    }
+}
+
+/// Passes over memory once: each block is summed while the copy still has it in the cache.
+#[cfg(feature = "sum")]
+#[inline(never)]
+fn write_and_sum(task: Task, algorithm: Algorithm, src: &[u8], dst: &mut [u8]) -> Result<u64> {
+    /// It fits any second-level cache, and is long enough to hide a kernel's setup and a fence.
+    const BLOCK_LEN: usize = 32 << 10;
+
+    let mut digest = crate::sum::digest(wd_core::sum::Task::new(algorithm))?;
+    if let Some(byte) = task.fill {
+        write(task, src, dst);
+        let page = [byte; 4096];
+        dst.chunks(page.len()).for_each(|block| digest.update(&page[..block.len()]));
+        return Ok(digest.finalize());
+    }
+    // Blocks end on the destination's cache lines, so that cold stores write whole ones.
+    let (mut start, mut end) = (0, BLOCK_LEN + dst.as_ptr().addr().wrapping_neg() % 64);
+    while start < src.len() {
+        let block = start..end.min(src.len());
+        write(task, &src[block.clone()], &mut dst[block.clone()]);
+        // The source, because a cold copy leaves none of the destination in the cache.
+        digest.update(&src[block]);
+        (start, end) = (end, end + BLOCK_LEN);
+    }
+    Ok(digest.finalize())
+}
+
+#[cfg(not(feature = "sum"))]
+fn write_and_sum(_: Task, _: Algorithm, _: &[u8], _: &mut [u8]) -> Result<u64> {
+    Err(NO_SUCH_CHECKSUM)
 }

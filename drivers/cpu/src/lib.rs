@@ -1,4 +1,4 @@
-//! wd's CPU driver: deflate, zlib, gzip, zstd and LZ4.
+//! wd's CPU driver: deflate, zlib, gzip, zstd and LZ4, copies, and with the feature `sum` checksums.
 //!
 //! `wd-comp` adds it to every engine. It can also be called with no scheduler:
 //!
@@ -20,6 +20,8 @@ mod deflater;
 mod inflate;
 mod lz4;
 mod speculative;
+#[cfg(feature = "sum")]
+mod sum;
 mod zstd;
 
 use std::{ops::RangeInclusive, sync::Arc};
@@ -27,6 +29,8 @@ use std::{ops::RangeInclusive, sync::Arc};
 pub use copy::CpuCopy;
 #[cfg(fuzzing)]
 pub use deflater::on_every_kernel;
+#[cfg(feature = "sum")]
+pub use sum::CpuSum;
 use wd_core::{
     Outcome, Result,
     comp::{Compression, Format, Setup, Task},

@@ -18,8 +18,8 @@ use crate::{
 impl AbiOperation for Copying {
     const CODE: u32 = abi::OP_COPY;
 
-    fn is_representable((): &(), _: Task) -> bool {
-        true
+    fn is_representable((): &(), task: Task) -> bool {
+        task.checksum.is_none()
     }
 
     #[inline(always)]
@@ -33,7 +33,9 @@ impl AbiOperation for Copying {
     }
 
     #[inline(always)]
-    fn detail(_: &abi::Report) {}
+    fn detail(_: &abi::Report) -> u64 {
+        0
+    }
 
     #[inline(always)]
     fn checked(job: &abi::Job, result: Result<Outcome<Self>>) -> Result<Outcome<Self>> {

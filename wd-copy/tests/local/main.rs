@@ -1,5 +1,6 @@
 //! Copy and fill within one process.
 
+mod checksums;
 mod chunked;
 mod devices;
 mod plain;

@@ -5,9 +5,12 @@ pub mod cold;
 use crate::{
     Operation, Outcome,
     driver::{Call, Compute},
+    sum::Algorithm,
+    verify::{matches_rerun, with_scratch},
 };
 
-/// Copying and filling memory.
+/// Copying and filling memory. [`Outcome::detail`] is the [checksum](Task::checksum), or 0 if none
+/// was asked for.
 #[derive(Clone, Copy, Debug)]
 pub struct Copying;
 
@@ -21,15 +24,18 @@ pub struct Task {
     pub fill: Option<u8>,
     /// Whether the output will not be read soon, and had better stay out of the caches.
     pub is_cold: bool,
+    /// The checksum of the output to report. Each algorithm is a kind of its own, so a device that
+    /// cannot compute it must refuse the task in [`accepts`](crate::driver::Capabilities::accepts).
+    pub checksum: Option<Algorithm>,
 }
 
 impl Task {
     /// A copy.
-    pub const COPY: Self = Self { fill: None, is_cold: false };
+    pub const COPY: Self = Self { fill: None, is_cold: false, checksum: None };
 
     /// A fill.
     pub const fn fill(byte: u8) -> Self {
-        Self { fill: Some(byte), is_cold: false }
+        Self { fill: Some(byte), ..Self::COPY }
     }
 
     /// Sets [`is_cold`](Self::is_cold).
@@ -37,19 +43,34 @@ impl Task {
     pub const fn cold(self, is_cold: bool) -> Self {
         Self { is_cold, ..self }
     }
+
+    /// Also computes the output's checksum, in the same pass.
+    #[must_use]
+    pub const fn with_checksum(self, algorithm: Algorithm) -> Self {
+        Self { checksum: Some(algorithm), ..self }
+    }
 }
 
 impl Operation for Copying {
     type Setup = ();
     type Task = Task;
-    type Detail = ();
+    type Detail = u64;
 
-    const KINDS: &'static [Task] = &[Task::COPY, Task::fill(0)];
+    const KINDS: &'static [Task] = &[
+        Task::COPY,
+        Task::fill(0),
+        Task::COPY.with_checksum(Algorithm::Crc32),
+        Task::fill(0).with_checksum(Algorithm::Crc32),
+        Task::COPY.with_checksum(Algorithm::Crc32c),
+        Task::fill(0).with_checksum(Algorithm::Crc32c),
+        Task::COPY.with_checksum(Algorithm::Crc64Nvme),
+        Task::fill(0).with_checksum(Algorithm::Crc64Nvme),
+    ];
     const LANES: &'static [&'static str] = &["copy"];
 
     #[inline]
     fn kind(task: Task) -> usize {
-        task.fill.is_some().into()
+        usize::from(task.fill.is_some()) + task.checksum.map_or(0, |it| 2 + 2 * it as usize)
     }
 
     #[inline]
@@ -80,13 +101,46 @@ impl Operation for Copying {
         Some(src_len)
     }
 
-    fn verify(call: Call<'_, Self>, outcome: &Outcome<Self>, _: &dyn Compute<Self>) -> bool {
+    fn verify(
+        call: Call<'_, Self>,
+        outcome: &Outcome<Self>,
+        reference: &dyn Compute<Self>,
+    ) -> bool {
         let output = &call.dst[..outcome.produced];
-        match call.task.fill {
+        let has_right_bytes = match call.task.fill {
             None => output == call.src,
             Some(byte) => {
                 output.len() == call.dst.len() && output.iter().all(|&other| other == byte)
             }
+        };
+        let Some(algorithm) = call.task.checksum.filter(|_| has_right_bytes) else {
+            return has_right_bytes && outcome.detail == 0;
+        };
+        match checksum_in_blocks(algorithm, output, reference) {
+            Some(checksum) => checksum == outcome.detail,
+            None => matches_rerun(call, outcome, reference),
         }
     }
+}
+
+/// Has `reference` copy `bytes` through one small block, which spares a second destination. Returns
+/// `None` if it does not take such blocks.
+fn checksum_in_blocks(
+    algorithm: Algorithm,
+    bytes: &[u8],
+    reference: &dyn Compute<Copying>,
+) -> Option<u64> {
+    const BLOCK_LEN: usize = 64 << 10;
+
+    let task = Task::COPY.with_checksum(algorithm);
+    reference.accepts(&(), task).filter(|it| it.contains(&1) && it.contains(&BLOCK_LEN))?;
+    let mut checksum = None;
+    with_scratch(BLOCK_LEN, |scratch| {
+        checksum = bytes.chunks(BLOCK_LEN).try_fold(0, |before, block| {
+            let outcome = reference.run(Call::new(&(), task, block, scratch)).ok()?;
+            Some(algorithm.combine(before, outcome.detail, block.len() as u64))
+        });
+        true
+    });
+    checksum
 }

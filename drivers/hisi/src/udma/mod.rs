@@ -79,8 +79,9 @@ impl Capabilities<Copying> for UdmaDevice {
         listing::info("hisi_udma", &*self.system, &self.description)
     }
 
-    fn accepts(&self, (): &(), _: Task) -> Option<RangeInclusive<usize>> {
-        Some(0..=usize::MAX)
+    fn accepts(&self, (): &(), task: Task) -> Option<RangeInclusive<usize>> {
+        // The engine computes no checksum.
+        task.checksum.is_none().then_some(0..=usize::MAX)
     }
 }
 

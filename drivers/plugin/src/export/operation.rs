@@ -50,7 +50,7 @@ impl Exportable for Copying {
     }
 
     #[inline(always)]
-    fn write_detail((): (), _: &mut abi::Report) {}
+    fn write_detail(_: u64, _: &mut abi::Report) {}
 }
 
 pub(super) const UNKNOWN_JOB: Error =
