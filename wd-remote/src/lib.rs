@@ -1,5 +1,6 @@
-//! Other machines' engines as local contexts. A [`Server`] offers an engine's compression, and
-//! [`Remote`] is the driver that uses it. [`control`] inspects and steers a group of servers.
+//! Other machines' engines as local contexts. A [`Server`] offers an engine's compression and
+//! checksums, and [`Remote`] is the driver that uses them.
+//! [`control`] inspects and steers a group of servers.
 //!
 //! ```
 //! use wd_comp::{Codec, Engine, Format, Preference};
@@ -18,6 +19,7 @@
 
 mod client;
 pub mod control;
+mod operation;
 mod protocol;
 mod server;
 #[cfg(test)]

@@ -4,46 +4,29 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use wd_core::{
-    Error, ErrorKind, Result,
-    comp::{Format, Setup, Task},
-};
-use wd_rpc::Procedure;
+use wd_core::{Error, ErrorKind, Result};
 
-pub(crate) const OFFER: Procedure<(), Offer> = Procedure::new(0xfd, 1, 0);
-/// Runs one job. The job's own failure is part of the output, so an error of the call always means
-/// that the link or the server has failed.
-pub(crate) const RUN: Procedure<RunRequest, Result<RunResponse, Failure>> =
-    Procedure::new(0xfd, 1, 1);
+use crate::operation::Served;
+
+pub(crate) const BASE: u8 = 0xfd;
+pub(crate) const VERSION: u8 = 1;
 
 /// The longest data that travels inside a call. Longer data goes by a bulk transfer.
 pub(crate) const MAX_INLINE_LEN: usize = 32 << 10;
 
-/// A format's or a task's code on the wire is its index in these lists, so new ones go at the end.
-pub(crate) const FORMATS: [Format; 6] =
-    [Format::Deflate, Format::Zlib, Format::Gzip, Format::Zstd, Format::Lz4, Format::Lz4Block];
-pub(crate) const TASKS: [Task; 4] =
-    [Task::Compress, Task::Decompress, Task::Chunk, Task::DecodeMembers];
-
-/// A task with the settings that devices choose by.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Work {
-    format: u8,
-    level: i32,
-    task: u8,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Offer {
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+pub(crate) struct Offer<O: Served> {
     /// Each kind of work that the server takes, with the lengths of input that it accepts.
-    pub(crate) work: Vec<(Work, RangeInclusive<usize>)>,
+    pub(crate) work: Vec<(O::Work, RangeInclusive<usize>)>,
     pub(crate) max_output: usize,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct RunRequest {
-    pub(crate) work: Work,
-    pub(crate) max_window_bits: u8,
+#[serde(bound = "")]
+pub(crate) struct RunRequest<O: Served> {
+    pub(crate) work: O::Work,
+    pub(crate) arguments: O::Arguments,
     pub(crate) input: Data,
     pub(crate) room: usize,
     /// The client exposes a bulk input under this key, and receives a bulk output under it.
@@ -51,12 +34,14 @@ pub(crate) struct RunRequest {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct RunResponse {
+#[serde(bound = "")]
+pub(crate) struct RunResponse<O: Served> {
     pub(crate) output: Data,
     pub(crate) consumed: usize,
-    pub(crate) checksum: u32,
-    pub(crate) ended: bool,
+    pub(crate) report: O::Report,
 }
+
+pub(crate) type Answer<O> = Result<RunResponse<O>, Failure>;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Failure {
@@ -72,21 +57,12 @@ pub(crate) struct Data {
     pub(crate) inline: Option<ByteBuf>,
 }
 
-impl Work {
-    /// `None` for what the protocol does not carry.
-    pub(crate) fn new(setup: &Setup, task: Task) -> Option<Self> {
-        let format = FORMATS.iter().position(|&format| format == setup.format)? as u8;
-        let task = TASKS.iter().position(|&known| known == task)? as u8;
-        setup.is_plain().then_some(Self { format, level: setup.level, task })
-    }
+impl<O: Served> Offer<O> {
+    pub(crate) const NOTHING: Self = Self { work: Vec::new(), max_output: 0 };
 
-    pub(crate) fn parse(self) -> Result<(Setup, Task)> {
-        let known = FORMATS.get(usize::from(self.format)).zip(TASKS.get(usize::from(self.task)));
-        let (&format, &task) =
-            known.ok_or(Error::new(ErrorKind::Unsupported, "an unknown format or task"))?;
-        let mut setup = Setup::new(format);
-        setup.level = self.level;
-        Ok((setup, task))
+    /// Whether any of it is work that this version of wd knows.
+    pub(crate) fn is_usable(&self) -> bool {
+        self.work.iter().any(|&(work, _)| O::is_known(work))
     }
 }
 
@@ -125,15 +101,6 @@ impl From<Failure> for Error {
     }
 }
 
-pub(crate) fn compresses(task: Task) -> bool {
-    matches!(task, Task::Compress | Task::Chunk)
-}
-
-/// The size of the largest output buffer that a server allocates for a job.
-pub(crate) fn output_bound(format: Format, task: Task, len: usize, max_output: usize) -> usize {
-    if compresses(task) { format.bound(len) } else { max_output }
-}
-
 #[cfg(test)]
 pub(crate) fn encoded(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).unwrap()
@@ -141,21 +108,25 @@ pub(crate) fn encoded(value: &impl Serialize) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
+    use wd_core::{comp::Compression, sum::Summing};
+
     use super::*;
+    use crate::operation::compression::{FORMATS, TASKS, Work};
 
     #[test]
     fn version_1_never_changes() {
-        assert_eq!(encoded(&[OFFER.opcode(), RUN.opcode()]), [0xfd, 1, 0, 0xfd, 1, 1]);
+        let opcodes = [Compression::OFFER.opcode(), Compression::RUN.opcode()];
+        assert_eq!(encoded(&opcodes), [0xfd, 1, 0, 0xfd, 1, 1]);
         let (formats, tasks) = (format!("{FORMATS:?}"), format!("{TASKS:?}"));
         assert!(formats.starts_with("[Deflate, Zlib, Gzip, Zstd, Lz4, Lz4Block"));
         assert!(tasks.starts_with("[Compress, Decompress, Chunk, DecodeMembers"));
 
         let work = Work { format: 3, level: -3, task: 2 };
-        let offer = Offer { work: vec![(work, 4..=300)], max_output: 9 };
+        let offer = Offer::<Compression> { work: vec![(work, 4..=300)], max_output: 9 };
         assert_eq!(encoded(&offer), [1, 3, 5, 2, 4, 0xac, 2, 9]);
-        let request = RunRequest {
+        let request = RunRequest::<Compression> {
             work,
-            max_window_bits: 27,
+            arguments: 27,
             input: Data::describe(b"hello"),
             room: 8,
             key: 7,
@@ -166,9 +137,23 @@ mod tests {
             b"\x03\x05\x02\x1b\x05\x86\xcd\xc2\xb0\x03\x01\x05hello\x08\x07"
         );
         let output = Data { len: 4, crc: 5, inline: None };
-        let response = RunResponse { output, consumed: 6, checksum: 7, ended: true };
+        let response = RunResponse::<Compression> { output, consumed: 6, report: (7, true) };
         let answers = [Ok(response), Err(Failure::from(Error::new(ErrorKind::Limit, "x")))];
         assert_eq!(encoded(&answers), [0, 4, 5, 0, 6, 7, 1, 1, 7, 1, b'x']);
         assert_eq!(MAX_INLINE_LEN, 32768);
+    }
+
+    #[test]
+    fn checksums_in_version_1_never_change() {
+        let opcodes = [Summing::OFFER.opcode(), Summing::RUN.opcode()];
+        assert_eq!(encoded(&opcodes), [0xfd, 1, 2, 0xfd, 1, 3]);
+        let names = Vec::from_iter(Summing::TASKS.iter().map(|task| task.algorithm.name()));
+        assert!(names.starts_with(&["crc32", "crc32c", "crc64nvme"]));
+        let data = || Data { len: 4, crc: 5, inline: None };
+        let request =
+            RunRequest::<Summing> { work: 2, arguments: 3, input: data(), room: 0, key: 7 };
+        assert_eq!(encoded(&request), [2, 3, 4, 5, 0, 0, 7]);
+        let response = RunResponse::<Summing> { output: data(), consumed: 6, report: 300 };
+        assert_eq!(encoded(&response), [4, 5, 0, 6, 0xac, 2]);
     }
 }

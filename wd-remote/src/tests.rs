@@ -9,9 +9,19 @@ use wd_core::{
     comp::{Compression, Setup, Task},
     driver::{Call, Capabilities, Compute, Device, DeviceInfo},
 };
-use wd_rpc::{Endpoint, Node};
+use wd_rpc::{Endpoint, Node, Procedure};
 
-use crate::{Error, ErrorKind, Network, Remote, Server, protocol::*};
+use crate::{
+    Error, ErrorKind, Network, Remote, Server,
+    operation::{Served, compression::Work},
+    protocol::{Answer, Data, Failure, MAX_INLINE_LEN, Offer},
+};
+
+type RunRequest = crate::protocol::RunRequest<Compression>;
+type RunResponse = crate::protocol::RunResponse<Compression>;
+
+const OFFER: Procedure<(), Offer<Compression>> = Compression::OFFER;
+const RUN: Procedure<RunRequest, Answer<Compression>> = Compression::RUN;
 
 /// The CPU driver, which blocks while a test holds the lock.
 #[derive(Default)]
@@ -35,7 +45,7 @@ impl Compute<Compression> for Locked {
 }
 
 fn work() -> Work {
-    Work::new(&Setup::new(Format::Gzip), Task::Compress).unwrap()
+    Compression::encode(&Setup::new(Format::Gzip), Task::Compress).unwrap().0
 }
 
 #[test]
@@ -56,7 +66,7 @@ fn a_wrong_answer_sends_the_request_elsewhere() {
         liar.register(OFFER, move |(), reply| reply.send(&offer)).unwrap();
         liar.register(RUN, move |_, reply| {
             let output = Data::describe(b"not gzip");
-            let response = RunResponse { output, consumed: 5, checksum: 0, ended: false };
+            let response = RunResponse { output, consumed: 5, report: (0, false) };
             reply.send(&lie(response).map_err(Failure::from));
         })
         .unwrap();
@@ -84,7 +94,7 @@ fn bad_and_overdue_requests_never_reach_the_engine() {
         (Node::builder().build().unwrap().context(0), Endpoint::new(&uri).unwrap());
     let request = || RunRequest {
         work: work(),
-        max_window_bits: 27,
+        arguments: 27,
         input: Data::describe(b"hello"),
         room: usize::MAX,
         key: 0,
@@ -98,7 +108,7 @@ fn bad_and_overdue_requests_never_reach_the_engine() {
             input(Data { inline: Some(vec![0; MAX_INLINE_LEN + 1].into()), ..request().input }),
             "inside a call",
         ),
-        (RunRequest { max_window_bits: 99, ..request() }, "max_window_bits"),
+        (RunRequest { arguments: 99, ..request() }, "max_window_bits"),
     ] {
         let error = Error::from(client.call(&endpoint, RUN, &request).unwrap().err().unwrap());
         assert!(error.cause().contains(cause), "{error}");

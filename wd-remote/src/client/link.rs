@@ -12,10 +12,13 @@ use std::{
 };
 
 use wd_core::wait::lock::Mutex;
-use wd_core::{Error, ErrorKind, ForkCheck, Result};
+use wd_core::{Error, ErrorKind, ForkCheck, Result, comp::Compression};
 use wd_rpc::{Context, Endpoint, Network, Node, Peer};
 
-use crate::protocol::{OFFER, Offer};
+use crate::{
+    operation::{Offers, Served},
+    protocol::Offer,
+};
 
 const CREDITS: usize = 256;
 /// How long a server has to answer a probe.
@@ -38,15 +41,15 @@ struct State {
 }
 
 impl ServerLink {
-    pub(super) fn connect(network: &Network, endpoint: &Endpoint) -> Result<(Arc<Self>, Offer)> {
+    pub(super) fn connect(network: &Network, endpoint: &Endpoint) -> Result<(Arc<Self>, Offers)> {
         // Do not spin: jobs take too long for it to gain anything, and the cores have other work.
         let node = Node::builder().network(network).credits(CREDITS).spin(Duration::ZERO);
         let context = node.build()?.context(0);
-        let (offer, peer) = fetch_offer(&context, endpoint, network.peer_timeout())?;
+        let (offers, peer) = fetch_offers(&context, endpoint, network.peer_timeout())?;
         context.run_in_background()?;
         let state = Mutex::new(State { peer: Ok(peer), is_probing: false });
         let (endpoint, fork) = (endpoint.clone(), ForkCheck::new());
-        Ok((Arc::new(Self { context, endpoint, state, keys: 0.into(), fork }), offer))
+        Ok((Arc::new(Self { context, endpoint, state, keys: 0.into(), fork }), offers))
     }
 
     pub(super) fn is_inherited(&self) -> bool {
@@ -94,7 +97,7 @@ impl Drop for ServerLink {
 fn probe_until_reachable(link: &Weak<ServerLink>) {
     let mut backoff = MIN_BACKOFF;
     while let Some(link) = link.upgrade() {
-        let peer = fetch_offer(&link.context, &link.endpoint, PROBE_TIMEOUT).map(|(_, peer)| peer);
+        let peer = fetch_offers(&link.context, &link.endpoint, PROBE_TIMEOUT).map(|(_, peer)| peer);
         let is_probing = peer.is_err();
         *link.state.lock() = State { peer, is_probing };
         if !is_probing {
@@ -106,15 +109,33 @@ fn probe_until_reachable(link: &Weak<ServerLink>) {
     }
 }
 
-fn fetch_offer(context: &Context, endpoint: &Endpoint, timeout: Duration) -> Result<(Offer, Peer)> {
-    let explain = |error: Error| match error.kind() {
-        ErrorKind::UnknownOpcode => Error::new(
-            ErrorKind::Unsupported,
-            "it serves no engine in this version of the protocol",
-        ),
-        _ => error,
+fn fetch_offers(
+    context: &Context,
+    endpoint: &Endpoint,
+    timeout: Duration,
+) -> Result<(Offers, Peer)> {
+    const NO_ENGINE: Error =
+        Error::new(ErrorKind::Unsupported, "it serves no engine in this version of the protocol");
+    let fetch = || {
+        let offers = Offers {
+            // Every server answers for compression, if only with an empty offer.
+            compression: fetch_offer::<Compression>(context, endpoint, timeout)?
+                .ok_or(NO_ENGINE)?,
+            summing: fetch_offer(context, endpoint, timeout)?.unwrap_or(Offer::NOTHING),
+        };
+        Ok((offers, context.peer(endpoint)?))
     };
-    let offer = context.request(endpoint, OFFER, &()).timeout(timeout).call().map_err(explain);
-    let both = offer.and_then(|offer| Ok((offer, context.peer(endpoint)?)));
-    both.map_err(|error| error.about(endpoint.uri()))
+    fetch().map_err(|error: Error| error.about(endpoint.uri()))
+}
+
+/// `None` if the server does not know the operation.
+fn fetch_offer<O: Served>(
+    context: &Context,
+    endpoint: &Endpoint,
+    timeout: Duration,
+) -> Result<Option<Offer<O>>> {
+    match context.request(endpoint, O::OFFER, &()).timeout(timeout).call() {
+        Err(error) if error.kind() == ErrorKind::UnknownOpcode => Ok(None),
+        offer => offer.map(Some),
+    }
 }

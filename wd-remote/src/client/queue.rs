@@ -10,7 +10,6 @@ use std::{
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use wd_core::{
     Error, ErrorKind, Result,
-    comp::Compression,
     driver::{Done, Job, Queue},
     wait::Signal,
 };
@@ -19,13 +18,16 @@ use super::{
     link::ServerLink,
     remote_job::{RemoteJob, RemoteResult},
 };
+use crate::operation::Served;
 
 const DEPTH: usize = 32;
 
-pub(super) struct RemoteQueue {
+type JobUnderWay<O> = BoxFuture<'static, (Job<O>, Result<RemoteResult<O>>)>;
+
+pub(super) struct RemoteQueue<O: Served> {
     link: Arc<ServerLink>,
     max_output: usize,
-    in_flight: FuturesUnordered<BoxFuture<'static, (Job<Compression>, Result<RemoteResult>)>>,
+    in_flight: FuturesUnordered<JobUnderWay<O>>,
     /// The first failure of the link or the server. It is reported once no job is in flight, since
     /// a draining server still answers those.
     failure: Option<Error>,
@@ -33,7 +35,7 @@ pub(super) struct RemoteQueue {
     ready: Arc<Signal>,
 }
 
-impl RemoteQueue {
+impl<O: Served> RemoteQueue<O> {
     pub(super) fn new(link: Arc<ServerLink>, max_output: usize) -> Result<Self> {
         let ready = Arc::new(Signal::open()?);
         Ok(Self { link, max_output, in_flight: FuturesUnordered::new(), failure: None, ready })
@@ -42,12 +44,12 @@ impl RemoteQueue {
 
 // SAFETY: a job's memory is touched only inside `submit`, and inside the `reap` that reports it.
 // Links and servers see copies.
-unsafe impl Queue<Compression> for RemoteQueue {
+unsafe impl<O: Served> Queue<O> for RemoteQueue<O> {
     fn depth(&self) -> usize {
         DEPTH
     }
 
-    unsafe fn submit(&mut self, jobs: &[Job<Compression>]) -> Result<()> {
+    unsafe fn submit(&mut self, jobs: &[Job<O>]) -> Result<()> {
         match self.failure.clone().map_or_else(|| self.link.peer(), Err) {
             Err(cause) => self.failure = Some(cause),
             Ok(peer) => self.in_flight.extend(jobs.iter().map(|&job| {
@@ -65,7 +67,7 @@ unsafe impl Queue<Compression> for RemoteQueue {
         Ok(())
     }
 
-    fn reap(&mut self, done: &mut [Done<Compression>]) -> Result<usize> {
+    fn reap(&mut self, done: &mut [Done<O>]) -> Result<usize> {
         if !self.ready.take() {
             return Ok(0);
         }

@@ -1,58 +1,57 @@
 //! One job that runs on a server. It works on copies, and never holds the job's own memory.
 
-use wd_core::{
-    Error, ErrorKind, Outcome, Result,
-    comp::{Compression, Task},
-    driver::Call,
-};
+use wd_core::{Error, ErrorKind, Outcome, Result, driver::Call};
 use wd_rpc::{Exposure, Peer, Region, Transfer};
 
 use super::link::ServerLink;
-use crate::protocol::{self, Data, Failure, MAX_INLINE_LEN, RUN, RunRequest, RunResponse, Work};
+use crate::{
+    operation::Served,
+    protocol::{Answer, Data, MAX_INLINE_LEN, RunRequest},
+};
 
 const INVALID_ANSWER: Error =
     Error::new(ErrorKind::Unavailable, "the server's answer is impossible");
 
 /// A job's own result, with its output. A failure of the link or the server is reported in an outer
 /// `Result`.
-pub(super) type RemoteResult = Result<(Outcome<Compression>, Vec<u8>)>;
+pub(super) type RemoteResult<O> = Result<(Outcome<O>, Vec<u8>)>;
 
-pub(super) struct RemoteJob {
-    call: wd_rpc::Call<Result<RunResponse, Failure>>,
+pub(super) struct RemoteJob<O: Served> {
+    call: wd_rpc::Call<Answer<O>>,
     _input: Option<Exposure>,
     output: Option<Transfer>,
-    task: Task,
+    task: O::Task,
     len: usize,
     room: usize,
     must_fit: bool,
 }
 
-impl RemoteJob {
+impl<O: Served> RemoteJob<O> {
     pub(super) fn start(
         link: &ServerLink,
         peer: &Peer,
-        job: &Call<'_, Compression>,
+        job: &Call<'_, O>,
         max_output: usize,
     ) -> Result<Self> {
         let (task, len, room, key) = (job.task, job.src.len(), job.dst.len(), link.new_key());
-        let work = Work::new(job.setup, task).ok_or(Error::new(
+        let (work, arguments) = O::encode(job.setup, task).ok_or(Error::new(
             ErrorKind::Unsupported,
             "no server takes this task or its settings",
         ))?;
         let input = Data::describe(job.src);
         let _input =
             input.inline.is_none().then(|| peer.expose(key, job.src.to_vec())).transpose()?;
-        let bound = protocol::output_bound(job.setup.format, task, len, max_output);
-        let output = (room.min(bound) > MAX_INLINE_LEN)
-            .then(|| peer.receive(key, Region::from(vec![0; room.min(bound)])));
-        let request =
-            RunRequest { work, max_window_bits: job.setup.max_window_bits, input, room, key };
-        let call = link.context.request(&link.endpoint, RUN, &request).start();
-        let must_fit = protocol::compresses(task) && room >= bound;
+        let bound = O::bound(job.setup, task, len);
+        let most = room.min(bound.unwrap_or(max_output));
+        let output =
+            (most > MAX_INLINE_LEN).then(|| peer.receive(key, Region::from(vec![0; most])));
+        let request = RunRequest { work, arguments, input, room, key };
+        let call = link.context.request(&link.endpoint, O::RUN, &request).start();
+        let must_fit = bound.is_some_and(|bound| room >= bound);
         Ok(Self { call, _input, output, task, len, room, must_fit })
     }
 
-    pub(super) async fn finish(mut self) -> Result<RemoteResult> {
+    pub(super) async fn finish(mut self) -> Result<RemoteResult<O>> {
         let mut response = match (&mut self.call).await?.map_err(Error::from) {
             Ok(response) => response,
             Err(error) if error.kind() == ErrorKind::OutputFull && self.must_fit => {
@@ -60,8 +59,8 @@ impl RemoteJob {
             }
             Err(error) => return Ok(Err(error)),
         };
-        let mut outcome = Outcome::chunk(response.consumed, response.output.len, response.checksum);
-        outcome.detail.ended = response.ended;
+        let outcome = Outcome::new(response.consumed, response.output.len)
+            .with_detail(O::detail(response.report));
         if !outcome.is_possible(self.task, self.len, self.room) {
             return Err(INVALID_ANSWER);
         }

@@ -1,29 +1,28 @@
 //! The server and its settings.
 
+mod admission;
 mod fair_semaphore;
 mod service;
 mod sessions;
 
 use std::{
     fmt,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
 use futures_executor::ThreadPool;
-use wd_core::{Error, ErrorKind, Result, link::Uri};
+use wd_core::{Error, ErrorKind, Result, comp::Compression, link::Uri, sum::Summing};
 use wd_rpc::{Network, Node, NodeBuilder};
 use wd_sched::{Engine, Preference, SessionOptions, Verify};
 
-use self::{service::Service, sessions::Sessions};
-use crate::{
-    control::Control,
-    protocol::{OFFER, RUN},
-};
+use self::{admission::Admission, service::Service, sessions::Sessions};
+use crate::{control::Control, operation::Served, protocol::Offer};
 
 const MAX_LIMIT: usize = 1 << 30;
 
-/// Offers an engine's compression to [`Remote`](crate::Remote) drivers, on threads of its own.
+/// Offers an engine's compression and checksums to [`Remote`](crate::Remote) drivers, on threads of
+/// its own.
+///
 /// Dropping it closes every connection at once; [`drain`](Self::drain) first to finish their work.
 pub struct Server {
     node: Node,
@@ -181,23 +180,33 @@ impl ServerBuilder {
     pub fn build(self) -> Result<Server> {
         let Self { engine, node, network, uri, options, limits, control } = self;
         limits.check()?;
-        let sessions = Sessions::new(&engine, options)?;
-        let offer = sessions.offer(&limits)?;
-        let service = Arc::new(Service::new(sessions, limits));
+        let compression = Sessions::<Compression>::new(&engine, options);
+        let summing = Sessions::<Summing>::new(&engine, options);
+        let offers = match (compression.offer(&limits), summing.offer(&limits)) {
+            (Err(cause), Err(_)) => return Err(cause),
+            (compression, summing) => (offered(compression), offered(summing)),
+        };
+        let admission = Admission::new(&engine, limits);
         let executor = ThreadPool::builder().pool_size(1).name_prefix("wd-serve-").create();
         let executor = executor
             .map_err(|error| Error::from_io(ErrorKind::Io, "cannot start a thread", error))?;
         let node = network.iter().fold(node.spin(Duration::ZERO), NodeBuilder::network);
         let node = uri.as_deref().into_iter().fold(node, NodeBuilder::listen).build()?;
         node.uri().ok_or(Error::new(ErrorKind::InvalidSetting, "a server needs an address"))?;
-        node.register(OFFER, move |(), reply| reply.send(&offer))?;
-        node.register(RUN, move |request, reply| {
-            executor.spawn_ok(service.clone().serve(request, reply));
-        })?;
+        Service::new(compression, &admission).register(offers.0, &node, &executor)?;
+        Service::new(summing, &admission).register(offers.1, &node, &executor)?;
         control.serve(&node, &engine)?;
         node.contexts().try_for_each(|context| context.run_in_background())?;
         Ok(Server { node, engine })
     }
+}
+
+/// An engine need not have every operation.
+fn offered<O: Served>(offer: Result<Offer<O>>) -> Offer<O> {
+    offer.unwrap_or_else(|cause| {
+        log::info!("not serving {}: {}", O::LANES.join(" and "), cause.cause());
+        Offer::NOTHING
+    })
 }
 
 impl Limits {

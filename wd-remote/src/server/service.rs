@@ -2,63 +2,71 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_executor::ThreadPool;
 use wd_core::{Buffer, Error, ErrorKind, Request, Result};
-use wd_rpc::{Destination, Region, Reply, Source};
+use wd_rpc::{Destination, Node, Region, Reply, Source};
 use wd_sched::Terms;
 
-use super::{Limits, fair_semaphore::FairSemaphore, sessions::Sessions};
-use crate::protocol::{self, Data, Failure, MAX_INLINE_LEN, RunRequest, RunResponse};
+use super::{admission::Admission, sessions::Sessions};
+use crate::{
+    operation::Served,
+    protocol::{Answer, Data, Failure, MAX_INLINE_LEN, Offer, RunRequest, RunResponse},
+};
 
 /// The limit on one bulk transfer. The caller's timeout is not enough, since the caller chooses it
 /// and a stalled transfer holds memory that others wait for.
 const MAX_TRANSFER_TIME: Duration = Duration::from_secs(60);
 
-type RunReply = Reply<Result<RunResponse, Failure>>;
+type RunReply<O> = Reply<Answer<O>>;
 
-pub(super) struct Service {
-    sessions: Sessions,
-    limits: Limits,
-    memory: Arc<FairSemaphore>,
-    /// Limits the requests in the engine. It is separate from `memory`, so that a client whose
-    /// transfers stall cannot keep others from the engine.
-    engine: Arc<FairSemaphore>,
+/// One operation of a server.
+pub(super) struct Service<O: Served> {
+    sessions: Sessions<O>,
+    admission: Admission,
 }
 
-impl Service {
-    pub(super) fn new(sessions: Sessions, limits: Limits) -> Self {
-        let depth = limits.depth.unwrap_or_else(|| sessions.default_depth());
-        let memory = FairSemaphore::new(limits.memory, limits.client_memory, limits.client_queue);
-        Self { sessions, limits, memory, engine: FairSemaphore::new(depth, depth, usize::MAX) }
+impl<O: Served> Service<O> {
+    pub(super) fn new(sessions: Sessions<O>, admission: &Admission) -> Self {
+        Self { sessions, admission: admission.clone() }
     }
 
-    pub(super) async fn serve(self: Arc<Self>, request: RunRequest, reply: RunReply) {
+    /// Answers the operation's procedures on `node`, and runs its requests on `executor`.
+    pub(super) fn register(
+        self,
+        offer: Offer<O>,
+        node: &Node,
+        executor: &ThreadPool,
+    ) -> Result<()> {
+        let (service, executor) = (Arc::new(self), executor.clone());
+        node.register(O::OFFER, move |(), reply| reply.send(&offer))?;
+        node.register(O::RUN, move |request, reply| {
+            executor.spawn_ok(service.clone().serve(request, reply));
+        })
+    }
+
+    async fn serve(self: Arc<Self>, request: RunRequest<O>, reply: RunReply<O>) {
         let response = self.run(request, &reply).await;
         reply.send(&response.map_err(Failure::from));
     }
 
-    async fn run(&self, request: RunRequest, reply: &RunReply) -> Result<RunResponse> {
-        let (limits, client, len) = (&self.limits, reply.caller().id(), request.input.len);
-        let (mut setup, task) = request.work.parse()?;
-        // A larger window would take memory that no limit counts. The client decodes such frames itself.
-        setup.max_window_bits = match request.max_window_bits {
-            28..=31 => 27,
-            bits => bits,
-        };
+    async fn run(&self, request: RunRequest<O>, reply: &RunReply<O>) -> Result<RunResponse<O>> {
+        let Admission { limits, memory, engine } = &self.admission;
+        let (client, len) = (reply.caller().id(), request.input.len);
+        let (setup, task) = O::decode(request.work, request.arguments)?;
         check_limit(len, "max_input", limits.max_input)?;
         if let Some(bytes) = &request.input.inline {
             check_limit(bytes.len(), "the most inside a call", MAX_INLINE_LEN)?;
         }
-        let room =
-            request.room.min(protocol::output_bound(setup.format, task, len, limits.max_output));
+        let room = request.room.min(O::bound(&setup, task, len).unwrap_or(limits.max_output));
         let need = (len + room).max(1);
         check_limit(need, "client_memory", limits.client_memory)?;
         check_limit(need, "memory", limits.memory)?;
 
-        let _memory = self.memory.acquire(client, need, len).await?;
+        let _memory = memory.acquire(client, need, len).await?;
         check_deadline(reply)?;
         let input = fetch(request.input, request.key, reply).await?;
         let done = {
-            let _permit = self.engine.acquire(client, 1, len).await?;
+            let _permit = engine.acquire(client, 1, len).await?;
             check_deadline(reply)?;
             let session = self.sessions.get(setup)?;
             session
@@ -77,12 +85,11 @@ impl Service {
             let source = Source::from(done.dst.into_vec()).timeout(transfer_time(reply));
             reply.caller().peer()?.send(request.key, source).await.result.map_err(link_error)?;
         }
-        let (checksum, ended) = (outcome.detail.checksum, outcome.detail.ended);
-        Ok(RunResponse { output, consumed: outcome.consumed, checksum, ended })
+        Ok(RunResponse { output, consumed: outcome.consumed, report: O::report(outcome.detail) })
     }
 }
 
-async fn fetch(mut input: Data, key: u64, reply: &RunReply) -> Result<Vec<u8>> {
+async fn fetch<O: Served>(mut input: Data, key: u64, reply: &RunReply<O>) -> Result<Vec<u8>> {
     let bytes = match input.inline.take() {
         Some(bytes) => bytes.into_vec(),
         None => {
@@ -104,14 +111,14 @@ fn check_limit(bytes: usize, setting: &str, limit: usize) -> Result<()> {
     Ok(())
 }
 
-fn check_deadline(reply: &RunReply) -> Result<()> {
+fn check_deadline<O: Served>(reply: &RunReply<O>) -> Result<()> {
     if reply.time_left().is_zero() {
         return Err(Error::new(ErrorKind::TimedOut, "the caller's time is up"));
     }
     Ok(())
 }
 
-fn transfer_time(reply: &RunReply) -> Duration {
+fn transfer_time<O: Served>(reply: &RunReply<O>) -> Duration {
     reply.time_left().min(MAX_TRANSFER_TIME)
 }
 

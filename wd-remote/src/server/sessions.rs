@@ -2,52 +2,35 @@
 
 use std::collections::VecDeque;
 
-use wd_comp::Codec;
 use wd_core::wait::lock::Mutex;
-use wd_core::{
-    Error, ErrorKind, Result,
-    comp::{Compression, Format, Setup},
-    driver::DeviceClass,
-};
-use wd_sched::{Engine, Mode, Session, SessionOptions};
+use wd_core::{Error, ErrorKind, Result};
+use wd_sched::{Engine, Session, SessionOptions};
 
 use super::Limits;
-use crate::protocol::{FORMATS, Offer, TASKS, Work};
+use crate::{operation::Served, protocol::Offer};
 
 const MAX_CACHED: usize = 32;
-/// The lowest level that is offered. zstd has thousands of lower ones, which clients run
-/// themselves.
-const LOWEST_LEVEL: i32 = -7;
 
-pub(super) struct Sessions {
+pub(super) struct Sessions<O: Served> {
     engine: Engine,
     options: SessionOptions,
     /// The most recently used is first.
-    cache: Mutex<VecDeque<Session<Compression>>>,
+    cache: Mutex<VecDeque<Session<O>>>,
 }
 
-impl Sessions {
-    /// Fails if the engine serves no format at all.
-    pub(super) fn new(engine: &Engine, options: SessionOptions) -> Result<Self> {
-        // The first codec loads the engine's plugins and built-in drivers.
-        let codec = |format| {
-            let builder = Codec::builder(format).engine(engine);
-            builder.preference(options.preference).verify(options.verify).build()
-        };
-        let others = FORMATS.into_iter();
-        others.fold(codec(Format::Gzip), |found, format| found.or_else(|_| codec(format)))?;
-        Ok(Self { engine: engine.clone(), options, cache: Mutex::default() })
+impl<O: Served> Sessions<O> {
+    pub(super) fn new(engine: &Engine, options: SessionOptions) -> Self {
+        Self { engine: engine.clone(), options, cache: Mutex::default() }
     }
 
-    fn open(&self, setup: Setup) -> Result<Session<Compression>> {
-        setup.validate()?;
-        self.engine.session(setup, self.options, |_| Ok(Vec::new()))
+    /// The first call loads the engine's plugins and built-in drivers.
+    fn open(&self, setup: O::Setup) -> Result<Session<O>> {
+        self.engine.session(setup, self.options, O::DRIVERS)
     }
 
-    pub(super) fn get(&self, setup: Setup) -> Result<Session<Compression>> {
-        let key = |setup: &Setup| (setup.format, setup.level, setup.max_window_bits);
+    pub(super) fn get(&self, setup: O::Setup) -> Result<Session<O>> {
         let mut cache = self.cache.lock();
-        let position = cache.iter().position(|session| key(session.setup()) == key(&setup));
+        let position = cache.iter().position(|session| O::is_same_setup(session.setup(), &setup));
         let session =
             position.and_then(|at| cache.remove(at)).map_or_else(|| self.open(setup), Ok)?;
         cache.push_front(session.clone());
@@ -55,49 +38,45 @@ impl Sessions {
         Ok(session)
     }
 
-    pub(super) fn offer(&self, limits: &Limits) -> Result<Offer> {
-        let mut work = Vec::new();
-        for format in FORMATS {
-            for level in LOWEST_LEVEL.max(*format.levels().start())..=*format.levels().end() {
-                let mut setup = Setup::new(format);
-                setup.level = level;
-                let Ok(session) = self.open(setup) else { continue };
-                work.extend(TASKS.into_iter().filter_map(|task| {
-                    let (shortest, longest) = session.input_lengths(task)?.into_inner();
-                    let lengths = shortest..=longest.min(limits.max_input);
-                    Work::new(session.setup(), task).zip((!lengths.is_empty()).then_some(lengths))
-                }));
-            }
+    /// What the engine can do of this operation, or why that is nothing.
+    pub(super) fn offer(&self, limits: &Limits) -> Result<Offer<O>> {
+        let (mut work, mut refusal, mut has_session) = (Vec::new(), None, false);
+        for opened in O::setups().map(|setup| self.open(setup)) {
+            let Ok(session) = opened.map_err(|error| _ = refusal.get_or_insert(error)) else {
+                continue;
+            };
+            has_session = true;
+            work.extend(O::TASKS.iter().filter_map(|&task| {
+                let (shortest, longest) = session.input_lengths(task)?.into_inner();
+                let lengths = shortest..=longest.min(limits.max_input);
+                let (work, _) = O::encode(session.setup(), task)?;
+                (!lengths.is_empty()).then_some((work, lengths))
+            }));
         }
-        if work.is_empty() {
+        if !work.is_empty() {
+            return Ok(Offer { work, max_output: limits.max_output });
+        }
+        Err(refusal.filter(|_| !has_session).unwrap_or_else(|| {
             let message = format!(
                 "the engine has nothing to offer: no device that it may use takes blocks or chunks \
                  within max_input, which is {} bytes",
                 limits.max_input
             );
-            return Err(Error::with_message(ErrorKind::Unsupported, message));
-        }
-        Ok(Offer { work, max_output: limits.max_output })
-    }
-
-    /// The number of requests that keeps the engine busy.
-    pub(super) fn default_depth(&self) -> usize {
-        let contexts = self.engine.stats().contexts.into_iter();
-        let hardware = contexts.filter(|context| {
-            context.mode == Mode::Async && context.device.class != DeviceClass::Cpu
-        });
-        2 * self.engine.threads() + 4 * hardware.count()
+            Error::with_message(ErrorKind::Unsupported, message)
+        }))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use wd_core::comp::{Compression, Format, Setup};
+
     use super::*;
 
     #[test]
     fn only_the_latest_sessions_are_kept() {
         let engine = Engine::builder().build().unwrap();
-        let sessions = Sessions::new(&engine, SessionOptions::default()).unwrap();
+        let sessions = Sessions::<Compression>::new(&engine, SessionOptions::default());
         for level in (-100..0).chain([-2]) {
             let mut setup = Setup::new(Format::Zstd);
             setup.level = level;

@@ -1,5 +1,6 @@
 //! Servers and drivers in one process, over shared memory.
 
+mod checksums;
 mod driver;
 mod rig;
 mod sharing;
