@@ -24,6 +24,8 @@ pub(crate) struct Settings {
     pub(crate) calls_per_client: usize,
     pub(crate) idle_timeout: Duration,
     pub(crate) spin: Duration,
+    /// Whether the node only makes a member's calls.
+    pub(crate) is_for_gossip: bool,
 }
 
 /// Settings for a [`Node`].
@@ -48,6 +50,7 @@ impl NodeBuilder {
             calls_per_client: MAX_CREDITS,
             idle_timeout: Duration::from_secs(30),
             spin: Duration::from_micros(60),
+            is_for_gossip: false,
         };
         Self { settings, network: None, uri: None }
     }

@@ -25,6 +25,7 @@
 //! | Set a timeout, or call without waiting | [`Context::request`] |
 //! | Move large data beside a call | [`Context::bulk_source`], [`Context::bulk_destination`] |
 //! | Call a whole [`Group`], and combine the outputs | [`Context::collective`] |
+//! | Let nodes join, leave and be found dead | [`Membership`] |
 //! | Listen beyond this machine | [`NetworkBuilder::key`] |
 //! | Obey CaRT's variables | [`NodeBuilder::from_env`] |
 
@@ -40,6 +41,7 @@ mod faults;
 mod frame;
 mod group;
 mod handlers;
+mod membership;
 mod node;
 mod procedure;
 mod refused;
@@ -54,6 +56,7 @@ pub use endpoint::Endpoint;
 pub use environment::{attach_dir, network_from_env};
 pub use frame::CallId;
 pub use group::{Group, Listing, Rank, Snapshot};
+pub use membership::{Member, MemberState, Membership, MembershipBuilder};
 pub use node::Node;
 pub use procedure::{Message, Opcode, Procedure};
 pub use refused::Refused;

@@ -96,6 +96,17 @@ impl Node {
         self.0.contexts.iter().map(|shared| Context::new(shared.clone(), Some(self.0.clone())))
     }
 
+    /// How many connections for calls it serves, without those of its group's other
+    /// [members](crate::Membership).
+    pub fn clients(&self) -> usize {
+        self.contexts().map(|context| context.count_clients()).sum()
+    }
+
+    /// Its network.
+    pub fn network(&self) -> &Network {
+        &self.0.common.network
+    }
+
     /// Serves `procedure` on every context. The handler runs on a thread that drives the context. It
     /// may keep the [`Reply`], and answer later from any thread.
     ///

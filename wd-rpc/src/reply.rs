@@ -3,7 +3,7 @@
 use std::{
     fmt,
     marker::PhantomData,
-    sync::Arc,
+    sync::{Arc, atomic::AtomicBool},
     thread,
     time::{Duration, Instant},
 };
@@ -27,6 +27,8 @@ pub struct Caller(pub(crate) Arc<CallerInfo>);
 pub(crate) struct CallerInfo {
     pub(crate) name: String,
     pub(crate) has_control: bool,
+    /// Whether it is another member of the node's group, and no client.
+    pub(crate) is_gossiping: AtomicBool,
     pub(crate) session: Session,
     pub(crate) common: Arc<NodeShared>,
 }

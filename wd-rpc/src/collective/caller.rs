@@ -103,6 +103,12 @@ impl<O: Message + Send> CollectiveRequest<O> {
         self
     }
 
+    /// Lets members answer that have [joined](crate::Node::join) another version of the group.
+    pub fn any_version(mut self) -> Self {
+        self.group = None;
+        self
+    }
+
     /// Bulk data for every handler, of at most 256 MiB. Relays pass each chunk on as it lands.
     /// To keep it, also if the call fails, give a clone of its [`Arc`].
     pub fn payload(mut self, payload: impl Into<Arc<Region>>) -> Self {

@@ -117,7 +117,7 @@ impl State {
             let milliseconds =
                 (slot.deadline - now).as_micros().div_ceil(1000).try_into().unwrap_or(u32::MAX);
             let is_one_way = matches!(slot.waiter, Waiter::Nobody);
-            if faults::SEND.fires().is_none() {
+            if !faults::fires(&faults::SEND, || self.common.settings.is_for_gossip) {
                 self.conns.post(
                     conn,
                     Kind::Call { id, opcode: slot.opcode, is_one_way, milliseconds },

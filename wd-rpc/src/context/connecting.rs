@@ -41,7 +41,7 @@ impl Shared {
     }
 
     fn connect(&self, endpoint: &Endpoint) -> Result<Connection> {
-        if faults::CONNECT.fires().is_some() {
+        if faults::fires(&faults::CONNECT, || self.common.settings.is_for_gossip) {
             return Err(Error::new(ErrorKind::Unreachable, "an injected fault"));
         }
         let purpose = Purpose::Calls {

@@ -123,6 +123,16 @@ impl Context {
     pub fn cancel_all(&self, endpoint: &Endpoint) -> usize {
         self.shared.with(|state| state.cancel_all(endpoint))
     }
+
+    /// Closes the connection to `endpoint`, whose calls fail as
+    /// [`Unreachable`](wd_core::ErrorKind::Unreachable). The next call makes a new one.
+    pub fn disconnect(&self, endpoint: &Endpoint) {
+        self.shared.with(|state| state.disconnect(endpoint));
+    }
+
+    pub(crate) fn count_clients(&self) -> usize {
+        self.shared.with(|state| state.count_clients())
+    }
 }
 
 impl fmt::Debug for Context {

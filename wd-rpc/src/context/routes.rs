@@ -96,6 +96,15 @@ impl State {
         self.to_connect.push(key);
     }
 
+    /// Closes the connection to `endpoint`, unless it is still being made.
+    pub(super) fn disconnect(&mut self, endpoint: &Endpoint) {
+        if let Some(&route) = self.route_of.get(endpoint)
+            && self.routes[route].conn.is_some()
+        {
+            self.fail_route(route, &Error::new(ErrorKind::Unreachable, "it was given up"));
+        }
+    }
+
     pub(super) fn fail_route(&mut self, route: usize, cause: &Error) {
         let endpoint = &self.routes[route].endpoint;
         let error = cause.clone().with_kind(ErrorKind::Unreachable).about(endpoint.uri());

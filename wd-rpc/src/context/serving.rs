@@ -17,6 +17,7 @@ use crate::{
     builder::LONG_IDLE_FACTOR,
     faults,
     frame::{self, Body, Frame, Kind, Session, violation},
+    membership,
     reply::{CallerInfo, ReplyAddress},
 };
 
@@ -48,6 +49,7 @@ impl State {
         let identity = CallerInfo {
             name: connection.peer(),
             has_control: connection.has_control(),
+            is_gossiping: false.into(),
             session,
             common: self.common.clone(),
         };
@@ -83,7 +85,9 @@ impl State {
             _ if conn.queued_frames > settings.calls_per_client.saturating_add(MAX_REFUSALS) => {
                 return Err(violation("calls whose answers it does not read"));
             }
-            _ if faults::RECEIVE.fires().is_some() => return Ok(()),
+            _ if faults::fires(&faults::RECEIVE, || opcode.base == membership::BASE) => {
+                return Ok(());
+            }
             _ if self.common.is_draining.load(Relaxed) => {
                 Error::new(ErrorKind::Unreachable, "it is shutting down")
             }
@@ -127,7 +131,7 @@ impl State {
         match answer {
             // Drop the client instead of only losing the reply. A later idle close would tell it
             // that the call has not run, and it would send the call again.
-            _ if faults::REPLY.fires().is_some() => {
+            _ if faults::fires(&faults::REPLY, || reply_to.caller.0.is_gossiping.load(Relaxed)) => {
                 self.drop_client(reply_to.conn, "an injected fault")
             }
             Ok(body) => self.conns.post(reply_to.conn, Kind::Reply { id: reply_to.id }, body),
@@ -140,6 +144,15 @@ impl State {
         let cause = error.cause();
         let cause = &cause[..cause.floor_char_boundary(1000)];
         self.conns.post(key, Kind::Failure { id, code: error.kind().code() }, cause.as_bytes());
+    }
+
+    /// The connections of clients, without those of the group's other members.
+    pub(super) fn count_clients(&self) -> usize {
+        let is_client = |conn: &Conn| match &conn.role {
+            ConnRole::Server { caller, .. } => !caller.0.is_gossiping.load(Relaxed),
+            ConnRole::Client { .. } => false,
+        };
+        self.conns.all.iter().filter(|(_, conn)| is_client(conn)).count()
     }
 
     pub(super) fn drop_client(&mut self, key: usize, cause: &str) {

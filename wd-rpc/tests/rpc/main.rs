@@ -7,4 +7,5 @@ mod collective_processes;
 mod collectives;
 mod errors;
 mod groups;
+mod membership;
 mod rig;
