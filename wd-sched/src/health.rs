@@ -29,7 +29,7 @@ impl MaintenanceTimer {
         self.is_set.load(Ordering::Relaxed)
     }
 
-    fn set_for(&self, when: Instant) {
+    pub(crate) fn set_for(&self, when: Instant) {
         let mut due = self.due.lock();
         *due = Some(due.map_or(when, |due| due.min(when)));
         self.is_set.store(true, Ordering::Relaxed);
@@ -88,6 +88,10 @@ impl DeviceHealth {
 
     pub(crate) fn rest_until(&self, until: Instant, cause: Error) {
         *self.rest.lock() = Some((until, cause));
+    }
+
+    pub(crate) fn end_rest(&self) {
+        *self.rest.lock() = None;
     }
 
     /// Until when it rests, and why.

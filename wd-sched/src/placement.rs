@@ -5,7 +5,11 @@ use std::time::{Duration, Instant};
 use wd_core::{Operation, driver::DeviceClass};
 
 use crate::{
-    Fallback, Mode, Priority, context::Admission, policy::Placement, pool::Pool, route::Route,
+    Fallback, Mode, Priority,
+    context::Admission,
+    policy::{Candidates, Placement, PresentCandidates},
+    pool::Pool,
+    route::Route,
     session,
 };
 
@@ -60,7 +64,11 @@ impl<O: Operation> session::Shared<O> {
         {
             return place;
         }
-        let chosen = if route.candidates.len() > 1 { self.ask_policy(route, request) } else { 0 };
+        let chosen = if route.has_fixed_choice {
+            self.ask_policy(&route.candidates, request)
+        } else {
+            route.present.as_ref().map_or(0, |present| self.ask_among(present, route, request))
+        };
         match route.candidates.get(chosen) {
             Some(context) if context.admit(request.bytes, request.admission) => {
                 Place::Queue(route.queues()[chosen])
@@ -69,11 +77,23 @@ impl<O: Operation> session::Shared<O> {
         }
     }
 
-    fn ask_policy(&self, route: &Route, request: &PlacementRequest) -> usize {
+    #[cold]
+    fn ask_among(
+        &self,
+        present: &PresentCandidates,
+        route: &Route,
+        request: &PlacementRequest,
+    ) -> usize {
+        let all = (&route.candidates, self.pool.presence_changes());
+        present.choose(all, self.engine.0.topology(), |present| self.ask_policy(present, request))
+    }
+
+    #[inline(always)]
+    fn ask_policy(&self, candidates: &Candidates, request: &PlacementRequest) -> usize {
         let (engine, &PlacementRequest { bytes, mode, priority, turn, .. }) =
             (&self.engine.0, request);
         let request = Placement { bytes, mode, priority, node: engine.current_node(), turn };
-        engine.policy.load().choose(&request, &route.candidates)
+        engine.policy.load().choose(&request, candidates)
     }
 
     /// The chosen context is full, is out of service or has no queue yet.

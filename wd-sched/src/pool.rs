@@ -2,7 +2,11 @@
 
 use std::{
     mem,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
 };
 
 use wd_core::{
@@ -20,6 +24,9 @@ use crate::{
     idle::IdleTimer,
     queue::{OpenQueue, WorkQueue},
 };
+
+/// How often devices that come and go are asked whether they are there.
+const PRESENCE_PERIOD: Duration = Duration::from_millis(50);
 
 /// A device, as one operation sees it.
 pub(crate) struct PoolDevice<O: Operation> {
@@ -56,6 +63,7 @@ pub(crate) struct Pool<O: Operation> {
     reference: Option<Arc<dyn Compute<O>>>,
     pub(crate) checks: Arc<Checks<ResultCheck<O>>>,
     timer: Arc<MaintenanceTimer>,
+    presence_changes: AtomicU64,
     idle_timer: IdleTimer<O>,
     fork: ForkCheck,
 }
@@ -77,6 +85,7 @@ impl<O: Operation> Pool<O> {
             reference,
             checks: Arc::new(Checks::new(engine.settings.threads)),
             timer,
+            presence_changes: AtomicU64::new(0),
             idle_timer: IdleTimer::new(&engine.settings),
             fork: engine.fork,
         };
@@ -111,6 +120,7 @@ impl<O: Operation> Pool<O> {
                 pool.problems.push(problem);
             }
         }
+        pool.follow_presence();
         pool.note_unmet_quotas(&engine.settings);
         pool.problems.iter().for_each(|problem| log::info!("{problem}"));
         pool
@@ -151,8 +161,10 @@ impl<O: Operation> Pool<O> {
         for (round, mode, lane) in wanted {
             let id = first_id + self.queues.len();
             let queue = WorkQueue::new(engine, id, shared.clone(), (mode, lane));
-            if queue.is_on_device() && !is_on_demand {
+            if queue.is_on_device() && !is_on_demand && queue.context.is_present() {
                 match queue.open_ahead() {
+                    // It has just gone, and may come back.
+                    Err(_) if queue.context.presence().is_some() => {}
                     // Each kind keeps one context, which tries the device again later.
                     Err(cause) if cause.is_busy() && round == 0 => {}
                     opened => opened?,
@@ -251,7 +263,8 @@ impl<O: Operation> Pool<O> {
         }));
     }
 
-    /// Reopens the contexts whose pause is over. It costs one load while all is well.
+    /// Reopens the contexts whose pause is over. It costs one load while all is well, and no device
+    /// comes and goes.
     #[inline(always)]
     pub(crate) fn maintain(&self) {
         if self.timer.is_set() {
@@ -262,8 +275,23 @@ impl<O: Operation> Pool<O> {
     #[cold]
     fn maintain_if_due(&self) {
         if self.timer.take_if_due() {
+            self.follow_presence();
             self.queues.iter().for_each(|queue| queue.maintain());
         }
+    }
+
+    fn follow_presence(&self) {
+        if self.queues.iter().filter(|queue| queue.follow_presence()).count() > 0 {
+            self.presence_changes.fetch_add(1, Ordering::Release);
+        }
+        if self.queues.iter().any(|queue| queue.context.presence().is_some()) {
+            self.timer.set_for(Instant::now() + PRESENCE_PERIOD);
+        }
+    }
+
+    /// A count that rises when a device has come or gone.
+    pub(crate) fn presence_changes(&self) -> u64 {
+        self.presence_changes.load(Ordering::Acquire)
     }
 
     /// What results are checked against. It need not be one of the pool's devices.

@@ -8,7 +8,7 @@ use crate::{
     Context, Mode, Preference, SessionOptions, Verify,
     context::Rate,
     engine,
-    policy::{Candidates, CheckCost},
+    policy::{Candidates, CheckCost, PresentCandidates},
     pool::Pool,
 };
 
@@ -25,6 +25,10 @@ pub(crate) struct Route {
     shortest: usize,
     pub(crate) longest: usize,
     pub(crate) candidates: Candidates,
+    /// Whether there are several candidates, and all are always there.
+    pub(crate) has_fixed_choice: bool,
+    /// If there are several and some come and go, those that the policy sees.
+    pub(crate) present: Option<PresentCandidates>,
     /// For each candidate, its index in the pool.
     queues: Vec<usize>,
     /// The one candidate, if there is no choice to make.
@@ -78,12 +82,16 @@ impl RouteTable {
             let check_cost = |&queue: &usize| {
                 (verify != Verify::Never && !pool.queues[queue].device.is_trusted)
                     .then(|| CheckCost { rate: Rate::default(), backlog: pool.checks.backlog() })
+                    .map(Arc::new)
             };
             let only = match queues[..] {
                 [queue] => Some((queue, pool.queues[queue].context.clone())),
                 _ => None,
             };
+            let is_fixed = queues.iter().all(|&it| pool.queues[it].context.presence().is_none());
             Route {
+                has_fixed_choice: queues.len() > 1 && is_fixed,
+                present: (queues.len() > 1 && !is_fixed).then(PresentCandidates::default),
                 only,
                 shortest,
                 longest,

@@ -57,6 +57,7 @@ impl<O: Operation> Session<O> {
         let (sync_routes, async_routes) = (routes(Mode::Sync), routes(Mode::Async));
         let mut queues: Vec<_> =
             sync_routes.iter().chain(&async_routes).flat_map(RouteTable::queues).collect();
+        queues.retain(|&queue| !pool.queues[queue].context.is_vacant());
         // Compute devices come first, so that a session which has the CPU opens no queue here.
         queues.sort_by_key(|&queue| (pool.queues[queue].is_on_device(), queue));
         queues.dedup_by_key(|queue| pool.queues[*queue].device.index);

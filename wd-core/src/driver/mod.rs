@@ -9,6 +9,7 @@
 
 mod compute;
 mod info;
+mod presence;
 mod queue;
 mod stream;
 
@@ -16,6 +17,7 @@ use std::{fmt, ops::RangeInclusive, sync::Arc};
 
 pub use compute::{Call, Compute};
 pub use info::{DeviceClass, DeviceInfo};
+pub use presence::Presence;
 pub use queue::{Done, Job, Queue, QueueDevice};
 pub use stream::StreamState;
 

@@ -3,7 +3,7 @@
 
 use std::{fmt, os::fd::BorrowedFd};
 
-use super::{Call, Capabilities, StreamState};
+use super::{Call, Capabilities, Presence, StreamState};
 use crate::{Operation, Outcome, Result};
 
 /// A device that works by itself.
@@ -14,6 +14,12 @@ pub trait QueueDevice<O: Operation>: Capabilities<O> {
     /// and drops it when it has been idle. After [`Error::no_free_queue`](crate::Error::no_free_queue)
     /// it soon tries again.
     fn open(&self, lane: usize) -> Result<Box<dyn Queue<O>>>;
+
+    /// For a device that comes and goes: whether it is there. It must not block. An engine asks
+    /// about every 50 ms while it has requests, unless the first answer was `None`.
+    fn presence(&self) -> Option<Presence> {
+        None
+    }
 }
 
 /// One queue of a device. No method blocks, except [`quiesce`](Self::quiesce) for a bounded time.

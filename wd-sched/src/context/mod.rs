@@ -1,6 +1,7 @@
 //! A context as policies and statistics see it.
 
 mod admission;
+mod presence;
 mod rate;
 
 use std::sync::{
@@ -41,6 +42,8 @@ pub struct Context {
     width: usize,
     is_on_standby: AtomicBool,
     service: Mutex<Service>,
+    /// `None` if its device is always there.
+    occupant: Option<Box<Mutex<presence::Occupant>>>,
     pub(crate) rate: Arc<Rate>,
     pub(crate) counters: Counters,
 }
@@ -71,6 +74,7 @@ impl Context {
             width,
             is_on_standby: false.into(),
             service: Mutex::default(),
+            occupant: None,
             rate: Arc::default(),
             // A queue's lock orders its updates, while inline callers would contend for one counter.
             counters: Counters::new(if depth.is_some() { 1 } else { Counters::SHARDS }),

@@ -150,12 +150,18 @@ impl Engine {
         self.live().0.policy.store(Arc::new(Box::new(policy)));
     }
 
+    /// The NUMA nodes that it places work by.
+    pub fn topology(&self) -> &Topology {
+        self.live().0.topology()
+    }
+
     /// What every context has done so far.
     pub fn stats(&self) -> Stats {
         let registry = self.live().0.registry.lock();
-        let contexts = registry.contexts.iter().map(|context| ContextStats::of(context)).collect();
+        let shown = registry.contexts.iter().filter(|context| !context.is_vacant());
+        let contexts = shown.clone().map(|context| ContextStats::of(context)).collect();
         let mut unusable = registry.problems.clone();
-        for cause in registry.contexts.iter().filter_map(|context| context.open_failure()) {
+        for cause in shown.filter_map(|it| it.absence().or_else(|| it.open_failure())) {
             if unusable.iter().all(|known| known.cause() != cause.cause()) {
                 unusable.push(cause);
             }

@@ -23,7 +23,7 @@ pub struct Candidates {
     contexts: Vec<Arc<Context>>,
     rates: Vec<Arc<Rate>>,
     /// `None` where results are not checked.
-    check_costs: Vec<Option<CheckCost>>,
+    check_costs: Vec<Option<Arc<CheckCost>>>,
     /// Where the CPU's begin.
     first_cpu: usize,
     /// Each device's.
@@ -56,7 +56,7 @@ impl Candidates {
     pub(crate) fn new(
         contexts: Vec<Arc<Context>>,
         mode: Mode,
-        check_costs: Vec<Option<CheckCost>>,
+        check_costs: Vec<Option<Arc<CheckCost>>>,
         topology: Option<&Topology>,
     ) -> Self {
         let is_cpu = |context: &Context| context.device().class == DeviceClass::Cpu;
@@ -100,6 +100,16 @@ impl Candidates {
         }
     }
 
+    /// Those at `indices`, which share their measurements with these.
+    pub(super) fn subset(&self, indices: &[usize], topology: &Topology) -> Self {
+        fn pick<T: Clone>(all: &[T], indices: &[usize]) -> Vec<T> {
+            indices.iter().map(|&index| all[index].clone()).collect()
+        }
+        let (contexts, costs) = (pick(&self.contexts, indices), pick(&self.check_costs, indices));
+        let rates = pick(&self.rates, indices);
+        Self { rates, ..Self::new(contexts, Mode::Async, costs, Some(topology)) }
+    }
+
     #[inline]
     fn view(&self, node: u32) -> &View {
         &self.views[(node as usize).min(self.views.len() - 1)]
@@ -127,7 +137,7 @@ impl Candidates {
     /// The indices of the named device's contexts.
     pub fn of_device(&self, name: &str) -> Range<usize> {
         let mut devices = self.devices.iter();
-        devices.find(|range| self[range.start].device().name == name).cloned().unwrap_or_default()
+        devices.find(|range| self[range.start].has_device_name(name)).cloned().unwrap_or_default()
     }
 
     /// Nanoseconds until the context at `index` would have finished `request`, from its measured
@@ -140,7 +150,9 @@ impl Candidates {
             return u64::MAX;
         }
         let work = self.rates[index].forecast(context.queued_bytes(), request.bytes);
-        let Some(CheckCost { rate, backlog }) = &self.check_costs[index] else { return work };
+        let Some(CheckCost { rate, backlog }) = self.check_costs[index].as_deref() else {
+            return work;
+        };
         // A sync caller checks its result itself, and waits for no worker.
         let backlog = if request.mode == Mode::Async { backlog.load(Ordering::Relaxed) } else { 0 };
         work + rate.forecast(backlog, request.bytes)

@@ -11,11 +11,13 @@
 mod candidates;
 mod measured;
 mod placed;
+mod present;
 
 pub use candidates::Candidates;
 pub(crate) use candidates::CheckCost;
 pub use measured::{Adaptive, Throughput};
 pub use placed::{Fixed, NumaAffine, OnDevice, OnNode, RoundRobin};
+pub(crate) use present::PresentCandidates;
 
 use crate::{Mode, Priority};
 

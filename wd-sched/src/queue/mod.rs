@@ -7,6 +7,7 @@ mod jobs;
 mod on_demand;
 mod open_close;
 mod panics;
+mod presence;
 mod recovery;
 mod sampler;
 mod watchdog;
@@ -115,10 +116,12 @@ impl<O: Operation> WorkQueue<O> {
             }
         };
         let info = device.driver.capabilities().info();
-        let context = Arc::new(Context::new(id, info, (mode, O::LANES[lane]), size));
-        if let Device::Queue(_) = device.driver {
-            context.set_standby();
+        let mut context = Context::new(id, info, (mode, O::LANES[lane]), size);
+        if let Device::Queue(device) = &device.driver {
+            context = context.with_presence(device.presence());
+            if context.is_present() { context.set_standby() } else { context.set_down(None) }
         }
+        let context = Arc::new(context);
         let worker_jobs = adapter.as_ref().map(Adapter::jobs);
         let driver = adapter.map(|adapter| OpenQueue::new(Box::new(adapter)));
         let depth = driver.as_ref().map_or(0, |driver| driver.depth());

@@ -75,7 +75,8 @@ impl<O: Operation> WorkQueue<O> {
         if !self.is_on_device() || self.device.has_opened.load(Ordering::Relaxed) {
             return None;
         }
-        self.open_driver_queue().err().filter(|cause| !cause.is_busy())
+        let refusal = || self.open_driver_queue().err().filter(|cause| !cause.is_busy());
+        self.context.absence().or_else(refusal)
     }
 
     /// Waits for a transition that is under way, so that the engine leaves no thread behind.

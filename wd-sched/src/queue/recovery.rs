@@ -9,6 +9,9 @@ use super::{State, Transition, Watchdog, WorkQueue};
 impl<O: Operation> WorkQueue<O> {
     /// Why it is out of service, if it is.
     pub(crate) fn failure(&self) -> Option<Error> {
+        if !self.context.is_present() {
+            return self.context.absence();
+        }
         let resting = self.device.health.resting().map(|(_, cause)| cause);
         resting.or_else(|| self.state.lock().driver.as_ref().err().cloned())
     }
@@ -29,7 +32,7 @@ impl<O: Operation> WorkQueue<O> {
             return earlier.clone();
         }
         let context = &*self.context;
-        let message = format!("{}: {}", context.device().name, cause.cause());
+        let message = format!("{}: {}", context.device_name(), cause.cause());
         log::warn!("context {} is out of service: {message}", context.id());
         let cause = Error::with_message(ErrorKind::Unavailable, message);
         context.counters.resets.fetch_add(1, Ordering::Relaxed);
@@ -83,7 +86,7 @@ impl<O: Operation> WorkQueue<O> {
         let (context, health) = (&self.context, &self.device.health);
         let own_pause = if state.driver.is_ok() { state.drains_until } else { context.back_at() };
         let own_pause = own_pause.filter(|&at| at > Instant::now());
-        if health.is_retired() {
+        if health.is_retired() || !context.is_present() {
             context.set_down(None);
         } else if let Some(until) = own_pause.max(health.resting().map(|(until, _)| until)) {
             context.set_down(Some(until));

@@ -12,7 +12,10 @@ use std::ops::Index;
 
 pub(crate) use counters::{Counters, Shard};
 pub use latency::Latency;
-use wd_core::{Error, driver::DeviceInfo};
+use wd_core::{
+    Error,
+    driver::{DeviceClass, DeviceInfo},
+};
 
 use crate::{Context, Mode};
 
@@ -133,7 +136,7 @@ pub struct ContextStats {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Every context, by id.
+    /// Every context, in the order of their ids.
     pub contexts: Vec<ContextStats>,
     /// Why each device or queue that was found could not be opened.
     pub unusable: Vec<Error>,
@@ -151,6 +154,18 @@ impl Stats {
         }
         drivers
     }
+
+    /// The name and the totals of each [remote](DeviceClass::Remote) device.
+    pub fn by_server(&self) -> Vec<(&str, Totals)> {
+        let mut servers: Vec<(&str, Totals)> = Vec::new();
+        for context in self.contexts.iter().filter(|it| it.device.class == DeviceClass::Remote) {
+            match servers.iter_mut().find(|(name, _)| *name == context.device.name) {
+                Some((_, totals)) => totals.add(&context.totals),
+                None => servers.push((&context.device.name, context.totals)),
+            }
+        }
+        servers
+    }
 }
 
 impl ContextStats {
@@ -163,9 +178,11 @@ impl ContextStats {
     }
 
     pub(crate) fn of(context: &Context) -> Self {
+        let mut device = context.device().clone();
+        device.name = context.device_name();
         Self {
             id: context.id(),
-            device: context.device().clone(),
+            device,
             mode: context.mode().unwrap_or(Mode::Async),
             is_shared: context.mode().is_none(),
             operation: context.operation(),

@@ -6,6 +6,7 @@ mod fairness;
 mod health;
 mod mishaps;
 mod policies;
+mod presence;
 mod scarce_queues;
 mod terms;
 mod toy;
