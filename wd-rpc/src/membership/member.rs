@@ -1,10 +1,11 @@
 //! A group's members as programs see them, from inside or outside.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::mpsc, time::Duration};
 
-use wd_core::{Result, link::Uri};
+use wd_core::{Error, ErrorKind, Result, link::Uri};
 
 use super::{
+    MAX_SEEDS_AT_ONCE,
     address::is_wildcard,
     wire::{LIST, Status, Update},
 };
@@ -80,6 +81,36 @@ impl Context {
             updates[0].member = endpoint.uri().to_string();
         }
         Ok(sorted(updates))
+    }
+
+    /// Like [`members`](Self::members), from the first of `seeds` that answers, which it returns too.
+    /// It asks 64 at a time, and starts the [background thread](Self::run_in_background).
+    pub fn members_from_any(
+        &self,
+        seeds: &[Endpoint],
+        timeout: Duration,
+    ) -> Result<(Endpoint, Vec<Member>)> {
+        self.run_in_background()?;
+        let mut failures = Vec::new();
+        for seeds in seeds.chunks(MAX_SEEDS_AT_ONCE) {
+            let (sender, answers) = mpsc::channel();
+            for seed in seeds {
+                // The page past the end is empty, and only shows who answers.
+                let request = self.request(seed, LIST, &u32::MAX).timeout(timeout);
+                let (sender, seed) = (sender.clone(), seed.clone());
+                request.then(move |page| drop(sender.send((seed, page))))?;
+            }
+            drop(sender);
+            for (seed, page) in answers {
+                match page.and_then(|_| self.members(&seed, timeout)) {
+                    Ok(members) => return Ok((seed, members)),
+                    Err(error) => failures.push(error.about(seed.uri())),
+                }
+            }
+        }
+        let causes = Vec::from_iter(failures.iter().take(8).map(Error::cause)).join("; ");
+        let message = format!("no member of the group answers: {causes}");
+        Err(Error::with_message(ErrorKind::Unreachable, message))
     }
 
     /// The list is never empty.

@@ -7,11 +7,13 @@ use crate::Procedure;
 
 pub(crate) const BASE: u8 = 0xfe;
 
+type UriGossip = Gossip<String>;
+
 /// Exchanges gossip. Like the next two, it begins with the URI that the caller has called.
-pub(super) const PING: Procedure<(String, Gossip<String>), Gossip<String>> =
+pub(super) const PING: Procedure<(String, UriGossip), UriGossip> =
     Procedure::new(BASE, 1, 0);
 /// Has the callee ping a third member, and say whether that answered.
-pub(super) const PING_FOR: Procedure<(String, Gossip<String>, String), (Gossip<String>, bool)> =
+pub(super) const PING_FOR: Procedure<(String, UriGossip, String), (UriGossip, bool)> =
     Procedure::new(BASE, 1, 1);
 /// Has the callee ping the caller's URI, which makes that a member. It answers with its own.
 pub(super) const JOIN: Procedure<(String, String), String> = Procedure::new(BASE, 1, 2);
