@@ -1,5 +1,7 @@
 //! Following a device that comes and goes.
 
+use std::time::Instant;
+
 use wd_core::{
     Operation,
     driver::{Device, Presence},
@@ -29,7 +31,8 @@ impl<O: Operation> WorkQueue<O> {
             // What has failed was an earlier life of the device, or another device.
             state.failures = 0;
             self.device.health.end_rest();
-            self.context.set_down(None);
+            // Requests with nowhere else to go wait while its queue is reopened.
+            self.context.set_down(Some(Instant::now()));
         }
         self.context.set_presence(name, presence);
         self.maintain_locked(state);
