@@ -27,4 +27,6 @@ mod tests;
 
 pub use client::Remote;
 pub use server::{Server, ServerBuilder};
-pub use wd_rpc::{Error, ErrorKind, Key, Network, Result, Uri};
+pub use wd_rpc::{
+    Error, ErrorKind, Key, Member, MemberState, Membership, MembershipBuilder, Network, Result, Uri,
+};

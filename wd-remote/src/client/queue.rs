@@ -15,18 +15,21 @@ use wd_core::{
 };
 
 use super::{
+    device::{RemoteDevice, offered_lengths},
     link::ServerLink,
     remote_job::{RemoteJob, RemoteResult},
 };
 use crate::operation::Served;
 
 const DEPTH: usize = 32;
+const NOT_OFFERED: Error = Error::new(ErrorKind::Unavailable, "the server does not offer this");
 
 type JobUnderWay<O> = BoxFuture<'static, (Job<O>, Result<RemoteResult<O>>)>;
 
 pub(super) struct RemoteQueue<O: Served> {
+    device: Arc<RemoteDevice>,
+    /// The one that was last used. Another server may take the device's place while this is idle.
     link: Arc<ServerLink>,
-    max_output: usize,
     in_flight: FuturesUnordered<JobUnderWay<O>>,
     /// The first failure of the link or the server. It is reported once no job is in flight, since
     /// a draining server still answers those.
@@ -36,9 +39,9 @@ pub(super) struct RemoteQueue<O: Served> {
 }
 
 impl<O: Served> RemoteQueue<O> {
-    pub(super) fn new(link: Arc<ServerLink>, max_output: usize) -> Result<Self> {
+    pub(super) fn new(device: Arc<RemoteDevice>, link: Arc<ServerLink>) -> Result<Self> {
         let ready = Arc::new(Signal::open()?);
-        Ok(Self { link, max_output, in_flight: FuturesUnordered::new(), failure: None, ready })
+        Ok(Self { device, link, in_flight: FuturesUnordered::new(), failure: None, ready })
     }
 }
 
@@ -50,11 +53,18 @@ unsafe impl<O: Served> Queue<O> for RemoteQueue<O> {
     }
 
     unsafe fn submit(&mut self, jobs: &[Job<O>]) -> Result<()> {
+        self.device.link().into_iter().for_each(|link| self.link = link);
+        let offers = self.device.offers();
         match self.failure.clone().map_or_else(|| self.link.peer(), Err) {
             Err(cause) => self.failure = Some(cause),
             Ok(peer) => self.in_flight.extend(jobs.iter().map(|&job| {
-                // SAFETY: the job is outstanding, and the references end with this statement.
-                match RemoteJob::start(&self.link, &peer, &unsafe { job.call() }, self.max_output) {
+                // SAFETY: the job is outstanding, and the references end with this closure.
+                let call = unsafe { job.call() };
+                // The server may have come, or come back, after the session's routes were made.
+                let lengths = offered_lengths::<O>(&offers, call.setup, call.task);
+                let offered = lengths.filter(|it| it.contains(&call.src.len())).ok_or(NOT_OFFERED);
+                let max_output = O::offer(&offers).max_output;
+                match offered.and_then(|_| RemoteJob::start(&self.link, &peer, &call, max_output)) {
                     Ok(remote_job) => {
                         remote_job.finish().map(move |job_result| (job, job_result)).boxed()
                     }

@@ -110,7 +110,8 @@ impl Controller {
         self.call_members(STATISTICS, &(), None)
     }
 
-    /// Switches their policy. Requests in flight stay where they are.
+    /// Switches their policy. Requests in flight stay where they are. A member that lacks the
+    /// policy's device, node or context refuses.
     pub fn set_policy(&self, policy: &NamedPolicy) -> Result<Answers<()>> {
         // Call each member directly, because a relay would not have the control key.
         self.call_members(POLICY, &policy.to_string(), Some(Tree::Flat))
@@ -129,6 +130,8 @@ impl Controller {
         tree: Option<Tree>,
     ) -> Result<Answers<O>> {
         let mut request = self.context.collective(&self.group, collective, input);
+        // Each member acts on its own, so it does not matter who else it takes to be in the group.
+        request = request.any_version();
         if let Some(ranks) = &self.only {
             request = request.only(ranks);
         }

@@ -1,10 +1,10 @@
 //! The built-in policies, by name.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use wd_core::{Error, ErrorKind, Result};
 use wd_sched::{
-    Engine,
+    Engine, Mode,
     policy::{Adaptive, Fixed, NumaAffine, OnDevice, OnNode, RoundRobin, Throughput},
 };
 
@@ -31,6 +31,31 @@ enum Kind {
 }
 
 impl NamedPolicy {
+    /// Fails if `engine` lacks the device, node or context that it names. An engine has devices and
+    /// contexts once it has a codec.
+    pub fn check(&self, engine: &Engine) -> Result<()> {
+        let contexts = engine.stats().contexts;
+        match &self.0 {
+            Kind::Device(name) => {
+                find("device", name, contexts.iter().map(|context| context.device.name.clone()))
+            }
+            Kind::Node(node) => {
+                let nodes = engine.topology().nodes().iter().map(|node| node.id);
+                find("node", node, nodes.chain(contexts.iter().filter_map(|it| it.device.node)))
+            }
+            Kind::Context(index) => {
+                // It is an index among the contexts that one request could go to.
+                let count = |operation| {
+                    let of_operation = contexts.iter().filter(|it| it.operation == operation);
+                    of_operation.filter(|context| context.mode == Mode::Async).count()
+                };
+                let most = contexts.iter().map(|context| count(context.operation)).max();
+                find("context", index, 0..most.unwrap_or(0))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Makes it `engine`'s policy.
     pub fn apply(&self, engine: &Engine) {
         match &self.0 {
@@ -43,6 +68,16 @@ impl NamedPolicy {
             Kind::Context(id) => engine.set_policy(Fixed(*id)),
         }
     }
+}
+
+fn find<T: Ord + fmt::Display>(what: &str, wanted: &T, all: impl Iterator<Item = T>) -> Result<()> {
+    let all = BTreeSet::from_iter(all);
+    if all.contains(wanted) {
+        return Ok(());
+    }
+    let names = Vec::from_iter(all.iter().map(T::to_string)).join(", ");
+    let message = format!("there is no {what} {wanted}; there are: {names}");
+    Err(Error::with_message(ErrorKind::InvalidSetting, message))
 }
 
 impl FromStr for NamedPolicy {

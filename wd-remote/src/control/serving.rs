@@ -36,7 +36,7 @@ impl Control {
         Self::default()
     }
 
-    /// Makes it `rank` of `group`. It refuses a controller that has another version of that group.
+    /// Makes it `rank` of `group`. Its node [joins](Node::join) that, which controllers ignore.
     pub fn member(self, group: &Group, rank: Rank) -> Self {
         Self { membership: Some((group.clone(), rank)), ..self }
     }
@@ -62,6 +62,7 @@ impl Control {
         register(node, POLICY, move |name, caller| {
             check_control(caller)?;
             let (policy, mut latest) = (name.parse::<NamedPolicy>()?, current_policy.lock());
+            policy.check(&policy_engine)?;
             policy.apply(&policy_engine);
             *latest = Some(policy.to_string());
             Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use wd_core::driver::DeviceClass;
 use wd_sched::{Engine, Mode};
 
-use super::{Limits, fair_semaphore::FairSemaphore};
+use super::{Limits, fair_semaphore::FairSemaphore, metrics::Meters};
 
 #[derive(Clone)]
 pub(super) struct Admission {
@@ -14,6 +14,7 @@ pub(super) struct Admission {
     /// Limits the requests in the engine. It is separate from `memory`, so that a client whose
     /// transfers stall cannot keep others from the engine.
     pub(super) engine: Arc<FairSemaphore>,
+    pub(super) meters: Arc<Meters>,
 }
 
 impl Admission {
@@ -21,7 +22,12 @@ impl Admission {
     pub(super) fn new(engine: &Engine, limits: Limits) -> Self {
         let depth = limits.depth.unwrap_or_else(|| default_depth(engine));
         let memory = FairSemaphore::new(limits.memory, limits.client_memory, limits.client_queue);
-        Self { limits, memory, engine: FairSemaphore::new(depth, depth, usize::MAX) }
+        Self {
+            limits,
+            memory,
+            engine: FairSemaphore::new(depth, depth, usize::MAX),
+            meters: Arc::default(),
+        }
     }
 }
 

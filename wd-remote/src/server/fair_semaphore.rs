@@ -72,6 +72,14 @@ impl FairSemaphore {
         Ok(permit.await.expect("a waiter leaves only with its pass"))
     }
 
+    pub(super) fn held(&self) -> usize {
+        self.state.lock().held
+    }
+
+    pub(super) fn waiting(&self) -> usize {
+        self.state.lock().waiting
+    }
+
     fn enqueue(&self, client: u128, waiter: Waiter) -> Result<()> {
         let state = &mut *self.state.lock();
         let own = &mut state.clients.entry(client).or_default().waiting;

@@ -2,6 +2,7 @@
 
 mod admission;
 mod fair_semaphore;
+mod metrics;
 mod service;
 mod sessions;
 
@@ -12,7 +13,7 @@ use std::{
 
 use futures_executor::ThreadPool;
 use wd_core::{Error, ErrorKind, Result, comp::Compression, link::Uri, sum::Summing};
-use wd_rpc::{Network, Node, NodeBuilder};
+use wd_rpc::{Membership, MembershipBuilder, Network, Node, NodeBuilder};
 use wd_sched::{Engine, Preference, SessionOptions, Verify};
 
 use self::{admission::Admission, service::Service, sessions::Sessions};
@@ -25,8 +26,10 @@ const MAX_LIMIT: usize = 1 << 30;
 ///
 /// Dropping it closes every connection at once; [`drain`](Self::drain) first to finish their work.
 pub struct Server {
+    membership: Membership,
     node: Node,
     engine: Engine,
+    admission: Admission,
 }
 
 /// Settings for a [`Server`].
@@ -40,6 +43,7 @@ pub struct ServerBuilder {
     options: SessionOptions,
     limits: Limits,
     control: Control,
+    membership: MembershipBuilder,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +75,7 @@ impl Server {
             options: SessionOptions::default(),
             limits,
             control: Control::new(),
+            membership: Membership::builder(),
         }
     }
 
@@ -89,8 +94,20 @@ impl Server {
         &self.engine
     }
 
-    /// Refuses new work, and finishes what it has accepted. Returns whether that was within `timeout`.
+    /// Its place in a group. It is alone there until it [joins](Membership::join) others, or they it.
+    pub fn membership(&self) -> &Membership {
+        &self.membership
+    }
+
+    /// Its requests, clients, links, group and engine, as the text that Prometheus scrapes.
+    pub fn metrics(&self) -> String {
+        metrics::Exposition(self).to_string()
+    }
+
+    /// Leaves its group, refuses new work, and finishes what it has accepted. Returns whether that
+    /// took no more than `timeout`, beside the second that leaving may take.
     pub fn drain(&self, timeout: Duration) -> bool {
+        self.membership.leave();
         self.node.drain();
         let began = Instant::now();
         self.node.contexts().all(|context| context.flush(timeout.saturating_sub(began.elapsed())))
@@ -167,7 +184,13 @@ impl ServerBuilder {
         self
     }
 
-    /// Its group, and whether peers may inject faults. By default it has none, and they may not.
+    /// The settings of its [membership](Server::membership).
+    pub fn membership(mut self, membership: MembershipBuilder) -> Self {
+        self.membership = membership;
+        self
+    }
+
+    /// Its rank, and whether peers may inject faults. By default it has none, and they may not.
     pub fn control(mut self, control: Control) -> Self {
         self.control = control;
         self
@@ -178,7 +201,7 @@ impl ServerBuilder {
     /// # Errors
     /// A setting is bad, it has no address or cannot listen there, or the engine has nothing to offer.
     pub fn build(self) -> Result<Server> {
-        let Self { engine, node, network, uri, options, limits, control } = self;
+        let Self { engine, node, network, uri, options, limits, control, membership } = self;
         limits.check()?;
         let compression = Sessions::<Compression>::new(&engine, options);
         let summing = Sessions::<Summing>::new(&engine, options);
@@ -196,8 +219,9 @@ impl ServerBuilder {
         Service::new(compression, &admission).register(offers.0, &node, &executor)?;
         Service::new(summing, &admission).register(offers.1, &node, &executor)?;
         control.serve(&node, &engine)?;
+        let membership = membership.start(&node)?;
         node.contexts().try_for_each(|context| context.run_in_background())?;
-        Ok(Server { node, engine })
+        Ok(Server { membership, node, engine, admission })
     }
 }
 

@@ -1,6 +1,9 @@
 //! Serves one request: admission, fetching the input, running it and returning the output.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures_executor::ThreadPool;
 use wd_core::{Buffer, Error, ErrorKind, Request, Result};
@@ -40,17 +43,19 @@ impl<O: Served> Service<O> {
         let (service, executor) = (Arc::new(self), executor.clone());
         node.register(O::OFFER, move |(), reply| reply.send(&offer))?;
         node.register(O::RUN, move |request, reply| {
-            executor.spawn_ok(service.clone().serve(request, reply));
+            let began = service.admission.meters.begin();
+            executor.spawn_ok(service.clone().serve(request, reply, began));
         })
     }
 
-    async fn serve(self: Arc<Self>, request: RunRequest<O>, reply: RunReply<O>) {
+    async fn serve(self: Arc<Self>, request: RunRequest<O>, reply: RunReply<O>, began: Instant) {
         let response = self.run(request, &reply).await;
+        self.admission.meters.end(began, response.is_err());
         reply.send(&response.map_err(Failure::from));
     }
 
     async fn run(&self, request: RunRequest<O>, reply: &RunReply<O>) -> Result<RunResponse<O>> {
-        let Admission { limits, memory, engine } = &self.admission;
+        let Admission { limits, memory, engine, .. } = &self.admission;
         let (client, len) = (reply.caller().id(), request.input.len);
         let (setup, task) = O::decode(request.work, request.arguments)?;
         check_limit(len, "max_input", limits.max_input)?;

@@ -2,5 +2,6 @@
 
 mod checksums;
 mod driver;
+mod groups;
 mod rig;
 mod sharing;

@@ -10,8 +10,7 @@ pub(crate) const BASE: u8 = 0xfe;
 type UriGossip = Gossip<String>;
 
 /// Exchanges gossip. Like the next two, it begins with the URI that the caller has called.
-pub(super) const PING: Procedure<(String, UriGossip), UriGossip> =
-    Procedure::new(BASE, 1, 0);
+pub(super) const PING: Procedure<(String, UriGossip), UriGossip> = Procedure::new(BASE, 1, 0);
 /// Has the callee ping a third member, and say whether that answered.
 pub(super) const PING_FOR: Procedure<(String, UriGossip, String), (UriGossip, bool)> =
     Procedure::new(BASE, 1, 1);
