@@ -1,6 +1,6 @@
 //! The options that make an engine, shared by every subcommand that runs one.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use wd_comp::{
@@ -9,8 +9,9 @@ use wd_comp::{
 use wd_remote::{Remote, Server, ServerBuilder};
 
 use crate::{
+    group_name,
     network::SecurityArgs,
-    problem::{Problem, Result},
+    problem::{Problem, Result, Status, printable},
     stdio,
 };
 
@@ -18,7 +19,8 @@ use crate::{
 pub struct EngineArgs {
     #[command(flatten)]
     local: LocalEngineArgs,
-    /// Also use the engines of the wd serve at this address; may be repeated
+    /// Also use the engines of the wd serve at this address, or with group:URI of its whole group;
+    /// may be repeated
     #[arg(long, value_name = "URI")]
     remote: Vec<String>,
     #[command(flatten)]
@@ -125,7 +127,16 @@ impl EngineArgs {
         if self.local.engine == Some(EngineChoice::Cpu) {
             return Err(Problem::Error("--engine cpu leaves no work for --remote".into()));
         }
-        Ok(Some(Remote::connect(&self.security.builder()?.build()?, &self.remote)?))
+        let network = self.security.builder()?.build()?;
+        let remote = match group_name::seeds(&self.remote)? {
+            Some(seeds) => Remote::follow(&network, seeds)?,
+            None => Remote::connect(&network, &self.remote)?,
+        };
+        for failure in remote.failures() {
+            let notice = format!("starting without {}", printable(Path::new(failure.cause())));
+            Status::default().record(Err(Problem::Notice(notice)));
+        }
+        Ok(Some(remote))
     }
 }
 

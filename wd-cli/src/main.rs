@@ -22,9 +22,11 @@ mod engine;
 mod files;
 mod formats;
 #[cfg(target_env = "gnu")]
+mod group_name;
 mod heap;
 mod level_flags;
 mod manual;
+mod metrics;
 mod network;
 mod problem;
 mod program;

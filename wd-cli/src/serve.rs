@@ -2,8 +2,10 @@
 
 use std::{
     io::{self, Read},
+    net::TcpListener,
     os::unix::net::UnixStream,
     path::PathBuf,
+    sync::Arc,
     time::Duration,
 };
 
@@ -13,15 +15,17 @@ use signal_hook::{
     low_level::pipe,
 };
 use wd_copy::{Key, NetworkBuilder};
-use wd_remote::ServerBuilder;
+use wd_remote::{Server, ServerBuilder};
 use wd_rpc::NodeBuilder;
 
 use crate::{
     ctl::MembershipArgs,
     engine::LocalEngineArgs,
     files::parse_size,
+    metrics,
     network::{self, NetworkArgs, parse_seconds},
     problem::{Problem, Result},
+    stdio,
 };
 
 #[derive(Debug, Args)]
@@ -47,9 +51,12 @@ pub struct ServeArgs {
     /// After SIGTERM or SIGINT, how long accepted requests may take
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, default_value = "30")]
     drain_timeout: Duration,
-    /// A second key, which wd ctl then needs to switch the policy or inject faults
+    /// A second key, which wd ctl then needs to switch the policy or inject faults, and a server to join
     #[arg(long, value_name = "FILE")]
     control_key_file: Option<PathBuf>,
+    /// Serve /metrics over HTTP, for Prometheus; PORT alone is on loopback
+    #[arg(long, value_name = "[HOST:]PORT")]
+    metrics: Option<String>,
     #[command(flatten)]
     membership: MembershipArgs,
     #[command(flatten)]
@@ -64,15 +71,25 @@ impl ServeArgs {
         let mut signals = catch_signals().map_err(cannot_wait)?;
         let control_key = self.control_key_file.as_ref().map(Key::from_file).transpose()?;
         let network = control_key
+            .clone()
             .into_iter()
             .fold(self.network.builder()?, NetworkBuilder::control_key)
             .build()?;
+        let members_network = match control_key {
+            Some(key) => self.network.builder()?.key(key).build()?,
+            None => network.clone(),
+        };
+        let scraped = self.metrics.as_deref().map(metrics::bind).transpose()?;
         let node = NodeBuilder::server_from_env()?;
         self.engine.run(|engines| {
-            let builder = self.limit(engines.server()).control(self.membership.control()?);
+            let builder = self.limit(engines.server());
             let (builder, uri) = (builder.node(node).network(&network), self.uri.as_deref());
-            let server = uri.into_iter().fold(builder, ServerBuilder::listen).build()?;
+            let builder = uri.into_iter().fold(builder, ServerBuilder::listen);
+            let server = Arc::new(self.membership.build(builder, &members_network)?);
             network::announce(uri, server.uri(), self.verbose)?;
+            if let Some(listener) = scraped {
+                self.serve_metrics(listener, &server)?;
+            }
             signals.read_exact(&mut [0]).map_err(cannot_wait)?;
             if !server.drain(self.drain_timeout) {
                 let cause = "--drain-timeout passed; clients run the remaining requests elsewhere";
@@ -80,6 +97,17 @@ impl ServeArgs {
             }
             Ok(())
         })
+    }
+
+    fn serve_metrics(&self, listener: TcpListener, server: &Arc<Server>) -> Result<()> {
+        let port = self.metrics.iter().filter_map(|it| it.trim().rsplit(':').next()).next();
+        if let Ok(address) = listener.local_addr()
+            && (self.verbose || port == Some("0"))
+        {
+            stdio::print_on_stderr(&format!("metrics at http://{address}/metrics\n"));
+        }
+        let server = Arc::downgrade(server);
+        metrics::serve(listener, move || Some(server.upgrade()?.metrics()))
     }
 
     fn limit(&self, builder: ServerBuilder) -> ServerBuilder {

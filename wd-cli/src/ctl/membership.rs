@@ -1,16 +1,22 @@
-//! The options of `wd serve` that concern `wd ctl`.
+//! The options of `wd serve` that concern its group and `wd ctl`.
 
 use std::path::PathBuf;
 
 use clap::Args;
-use wd_remote::control::Control;
-use wd_rpc::Rank;
+use wd_remote::{Membership, Server, ServerBuilder, control::Control};
+use wd_rpc::{Group, Network, Rank};
 
 use super::target::attach;
-use crate::problem::Result;
+use crate::{group_name, problem::Result};
 
 #[derive(Debug, Args)]
 pub struct MembershipArgs {
+    /// Join the group of the server at this address; may be repeated, and one answer is enough
+    #[arg(long, value_name = "URI")]
+    join: Vec<String>,
+    /// The address at which other members and clients reach it [default: where it listens]
+    #[arg(long, value_name = "URI")]
+    advertise: Option<String>,
     /// Be a member of this group, whose attach file must exist
     #[arg(long, value_name = "NAME", requires = "rank")]
     group: Option<String>,
@@ -26,9 +32,25 @@ pub struct MembershipArgs {
 }
 
 impl MembershipArgs {
-    pub fn control(&self) -> Result<Control> {
-        let control = Control::new().allow_faults(self.allow_faults);
-        let Some((name, rank)) = self.group.as_ref().zip(self.rank) else { return Ok(control) };
-        Ok(control.member(&attach(self.attach_dir.as_deref(), name)?, rank))
+    /// Builds the server, which calls its group's other members on `network`.
+    pub fn build(&self, builder: ServerBuilder, network: &Network) -> Result<Server> {
+        let group = self.group.as_ref().map(|name| attach(self.attach_dir.as_deref(), name));
+        let ranked: Option<(Group, Rank)> = group.transpose()?.zip(self.rank);
+        let (mut control, mut advertised) =
+            (Control::new().allow_faults(self.allow_faults), self.advertise.clone());
+        if let Some((group, rank)) = &ranked {
+            control = control.member(group, *rank);
+            advertised = advertised.or_else(|| Some(group.endpoint(*rank)?.uri().to_string()));
+        }
+        let membership = Membership::builder().network(network);
+        let membership = advertised.iter().fold(membership, |it, uri| it.advertise(uri));
+        let server = builder.control(control).membership(membership).build()?;
+        if let Some((group, _)) = &ranked {
+            server.membership().seek(group_name::uris(group))?;
+        }
+        if !self.join.is_empty() {
+            server.membership().join(&self.join)?;
+        }
+        Ok(server)
     }
 }

@@ -16,6 +16,8 @@ use crate::problem::Result;
 pub enum CtlCommand {
     /// List the members, with their hosts and process ids
     List(TargetArgs),
+    /// List the group of the first server that answers, with who is alive, suspect or dead
+    Members(TargetArgs),
     /// Gather what each member's engines have done
     Stats(TargetArgs),
     /// Switch each member's scheduling policy
@@ -34,6 +36,7 @@ impl CtlCommand {
     pub fn run(&self) -> Result<()> {
         match self {
             Self::List(target) => target.ask(|members| members.list()),
+            Self::Members(target) => target.list_members(),
             Self::Stats(target) => target.ask(|members| members.stats()),
             Self::Policy { name, target } => target.ask(|members| members.set_policy(name)),
             Self::Fault(fault) => fault.run(),

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Value, json};
 use wd_remote::control::{Answers, Description, Statistics};
-use wd_rpc::Group;
+use wd_rpc::{Group, Member, Uri};
 
 use crate::{
     problem::{Problem, Result, printable},
@@ -92,6 +92,20 @@ pub fn print<T: Answer>(
         0 => Ok(()),
         failed => Err(Problem::Error(format!("{failed} of {} members failed", answers.len()))),
     }
+}
+
+/// Prints a group as `source` sees it.
+pub fn print_members(source: &Uri, members: &[Member], as_json: bool) -> Result<()> {
+    if as_json {
+        let row = |it: &Member| json!({ "uri": it.uri.to_string(), "state": it.state.to_string() });
+        let members = Vec::from_iter(members.iter().map(row));
+        return stdio::print(&format!(
+            "{}\n",
+            json!({ "source": source.to_string(), "members": members })
+        ));
+    }
+    let lines = members.iter().map(|it| line(&format!("uri={} state={}", it.uri, it.state)));
+    stdio::print(&String::from_iter(lines))
 }
 
 /// Escapes text from a peer, so that it cannot control the terminal or forge a line.

@@ -1,21 +1,26 @@
 //! The servers that `wd ctl` talks to.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use clap::Args;
 use wd_copy::{Key, NetworkBuilder};
 use wd_remote::control::{Answers, Controller};
-use wd_rpc::{Group, Node, Rank};
+use wd_rpc::{Context, Endpoint, Group, Node, Rank};
 
 use super::report::{self, Answer};
 use crate::{
+    group_name,
     network::NetworkArgs,
     problem::{Problem, Result},
 };
 
 #[derive(Debug, Args)]
 pub struct TargetArgs {
-    /// An attach file, or servers' URIs, which are numbered from 0
+    /// An attach file; servers' URIs, which are numbered from 0; or group:URI, for all live members of
+    /// that server's group
     #[arg(value_name = "FILE|URI", required_unless_present = "group", conflicts_with = "group")]
     members: Vec<PathBuf>,
     /// The group whose attach file lists the members
@@ -43,14 +48,15 @@ impl TargetArgs {
         &self,
         question: impl FnOnce(&Controller) -> wd_rpc::Result<Answers<T>>,
     ) -> Result<()> {
-        let (group, is_attached) = self.group()?;
-        if group.ranks().is_empty() {
-            return Err(Problem::Error(format!("group {} has no members", group.name())));
-        }
-        let key = self.control_key_file.as_ref().map(Key::from_file).transpose()?;
-        let network = key.into_iter().fold(self.network.builder()?, NetworkBuilder::key).build()?;
-        let node = Node::builder().network(&network).timeout(network.peer_timeout()).build()?;
-        let mut controller = Controller::new(&node.context(0), &group);
+        let (context, timeout) = self.context()?;
+        let (group, is_attached) = match self.seeds()? {
+            Some(seeds) => {
+                let (_, members) = context.members_from_any(&endpoints(&seeds)?, timeout)?;
+                (listed(members.iter().filter(|it| it.is_live()).map(|it| &it.uri))?, false)
+            }
+            None => self.group()?,
+        };
+        let mut controller = Controller::new(&context, &group);
         if !self.ranks.is_empty() {
             controller = controller.only(&self.ranks);
         }
@@ -58,23 +64,63 @@ impl TargetArgs {
         report::print(&group, is_attached, &answers, self.json)
     }
 
+    /// Prints the group as the first target that answers sees it.
+    pub fn list_members(&self) -> Result<()> {
+        let seeds = match self.seeds()? {
+            Some(seeds) => self.of_ranks(&listed(seeds)?)?,
+            None => self.of_ranks(&self.group()?.0)?,
+        };
+        let (context, timeout) = self.context()?;
+        let (source, members) = context.members_from_any(&seeds, timeout)?;
+        report::print_members(source.uri(), &members, self.json)
+    }
+
+    /// The members that `--rank` leaves.
+    fn of_ranks(&self, group: &Group) -> Result<Vec<Endpoint>> {
+        let ranks = if self.ranks.is_empty() { group.ranks() } else { self.ranks.clone() };
+        let missing = |rank| Problem::Error(format!("rank {rank} is not a member"));
+        ranks.into_iter().map(|rank| group.endpoint(rank).ok_or_else(|| missing(rank))).collect()
+    }
+
+    /// A context, and how long its calls may take.
+    fn context(&self) -> Result<(Context, Duration)> {
+        let key = self.control_key_file.as_ref().map(Key::from_file).transpose()?;
+        let network = key.into_iter().fold(self.network.builder()?, NetworkBuilder::key).build()?;
+        let node = Node::builder().network(&network).timeout(network.peer_timeout()).build()?;
+        Ok((node.context(0), network.peer_timeout()))
+    }
+
+    fn seeds(&self) -> Result<Option<Vec<String>>> {
+        group_name::seeds(&Vec::from_iter(self.members.iter().map(|it| it.to_string_lossy())))
+    }
+
     /// The members, and whether they come from an attach file.
     fn group(&self) -> Result<(Group, bool)> {
-        match (&self.group, &self.members[..]) {
-            (Some(name), _) => Ok((attach(self.attach_dir.as_deref(), name)?, true)),
+        let (group, is_attached) = match (&self.group, &self.members[..]) {
+            (Some(name), _) => (attach(self.attach_dir.as_deref(), name)?, true),
             (None, [file]) if !file.to_string_lossy().contains("://") => {
-                Ok((Group::from_attach_file(file)?, true))
+                (Group::from_attach_file(file)?, true)
             }
-            (None, uris) => {
-                // No attached group can have this name, so no server checks its version.
-                let group = Group::new("ctl/listed")?;
-                for (rank, uri) in (0..).zip(uris) {
-                    group.add(rank, &uri.to_string_lossy())?;
-                }
-                Ok((group, false))
-            }
+            (None, uris) => (listed(uris.iter().map(|uri| uri.display()))?, false),
+        };
+        if group.ranks().is_empty() {
+            return Err(Problem::Error(format!("group {} has no members", group.name())));
         }
+        Ok((group, is_attached))
     }
+}
+
+/// Numbers the servers from 0.
+fn listed(uris: impl IntoIterator<Item = impl ToString>) -> Result<Group> {
+    let group = Group::new("listed")?;
+    for (rank, uri) in (0..).zip(uris) {
+        group.add(rank, &uri.to_string())?;
+    }
+    Ok(group)
+}
+
+fn endpoints(uris: &[String]) -> wd_rpc::Result<Vec<Endpoint>> {
+    uris.iter().map(|uri| Endpoint::new(uri)).collect()
 }
 
 pub(super) fn attach(dir: Option<&Path>, name: &str) -> Result<Group> {

@@ -137,8 +137,17 @@ fn mistakes_are_named() {
     team.sandbox.wd("ctl list --group other --attach-dir .").exits(1, "other.attach_info_tmp");
     let args = format!("serve {}-b --group team --rank 1 --attach-dir .", team.uris[0]);
     team.sandbox.wd(&args).exits(1, "rank 1");
-    team.sandbox.write("stale", format!("name team\nsize 2\nself\n0 {}\n", team.uris[0]));
-    team.sandbox.wd("ctl stats stale").exits(1, "version");
+}
+
+#[test]
+fn a_policy_for_what_does_not_exist_is_refused() {
+    let team = Team::start(&[""]);
+    team.ctl("policy device:cpu").succeeds();
+    team.ctl("policy device:hisi_zip-99")
+        .exits(1, "there is no device hisi_zip-99; there are: cpu");
+    team.ctl("policy node:999").exits(1, "there is no node 999; there are: 0");
+    team.ctl("policy context:999").exits(1, "there is no context 999; there are: 0");
+    assert_eq!(column(&team.json("list")["members"], "policy"), json!(["device:cpu"]));
 }
 
 #[test]

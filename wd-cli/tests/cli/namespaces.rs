@@ -6,6 +6,7 @@
 use std::{
     io::Read,
     net::Ipv4Addr,
+    ops::Range,
     process::{Command, Stdio},
 };
 
@@ -50,6 +51,22 @@ impl Lan {
     /// From now on the host's packets vanish, and nobody is told.
     pub fn cut(&self, host: usize) {
         self.switch.sh(&format!("ip link set port{host} nomaster"));
+    }
+
+    /// From now on these hosts reach only each other, and nobody is told.
+    pub fn partition(&self, hosts: Range<usize>) {
+        self.switch.sh("ip link add bridge1 type bridge; ip link set bridge1 up");
+        self.plug(hosts, "bridge1");
+    }
+
+    pub fn heal(&self, hosts: Range<usize>) {
+        self.plug(hosts, "bridge0");
+        self.switch.sh("ip link delete bridge1");
+    }
+
+    fn plug(&self, hosts: Range<usize>, bridge: &str) {
+        let moves = hosts.map(|host| format!("ip link set port{host} master {bridge}\n"));
+        self.switch.sh(&String::from_iter(moves));
     }
 }
 
