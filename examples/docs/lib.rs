@@ -41,6 +41,10 @@ mod cart {}
 mod remote {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/using/groups.md")]
+mod groups {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/using/collectives.md")]
 mod collectives {}
 
