@@ -111,3 +111,33 @@ fn metrics_show_requests_that_wait() {
     assert!(has("wd_server_queue_depth 0") && has("wd_server_request_latency_seconds_count 3"));
     assert!(has("wd_server_request_latency_seconds_bucket{le=\"0.001\"} 0"));
 }
+
+mod heavy {
+    use super::*;
+
+    #[test]
+    #[ignore = "runs 65 servers"]
+    fn a_newcomer_takes_the_place_of_a_server_that_has_gone() {
+        let seed = start(plain(), &new_uri(), None);
+        let member = |_| start(Server::builder(seed.engine()), &new_uri(), Some(&seed));
+        let mut others = Vec::from_iter((1..64).map(member));
+        let gzip =
+            codec(Remote::follow(&Network::new().unwrap(), [seed.uri().to_string()]).unwrap());
+        // So that each place has a queue open when it changes hands.
+        wait_until(|| {
+            block_on(gzip.submit(page(1000))).result.unwrap();
+            gzip.engine().stats().by_server().iter().all(|(_, totals)| totals.requests > 0)
+        });
+        let gone = others.pop().unwrap();
+        assert!(gone.drain(TIMEOUT));
+        let newcomer = start(plain(), &new_uri(), Some(&seed));
+        works_until_used(&gzip, &newcomer);
+        let stats = gzip.engine().stats();
+        let is_listed =
+            |it: &Server| stats.by_server().iter().any(|(name, _)| *name == it.uri().to_string());
+        assert_eq!(
+            (stats.by_server().len(), is_listed(&newcomer), is_listed(&gone)),
+            (64, true, false)
+        );
+    }
+}

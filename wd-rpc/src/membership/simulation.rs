@@ -1,6 +1,6 @@
 //! The protocol on a model network, where a call and its answer take no time, or are lost.
 
-use std::{collections::BTreeMap, mem, ops::Range};
+use std::{collections::BTreeMap, fs, mem, ops::Range};
 
 use fastrand::Rng;
 
@@ -156,7 +156,7 @@ impl World {
     }
 }
 
-/// Prints a row of the manual's table.
+/// Prints and checks a row of the manual's table.
 fn measure(size: usize, runs: u64) {
     let (mut idle, mut joins, mut deaths, mut cost) = (0.0, Vec::new(), Vec::new(), 0.0);
     for seed in 0..runs {
@@ -180,10 +180,13 @@ fn measure(size: usize, runs: u64) {
         times.sort_by(f64::total_cmp);
         (times[times.len() / 2], times[times.len() - 1])
     });
-    println!(
-        "| {size} | {idle:.1} | {cost:.1} | {:.1} | {:.1} | {:.1} |",
+    let row = format!(
+        "| {size} | {runs} | {idle:.1} | {cost:.1} | {:.1} s | {:.1} s | {:.1} s |",
         joins.0, deaths.0, deaths.1
     );
+    println!("{row}");
+    let manual = fs::read_to_string("../docs/using/groups.md").unwrap();
+    assert!(manual.replace(',', "").contains(&row), "the manual lacks {row}");
     assert!(idle < 4.5 && cost < 15.0, "the load on a member must not grow with the group");
     assert!(joins.1 < 3.0 && deaths.1 < if size <= 16 { 10.0 } else { 13.0 });
 }
