@@ -8,7 +8,8 @@ use std::{
 };
 
 use wd_rpc::{
-    BulkHandle, Caller, Endpoint, Error, ErrorKind, Node, Procedure, Region, Result, Source,
+    BulkHandle, Caller, Destination, Endpoint, Error, ErrorKind, Node, Procedure, Region, Result,
+    Source,
 };
 
 const SAVE: Procedure<(String, BulkHandle, u32), ()> = Procedure::new(1, 1, 0);
@@ -64,7 +65,11 @@ fn main() -> Result<()> {
     let (from, _exposure) = client.bulk_source(&store, vec![7; len])?;
     client.call(&store, SAVE, &("weights".into(), from, len as u32))?;
 
-    let (to, transfer) = client.bulk_destination(&store, Region::new(len)?)?;
+    let room = Destination::from(Region::new(len)?).on_chunk(|chunk| {
+        println!("{} bytes are here", chunk.offset() + chunk.len() as u64);
+        Ok(())
+    });
+    let (to, transfer) = client.bulk_destination(&store, room)?;
     client.call(&store, LOAD, &("weights".into(), to))?;
     let finished = transfer.wait();
     println!("loaded {} bytes", finished.result?.bytes);

@@ -1,6 +1,9 @@
 //! The memory that a transfer is received into, and its callback.
 
-use std::{fmt, time::Duration};
+use std::{fmt, ops::Range, time::Duration};
+
+use wd_core::Buffer;
+use wd_sched::Priority;
 
 use crate::{CallbackError, Chunk, Region};
 
@@ -9,35 +12,68 @@ pub(crate) type Callback = Box<dyn FnMut(Chunk<'_>) -> Result<(), CallbackError>
 /// Where the bytes go, and the options for receiving them.
 ///
 /// Make one from a [`Region`] or a list of them, which must hold the whole transfer and come back
-/// when it has finished, or with [`stream`](Self::stream).
+/// when it has finished, or with [`scattered`](Self::scattered) or [`stream`](Self::stream).
 #[must_use]
 pub struct Destination {
     /// `None` for a stream.
     pub(crate) regions: Option<Vec<Region>>,
+    /// The parts of the one region to fill, if not all of it.
+    pub(crate) places: Option<Vec<Range<usize>>>,
     pub(crate) callback: Option<Callback>,
+    pub(crate) is_in_background: bool,
+    pub(crate) priority: Option<Priority>,
     pub(crate) limit: u64,
     pub(crate) timeout: Option<Duration>,
 }
 
 impl Destination {
+    fn new(regions: Option<Vec<Region>>) -> Self {
+        let (places, callback, is_in_background, priority, timeout) = Default::default();
+        Self { regions, places, callback, is_in_background, priority, limit: u64::MAX, timeout }
+    }
+
+    /// Fills `places` of `region`, one after another, and leaves the rest alone. The region comes back whole.
+    /// The transfer fails if places overlap or lie outside it.
+    pub fn scattered(
+        region: impl Into<Region>,
+        places: impl IntoIterator<Item = Range<usize>>,
+    ) -> Self {
+        Self { places: Some(places.into_iter().collect()), ..Self::from(region.into()) }
+    }
+
     /// A transfer of any length that only `callback` sees. Chunks land in buffers that are used
     /// again, within the network's [receive window](crate::NetworkBuilder::window).
     pub fn stream(
         callback: impl FnMut(Chunk<'_>) -> Result<(), CallbackError> + Send + 'static,
     ) -> Self {
-        Self { regions: None, callback: None, limit: u64::MAX, timeout: None }.on_chunk(callback)
+        Self::new(None).on_chunk(callback)
     }
 
     /// Calls `callback` for each chunk, in order and one at a time, while later ones arrive. Its
     /// error or panic fails the transfer on both sides.
     ///
     /// It runs on the thread that waits for, polls or awaits the [`Transfer`](crate::Transfer),
-    /// unless the network has [workers](crate::NetworkBuilder::callback_workers).
+    /// unless the network has [workers](crate::NetworkBuilder::callback_workers). If chunks have waited
+    /// 100 ms for such a thread, a worker runs it until one comes.
     pub fn on_chunk(
         mut self,
         callback: impl FnMut(Chunk<'_>) -> Result<(), CallbackError> + Send + 'static,
     ) -> Self {
         self.callback = Some(Box::new(callback));
+        self
+    }
+
+    /// Has a worker run the callback at once whenever no thread waits for the transfer. That suits a
+    /// caller that will first wait for something else.
+    pub fn in_background(mut self) -> Self {
+        self.is_in_background = true;
+        self
+    }
+
+    /// Its class on this side, in place of the [source's](crate::Source::priority). For a pull, it holds
+    /// on both sides.
+    pub fn priority(mut self, priority: Priority) -> Self {
+        self.priority = Some(priority);
         self
     }
 
@@ -61,13 +97,20 @@ impl Destination {
 
 impl From<Vec<Region>> for Destination {
     fn from(regions: Vec<Region>) -> Self {
-        Self { regions: Some(regions), callback: None, limit: u64::MAX, timeout: None }
+        Self::new(Some(regions))
     }
 }
 
 impl From<Region> for Destination {
     fn from(region: Region) -> Self {
         vec![region].into()
+    }
+}
+
+/// All of its room.
+impl From<Buffer> for Destination {
+    fn from(buffer: Buffer) -> Self {
+        Region::from(buffer).into()
     }
 }
 

@@ -5,7 +5,6 @@
 pub use wd_driver_fabric::Fabric;
 #[cfg(feature = "shm")]
 pub use wd_driver_shm::Shm;
-#[cfg(feature = "cpu")]
-pub use wd_drivers::CpuCopy;
 #[cfg(feature = "hisi")]
 pub use wd_drivers::Udma;
+pub use wd_drivers::{CpuCopy, CpuSum};

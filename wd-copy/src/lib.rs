@@ -47,7 +47,7 @@ pub use feed::Feed;
 pub use local::{Copier, CopierBuilder};
 pub use net::{Connection, Key, LinkCounters, Listener, Network, NetworkBuilder};
 pub use peer::{Exposure, Peer};
-pub use region::Region;
+pub use region::{PagePool, Region};
 pub use source::Source;
 pub use transfer::{Finished, Summary, Transfer};
 pub use wd_core::{

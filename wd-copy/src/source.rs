@@ -1,10 +1,12 @@
 //! What a transfer sends, and how.
+#![allow(unsafe_code)]
 
 use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
 
-use wd_core::comp::Format;
+use wd_core::{Buffer, Result, comp::Format};
+use wd_sched::Priority;
 
-use crate::Region;
+use crate::{PagePool, Region};
 
 /// The bytes to send, as a list of segments, and the options for sending them.
 ///
@@ -13,7 +15,10 @@ use crate::Region;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Source {
+    /// Its bytes come before the segments'. Its pages are held only once a transfer begins.
+    pub(crate) pool: Option<PagePool>,
     pub(crate) segments: Segments,
+    pub(crate) priority: Priority,
     pub(crate) checksums: bool,
     pub(crate) compression: Option<(Format, i32)>,
     pub(crate) timeout: Option<Duration>,
@@ -25,6 +30,27 @@ impl Source {
         Self::default()
     }
 
+    /// The bytes of `owner`, such as a mapping or a `Bytes`. It is dropped, on any thread, once the source,
+    /// its clones and their transfers are gone.
+    pub fn from_owner<T: AsRef<[u8]> + Send + 'static>(owner: T) -> Self {
+        Region::read_only(owner).into()
+    }
+
+    /// `len` bytes at `start`. `release` is called once, on any thread, when nothing can read them again.
+    /// If a failed device or link cannot prove that, it is never called.
+    ///
+    /// # Safety
+    /// The bytes must be initialised. Until `release` is called they must stay valid and unchanged.
+    /// `start` may be null only if `len` is 0.
+    pub unsafe fn from_raw(
+        start: *const u8,
+        len: usize,
+        release: impl FnOnce() + Send + 'static,
+    ) -> Self {
+        // SAFETY: the caller's promise, and nothing writes a region that only a segment has.
+        unsafe { Region::from_raw(start.cast_mut(), len, release) }.into()
+    }
+
     /// Appends a part of `region`.
     ///
     /// # Panics
@@ -34,7 +60,7 @@ impl Source {
         self
     }
 
-    /// Whether each chunk carries a CRC-32, which the receiver checks in its own memory.
+    /// Whether each chunk carries a CRC-32C, which the receiver checks in its own memory.
     pub fn checksums(mut self, enabled: bool) -> Self {
         self.checksums = enabled;
         self
@@ -47,6 +73,13 @@ impl Source {
         self
     }
 
+    /// Its class on the link, and on the engines of both sides. One of high priority overtakes others
+    /// that are under way.
+    pub fn priority(mut self, priority: Priority) -> Self {
+        self.priority = priority;
+        self
+    }
+
     /// Fails the transfer if it has not finished this long after it began.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
@@ -55,12 +88,35 @@ impl Source {
 
     /// The length of all segments.
     pub fn len(&self) -> u64 {
-        self.segments.len()
+        self.pool.as_ref().map_or(0, |pool| pool.len() as u64) + self.segments.len()
     }
 
     /// Whether it has no bytes.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// It fails if a page of its pool is being rewritten.
+    pub(crate) fn into_segments(self) -> Result<Segments> {
+        let Some(pool) = self.pool else { return Ok(self.segments) };
+        let mut segments = Segments::default();
+        segments.push(pool.read(0..pool.len())?);
+        self.segments.list.into_iter().for_each(|segment| segments.push(segment));
+        Ok(segments)
+    }
+}
+
+/// All of the pool. Exposing it holds no page: each pull holds those that it reads.
+impl From<&PagePool> for Source {
+    fn from(pool: &PagePool) -> Self {
+        Self { pool: Some(pool.clone()), ..Self::default() }
+    }
+}
+
+/// Its content.
+impl From<Buffer> for Source {
+    fn from(buffer: Buffer) -> Self {
+        Self::from_owner(buffer)
     }
 }
 
@@ -133,26 +189,5 @@ impl Segments {
         }
         self.len -= taken.len;
         taken
-    }
-
-    /// The bytes from `start` to `end`.
-    pub(crate) fn part(&self, start: u64, end: u64) -> Self {
-        let (mut part, mut offset) = (Self::default(), 0);
-        for Segment { region, range } in &self.list {
-            let within =
-                |at: u64| range.start + at.saturating_sub(offset).min(range.len() as u64) as usize;
-            if within(start) < within(end) {
-                part.push(Segment { region: region.clone(), range: within(start)..within(end) });
-            }
-            offset += range.len() as u64;
-        }
-        part
-    }
-
-    /// Copies all segments to the start of `dst`.
-    pub(crate) fn gather(&self, mut dst: &mut [u8]) {
-        for slice in self.slices() {
-            dst.split_off_mut(..slice.len()).expect("the room holds them").copy_from_slice(slice);
-        }
     }
 }

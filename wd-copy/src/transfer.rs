@@ -17,8 +17,8 @@ use crate::{Peer, Region, peer::Progress};
 
 /// A send, receive or pull under way. It is also a future, which any executor can poll.
 ///
-/// Bytes move whether or not anybody waits. Unless the network has workers, callbacks run only inside
-/// this handle's calls, and the sender finishes only after the last callback. Dropping the handle
+/// It goes on whether or not anybody waits. [Callbacks](crate::Destination::on_chunk) run inside this
+/// handle's calls, or else on workers, and the sender finishes only after the last. Dropping the handle
 /// cancels the transfer and frees its regions; to keep them, [`cancel`](Self::cancel) and then wait.
 #[must_use = "dropping a transfer cancels it"]
 pub struct Transfer {
@@ -27,7 +27,7 @@ pub struct Transfer {
     pub(crate) is_cancelled: AtomicBool,
 }
 
-/// How a transfer ended. Nothing touches its memory any more.
+/// How a transfer ended. Nothing touches its memory any more, unless that is [withheld](Self::withheld).
 #[derive(Debug)]
 #[non_exhaustive]
 #[must_use = "the result may be an error"]
@@ -37,6 +37,15 @@ pub struct Finished {
     /// A destination's regions, whatever the result. There are none if a broken link cannot prove
     /// that it has let go of them: they are then never freed.
     pub regions: Vec<Region>,
+    /// For a transfer that has timed out while a silent peer may still use its memory. This handle finishes
+    /// once that is safe, and gives the regions. If it is dropped, they are freed then.
+    pub withheld: Option<Transfer>,
+}
+
+impl Finished {
+    pub(crate) fn new(result: Result<Summary>, regions: Vec<Region>) -> Self {
+        Self { result, regions, withheld: None }
+    }
 }
 
 /// What a transfer moved.
@@ -54,18 +63,19 @@ pub struct Summary {
 impl Transfer {
     /// Waits until it has finished.
     pub fn wait(self) -> Finished {
-        self.progress.wait(None).expect("a wait with no deadline ends only with the transfer")
+        self.complete(self.progress.wait(None))
+            .expect("a wait with no deadline ends only with the transfer")
     }
 
     /// Waits for at most `timeout`, and for a callback that it has begun. With `None` the transfer
     /// goes on.
     pub fn wait_timeout(&mut self, timeout: Duration) -> Option<Finished> {
-        self.progress.wait(Instant::now().checked_add(timeout))
+        self.complete(self.progress.wait(Instant::now().checked_add(timeout)))
     }
 
     /// Runs the callbacks that are due, and does not wait.
     pub fn poll(&mut self) -> Option<Finished> {
-        self.progress.poll(None)
+        self.complete(self.progress.poll(None))
     }
 
     /// Fails it on both sides, unless it is complete; one that has not been matched is only withdrawn.
@@ -85,13 +95,22 @@ impl Transfer {
     pub fn bytes_done(&self) -> u64 {
         self.progress.bytes()
     }
+
+    fn complete(&self, finished: Option<Finished>) -> Option<Finished> {
+        let handle =
+            |progress| Self { peer: self.peer.clone(), progress, is_cancelled: true.into() };
+        finished.map(|finished| Finished {
+            withheld: self.progress.take_successor().map(handle),
+            ..finished
+        })
+    }
 }
 
 impl Future for Transfer {
     type Output = Finished;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Finished> {
-        self.progress.poll(Some(context.waker())).map_or(Poll::Pending, Poll::Ready)
+        self.complete(self.progress.poll(Some(context.waker()))).map_or(Poll::Pending, Poll::Ready)
     }
 }
 

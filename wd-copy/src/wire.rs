@@ -2,12 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 use wd_core::{Error, ErrorKind, Result, comp::Format};
+use wd_sched::Priority;
 
 use crate::net::Seal;
 
 pub(crate) const MIN_CHUNK_SIZE: usize = 4 << 10;
 pub(crate) const MAX_CHUNK_SIZE: usize = 64 << 20;
-pub(crate) const MAX_PIECES: usize = 64;
+pub(crate) const MAX_PIECES: usize = 512;
+/// The most ranges in one pull, and in one of its messages.
+pub(crate) const MAX_RANGES: usize = 1 << 16;
+pub(crate) const RANGES_PER_MESSAGE: usize = 512;
 const MAX_CAUSE_LEN: usize = 500;
 /// A format's code on the wire is its index here.
 const FORMATS: [Format; 6] =
@@ -35,12 +39,12 @@ pub(crate) enum Message {
         id: u64,
         failure: Option<Failure>,
     },
-    /// Asks for a part of an exposed source. The answer is an offer or a refusal.
+    /// Asks for parts of an exposed source. The answer is an offer or a refusal.
     Pull {
         pull: u64,
         key: u64,
-        start: u64,
-        end: Option<u64>,
+        priority: Option<Class>,
+        ranges: Vec<Extent>,
     },
     Refusal {
         pull: u64,
@@ -49,6 +53,43 @@ pub(crate) enum Message {
     Ping,
     Pong,
     Bye,
+    /// The first ranges of the next pull, which has too many for one message.
+    Ranges(Vec<Extent>),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    pub(crate) start: u64,
+    /// `None` for the end of the source.
+    pub(crate) end: Option<u64>,
+}
+
+/// A [`Priority`] on the wire.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Class {
+    Normal,
+    High,
+    Background,
+}
+
+impl From<Priority> for Class {
+    fn from(priority: Priority) -> Self {
+        match priority {
+            Priority::High => Self::High,
+            Priority::Background => Self::Background,
+            _ => Self::Normal,
+        }
+    }
+}
+
+impl From<Class> for Priority {
+    fn from(class: Class) -> Self {
+        match class {
+            Class::Normal => Self::Normal,
+            Class::High => Self::High,
+            Class::Background => Self::Background,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -58,6 +99,7 @@ pub(crate) struct Offer {
     pub(crate) total: Option<u64>,
     pub(crate) chunk_size: u32,
     pub(crate) format: Option<u8>,
+    pub(crate) priority: Class,
 }
 
 /// Which receive an offer is for.
@@ -73,7 +115,7 @@ pub(crate) struct Announcement {
     pub(crate) id: u64,
     pub(crate) index: u64,
     pub(crate) is_last: bool,
-    /// Its length and CRC-32 are those of the plain bytes. It is compressed if its pieces are shorter.
+    /// Its length and CRC-32C are those of the plain bytes. It is compressed if its pieces are shorter.
     pub(crate) len: u32,
     pub(crate) checksum: Option<u32>,
     pub(crate) pieces: Vec<Piece>,
@@ -156,12 +198,6 @@ pub(crate) fn violation(what: &str) -> Error {
     Error::with_message(ErrorKind::Unavailable, format!("it broke the protocol with {what}"))
 }
 
-pub(crate) fn checksum<'a>(slices: impl Iterator<Item = &'a [u8]>) -> u32 {
-    let mut hasher = crc32fast::Hasher::new();
-    slices.for_each(|slice| hasher.update(slice));
-    hasher.finalize()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -170,7 +206,15 @@ mod tests {
     fn messages_keep_their_bytes() {
         let failure = || Failure::of(&Error::new(ErrorKind::Limit, "x"));
         let (address, format) = (Address::Key(7), format_code(Format::Zstd));
-        let offer = Offer { id: 300, address, total: Some(5), chunk_size: 4096, format };
+        let offer = Offer {
+            id: 300,
+            address,
+            total: Some(5),
+            chunk_size: 4096,
+            format,
+            priority: Class::High,
+        };
+        let (priority, ranges) = (Some(Class::Background), vec![Extent { start: 3, end: Some(4) }]);
         let pulled = Offer { address: Address::Pull(7), total: None, format: None, ..offer };
         let pieces = vec![Piece { key: 3, address: 4, len: 5 }];
         let chunk = Announcement {
@@ -182,15 +226,16 @@ mod tests {
             pieces,
             seal: None,
         };
-        let messages: [(Message, &[u8]); 12] = [
-            (Message::Offer(offer), &[0, 0xac, 2, 0, 7, 1, 5, 0x80, 0x20, 1, 3]),
-            (Message::Offer(pulled), &[0, 0xac, 2, 1, 7, 0, 0x80, 0x20, 0]),
+        let messages: [(Message, &[u8]); 13] = [
+            (Message::Offer(offer), &[0, 0xac, 2, 0, 7, 1, 5, 0x80, 0x20, 1, 3, 1]),
+            (Message::Offer(pulled), &[0, 0xac, 2, 1, 7, 0, 0x80, 0x20, 0, 1]),
             (Message::Chunk(chunk), &[1, 6, 2, 1, 9, 1, 8, 1, 3, 4, 5, 0]),
             (Message::Credit { id: 6, fetched: 3, allowed: 4 }, &[2, 6, 3, 4]),
             (Message::Abort { id: 6, failure: failure() }, &[3, 6, 7, 1, b'x']),
             (Message::End { id: 6, failure: None }, &[4, 6, 0]),
             (Message::End { id: 6, failure: Some(failure()) }, &[4, 6, 1, 7, 1, b'x']),
-            (Message::Pull { pull: 6, key: 2, start: 3, end: Some(4) }, &[5, 6, 2, 3, 1, 4]),
+            (Message::Ranges(ranges.clone()), &[10, 1, 3, 1, 4]),
+            (Message::Pull { pull: 6, key: 2, priority, ranges }, &[5, 6, 2, 1, 2, 1, 3, 1, 4]),
             (Message::Refusal { pull: 2, failure: failure() }, &[6, 2, 7, 1, b'x']),
             (Message::Ping, &[7]),
             (Message::Pong, &[8]),
@@ -200,7 +245,7 @@ mod tests {
             assert_eq!(postcard::to_stdvec(&message).unwrap(), bytes, "{message:?}");
             assert_eq!(format!("{:?}", Message::parse(bytes).unwrap()), format!("{message:?}"));
         }
-        assert!(Message::parse(&[10]).is_err());
+        assert!(Message::parse(&[11]).is_err());
     }
 
     #[test]

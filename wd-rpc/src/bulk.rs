@@ -4,7 +4,7 @@ use std::{
     array,
     collections::HashMap,
     mem,
-    ops::RangeBounds,
+    ops::{Range, RangeBounds},
     sync::{
         Arc, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -77,7 +77,7 @@ impl BulkPeers {
         let mut servers = self.servers.lock();
         let dead = servers.take_dead();
         let server = servers.by_uri.entry(uri.clone()).or_default().clone();
-        // Dropping a peer waits for its thread.
+        // Dropping a peer waits for its connection to end.
         drop((servers, dead));
         server
     }
@@ -149,7 +149,8 @@ impl Context {
         Ok((handle, self.peer(endpoint)?.expose(handle.key, source)?))
     }
 
-    /// Lets one of `endpoint`'s handlers [put](Caller::put) into `destination`, once.
+    /// Lets one of `endpoint`'s handlers [put](Caller::put) into `destination`, once. While the caller waits
+    /// for its call and not for the transfer, the callback runs [on a worker](Destination::in_background).
     ///
     /// # Errors
     /// The node cannot be reached. The error has the regions.
@@ -160,7 +161,7 @@ impl Context {
     ) -> Result<(BulkHandle, Transfer), Refused> {
         let handle = self.common().peers.new_handle();
         match self.peer(endpoint) {
-            Ok(peer) => Ok((handle, peer.receive(handle.key, destination))),
+            Ok(peer) => Ok((handle, peer.receive(handle.key, destination.into().in_background()))),
             Err(error) => Err(Refused::new(error, destination)),
         }
     }
@@ -207,6 +208,19 @@ impl Caller {
     ) -> Result<Transfer, Refused> {
         match self.peer() {
             Ok(peer) => Ok(peer.pull(handle.key, range, destination)),
+            Err(error) => Err(Refused::new(error, destination)),
+        }
+    }
+
+    /// Like [`get`](Self::get), for a list of ranges, as [`Peer::pull_ranges`] takes them.
+    pub fn get_ranges(
+        &self,
+        handle: BulkHandle,
+        ranges: impl IntoIterator<Item = Range<u64>>,
+        destination: impl Into<Destination>,
+    ) -> Result<Transfer, Refused> {
+        match self.peer() {
+            Ok(peer) => Ok(peer.pull_ranges(handle.key, ranges, destination)),
             Err(error) => Err(Refused::new(error, destination)),
         }
     }

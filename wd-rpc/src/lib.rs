@@ -63,6 +63,7 @@ pub use refused::Refused;
 pub use reply::{Caller, Reply};
 pub use request::{Call, Request};
 pub use wd_copy::{
-    Destination, Exposure, Finished, Key, Network, NetworkBuilder, Peer, Region, Source, Transfer,
+    Destination, Exposure, Finished, Key, Network, NetworkBuilder, PagePool, Peer, Priority,
+    Region, Source, Transfer,
 };
 pub use wd_core::{Error, ErrorKind, Result, link::Uri};

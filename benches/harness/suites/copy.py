@@ -15,6 +15,7 @@ from ..report import Report, Row, Target
 from ..suite import Bench, Count, Suite
 
 SIZE = 64 << 20
+PAGES, PAGE = 1000, 64 << 10
 ENDPOINTS = ("msg", "rdm")
 
 
@@ -52,8 +53,9 @@ def run(bench: Bench) -> Report:
             command: Command = [wd, "bench", "copy", "--json", "--plaintext", "--link", link, *options]
             return json.loads(network.output_of([*command, "--seconds", bench.options.seconds]))
 
-        def measure_rate(link: str, mebibytes: int) -> None:
-            report, case = measure(link, "--size", mebibytes << 20), f"{link} {mebibytes} MiB"
+        def measure_rate(link: str, mebibytes: int, *options: str) -> None:
+            report = measure(link, "--size", mebibytes << 20, *options)
+            case = " ".join([f"{link} {mebibytes} MiB", *options])
             rates[case, "wd"].append(report["gb_per_s"])
             rates[case, "memcpy"].append(report["memcpy_gb_per_s"])
 
@@ -63,6 +65,10 @@ def run(bench: Bench) -> Report:
             measure_rate("shm", SIZE >> 20)
             if ucx := bench.peers.get("ucx_perftest"):
                 rates["shm 64 MiB", "ucx_perftest"].append(ucx_rate(network, ucx))
+            measure_rate("shm", SIZE >> 20, "--checksums")
+            pulls = measure("shm", "--size", PAGES * PAGE, "--pages", PAGES)["scattered"]
+            for by, key in [("wd", "scattered_ms"), ("contiguous", "contiguous_ms")]:
+                rates["shm 1000 pages", by].append(PAGES * PAGE / pulls[key] / 1e6)
             measure_rate("tcp", SIZE >> 20)
             if pingpong := bench.peers.get("fi_pingpong"):
                 for endpoint in ENDPOINTS:
@@ -101,6 +107,8 @@ def rate_targets(rates: dict[tuple[str, str], list[float]]) -> Iterator[Target]:
         ("local 2 MiB", "memcpy", 0.95),
         ("local 1024 MiB", "memcpy", 1.3),
         ("shm 64 MiB", "memcpy", 0.9),
+        ("shm 64 MiB --checksums", "memcpy", 0.85),
+        ("shm 1000 pages", "contiguous", 0.8),
         ("shm 64 MiB", "ucx_perftest", 1.3),
         ("tcp 64 MiB", "fi_pingpong", 0.95),
     ]:

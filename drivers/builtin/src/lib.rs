@@ -20,10 +20,12 @@ use wd_core::{
     driver::{Driver, Wanted},
     sum::Summing,
 };
+#[cfg(feature = "cpu")]
+pub use wd_driver_cpu::Cpu;
+#[cfg(any(feature = "cpu", feature = "cpu-sum"))]
+pub use wd_driver_cpu::CpuCopy;
 #[cfg(feature = "cpu-sum")]
 pub use wd_driver_cpu::CpuSum;
-#[cfg(feature = "cpu")]
-pub use wd_driver_cpu::{Cpu, CpuCopy};
 #[cfg(feature = "hisi")]
 pub use wd_driver_hisi::{Udma, Zip};
 
@@ -45,7 +47,7 @@ pub fn copying(wanted: Wanted<'_>) -> Result<Drivers<Copying>> {
     let own: Drivers<_> = vec![
         #[cfg(feature = "hisi")]
         Arc::new(Udma::new()),
-        #[cfg(feature = "cpu")]
+        #[cfg(any(feature = "cpu", feature = "cpu-sum"))]
         Arc::new(CpuCopy),
     ];
     Ok(join(plugins(wanted)?.copying, own, wanted))

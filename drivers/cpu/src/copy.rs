@@ -9,8 +9,6 @@ use wd_core::{
     sum::Algorithm,
 };
 
-use crate::Cpu;
-
 pub(crate) const NO_SUCH_CHECKSUM: Error =
     Error::new(ErrorKind::Unsupported, "the CPU driver was built without this checksum");
 
@@ -30,7 +28,7 @@ impl Driver<Copying> for CpuCopy {
 
 impl Capabilities<Copying> for CpuCopy {
     fn info(&self) -> DeviceInfo {
-        Cpu.info()
+        crate::device_info()
     }
 
     fn accepts(&self, (): &(), task: Task) -> Option<RangeInclusive<usize>> {

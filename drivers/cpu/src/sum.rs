@@ -9,8 +9,6 @@ use wd_core::{
     sum::{Algorithm, Summing, Task},
 };
 
-use crate::Cpu;
-
 /// The CPU driver for checksums, which is also its one device. `wd-sum` adds it to every engine.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CpuSum;
@@ -27,7 +25,7 @@ impl Driver<Summing> for CpuSum {
 
 impl Capabilities<Summing> for CpuSum {
     fn info(&self) -> DeviceInfo {
-        Cpu.info()
+        crate::device_info()
     }
 
     fn accepts(&self, (): &(), task: Task) -> Option<RangeInclusive<usize>> {

@@ -5,14 +5,17 @@ use std::{
     collections::{HashMap, VecDeque},
     os::fd::OwnedFd,
     ptr,
-    sync::atomic::{Ordering, fence},
+    sync::{
+        Arc,
+        atomic::{Ordering, fence},
+    },
 };
 
 use memmap2::{MmapOptions, MmapRaw};
 use wd_core::{
     Error, ErrorKind, Result,
     copy::cold,
-    link::{Event, Fetch},
+    link::{Event, Fetch, Place, View},
 };
 
 use crate::{
@@ -37,7 +40,7 @@ struct PendingFetch {
 
 #[derive(Default)]
 pub struct Fetches {
-    regions: HashMap<u64, MmapRaw>,
+    regions: HashMap<u64, Arc<MmapRaw>>,
     mapped: u64,
     /// How many of the peer's region updates we have read.
     updates: u64,
@@ -58,7 +61,7 @@ impl Fetches {
         let region = region.map_err(|error| system("cannot map the peer's region", error))?;
         self.mapped += region.len() as u64;
         self.updates += 1;
-        self.regions.insert(key, region);
+        self.regions.insert(key, Arc::new(region));
         Ok(())
     }
 
@@ -73,6 +76,14 @@ impl Fetches {
     /// Whether the peer has sent region updates that we have not read.
     pub fn has_unread_updates(&self, shared: &SharedRings) -> bool {
         self.updates < shared.theirs().word(Word::RegionUpdates).load(Ordering::Acquire)
+    }
+
+    /// `None` if the peer has not offered these bytes. A fetch of them says what is wrong.
+    pub fn view(&self, from: Place, len: usize) -> Option<View> {
+        let region = self.regions.get(&from.key)?;
+        let start = usize::try_from(from.address).ok()?;
+        let bytes = ptr::slice_from_raw_parts(region.as_ptr().wrapping_add(start), len);
+        (start.checked_add(len)? <= region.len()).then(|| View::new(bytes, region.clone()))
     }
 
     /// # Safety

@@ -21,7 +21,7 @@ use std::{
 use nix::{errno::Errno, time::ClockId, unistd::geteuid};
 use wd_core::{
     Error, ErrorKind, ForkCheck, Result,
-    link::{Access, Event, Fetch, Link, MAX_MESSAGE, Memory, Place},
+    link::{Access, Event, Fetch, Link, MAX_MESSAGE, Memory, Place, View},
 };
 
 use crate::{
@@ -236,7 +236,7 @@ impl ShmLink {
 }
 
 // SAFETY: only `Fetches::advance` writes the caller's memory, inside `poll`. It forgets a fetch
-// before reporting it, and `quiesce` drops the rest.
+// before reporting it, and `quiesce` drops the rest. A view lies in a sealed mapping, which it keeps.
 unsafe impl Link for ShmLink {
     fn peer(&self) -> String {
         self.peer.clone()
@@ -296,6 +296,22 @@ unsafe impl Link for ShmLink {
     unsafe fn fetch(&mut self, fetch: Fetch) -> Result<bool> {
         // SAFETY: our caller's promise lasts until `quiesce`, which drops `fetches`.
         self.unless_broken(|link| unsafe { link.fetches.push(&link.shared, fetch) })
+    }
+
+    fn view(&mut self, from: Place, len: usize) -> Result<Option<View>> {
+        self.unless_broken(|link| {
+            if link.fetches.has_unread_updates(&link.shared) && !link.has_hung_up {
+                link.read_socket()?;
+            }
+            let is_current = !link.fetches.has_unread_updates(&link.shared);
+            Ok(link.fetches.view(from, len).filter(|_| is_current))
+        })
+    }
+
+    fn confirm_views(&mut self) -> bool {
+        // A peer that has quiesced may be reusing its memory. If we read any such byte, we see the flag too.
+        fence(SeqCst);
+        self.broken.is_none() && !self.shared.theirs().is_closed()
     }
 
     fn quiesce(&mut self) -> bool {

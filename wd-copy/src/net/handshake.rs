@@ -28,7 +28,7 @@ use crate::wire::{Failure, violation};
 
 const MAGIC: [u8; 4] = *b"wdln";
 /// The version of the whole wire protocol. Both ends must have the same.
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 const NOISE: &str = "Noise_NNpsk0_25519_ChaChaPoly_SHA256";
 const PUBLIC_KEY_LEN: usize = 32;
 /// Room for either of Noise's messages.

@@ -20,11 +20,14 @@ use super::{
 };
 use crate::{
     Peer,
-    peer::Codecs,
+    peer::{LinkThreads, Sessions},
     wire::{MAX_CHUNK_SIZE, MIN_CHUNK_SIZE},
 };
 
 const MAX_WORKERS: usize = 1024;
+/// How many workers run the callbacks that no thread of the program waits for.
+const SPARE_WORKERS: usize = 16;
+const DEFAULT_MAX_LINK_THREADS: usize = 8;
 const MAX_CREDITS: usize = 64;
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
@@ -34,9 +37,10 @@ pub struct Network(Arc<Shared>);
 
 struct Shared {
     settings: NetworkBuilder,
-    codecs: Codecs,
+    sessions: Sessions,
+    link_threads: LinkThreads,
     meters: Meters,
-    workers: Option<ThreadPool>,
+    workers: ThreadPool,
 }
 
 /// Settings for a [`Network`].
@@ -50,6 +54,7 @@ pub struct NetworkBuilder {
     chunk_size: usize,
     window: usize,
     workers: usize,
+    link_threads: Option<usize>,
     peer_timeout: Duration,
 }
 
@@ -69,6 +74,7 @@ impl Network {
             chunk_size: 2 << 20,
             window: 16 << 20,
             workers: 0,
+            link_threads: None,
             peer_timeout: Duration::from_secs(8),
         }
     }
@@ -137,12 +143,20 @@ impl Network {
         (self.0.settings.window / size).clamp(1, MAX_CREDITS) as u64
     }
 
-    pub(crate) fn codecs(&self) -> &Codecs {
-        &self.0.codecs
+    pub(crate) fn sessions(&self) -> &Sessions {
+        &self.0.sessions
     }
 
-    pub(crate) fn workers(&self) -> Option<&ThreadPool> {
-        self.0.workers.as_ref()
+    pub(crate) fn link_threads(&self) -> &LinkThreads {
+        &self.0.link_threads
+    }
+
+    pub(crate) fn workers(&self) -> &ThreadPool {
+        &self.0.workers
+    }
+
+    pub(crate) fn has_callback_workers(&self) -> bool {
+        self.0.settings.workers > 0
     }
 
     pub(super) fn credentials(&self) -> &Credentials {
@@ -200,9 +214,16 @@ impl NetworkBuilder {
     }
 
     /// Runs callbacks on a pool of up to 1024 threads. With 0, the default, each runs on the thread
-    /// that waits for its transfer.
+    /// that waits for its transfer, or on one of 16 workers [if none does](crate::Destination::on_chunk).
     pub fn callback_workers(mut self, threads: usize) -> Self {
         self.workers = threads;
+        self
+    }
+
+    /// The most threads that serve its peers, from 1 to 1024. They also encrypt. The default is one for
+    /// each CPU, up to 8.
+    pub fn link_threads(mut self, threads: usize) -> Self {
+        self.link_threads = Some(threads);
         self
     }
 
@@ -213,7 +234,7 @@ impl NetworkBuilder {
         self
     }
 
-    /// The engine that compresses chunks, in place of the process's default one.
+    /// The engine that copies, sums and compresses chunks, in place of the process's default one.
     pub fn engine(mut self, engine: &Engine) -> Self {
         self.engine = Some(engine.clone());
         self
@@ -233,6 +254,10 @@ impl NetworkBuilder {
                 "the chunk size must be from 4 KiB to 64 MiB",
             ),
             (self.workers > MAX_WORKERS, "there can be at most 1024 callback workers"),
+            (
+                self.link_threads.is_some_and(|threads| !(1..=MAX_WORKERS).contains(&threads)),
+                "there must be from 1 to 1024 link threads",
+            ),
             (
                 !(Duration::from_millis(10)..=MAX_TIMEOUT).contains(&self.peer_timeout),
                 "the peer timeout must be from 10 ms to a day",
@@ -256,9 +281,22 @@ impl NetworkBuilder {
             .push(Arc::new(wd_driver_shm::Shm::new().connect_to_other_users(self.other_users)));
         #[cfg(feature = "fabric")]
         self.transports.push(Arc::new(wd_driver_fabric::Fabric::new()));
-        let workers = (self.workers > 0).then(|| ThreadPool::new("wd-callback", self.workers));
-        let codecs = Codecs::new(self.engine.take());
-        Ok(Network(Arc::new(Shared { settings: self, codecs, meters: Meters::default(), workers })))
+        let workers = ThreadPool::new(
+            "wd-callback",
+            if self.workers > 0 { self.workers } else { SPARE_WORKERS },
+        );
+        let cpus = || std::thread::available_parallelism().map_or(1, usize::from);
+        let link_threads = LinkThreads::new(
+            self.link_threads.unwrap_or_else(|| cpus().min(DEFAULT_MAX_LINK_THREADS)),
+        );
+        let sessions = Sessions::new(self.engine.take());
+        Ok(Network(Arc::new(Shared {
+            settings: self,
+            sessions,
+            link_threads,
+            meters: Meters::default(),
+            workers,
+        })))
     }
 }
 

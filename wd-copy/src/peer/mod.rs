@@ -1,43 +1,53 @@
 //! Transfers with one peer.
 //!
 //! Their whole state is in one [`State`] behind a lock. The user's calls start work in it, and the
-//! peer's thread continues that work. No user code runs with the lock held.
+//! thread that serves the peer continues that work. No user code runs with the lock held.
 
-mod codecs;
-mod event_loop;
+mod batch;
+mod exposed;
+mod fetch_queue;
 mod incoming;
+mod incoming_chunk;
+mod link_threads;
 mod matching;
 mod outgoing;
+mod outgoing_chunk;
 mod progress;
 mod queued_link;
 mod receive_memory;
 mod registry;
+mod sessions;
+mod shared;
 mod staging;
 mod state;
 
 use std::{
     fmt,
-    ops::{Bound, RangeBounds, RangeFrom},
-    sync::Arc,
-    thread::{self, JoinHandle},
+    ops::{Bound, Range, RangeBounds, RangeFrom},
+    sync::{Arc, mpsc},
 };
 
-use wd_core::{Error, ErrorKind, ForkCheck, Result};
+use wd_core::{Error, ErrorKind, ForkCheck, Result, wait::lock::Mutex};
 
-pub(crate) use self::{codecs::Codecs, progress::Progress};
-use self::{event_loop::Shared, state::State};
-use crate::{Connection, Destination, Feed, Network, Source, Transfer, source::Segment};
+use self::{exposed::Exposed, link_threads::is_link_thread, shared::Shared, state::State};
+pub(crate) use self::{link_threads::LinkThreads, progress::Progress, sessions::Sessions};
+use crate::{
+    Connection, Destination, Feed, Network, Source, Transfer,
+    region::Lent,
+    source::Segment,
+    wire::{Extent, MAX_RANGES},
+};
 
 /// Another process, to which this one is connected. Clones share the connection.
 ///
-/// It has a thread of its own, so a slow or dead peer delays no other. The connection closes when the
+/// A network's peers share [a few threads](crate::NetworkBuilder::link_threads), which never wait for any
+/// of them. The connection closes when the
 /// last clone and the last transfer are gone. A forked child cannot use it.
 #[derive(Clone)]
 pub struct Peer(Arc<PeerHandle>);
 
 struct PeerHandle {
     shared: Arc<Shared>,
-    thread: Option<JoinHandle<()>>,
     fork: ForkCheck,
 }
 
@@ -47,46 +57,42 @@ struct PeerHandle {
 pub struct Exposure {
     peer: Peer,
     key: u64,
+    /// It is closed once the source and its pulls are gone.
+    in_use: Mutex<mpsc::Receiver<()>>,
 }
 
 impl Peer {
     pub(crate) fn start(network: Network, connection: Connection) -> Result<Self> {
-        let shared = Shared::new(network, connection)?;
-        let for_thread = shared.clone();
-        let thread = thread::Builder::new()
-            .name("wd-peer".into())
-            .spawn(move || for_thread.run_event_loop());
-        let thread = thread
-            .map_err(|error| Error::from_io(ErrorKind::Io, "cannot start a thread", error))?;
-        Ok(Self(Arc::new(PeerHandle { shared, thread: Some(thread), fork: ForkCheck::new() })))
+        let movers = network.sessions().movers()?;
+        let shared = network
+            .link_threads()
+            .serve(|seat| Shared::new(network.clone(), connection, movers, seat))?;
+        Ok(Self(Arc::new(PeerHandle { shared, fork: ForkCheck::new() })))
     }
 
     /// Sends to the peer's receive with the same `key`, which may be posted before or after. Those
-    /// with equal keys are matched in order. The first chunk starts before this returns.
+    /// with equal keys are matched in order. The first chunk is begun before this returns.
     ///
     /// At most 4096 sends to one peer may be unfinished; one more fails with
     /// [`Limit`](ErrorKind::Limit).
     pub fn send(&self, key: u64, source: impl Into<Source>) -> Transfer {
         let source = source.into();
         let total = Some(source.len());
-        self.begin(None, |state, progress| state.send(progress, key, source, total, false))
+        self.begin(None, false, |state, progress| state.send(progress, key, source, total, false))
     }
 
     /// Like [`send`](Self::send), for bytes that are not all there yet: `start`'s segments, and then
     /// what the feed is given. `total` is their length, if it is known.
     pub fn feed(&self, key: u64, start: Source, total: Option<u64>) -> Feed {
         let pushed = start.len();
-        let transfer =
-            self.begin(None, |state, progress| state.send(progress, key, start, total, true));
+        let transfer = self
+            .begin(None, false, |state, progress| state.send(progress, key, start, total, true));
         Feed::new(transfer, self.0.shared.network.chunk_size(), pushed)
     }
 
     /// Receives the peer's send with the same `key`.
     pub fn receive(&self, key: u64, destination: impl Into<Destination>) -> Transfer {
-        let mut destination = destination.into();
-        self.begin(destination.callback.take(), |state, progress| {
-            state.receive(progress, key, None, destination)
-        })
+        self.post(key, None, destination.into())
     }
 
     /// From now on, a send with one of `keys` fails as [`Cancelled`](ErrorKind::Cancelled) if no
@@ -100,9 +106,10 @@ impl Peer {
     /// # Errors
     /// Another source is exposed under that key.
     pub fn expose(&self, key: u64, source: impl Into<Source>) -> Result<Exposure> {
-        let source = source.into();
-        self.0.shared.with(|state| state.expose(key, source))?;
-        Ok(Exposure { peer: self.clone(), key })
+        let (user, in_use) = mpsc::channel();
+        let exposed = Exposed::new(source.into(), Lent::of(user));
+        self.0.shared.with(|state| state.expose(key, exposed))?;
+        Ok(Exposure { peer: self.clone(), key, in_use: Mutex::new(in_use) })
     }
 
     /// Fetches `range` of what the peer has exposed under `key`. It fails if there is no such source.
@@ -122,10 +129,22 @@ impl Peer {
             Bound::Excluded(&end) => Some(end),
             Bound::Unbounded => None,
         };
-        let mut destination = destination.into();
-        self.begin(destination.callback.take(), |state, progress| {
-            state.receive(progress, key, Some((start, end)), destination);
-        })
+        self.post(key, Some(vec![Extent { start, end }]), destination.into())
+    }
+
+    /// Like [`pull`](Self::pull), for up to 65536 `ranges` as one transfer. Their bytes arrive end to end, so
+    /// give a [scattered](Destination::scattered) destination or a list of regions to put each in its place.
+    pub fn pull_ranges(
+        &self,
+        key: u64,
+        ranges: impl IntoIterator<Item = Range<u64>>,
+        destination: impl Into<Destination>,
+    ) -> Transfer {
+        let ranges = ranges
+            .into_iter()
+            .take(MAX_RANGES + 1)
+            .map(|Range { start, end }| Extent { start, end: Some(end) });
+        self.post(key, Some(ranges.collect()), destination.into())
     }
 
     /// The other end, in words for messages.
@@ -155,14 +174,26 @@ impl Peer {
         });
     }
 
+    fn post(
+        &self,
+        key: u64,
+        ranges: Option<Vec<Extent>>,
+        mut destination: Destination,
+    ) -> Transfer {
+        self.begin(destination.callback.take(), destination.is_in_background, |state, progress| {
+            state.receive(progress, key, ranges, destination)
+        })
+    }
+
     fn begin(
         &self,
         callback: Option<crate::destination::Callback>,
+        is_in_background: bool,
         start: impl FnOnce(&mut State, Arc<Progress>),
     ) -> Transfer {
         let shared = &self.0.shared;
         let progress = shared.with(|state| {
-            let progress = Progress::new(state.next_id(), shared, callback);
+            let progress = Progress::new(state.next_id(), shared, callback, is_in_background);
             start(state, progress.clone());
             progress
         });
@@ -185,6 +216,19 @@ impl Peer {
     }
 }
 
+impl Exposure {
+    /// Withdraws the source, and waits for the pulls that have begun. Its memory is then the program's
+    /// alone again. A source's [timeout](Source::timeout) bounds each pull.
+    pub fn withdraw(mut self) {
+        let in_use = std::mem::replace(self.in_use.get_mut(), mpsc::channel().1);
+        let peer = self.peer.clone();
+        drop(self);
+        if peer.0.is_in_own_process() {
+            let _ = in_use.recv();
+        }
+    }
+}
+
 impl Drop for Exposure {
     fn drop(&mut self) {
         if self.peer.0.is_in_own_process() {
@@ -201,16 +245,16 @@ impl PeerHandle {
 }
 
 impl Drop for PeerHandle {
-    /// Sends `Bye` and joins the thread, so that every queued message has been sent if the program
+    /// Sends `Bye` and waits for the end, so that every queued message has been sent if the program
     /// now exits.
     fn drop(&mut self) {
-        let Some(thread) = self.thread.take() else { return };
         if !self.is_in_own_process() {
-            return std::mem::forget(thread);
+            // Dropping the state would use locks that the parent may have held.
+            return std::mem::forget(self.shared.clone());
         }
         self.shared.with(State::begin_close);
-        if thread.thread().id() != thread::current().id() {
-            let _ = thread.join();
+        if !is_link_thread() {
+            self.shared.wait_for_end();
         }
     }
 }

@@ -1,88 +1,50 @@
 //! The sending side of one transfer.
 
-use std::{collections::VecDeque, mem, sync::Arc, task::Waker};
+use std::{collections::VecDeque, mem, sync::Arc};
 
-use wd_core::{
-    Buffer, Error, ErrorKind, Request, Result,
-    comp::Compression,
-    link::{Access, Place},
+use wd_core::{Error, ErrorKind, Result};
+use wd_sched::Priority;
+
+use super::{
+    Progress,
+    outgoing_chunk::{OutgoingChunk, Route},
+    state::TransferContext,
 };
-use wd_sched::Session;
-
-use super::{Progress, codecs::CodecJob, staging::StagingSlot, state::TransferContext};
 use crate::{
     Finished, Source, Summary, faults,
-    net::Seal,
+    region::Lent,
     source::{Segment, Segments},
-    wire::{self, Address, Announcement, Failure, MAX_PIECES, Message, Offer, Piece, violation},
+    wire::{self, Address, Failure, Message, Offer, violation},
 };
 
 /// After a chunk that did not compress, at most this many are sent without trying.
 const MAX_SKIPPED_CHUNKS: u64 = 16;
-/// Copying a shorter segment costs less than registering it.
-const MIN_OFFER_LEN: u64 = 32 << 10;
 
 pub(super) struct Outgoing {
-    id: u64,
+    route: Route,
     /// `None` if the peer pulled it.
-    progress: Option<Arc<Progress>>,
+    pub(super) progress: Option<Arc<Progress>>,
     total: Option<u64>,
     remaining: Segments,
     /// Whether a feed may add to it.
     is_open: bool,
-    checksums: bool,
-    compressor: Option<ChunkCompressor>,
+    /// How many chunks were last sent without trying to compress them, and the next to try.
+    skipped: u64,
+    next_to_compress: u64,
     prepared_chunks: u64,
     prepared_bytes: u64,
     has_last: bool,
-    prepared: VecDeque<PreparedChunk>,
+    prepared: VecDeque<OutgoingChunk>,
     /// The announced chunks, which the receiver may still be reading.
-    unfetched: VecDeque<AnnouncedChunk>,
+    unfetched: VecDeque<OutgoingChunk>,
     announced: Summary,
     /// How many chunks the receiver's credit allows. `None` until it has matched the offer.
     allowed: Option<u64>,
     failure: Option<Error>,
-}
-
-struct ChunkCompressor {
-    session: Session<Compression>,
-    waker: Waker,
-    skip: u64,
-    resume_at: u64,
-}
-
-struct PreparedChunk {
-    bytes: Segments,
-    is_last: bool,
-    checksum: Option<u32>,
-    codec_job: Option<CodecJob>,
-    compressed: Option<Buffer>,
-}
-
-struct AnnouncedChunk {
-    bytes: Segments,
-    resources: ChunkResources,
-}
-
-/// The resources that a chunk holds for as long as the receiver may fetch it.
-enum ChunkResources {
-    /// None, because its regions are registered as a whole.
-    Nothing,
-    Offers(Vec<Place>),
-    StagingSlot(StagingSlot),
-}
-
-impl ChunkResources {
-    fn release(self, context: &mut TransferContext) {
-        match self {
-            Self::Nothing => {}
-            Self::Offers(places) => {
-                context.link.withdraw(places);
-                context.slots.offer_ended();
-            }
-            Self::StagingSlot(slot) => context.slots.put_back(slot),
-        }
-    }
+    /// How it went, once the receiver has stopped reading.
+    outcome: Option<Result<()>>,
+    /// For a pull, its share in the exposure.
+    pub(super) exposure: Option<Arc<Lent>>,
 }
 
 pub(super) enum Step {
@@ -101,27 +63,32 @@ impl Outgoing {
         context: &mut TransferContext,
     ) -> Result<Self> {
         faults::check(&faults::SEND)?;
-        let session = source
+        let codec = source
             .compression
-            .map(|(format, level)| context.network.codecs().session(format, level));
-        let compressor = |session| ChunkCompressor {
-            session,
-            waker: context.wake_ups.waker(id),
-            skip: 0,
-            resume_at: 0,
-        };
-        let compressor = session.transpose()?.map(compressor);
+            .map(|(format, level)| context.network.sessions().codec(format, level));
+        let (checksums, priority, waker) =
+            (source.checksums, source.priority, context.wake_ups.waker(id));
+        let route = Route { id, checksums, codec: codec.transpose()?, waker, priority };
         let format = source.compression.and_then(|(format, _)| wire::format_code(format));
-        let chunk_size = context.network.chunk_size() as u32;
-        context.link.post(Message::Offer(Offer { id, address, total, chunk_size, format }));
-        let mut outgoing = Self {
+        let (remaining, chunk_size) =
+            (source.into_segments()?, context.network.chunk_size() as u32);
+        let priority = priority.into();
+        context.link.post(Message::Offer(Offer {
             id,
+            address,
+            total,
+            chunk_size,
+            format,
+            priority,
+        }));
+        let mut outgoing = Self {
+            route,
             progress,
             total,
-            remaining: source.segments,
+            remaining,
             is_open,
-            checksums: source.checksums,
-            compressor,
+            skipped: 0,
+            next_to_compress: 0,
             prepared_chunks: 0,
             prepared_bytes: 0,
             has_last: false,
@@ -130,9 +97,15 @@ impl Outgoing {
             announced: Summary::default(),
             allowed: None,
             failure: None,
+            outcome: None,
+            exposure: None,
         };
         outgoing.check_total(context);
         Ok(outgoing)
+    }
+
+    pub(super) fn priority(&self) -> Priority {
+        self.route.priority
     }
 
     /// `None` ends the feed.
@@ -160,22 +133,41 @@ impl Outgoing {
     }
 
     pub(super) fn advance(&mut self, context: &mut TransferContext) -> Step {
-        if self.failure.is_some() {
-            return Step::Waiting;
-        }
-        let has_prepared = self.prepare_chunk(context);
-        match self.announce(context) {
-            Ok(Step::Waiting) if has_prepared => Step::Worked,
-            Ok(step) => step,
-            Err(error) => {
-                self.fail(error, context);
-                Step::Waiting
+        if self.failure.is_none() && self.outcome.is_none() {
+            match self.try_advance(context) {
+                Ok(step) => return step,
+                Err(error) => self.fail(error, context),
             }
         }
+        for mut chunk in mem::take(&mut self.prepared) {
+            match chunk.settle(&self.route, context) {
+                true => chunk.release(context),
+                false => self.prepared.push_back(chunk),
+            }
+        }
+        Step::Waiting
+    }
+
+    fn try_advance(&mut self, context: &mut TransferContext) -> Result<Step> {
+        let has_prepared = self.prepare_chunk(context)?;
+        let step = self.place_chunk(context)?;
+        while let Some(chunk) = self.prepared.front_mut().filter(|chunk| chunk.is_placed())
+            && chunk.poll(&self.route, context)?
+        {
+            faults::check(if chunk.index == 0 { &faults::FIRST_CHUNK } else { &faults::ANNOUNCE })?;
+            let announcement = chunk.announcement(&self.route);
+            self.announced.chunks += 1;
+            self.announced.bytes += chunk.bytes.len();
+            self.announced.wire_bytes += announcement.wire_len();
+            context.link.count_chunk(announcement.wire_len(), 0);
+            context.link.post(Message::Chunk(announcement));
+            self.unfetched.extend(self.prepared.pop_front());
+        }
+        Ok(if has_prepared { Step::Worked } else { step })
     }
 
     /// Prepares one more chunk, if the receiver has room for it and its bytes are here.
-    fn prepare_chunk(&mut self, context: &TransferContext) -> bool {
+    fn prepare_chunk(&mut self, context: &mut TransferContext) -> Result<bool> {
         let size = context.network.chunk_size();
         let in_flight = (self.prepared.len() + self.unfetched.len()) as u64;
         // A feed's last chunk is held back until the feed ends, so that a feed which is given too
@@ -186,81 +178,44 @@ impl Outgoing {
             || in_flight >= context.network.credits(size)
             || (self.is_open && (is_final || self.remaining.len() < size as u64))
         {
-            return false;
+            return Ok(false);
         }
-        let bytes = self.remaining.take(size as u64);
+        let (index, bytes) = (self.prepared_chunks, self.remaining.take(size as u64));
         self.has_last = !self.is_open && self.remaining.len() == 0;
-        let checksum = self.checksums.then(|| wire::checksum(bytes.slices()));
-        let compressor = self
-            .compressor
-            .as_ref()
-            .filter(|compressor| self.prepared_chunks >= compressor.resume_at);
-        let codec_job = compressor.filter(|_| bytes.len() >= 64).and_then(|compressor| {
-            // If there is no memory to compress it in, the chunk is sent uncompressed.
-            let mut plain = Vec::new();
-            plain.try_reserve_exact(bytes.len() as usize).ok()?;
-            bytes.slices().for_each(|slice| plain.extend_from_slice(slice));
-            let output = Buffer::try_with_capacity(plain.len() - plain.len() / 8).ok()?;
-            Some(CodecJob::start(&compressor.session, Request::compress(plain, output)))
-        });
         (self.prepared_chunks, self.prepared_bytes) =
-            (self.prepared_chunks + 1, self.prepared_bytes + bytes.len());
-        self.prepared.push_back(PreparedChunk {
+            (index + 1, self.prepared_bytes + bytes.len());
+        let compresses = self.route.codec.is_some() && index >= self.next_to_compress;
+        self.prepared.push_back(OutgoingChunk::start(
+            (index, self.has_last),
             bytes,
-            is_last: self.has_last,
-            checksum,
-            codec_job,
-            compressed: None,
-        });
-        true
+            compresses,
+            &self.route,
+            context,
+        )?);
+        Ok(true)
     }
 
-    fn announce(&mut self, context: &mut TransferContext) -> Result<Step> {
-        let Some(next) = self.prepared.front_mut() else { return Ok(Step::Waiting) };
-        if let (Some(codec_job), Some(compressor)) = (&mut next.codec_job, &mut self.compressor) {
-            let Some(output) = codec_job.output(&compressor.waker) else {
-                return Ok(Step::Waiting);
-            };
-            (next.codec_job, next.compressed) = (None, output.ok());
-            compressor.skip = if next.compressed.is_some() {
-                0
-            } else {
-                (2 * compressor.skip).clamp(1, MAX_SKIPPED_CHUNKS)
-            };
-            compressor.resume_at = self.announced.chunks + 1 + compressor.skip;
-        }
-        let (pieces, seal, resources) = match next.in_place(context) {
-            Some((pieces, resources)) => (pieces, Ok(None), resources),
-            None => match context.slots.take(self.allowed.is_some(), &mut context.link)? {
-                Some(mut slot) => {
-                    let len =
-                        next.compressed.as_ref().map_or(next.bytes.len() as usize, |it| it.len());
-                    let seal = next.stage(&mut slot.region[..len], context);
-                    (vec![piece(slot.place, 0, len)], seal, ChunkResources::StagingSlot(slot))
-                }
-                None if self.allowed.is_some() => return Ok(Step::NeedsSlot),
-                None => return Ok(Step::Waiting),
-            },
-        };
-        let Some(PreparedChunk { bytes, is_last, checksum, .. }) = self.prepared.pop_front() else {
-            unreachable!("it was just seen")
-        };
-        let (index, len) = (self.announced.chunks, bytes.len() as u32);
-        let point = if index == 0 { &faults::FIRST_CHUNK } else { &faults::ANNOUNCE };
-        let seal = match faults::check(point).and(seal) {
-            Ok(seal) => seal,
-            Err(error) => {
-                resources.release(context);
-                return Err(error);
+    /// Keeps every chunk's work on the engine going, and places the first that has no place. They take
+    /// slots in order, or later ones could hold all the slots that an earlier one waits for.
+    fn place_chunk(&mut self, context: &mut TransferContext) -> Result<Step> {
+        let mut step = None;
+        for chunk in self.prepared.iter_mut().filter(|chunk| !chunk.is_placed()) {
+            let is_ready = chunk.poll(&self.route, context)?;
+            if let Some(has_paid) = chunk.take_verdict() {
+                self.skipped =
+                    if has_paid { 0 } else { (2 * self.skipped).clamp(1, MAX_SKIPPED_CHUNKS) };
+                self.next_to_compress = chunk.index + 1 + self.skipped;
             }
-        };
-        let chunk = Announcement { id: self.id, index, is_last, len, checksum, pieces, seal };
-        self.announced.chunks += 1;
-        self.announced.bytes += bytes.len();
-        self.announced.wire_bytes += chunk.wire_len();
-        self.unfetched.push_back(AnnouncedChunk { bytes, resources });
-        context.link.post(Message::Chunk(chunk));
-        Ok(Step::Worked)
+            if step.is_none() {
+                let is_matched = self.allowed.is_some();
+                step = Some(match is_ready {
+                    true if chunk.place(is_matched, &self.route, context)? => Step::Worked,
+                    true if is_matched => Step::NeedsSlot,
+                    _ => Step::Waiting,
+                });
+            }
+        }
+        Ok(step.unwrap_or(Step::Waiting))
     }
 
     /// Handles the receiver's credit. An error means that the peer broke the protocol.
@@ -281,30 +236,30 @@ impl Outgoing {
     /// Releases all announced chunks but the last `left`.
     fn release(&mut self, left: u64, have_arrived: bool, context: &mut TransferContext) {
         let count = (self.unfetched.len() as u64).saturating_sub(left) as usize;
-        for AnnouncedChunk { bytes, resources } in self.unfetched.drain(..count) {
-            resources.release(context);
+        for chunk in self.unfetched.drain(..count) {
             if let Some(progress) = self.progress.as_ref().filter(|_| have_arrived) {
-                progress.add_bytes(bytes.len());
+                progress.add_bytes(chunk.bytes.len());
                 // Only a feed waits for bytes.
-                context.to_notify.extend(self.is_open.then(|| progress.clone()));
+                context.notices.extend(self.is_open.then(|| (progress.clone(), None)));
             }
+            chunk.release(context);
         }
     }
 
     pub(super) fn fail(&mut self, error: Error, context: &mut TransferContext) {
-        if self.failure.is_none() {
-            context.link.post(Message::Abort { id: self.id, failure: Failure::of(&error) });
+        if self.failure.is_none() && self.outcome.is_none() {
+            context.link.post(Message::Abort { id: self.route.id, failure: Failure::of(&error) });
             self.failure = Some(error);
-            self.prepared.clear();
         }
     }
 
-    pub(super) fn has_failed(&self) -> bool {
-        self.failure.is_some()
+    /// Whether it has failed, and waits for the receiver to confirm that.
+    pub(super) fn awaits_confirmation(&self) -> bool {
+        self.failure.is_some() && self.outcome.is_none()
     }
 
-    pub(super) fn is_pulled(&self) -> bool {
-        self.progress.is_none()
+    pub(super) fn failure(&self) -> Option<&Error> {
+        self.failure.as_ref()
     }
 
     pub(super) fn is_being_read(&self) -> bool {
@@ -316,73 +271,22 @@ impl Outgoing {
     }
 
     /// Call once the receiver has stopped reading. Its `outcome` decides the result on both sides.
-    pub(super) fn finish(mut self, outcome: Result<()>, context: &mut TransferContext) {
+    pub(super) fn conclude(&mut self, outcome: Result<()>, context: &mut TransferContext) {
         if context.link.may_be_read {
             mem::forget(mem::take(&mut self.unfetched));
         }
         self.release(0, outcome.is_ok(), context);
-        let result =
-            outcome.map(|()| self.announced).map_err(|error| self.failure.take().unwrap_or(error));
-        let progress = self.progress.take();
-        // Drop our references first, so that the regions are unshared when the user sees the
-        // result.
-        drop(self);
-        if let Some(progress) = progress {
-            progress.end(Finished { result, regions: Vec::new() });
-            context.to_notify.push(progress);
-        }
-    }
-}
-
-impl PreparedChunk {
-    /// Its pieces, if the receiver can fetch them from where they are.
-    fn in_place(&self, context: &mut TransferContext) -> Option<(Vec<Piece>, ChunkResources)> {
-        let (link, count) = (&mut context.link, self.bytes.iter().len());
-        let is_registered = |segment: &Segment| segment.region.memory().is_some();
-        if count == 0 {
-            return Some((Vec::new(), ChunkResources::Nothing));
-        } else if link.is_encrypted
-            || self.compressed.is_some()
-            || count > MAX_PIECES
-            || !self.bytes.iter().all(is_registered)
-        {
-            return None;
-        } else if link.is_same_user {
-            let pieces = self.bytes.iter().map(|Segment { region, range }| {
-                Some(piece(link.place(region, Access::Offered)?, range.start, range.len()))
-            });
-            return Some((pieces.collect::<Option<_>>()?, ChunkResources::Nothing));
-        } else if self.bytes.len() < count as u64 * MIN_OFFER_LEN {
-            return None;
-        }
-        let places = Vec::from_iter(self.bytes.iter().map_while(|segment| link.offer(segment)));
-        if places.len() < count {
-            link.withdraw(places);
-            return None;
-        }
-        let pieces = places.iter().zip(self.bytes.iter());
-        let pieces = pieces.map(|(&place, segment)| piece(place, 0, segment.range.len())).collect();
-        context.slots.offer_began();
-        Some((pieces, ChunkResources::Offers(places)))
+        self.outcome.get_or_insert(outcome);
     }
 
-    /// Copies or encrypts the chunk into `slot`, which has exactly the length to be sent.
-    fn stage(&self, slot: &mut [u8], context: &mut TransferContext) -> Result<Option<Seal>> {
-        let only_slice = self.bytes.slices().next().filter(|first| first.len() == slot.len());
-        if let Some(plain) = self.compressed.as_deref().or(only_slice) {
-            return context.link.seal(plain, slot);
-        } else if !context.link.is_encrypted {
-            self.bytes.gather(slot);
-            return Ok(None);
-        }
-        let mut plain = context.scratch.take(slot.len())?;
-        self.bytes.gather(&mut plain);
-        let seal = context.link.seal(&plain[..slot.len()], slot);
-        context.scratch.put_back(plain);
-        seal
+    pub(super) fn is_finished(&self) -> bool {
+        self.outcome.is_some() && self.prepared.is_empty()
     }
-}
 
-fn piece(place: Place, start: usize, len: usize) -> Piece {
-    Piece { key: place.key, address: place.address + start as u64, len: len as u32 }
+    pub(super) fn finish(self, context: &mut TransferContext) {
+        let result = self.outcome.expect("it is over").map(|()| self.announced);
+        let outcome =
+            Finished::new(result.map_err(|error| self.failure.unwrap_or(error)), Vec::new());
+        context.notices.extend(self.progress.map(|progress| (progress, Some(outcome))));
+    }
 }

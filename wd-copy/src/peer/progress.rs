@@ -13,7 +13,7 @@ use std::{
 use wd_core::wait::lock::{Condvar, Mutex};
 use wd_core::{Error, ErrorKind, Result};
 
-use super::{event_loop::Shared, receive_memory::Part};
+use super::{receive_memory::Part, shared::Shared};
 use crate::{
     Chunk, Finished,
     chunk::{ChunkInfo, callback_error},
@@ -24,7 +24,10 @@ use crate::{
 pub(crate) struct Progress {
     pub(crate) id: u64,
     pub(super) has_callback: bool,
+    /// Whether only workers run the callback.
     is_on_workers: bool,
+    /// Whether they run it as soon as nobody waits.
+    is_in_background: bool,
     peer: Weak<Shared>,
     inner: Mutex<Inner>,
     changed: Condvar,
@@ -42,6 +45,13 @@ struct Inner {
     outcome: Option<Finished>,
     has_ended: bool,
     waker: Option<Waker>,
+    /// Whether workers run the callback while no thread of the program does.
+    is_adopted: bool,
+    /// Whether a thread is waiting, or a task awaits it. A task's callbacks may need its executor's thread.
+    has_waiter: bool,
+    /// Whether the program has polled since the last check for a stall.
+    was_polled: bool,
+    successor: Option<Arc<Progress>>,
 }
 
 /// A received chunk that waits for the callback, with the memory that holds it.
@@ -51,15 +61,51 @@ pub(super) struct ReceivedChunk {
 }
 
 impl Progress {
-    pub(super) fn new(id: u64, peer: &Arc<Shared>, callback: Option<Callback>) -> Arc<Self> {
+    pub(super) fn new(
+        id: u64,
+        peer: &Arc<Shared>,
+        callback: Option<Callback>,
+        is_in_background: bool,
+    ) -> Arc<Self> {
         Arc::new(Self {
             id,
             has_callback: callback.is_some(),
-            is_on_workers: peer.network.workers().is_some(),
+            is_on_workers: peer.network.has_callback_workers(),
+            is_in_background,
             peer: Arc::downgrade(peer),
-            inner: Mutex::new(Inner { callback, ..Inner::default() }),
+            inner: Mutex::new(Inner { callback, is_adopted: is_in_background, ..Inner::default() }),
             changed: Condvar::new(),
         })
+    }
+
+    /// A second handle's state, for a failed transfer whose first handle ends before its memory is back.
+    pub(super) fn successor(&self) -> Arc<Self> {
+        let mut inner = self.inner.lock();
+        let (peer, changed) = (self.peer.clone(), Condvar::new());
+        let next = Mutex::new(Inner { bytes: inner.bytes, ..Inner::default() });
+        inner
+            .successor
+            .insert(Arc::new(Self { has_callback: false, peer, inner: next, changed, ..*self }))
+            .clone()
+    }
+
+    pub(crate) fn take_successor(&self) -> Option<Arc<Self>> {
+        self.inner.lock().successor.take()
+    }
+
+    /// Call at intervals while chunks wait. Returns whether the program has left them to the workers.
+    pub(super) fn give_to_workers_if_stalled(&self) -> bool {
+        let mut inner = self.inner.lock();
+        let is_stalled = !mem::take(&mut inner.was_polled) && !inner.has_waiter;
+        inner.is_adopted |= is_stalled;
+        is_stalled
+    }
+
+    /// Notes that the program runs the callback itself.
+    fn attend(&self, has_waiter: bool) {
+        let mut inner = self.inner.lock();
+        (inner.has_waiter, inner.was_polled, inner.is_adopted) =
+            (has_waiter, true, self.is_in_background);
     }
 
     pub(super) fn add_bytes(&self, bytes: u64) {
@@ -84,7 +130,8 @@ impl Progress {
     /// no lock held.
     pub(super) fn notify(self: Arc<Self>) {
         let mut inner = self.inner.lock();
-        let needs_worker = self.is_on_workers && !inner.is_queued && inner.has_work();
+        let is_for_workers = self.is_on_workers || (inner.is_adopted && !inner.has_waiter);
+        let needs_worker = is_for_workers && !inner.is_queued && inner.has_work();
         inner.is_queued |= needs_worker;
         let should_wake = inner.has_ended || (!self.is_on_workers && inner.has_work());
         let waker = inner.waker.take_if(|_| should_wake);
@@ -92,8 +139,8 @@ impl Progress {
         self.changed.notify_all();
         waker.into_iter().for_each(Waker::wake);
         if needs_worker && let Some(peer) = self.peer.upgrade() {
-            let (this, workers) = (self.clone(), peer.network.workers());
-            if workers.is_some_and(|workers| workers.run(move || this.work()).is_err()) {
+            let this = self.clone();
+            if peer.network.workers().run(move || this.work()).is_err() {
                 // No worker thread could start, so run the callback here: the transfer must still
                 // finish.
                 self.work();
@@ -133,6 +180,7 @@ impl Progress {
     }
 
     pub(crate) fn poll(&self, waker: Option<&Waker>) -> Option<Finished> {
+        self.attend(waker.is_some());
         // Handle only the chunks that are here now, or a fast link could keep the caller here for
         // ever.
         let due = if self.is_on_workers { 0 } else { self.inner.lock().received.len() };
@@ -146,11 +194,13 @@ impl Progress {
     }
 
     pub(crate) fn wait(&self, deadline: Option<Instant>) -> Option<Finished> {
+        self.attend(true);
         loop {
             let has_run = !self.is_on_workers && self.run_callback();
             let mut inner = self.inner.lock();
             let outcome = inner.collect();
             if outcome.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                inner.has_waiter = false;
                 return outcome;
             }
             if !has_run && (self.is_on_workers || !inner.has_work()) {
@@ -191,11 +241,8 @@ impl Inner {
     fn collect(&mut self) -> Option<Finished> {
         let again =
             || Error::new(ErrorKind::InvalidSetting, "the transfer has been collected already");
-        (self.has_ended && !self.is_running).then(|| {
-            self.outcome
-                .take()
-                .unwrap_or_else(|| Finished { result: Err(again()), regions: Vec::new() })
-        })
+        (self.has_ended && !self.is_running)
+            .then(|| self.outcome.take().unwrap_or_else(|| Finished::new(Err(again()), Vec::new())))
     }
 }
 

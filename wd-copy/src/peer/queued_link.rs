@@ -1,18 +1,21 @@
 //! Wraps the link for transfers, and queues the messages and fetches that it has no room for.
 #![allow(unsafe_code)]
 
-use std::{
-    collections::{HashMap, VecDeque},
-    os::fd::{AsRawFd, RawFd},
-};
+use std::{collections::VecDeque, os::fd::BorrowedFd};
 
 use wd_core::{
     Error, ErrorKind, Result,
-    link::{Access, Event, Fetch, Link, Place},
+    link::{Access, Event, Fetch, Link, Place, View},
 };
+use wd_sched::Priority;
 
-use super::registry::Registry;
-use crate::{Connection, Region, net::Seal, source::Segment, wire::Message};
+use super::{fetch_queue::FetchQueue, registry::Registry};
+use crate::{
+    Connection, Region,
+    net::Seal,
+    source::Segment,
+    wire::{Message, Piece},
+};
 
 /// A peer that leaves this many of our messages unread is disconnected.
 const MAX_OUTBOX_LEN: usize = 1 << 19;
@@ -25,9 +28,7 @@ pub(super) struct QueuedLink {
     error: Option<Error>,
     registry: Registry,
     outbox: VecDeque<Message>,
-    unstarted: VecDeque<Fetch>,
-    /// By tag, how many fetches are unstarted or under way.
-    unfinished: HashMap<u64, usize>,
+    fetches: FetchQueue,
     scratch: Vec<u8>,
     pub(super) is_encrypted: bool,
     /// Whether the peer may read whole regions, and not only what is sent to it.
@@ -45,7 +46,7 @@ pub(super) enum LinkEvent {
 
 impl QueuedLink {
     pub(super) fn new(mut connection: Connection) -> Self {
-        let (error, registry, outbox, unstarted, unfinished, scratch) = Default::default();
+        let (error, registry, outbox, fetches, scratch) = Default::default();
         Self {
             is_encrypted: connection.is_encrypted(),
             is_same_user: connection.link().is_same_user(),
@@ -53,8 +54,7 @@ impl QueuedLink {
             error,
             registry,
             outbox,
-            unstarted,
-            unfinished,
+            fetches,
             scratch,
             may_be_read: false,
         }
@@ -122,13 +122,27 @@ impl QueuedLink {
     /// # Safety
     /// The destination must stay valid and untouched until [`is_fetching`](Self::is_fetching) its tag
     /// is false.
-    pub(super) unsafe fn fetch(&mut self, fetch: Fetch) {
-        *self.unfinished.entry(fetch.tag).or_default() += 1;
-        self.unstarted.push_back(fetch);
+    pub(super) unsafe fn fetch(&mut self, fetch: Fetch, priority: Priority) {
+        self.fetches.push(fetch, priority);
+    }
+
+    pub(super) fn view(&mut self, &Piece { key, address, len }: &Piece) -> Option<View> {
+        self.try_on_link(|link, _| link.view(Place { key, address }, len as usize))?
+    }
+
+    pub(super) fn confirm_views(&mut self) -> bool {
+        self.connection.as_mut().is_some_and(|connection| connection.link().confirm_views())
+    }
+
+    pub(super) fn count_chunk(&self, sent: u64, received: u64) {
+        if let Some(connection) = &self.connection {
+            connection.meter.add_sent(0, sent);
+            connection.meter.add_received(0, received);
+        }
     }
 
     pub(super) fn is_fetching(&self, tag: u64) -> bool {
-        self.unfinished.contains_key(&tag)
+        self.fetches.is_fetching(tag)
     }
 
     /// Starts as many queued messages and fetches as the link has room for. Returns whether it
@@ -140,7 +154,7 @@ impl QueuedLink {
 
     fn try_flush(&mut self) -> Result<bool> {
         let Some(link) = &mut self.connection else { return Ok(false) };
-        let waiting = self.outbox.len() + self.unstarted.len();
+        let waiting = self.outbox.len();
         while let Some(message) = self.outbox.front() {
             self.scratch.clear();
             postcard::to_io(message, &mut self.scratch).expect("plain data always serialises");
@@ -149,16 +163,12 @@ impl QueuedLink {
             }
             self.outbox.pop_front();
         }
-        while let Some(&fetch) = self.unstarted.front()
-            // SAFETY: `fetch`'s caller keeps the destination while its tag is unfinished.
-            && unsafe { link.link().fetch(fetch) }?
-        {
-            self.unstarted.pop_front();
-        }
-        if waiting > 0 {
+        // SAFETY: `fetch`'s caller keeps the destination while its tag is unfinished.
+        let has_fetched = self.fetches.start(|fetch| unsafe { link.link().fetch(fetch) })?;
+        if waiting > 0 || has_fetched {
             link.flush()?;
         }
-        Ok(self.outbox.len() + self.unstarted.len() < waiting)
+        Ok(has_fetched || self.outbox.len() < waiting)
     }
 
     /// Appends to `events`, even if it then fails. Returns whether the link had work.
@@ -173,15 +183,9 @@ impl QueuedLink {
                 validity =
                     Message::parse(bytes).map(|message| events.push(LinkEvent::Message(message)));
             }
-            Event::Fetched(tag) => match self.unfinished.get_mut(&tag) {
-                Some(1) => {
-                    self.unfinished.remove(&tag);
-                    events.push(LinkEvent::Fetched(tag));
-                }
-                Some(left) => *left -= 1,
-                None => {
-                    validity = Err(Error::new(ErrorKind::Unavailable, "the link made up a fetch"))
-                }
+            Event::Fetched(tag) => match self.fetches.finish(tag) {
+                Ok(is_last) => events.extend(is_last.then_some(LinkEvent::Fetched(tag))),
+                Err(error) => validity = Err(error),
             },
             _ => {}
         });
@@ -192,17 +196,15 @@ impl QueuedLink {
         }
     }
 
-    pub(super) fn arm(&mut self) -> Option<RawFd> {
-        Some(self.connection.as_mut()?.arm()?.as_raw_fd())
+    pub(super) fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+        self.connection.as_mut()?.arm()
     }
 
     /// Closes the link. Fetches that it cannot prove to have stopped stay unfinished for ever.
     pub(super) fn disconnect(&mut self) {
         let Some(mut link) = self.connection.take() else { return };
-        (self.outbox, self.unstarted, self.registry) = Default::default();
+        (self.outbox, self.registry) = Default::default();
         self.may_be_read = !link.link().quiesce();
-        if !self.may_be_read {
-            self.unfinished.clear();
-        }
+        self.fetches.close(!self.may_be_read);
     }
 }

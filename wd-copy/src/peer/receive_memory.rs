@@ -1,17 +1,23 @@
 //! A destination's memory, which is split into chunks and joined again afterwards.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::Range};
 
-use wd_core::{Buffer, Result};
+use wd_core::{Buffer, Error, ErrorKind, Result};
 
 use crate::Region;
 
 /// The part of one destination region that one chunk fills.
 pub(super) struct Part {
     segment: usize,
-    /// Its position among all parts, by which they are joined again.
-    serial: u64,
+    /// Where in that region it begins.
+    offset: usize,
     pub(super) region: Region,
+}
+
+impl Part {
+    fn split_off(&mut self, at: usize) -> Self {
+        Self { segment: self.segment, offset: self.offset + at, region: self.region.split_off(at) }
+    }
 }
 
 pub(super) enum ReceiveMemory {
@@ -20,7 +26,6 @@ pub(super) enum ReceiveMemory {
     Regions {
         untouched: VecDeque<Part>,
         returned: Vec<Part>,
-        next_serial: u64,
     },
 }
 
@@ -33,9 +38,40 @@ pub(super) fn zeroed(len: usize) -> Result<Buffer> {
 impl ReceiveMemory {
     pub(super) fn new(regions: Option<Vec<Region>>) -> Self {
         let Some(regions) = regions else { return Self::Stream(Vec::new()) };
-        let part = |(segment, region)| Part { segment, serial: u64::MAX, region };
+        let part = |(segment, region)| Part { segment, offset: 0, region };
         let untouched = regions.into_iter().enumerate().map(part).collect();
-        Self::Regions { untouched, returned: Vec::new(), next_serial: 0 }
+        Self::Regions { untouched, returned: Vec::new() }
+    }
+
+    /// Leaves only `places` of the one region to be filled. After an error nothing has changed.
+    pub(super) fn restrict_to(&mut self, places: &[Range<usize>]) -> Result<()> {
+        let Self::Regions { untouched, returned } = self else { return Ok(()) };
+        let refuse = |message| Err(Error::with_message(ErrorKind::InvalidSetting, message));
+        let len = untouched[0].region.len();
+        if let Some(place) = places.iter().find(|place| place.start > place.end || place.end > len)
+        {
+            return refuse(format!("{place:?} lies outside the destination's {len} bytes"));
+        }
+        let mut order =
+            Vec::from_iter((0..places.len()).filter(|&index| !places[index].is_empty()));
+        order.sort_by_key(|&index| places[index].start);
+        if let Some(pair) =
+            order.windows(2).find(|pair| places[pair[0]].end > places[pair[1]].start)
+        {
+            return refuse(format!(
+                "the places {:?} and {:?} overlap",
+                places[pair[0]], places[pair[1]]
+            ));
+        }
+        let mut rest = untouched.pop_front().expect("it has one region");
+        let mut wanted = Vec::from_iter(places.iter().map(|_| None));
+        for index in order.into_iter().rev() {
+            returned.push(rest.split_off(places[index].end));
+            wanted[index] = Some(rest.split_off(places[index].start));
+        }
+        returned.push(rest);
+        untouched.extend(wanted.into_iter().flatten());
+        Ok(())
     }
 
     /// The capacity that is left, or `None` for a stream, which has no limit.
@@ -52,20 +88,19 @@ impl ReceiveMemory {
                 let fitting = spare.pop().filter(|buffer| buffer.len() == len);
                 parts.push(Part {
                     segment: 0,
-                    serial: 0,
+                    offset: 0,
                     region: fitting
                         .map_or_else(|| zeroed(len).map(|buffer| buffer.into_vec().into()), Ok)?,
                 });
             }
-            Self::Regions { untouched, next_serial, .. } => {
+            Self::Regions { untouched, .. } => {
                 while len > 0 {
                     let mut part = untouched.pop_front().expect("the room was checked");
                     if part.region.len() > len {
-                        untouched.push_front(Part { region: part.region.split_off(len), ..part });
+                        untouched.push_front(part.split_off(len));
                     }
                     len -= part.region.len();
-                    *next_serial += 1;
-                    parts.push(Part { serial: *next_serial, ..part });
+                    parts.push(part);
                 }
             }
         }
@@ -84,10 +119,16 @@ impl ReceiveMemory {
     /// The regions as they were given. All parts must have been put back.
     pub(super) fn into_regions(self) -> Vec<Region> {
         let Self::Regions { untouched, mut returned, .. } = self else { return Vec::new() };
-        returned.sort_by_key(|part| part.serial);
+        returned.extend(untouched);
+        returned.sort_by_key(|part| (part.segment, part.offset, part.region.len()));
         let mut whole = Vec::new();
-        returned.into_iter().chain(untouched).for_each(|part| append(&mut whole, part));
-        whole.into_iter().map(|part| part.region).collect()
+        returned.into_iter().for_each(|part| append(&mut whole, part));
+        let regions = whole.chunk_by_mut(|a, b| a.segment == b.segment).map(|parts| match parts {
+            [part] => std::mem::replace(&mut part.region, Vec::new().into()),
+            // A failed device has kept a part, and the region moves to new memory.
+            _ => Vec::from_iter(parts.iter().map(|part| &*part.region)).concat().into(),
+        });
+        regions.collect()
     }
 }
 

@@ -11,6 +11,19 @@ pub(super) struct StagingSlot {
     pub(super) place: Place,
 }
 
+impl StagingSlot {
+    /// Leaks its memory, which a failed device may still write, and takes new memory.
+    pub(super) fn surrender(&mut self, link: &mut QueuedLink) -> Result<()> {
+        let no_room = Error::new(
+            ErrorKind::Limit,
+            "a device failed, and the link has no room for a new buffer",
+        );
+        let (region, place) = link.offer_new(self.region.len())?.ok_or(no_room)?;
+        std::mem::forget(std::mem::replace(self, Self { region, place }));
+        Ok(())
+    }
+}
+
 pub(super) struct StagingSlots {
     /// Allocated on first use. It is a stack, since the slot that was used last is still in the
     /// cache.
@@ -87,6 +100,15 @@ impl StagingSlots {
     pub(super) fn put_back(&mut self, slot: StagingSlot) {
         if let Some(free) = &mut self.free {
             free.push(slot);
+        }
+    }
+
+    /// Leaks a slot that a failed device may still write. After the last, new ones are made.
+    pub(super) fn lose(&mut self, slot: StagingSlot) {
+        std::mem::forget(slot);
+        self.count -= 1;
+        if self.count == 0 {
+            (self.free, self.count) = (None, 2);
         }
     }
 }

@@ -1,10 +1,12 @@
 use std::{
     collections::HashSet,
+    pin::Pin,
     sync::{
         Arc, Barrier, Mutex,
         atomic::{AtomicBool, Ordering::SeqCst},
         mpsc,
     },
+    task::{Context, Waker},
     thread,
     time::Duration,
 };
@@ -125,4 +127,32 @@ fn memory_stays_lent_while_a_callback_runs() {
     assert!(received.wait_timeout(Duration::from_millis(20)).is_none());
     drop(release);
     assert_eq!(fails(received, ErrorKind::Cancelled, "at the sender")[0].len(), 9 * CHUNK);
+}
+
+#[test]
+fn a_thread_may_wait_for_its_send_before_its_receive() {
+    for is_in_background in [false, true] {
+        let ((a, b), data, (log, seen)) = (pair(small()), noise(1, 30 * CHUNK), mpsc::channel());
+        let destination = Destination::stream(move |chunk| Ok(log.send(chunk.bytes().to_vec())?));
+        let received =
+            b.receive(1, if is_in_background { destination.in_background() } else { destination });
+        finish(a.send(1, data.clone())).result.unwrap();
+        finish(received).result.unwrap();
+        assert!(seen.iter().flatten().eq(data));
+    }
+}
+
+#[test]
+fn a_task_that_awaits_keeps_its_callbacks_however_late_it_comes() {
+    let ((a, b), home) = (pair(small()), thread::current().id());
+    let mut received = b.receive(
+        1,
+        Destination::stream(move |_| {
+            (thread::current().id() == home).then_some(()).ok_or("elsewhere".into())
+        }),
+    );
+    assert!(Pin::new(&mut received).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    let sent = a.send(1, vec![1]);
+    thread::sleep(Duration::from_millis(350));
+    assert_eq!(block_on(received).result.unwrap(), finish(sent).result.unwrap());
 }

@@ -66,7 +66,7 @@ fn an_untidy_key_file_reads_like_a_clean_one() {
 
 #[test]
 fn a_caller_of_another_version_is_told_to_upgrade() {
-    for version in [1, 3] {
+    for version in [2, 4] {
         let uri = new_uri();
         let mut listener = network(None).listen(&uri).unwrap();
         let mut link = Shm::new().connect(&uri.parse().unwrap(), Duration::from_secs(10)).unwrap();

@@ -2,9 +2,12 @@
 
 mod callbacks;
 mod endings;
+mod engines;
 mod keys;
+mod memory;
 mod moving;
 mod privacy;
+mod ranges;
 mod rig;
 mod scripted;
 mod wire_tap;

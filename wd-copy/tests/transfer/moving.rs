@@ -193,8 +193,15 @@ fn a_feed_of_the_wrong_length_or_without_an_end_fails_on_both_sides() {
 fn chunks_are_compressed_on_the_engine_only_where_that_pays() {
     let engine = Engine::builder().build().unwrap();
     let (a, b) = pair(small().engine(&engine));
-    let requests =
-        || engine.stats().by_driver().iter().map(|(_, totals)| totals.requests).sum::<u64>();
+    let requests = || {
+        engine
+            .stats()
+            .contexts
+            .iter()
+            .filter(|it| it.operation.ends_with("compress"))
+            .map(|it| it.totals.requests)
+            .sum::<u64>()
+    };
     let send = |data: Vec<u8>| {
         let received = b.receive(1, room(data.len()));
         let summary =

@@ -50,8 +50,12 @@ pub fn pair(network: NetworkBuilder) -> (Peer, Peer) {
 }
 
 pub fn pair_at(network: NetworkBuilder, uri: &str) -> (Peer, Peer) {
-    let network = network.build().unwrap();
-    let mut listener = network.listen(uri).unwrap();
+    pair_between([network.clone(), network], uri)
+}
+
+pub fn pair_between(networks: [NetworkBuilder; 2], uri: &str) -> (Peer, Peer) {
+    let [network, other] = networks.map(|network| network.build().unwrap());
+    let mut listener = other.listen(uri).unwrap();
     let uri = listener.uri().to_string();
     let caller = thread::spawn(move || network.connect(&uri).unwrap());
     let accepted = listener.accept().unwrap();

@@ -3,7 +3,7 @@
 use std::{sync::Arc, thread, time::Duration};
 
 use wd_copy::{
-    Connection, Destination, ErrorKind, NetworkBuilder, Peer,
+    Connection, Destination, ErrorKind, NetworkBuilder, Peer, Source,
     link::{Access, Event, Memory},
 };
 
@@ -35,12 +35,12 @@ fn spelled(fields: &[u64]) -> Vec<u8> {
 }
 
 fn offer(id: u64, key: u64, total: u64) -> Vec<u64> {
-    vec![0, id, 0, key, 1, total, CHUNK as u64, 0]
+    vec![0, id, 0, key, 1, total, CHUNK as u64, 0, 0]
 }
 
 impl Script {
     fn say(&mut self, fields: &[u64]) {
-        assert!(self.link.send(&spelled(fields)).unwrap());
+        until(|| self.link.send(&spelled(fields)).unwrap());
         self.link.flush().unwrap();
     }
 
@@ -115,9 +115,10 @@ fn a_wrong_checksum_never_reaches_the_callback() {
 fn a_peer_that_breaks_the_protocol_is_cut_off() {
     const FULL: u64 = CHUNK as u64;
     type Lie = fn(&Script) -> Vec<Vec<u64>>;
-    let lies: [(Lie, &str); 9] = [
+    let lies: [(Lie, &str); 10] = [
+        (|_| vec![[vec![10, 512], vec![0; 1024]].concat(); 129], "too many ranges"),
         (|_| vec![vec![99]], "malformed"),
-        (|_| vec![vec![0, 2, 0, 5, 0, 1 << 30, 0]], "impossible offer"),
+        (|_| vec![vec![0, 2, 0, 5, 0, 1 << 30, 0, 0]], "impossible offer"),
         (|script| vec![script.chunk(1, 1, false, FULL)], "out of turn"),
         (|script| vec![script.chunk(1, 0, false, FULL); 2], "out of turn"),
         (|script| (0..5).map(|index| script.chunk(1, index, false, FULL)).collect(), "out of turn"),
@@ -172,5 +173,19 @@ fn a_cancelled_send_keeps_its_memory_until_a_silent_peer_is_given_up() {
     assert!(sent.poll().is_none() && Arc::strong_count(&source) > 1);
     fails(sent, ErrorKind::Cancelled, "");
     fails(received, ErrorKind::Unavailable, "has not answered for 900ms");
+    assert_eq!(Arc::strong_count(&source), 1);
+}
+
+#[test]
+fn a_timeout_is_reported_while_a_silent_peer_still_has_the_memory() {
+    let (mut script, peer) = scripted(small().peer_timeout(Duration::from_secs(3600)));
+    let source = Arc::new(registered(&[1; 9]));
+    let finished =
+        finish(peer.send(1, Source::from(source.clone()).timeout(Duration::from_millis(20))));
+    assert_error(&finished.result.unwrap_err(), ErrorKind::TimedOut, "in time");
+    let mut withheld = finished.withheld.unwrap();
+    assert!(withheld.poll().is_none() && Arc::strong_count(&source) > 1);
+    script.say(&[4, 1, 1, ErrorKind::Cancelled.code().into(), 0]);
+    assert!(finish(withheld).withheld.is_none());
     assert_eq!(Arc::strong_count(&source), 1);
 }

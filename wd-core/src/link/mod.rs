@@ -63,7 +63,8 @@ pub trait Acceptor: Send {
 ///
 /// # Safety
 /// It must write no memory of its caller's but a fetch's destination, and that only until it has
-/// reported the fetch or `quiesce` has returned `true`.
+/// reported the fetch or `quiesce` has returned `true`. A [`View`] must have the length that was asked
+/// for, and stay readable for as long as its owner lives.
 pub unsafe trait Link: Send {
     /// A description of the peer, for error and log messages.
     fn peer(&self) -> String;
@@ -120,6 +121,18 @@ pub unsafe trait Link: Send {
     /// returns `true`.
     unsafe fn fetch(&mut self, fetch: Fetch) -> Result<bool>;
 
+    /// Shows `len` bytes of the peer's offered memory, if this process has them mapped. The caller then
+    /// copies them itself, on any engine. With `None` it [fetches](Self::fetch) them.
+    fn view(&mut self, _from: Place, _len: usize) -> Result<Option<View>> {
+        Ok(None)
+    }
+
+    /// Whether all that has been read from views so far was read while the peer still offered it. If not,
+    /// a poll will report that the link is broken.
+    fn confirm_views(&mut self) -> bool {
+        true
+    }
+
     /// Breaks the link for good. It returns `true` only with proof that no destination will be
     /// written again, and that no fetch of the peer's will succeed with bytes written later.
     /// Dropping a link does this too.
@@ -128,6 +141,23 @@ pub unsafe trait Link: Send {
 
 /// What keeps [offered](Link::offer) bytes alive.
 pub type Owner = Arc<dyn Any + Send + Sync>;
+
+/// The result of [`Link::view`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct View {
+    /// The peer may change them at any time.
+    pub bytes: *const [u8],
+    /// Keeps them mapped, even after the link has ended.
+    pub owner: Owner,
+}
+
+impl View {
+    /// `bytes`, which `owner` keeps mapped.
+    pub fn new(bytes: *const [u8], owner: Owner) -> Self {
+        Self { bytes, owner }
+    }
+}
 
 /// What a poll finds.
 #[derive(Clone, Copy, Debug)]

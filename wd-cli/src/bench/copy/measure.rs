@@ -9,7 +9,7 @@ use super::{
     OVERLAP_CHUNKS,
     data::Buffers,
     receiver::Consumer,
-    report::{Overlap, Rates},
+    report::{Overlap, Rates, Scattered},
     sender::{Sender, Timing},
 };
 use crate::problem::Result;
@@ -27,6 +27,18 @@ pub fn local(buffers: &mut Buffers, time: Duration) -> Result<Rates> {
 
 pub fn link(sender: &mut Sender, buffers: &mut Buffers, time: Duration) -> Result<Rates> {
     rates(buffers, time, |_| Ok(sender.time(None)?.sent.as_secs_f64()))
+}
+
+pub fn scattered(sender: &mut Sender, pages: u32, time: Duration) -> Result<Scattered> {
+    let (_, [whole, in_pages]) = medians(time, || {
+        Ok([sender.time_pull(1)?, sender.time_pull(pages)?].map(|time| time.as_secs_f64()))
+    })?;
+    Ok(Scattered {
+        pages,
+        contiguous_ms: 1e3 * whole,
+        scattered_ms: 1e3 * in_pages,
+        over_contiguous: whole / in_pages,
+    })
 }
 
 pub fn overlap(sender: &mut Sender, time: Duration) -> Result<Overlap> {

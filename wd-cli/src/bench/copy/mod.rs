@@ -36,6 +36,12 @@ pub struct CopyArgs {
     /// Send 32 chunks, and also measure how well a slow consumer overlaps with them
     #[arg(long, conflicts_with = "size")]
     overlap: bool,
+    /// Give each chunk a checksum, on shm and tcp
+    #[arg(long)]
+    checksums: bool,
+    /// Also pull the bytes as this many pages in random order, beside one contiguous pull
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..=65536))]
+    pages: Option<u32>,
     /// Roughly how long to run
     #[arg(long, default_value = "3", value_parser = parse_seconds)]
     seconds: Duration,
@@ -64,8 +70,10 @@ pub fn run(args: &CopyArgs) -> Result<()> {
 }
 
 fn within_process(args: &CopyArgs) -> Result<Report> {
-    if args.overlap {
-        return Err(Problem::Error("--overlap needs --link shm or --link tcp".into()));
+    let options =
+        [("overlap", args.overlap), ("checksums", args.checksums), ("pages", args.pages.is_some())];
+    if let Some((option, _)) = options.into_iter().find(|&(_, is_given)| is_given) {
+        return Err(Problem::Error(format!("--{option} needs --link shm or --link tcp")));
     }
     data::check_memory(2, args.size)?;
     let rates = measure::local(&mut Buffers::new(args.size)?, args.seconds)?;
@@ -77,13 +85,19 @@ fn between_processes(args: &CopyArgs, link: &'static str) -> Result<Report> {
     let size = if args.overlap { OVERLAP_CHUNKS as usize * args.chunk_size } else { args.size };
     data::check_memory(4, size)?;
     let mut buffers = Buffers::new(size)?;
-    let mut sender = Sender::start(&network, link, args.encryption, buffers.source())?;
+    let mut sender =
+        Sender::start(&network, link, args.encryption, buffers.source(), args.checksums)?;
     let quarter = args.seconds / 4;
-    let rate_time = if args.overlap { quarter } else { 3 * quarter };
+    let rate_time = if args.overlap || args.pages.is_some() { quarter } else { 3 * quarter };
     let rates = measure::link(&mut sender, &mut buffers, rate_time)?;
     let transfer = report::Transfer {
         chunk_bytes: args.chunk_size,
         encrypted: args.encryption.encrypts(link),
+        checksums: args.checksums,
+        scattered: args
+            .pages
+            .map(|pages| measure::scattered(&mut sender, pages, 2 * quarter))
+            .transpose()?,
         overlap: args.overlap.then(|| measure::overlap(&mut sender, 2 * quarter)).transpose()?,
         waiting_cpu_percent: 100.0 * sender.waiting_cpu_share(quarter)?,
     };

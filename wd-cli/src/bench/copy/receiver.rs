@@ -39,6 +39,8 @@ pub struct ReceiveCommand {
     /// How long it waits for the transfer before it says that it is ready.
     pub wait: Duration,
     pub consumer: Option<Consumer>,
+    /// It pulls instead, and replies once, with how long that took.
+    pub pull_in_pages: Option<u32>,
 }
 
 /// The next stage, which sleeps once for each chunk.
@@ -73,6 +75,9 @@ fn receive(
     command: &ReceiveCommand,
 ) -> Result<Region> {
     region.fill(0);
+    if let Some(pages) = command.pull_in_pages {
+        return pull(parent, peer, region, pages as usize);
+    }
     let mut destination = Destination::from(region);
     let (record, sleeps) = mpsc::channel();
     if let Some(Consumer { pause, overlaps: true }) = command.consumer {
@@ -87,6 +92,19 @@ fn receive(
         _ => sleeps.try_iter().sum(),
     };
     parent.reply(&slept)?;
+    Ok(finished.regions.remove(0))
+}
+
+fn pull(parent: &Parent, peer: &Peer, region: Region, pages: usize) -> Result<Region> {
+    let offset = |page: usize| page * region.len() / pages;
+    let mut places = Vec::from_iter((0..pages).map(|page| offset(page)..offset(page + 1)));
+    fastrand::shuffle(&mut places);
+    let start = Instant::now();
+    let ranges = places.iter().map(|place| place.start as u64..place.end as u64);
+    let mut finished =
+        peer.pull_ranges(KEY, ranges, Destination::scattered(region, places.clone())).wait();
+    finished.result?;
+    parent.reply(&start.elapsed())?;
     Ok(finished.regions.remove(0))
 }
 

@@ -27,9 +27,20 @@ pub struct Rates {
 pub struct Transfer {
     pub chunk_bytes: usize,
     pub encrypted: bool,
+    pub checksums: bool,
     pub waiting_cpu_percent: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub scattered: Option<Scattered>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub overlap: Option<Overlap>,
+}
+
+#[derive(Serialize)]
+pub struct Scattered {
+    pub pages: u32,
+    pub contiguous_ms: f64,
+    pub scattered_ms: f64,
+    pub over_contiguous: f64,
 }
 
 #[derive(Serialize)]
@@ -51,11 +62,18 @@ impl fmt::Display for Report {
         writeln!(f, "copy         GB/s  over memcpy")?;
         writeln!(f, "{link:<8} {gb_per_s:>8.3} {over_memcpy:>11.2}x")?;
         writeln!(f, "memcpy   {memcpy_gb_per_s:>8.3}")?;
-        let Some(Transfer { chunk_bytes, waiting_cpu_percent, overlap, .. }) = transfer else {
+        let Some(Transfer { chunk_bytes, waiting_cpu_percent, scattered, overlap, .. }) = transfer
+        else {
             return Ok(());
         };
         writeln!(f, "\nchunks: {chunk_bytes} bytes")?;
         writeln!(f, "a waiting receiver: {waiting_cpu_percent:.3}% of a core")?;
+        if let Some(Scattered { pages, over_contiguous, .. }) = scattered {
+            writeln!(
+                f,
+                "a pull of {pages} scattered pages: {over_contiguous:.2}x the speed of a contiguous one"
+            )?;
+        }
         overlap.iter().try_for_each(|overlap| overlap.fmt(f))
     }
 }

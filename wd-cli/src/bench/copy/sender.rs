@@ -1,11 +1,8 @@
 //! This process's side of a transfer, and its clock.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use wd_copy::{Network, Peer, Region};
+use wd_copy::{Exposure, Network, Peer, Region, Source};
 
 use super::{
     data::verify,
@@ -18,9 +15,10 @@ use crate::{
 
 pub struct Sender {
     // Dropped in this order, so that the connection closes while both ends live.
+    _exposure: Exposure,
     peer: Peer,
     receiver: PeerProcess,
-    source: Arc<Region>,
+    source: Source,
     checksum: u32,
 }
 
@@ -41,13 +39,24 @@ impl Sender {
         scheme: &str,
         encryption: EncryptionArgs,
         bytes: &[u8],
+        checksums: bool,
     ) -> Result<Self> {
         let mut source = Region::new(bytes.len())?;
         source.copy_from_slice(bytes);
         let args = ["copy-receiver", &private_uri(scheme), &bytes.len().to_string()];
         let (receiver, uri) = PeerProcess::start(&args, encryption)?;
         let (peer, checksum) = (network.connect(&uri)?, crc32fast::hash(bytes));
-        Ok(Self { peer, receiver, source: Arc::new(source), checksum })
+        let source = Source::from(source).checksums(checksums);
+        Ok(Self { _exposure: peer.expose(KEY, source.clone())?, peer, receiver, source, checksum })
+    }
+
+    /// How long the receiver takes to pull all the bytes in `pages` pieces.
+    pub fn time_pull(&mut self, pages: u32) -> Result<Duration> {
+        let took = self
+            .receiver
+            .ask(&ReceiveCommand { pull_in_pages: Some(pages), ..ReceiveCommand::default() })?;
+        verify(self.checksum, self.receiver.ask(&())?)?;
+        Ok(took)
     }
 
     pub fn time(&mut self, consumer: Option<Consumer>) -> Result<Timing> {

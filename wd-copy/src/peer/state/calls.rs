@@ -4,15 +4,15 @@ use std::{collections::hash_map::Entry, ops::RangeFrom, sync::Arc};
 
 use wd_core::{Error, ErrorKind, Result};
 
-use super::State;
+use super::{State, timers::Alarm};
 use crate::{
     Destination, Finished, Source, faults,
     peer::{
-        Progress, incoming::Incoming, matching::MAX_SENDS, outgoing::Outgoing,
+        Progress, exposed::Exposed, incoming::Incoming, matching::MAX_SENDS, outgoing::Outgoing,
         progress::ReceivedChunk,
     },
     source::Segment,
-    wire::{Address, Message},
+    wire::{Address, Extent, MAX_RANGES, Message, RANGES_PER_MESSAGE},
 };
 
 impl State {
@@ -35,7 +35,7 @@ impl State {
     ) {
         let identity = (progress.id, Some(progress.clone()));
         if let Err(error) = self.offer(identity, Address::Key(key), source, (total, is_open)) {
-            progress.end(Finished { result: Err(error), regions: Vec::new() });
+            self.context.notices.push((progress, Some(Finished::new(Err(error), Vec::new()))));
         }
     }
 
@@ -56,7 +56,7 @@ impl State {
         self.outgoing
             .insert(id, Outgoing::offer(identity, address, source, extent, &mut self.context)?);
         self.pulled += usize::from(is_pulled);
-        self.set_deadline(id, timeout);
+        timeout.inspect(|&timeout| self.timers.set(id, Alarm::Timeout, timeout));
         self.advance(id);
         Ok(())
     }
@@ -71,24 +71,33 @@ impl State {
         Ok(())
     }
 
-    /// Posts a receive, or a pull if there is a `range`.
+    /// Posts a receive, or a pull if there are `ranges`.
     pub(in crate::peer) fn receive(
         &mut self,
         progress: Arc<Progress>,
         key: u64,
-        range: Option<(u64, Option<u64>)>,
+        ranges: Option<Vec<Extent>>,
         destination: Destination,
     ) {
-        let id = progress.id;
-        self.set_deadline(id, destination.timeout);
+        let (id, priority) = (progress.id, destination.priority.map(Into::into));
+        destination.timeout.inspect(|&timeout| self.timers.set(id, Alarm::Timeout, timeout));
         self.incoming
             .insert(id, Incoming::new(progress, key, destination, self.context.wake_ups.waker(id)));
         if let Err(error) = self.check_open().and_then(|()| faults::check(&faults::RECEIVE)) {
             return self.fail(id, error);
         }
-        if let Some((start, end)) = range {
+        if self.incoming[&id].failure().is_some() {
+            self.advance(id);
+        } else if let Some(ranges) = ranges {
+            if ranges.len() > MAX_RANGES {
+                return self
+                    .fail(id, Error::new(ErrorKind::Limit, "a pull has at most 65536 ranges"));
+            }
             self.pulls.insert(id);
-            self.context.link.post(Message::Pull { pull: id, key, start, end });
+            let mut lists = ranges.chunks(RANGES_PER_MESSAGE).map(<[_]>::to_vec);
+            let ranges = lists.next_back().unwrap_or_default();
+            lists.for_each(|list| self.context.link.post(Message::Ranges(list)));
+            self.context.link.post(Message::Pull { pull: id, key, priority, ranges });
         } else if let Some(waiting) = self.matching.add_receive(key, id) {
             self.accept(id, waiting.offer, waiting.first_chunk)
                 .unwrap_or_else(|error| self.disconnect(&error));
@@ -99,12 +108,12 @@ impl State {
         self.matching.must_be_posted = Some(keys);
     }
 
-    pub(in crate::peer) fn expose(&mut self, key: u64, source: Source) -> Result<()> {
+    pub(in crate::peer) fn expose(&mut self, key: u64, exposed: Exposed) -> Result<()> {
         let Entry::Vacant(entry) = self.exposed.entry(key) else {
             let message = format!("another source is exposed under the key {key}");
             return Err(Error::with_message(ErrorKind::InvalidSetting, message));
         };
-        entry.insert(source);
+        entry.insert(exposed);
         Ok(())
     }
 

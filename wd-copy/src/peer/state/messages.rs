@@ -5,9 +5,8 @@ use wd_core::{Error, ErrorKind, Result};
 
 use super::State;
 use crate::{
-    Source,
     peer::queued_link::LinkEvent,
-    wire::{Address, Announcement, Failure, Message, Offer, violation},
+    wire::{Address, Announcement, Class, Extent, Failure, MAX_RANGES, Message, Offer, violation},
 };
 
 impl State {
@@ -21,7 +20,7 @@ impl State {
                     self.context.release_tag(tag).into_iter().for_each(|id| self.advance(id))
                 }
             }
-            self.silent_ticks = 0;
+            self.timers.silent_ticks = 0;
         }
         polled
     }
@@ -36,7 +35,7 @@ impl State {
             Message::Credit { id, fetched, allowed } => {
                 if let Some(outgoing) = self.outgoing.get_mut(&id) {
                     outgoing.handle_credit(fetched, allowed, &mut self.context)?;
-                    self.runnable.push(id);
+                    self.schedule(id);
                 }
             }
             Message::Abort { id, failure } => match self.matched.get(&id) {
@@ -47,8 +46,10 @@ impl State {
                 None => {}
             },
             Message::End { id, failure } => self.handle_end(id, failure)?,
-            Message::Pull { pull, key, start, end } => {
-                if let Err(error) = self.serve_pull(pull, key, start, end) {
+            Message::Ranges(ranges) => self.add_ranges(ranges)?,
+            Message::Pull { pull, key, priority, ranges } => {
+                self.add_ranges(ranges)?;
+                if let Err(error) = self.serve_pull(pull, key, priority) {
                     self.context.link.post(Message::Refusal { pull, failure: Failure::of(&error) });
                 }
             }
@@ -119,23 +120,33 @@ impl State {
         {
             return Err(violation("a success before the last chunk"));
         }
-        self.finish_send(id, failure.map_or(Ok(()), |failure| Err(failure.into_error("receiver"))));
+        self.conclude_send(
+            id,
+            failure.map_or(Ok(()), |failure| Err(failure.into_error("receiver"))),
+        );
         Ok(())
     }
 
-    fn serve_pull(&mut self, pull: u64, key: u64, start: u64, end: Option<u64>) -> Result<()> {
-        let refuse = |message| Err(Error::with_message(ErrorKind::InvalidSetting, message));
-        let Some(whole) = self.exposed.get(&key) else {
-            return refuse(format!("nothing is exposed under the key {key}"));
-        };
-        let (len, end) = (whole.len(), end.unwrap_or(whole.len()));
-        if start > end || end > len {
-            return refuse(format!(
-                "{start}..{end} lies outside the {len} bytes under the key {key}"
-            ));
+    fn add_ranges(&mut self, ranges: Vec<Extent>) -> Result<()> {
+        self.early_ranges.extend(ranges);
+        if self.early_ranges.len() > MAX_RANGES {
+            Err(violation("too many ranges"))
+        } else {
+            Ok(())
         }
-        let part = Source { segments: whole.segments.part(start, end), ..*whole };
-        let id = self.next_id();
-        self.offer((id, None), Address::Pull(pull), part, (Some(end - start), false))
+    }
+
+    fn serve_pull(&mut self, pull: u64, key: u64, priority: Option<Class>) -> Result<()> {
+        let ranges = std::mem::take(&mut self.early_ranges);
+        let Some(exposed) = self.exposed.get(&key) else {
+            let message = format!("nothing is exposed under the key {key}");
+            return Err(Error::with_message(ErrorKind::InvalidSetting, message));
+        };
+        let mut source = exposed.select(key, &ranges)?;
+        source.priority = priority.map_or(source.priority, Into::into);
+        let (in_use, id, total) = (exposed.in_use.clone(), self.next_id(), source.len());
+        self.offer((id, None), Address::Pull(pull), source, (Some(total), false))?;
+        self.outgoing.entry(id).and_modify(|outgoing| outgoing.exposure = Some(in_use));
+        Ok(())
     }
 }

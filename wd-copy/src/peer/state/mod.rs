@@ -1,36 +1,44 @@
-//! The state of all transfers with one peer, and their round-robin scheduling.
+//! The state of all transfers with one peer, and whose turn is next.
 
 mod calls;
 mod messages;
+mod timers;
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     mem,
-    os::fd::RawFd,
+    os::fd::BorrowedFd,
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use timers::Timers;
 use wd_core::{Error, ErrorKind, Result};
+use wd_sched::Priority;
 
 use super::{
     Progress,
-    event_loop::WakeUps,
+    exposed::Exposed,
     incoming::Incoming,
     matching::Matching,
     outgoing::{Outgoing, Step},
     queued_link::QueuedLink,
+    sessions::Movers,
+    shared::WakeUps,
     staging::{Scratch, StagingSlots},
 };
-use crate::{Connection, Network, Source, wire::Message};
+use crate::{
+    Connection, Finished, Network,
+    wire::{Extent, Message},
+};
 
-/// The peer's timeout is counted in ticks, so that the time for which we ourselves were stopped does
-/// not count against it.
-const TICKS: u32 = 8;
 /// How long to wait for the peer to close the connection after `Bye`.
 const LINGER: Duration = Duration::from_secs(1);
-/// How many transfers are advanced between two polls of the link. Each handles at most one chunk.
+/// How many transfers are advanced between two polls of the link.
 const TRANSFERS_PER_POLL: usize = 4;
+
+/// A handle to wake once the lock is released, and its transfer's outcome if that has ended.
+pub(super) type Notice = (Arc<Progress>, Option<Finished>);
 
 pub(super) struct State {
     context: TransferContext,
@@ -45,29 +53,24 @@ pub(super) struct State {
     matching: Matching,
     /// The pulls that have had no answer.
     pulls: HashSet<u64>,
+    /// The first ranges of the peer's next pull.
+    early_ranges: Vec<Extent>,
     last_offer: u64,
-    exposed: HashMap<u64, Source>,
+    exposed: HashMap<u64, Exposed>,
     runnable: RunQueue,
     awaiting_slot: RunQueue,
-    deadlines: BTreeSet<(Instant, u64)>,
-    deadline_of: HashMap<u64, Instant>,
-    /// The failed transfers that wait for the peer to confirm. Their deadline is the end of that
-    /// grace period.
-    in_grace: HashSet<u64>,
-    next_tick: Instant,
-    silent_ticks: u32,
-    close_deadline: Option<Instant>,
+    timers: Timers,
 }
 
 /// The resources that all transfers with one peer share.
 pub(super) struct TransferContext {
     pub(super) network: Network,
+    pub(super) movers: Movers,
     pub(super) link: QueuedLink,
     pub(super) slots: StagingSlots,
     pub(super) scratch: Scratch,
     pub(super) wake_ups: Arc<WakeUps>,
-    /// The transfers whose handles must be notified once the lock is released.
-    pub(super) to_notify: Vec<Arc<Progress>>,
+    pub(super) notices: Vec<Notice>,
     /// Why the connection has ended.
     pub(super) failure: Option<Error>,
     last_tag: u64,
@@ -75,7 +78,7 @@ pub(super) struct TransferContext {
 }
 
 impl TransferContext {
-    /// A tag for the fetches of one chunk of the transfer `id`.
+    /// A tag for the fetches of one chunk of the transfer `id`. It is never 0.
     pub(super) fn new_tag(&mut self, id: u64) -> u64 {
         self.last_tag += 1;
         self.transfer_of_tag.insert(self.last_tag, id);
@@ -88,37 +91,53 @@ impl TransferContext {
     }
 }
 
-/// A queue of ids, each in it once.
+/// A queue of ids, each in it once. Those of high priority get two turns in three.
 #[derive(Default)]
-struct RunQueue(VecDeque<u64>, HashSet<u64>);
+struct RunQueue {
+    urgent: VecDeque<u64>,
+    others: VecDeque<u64>,
+    members: HashSet<u64>,
+    urgent_in_a_row: u8,
+}
 
 impl RunQueue {
-    fn push(&mut self, id: u64) {
-        self.0.extend(self.1.insert(id).then_some(id));
+    fn push(&mut self, id: u64, priority: Priority) {
+        let queue = if priority == Priority::High { &mut self.urgent } else { &mut self.others };
+        queue.extend(self.members.insert(id).then_some(id));
     }
 
     fn pop(&mut self) -> Option<u64> {
-        self.0.pop_front().inspect(|id| _ = self.1.remove(id))
+        let is_urgent =
+            !self.urgent.is_empty() && (self.urgent_in_a_row < 2 || self.others.is_empty());
+        self.urgent_in_a_row = if is_urgent { self.urgent_in_a_row.saturating_add(1) } else { 0 };
+        let queue = if is_urgent { &mut self.urgent } else { &mut self.others };
+        queue.pop_front().inspect(|id| _ = self.members.remove(id))
     }
 }
 
 impl State {
-    pub(super) fn new(network: Network, connection: Connection, wake_ups: Arc<WakeUps>) -> Self {
+    pub(super) fn new(
+        network: Network,
+        connection: Connection,
+        movers: Movers,
+        wake_ups: Arc<WakeUps>,
+    ) -> Self {
         let (name, size) = (connection.peer(), network.chunk_size());
-        let (scratch, to_notify, failure, last_tag, transfer_of_tag) = Default::default();
+        let (scratch, notices, failure, last_tag, transfer_of_tag) = Default::default();
         let (outgoing, incoming, matched, matching, pulls, exposed) = Default::default();
-        let (runnable, awaiting_slot, deadlines, deadline_of) = Default::default();
+        let (runnable, awaiting_slot, early_ranges) = Default::default();
         let (link, slots) =
             (QueuedLink::new(connection), StagingSlots::new(network.credits(size) as usize, size));
         Self {
-            next_tick: Instant::now() + network.peer_timeout() / TICKS,
+            timers: Timers::new(network.peer_timeout()),
             context: TransferContext {
                 network,
+                movers,
                 link,
                 slots,
                 scratch,
                 wake_ups,
-                to_notify,
+                notices,
                 failure,
                 last_tag,
                 transfer_of_tag,
@@ -130,16 +149,12 @@ impl State {
             matched,
             matching,
             pulls,
+            early_ranges,
             last_offer: 0,
             exposed,
             runnable,
             awaiting_slot,
-            deadlines,
-            deadline_of,
-            in_grace: HashSet::new(),
             pulled: 0,
-            silent_ticks: 0,
-            close_deadline: None,
         }
     }
 
@@ -151,22 +166,21 @@ impl State {
         !(self.outgoing.is_empty() && self.matched.is_empty())
     }
 
-    pub(super) fn take_to_notify(&mut self) -> Vec<Arc<Progress>> {
-        mem::take(&mut self.context.to_notify)
+    /// Whether the connection has ended, and the engine and the callbacks have given back all memory.
+    pub(super) fn is_over(&self) -> bool {
+        self.failure().is_some() && self.outgoing.is_empty() && self.incoming.is_empty()
     }
 
-    pub(super) fn arm(&mut self) -> Option<RawFd> {
+    pub(super) fn take_notices(&mut self) -> Vec<Notice> {
+        mem::take(&mut self.context.notices)
+    }
+
+    pub(super) fn arm(&mut self) -> Option<BorrowedFd<'_>> {
         self.context.link.arm()
     }
 
     pub(super) fn next_timer(&self) -> Instant {
-        let others = self
-            .deadlines
-            .first()
-            .map(|&(deadline, _)| deadline)
-            .into_iter()
-            .chain(self.close_deadline);
-        others.fold(self.next_tick, Instant::min)
+        self.timers.next()
     }
 
     /// Does a bounded amount of work, and returns whether there was any.
@@ -180,7 +194,7 @@ impl State {
     fn try_step(&mut self, now: Instant) -> Result<bool> {
         let mut worked = self.poll_link()?;
         self.run_timers(now)?;
-        self.context.wake_ups.take_ids().into_iter().for_each(|id| self.runnable.push(id));
+        self.context.wake_ups.take_ids().into_iter().for_each(|id| self.schedule(id));
         // Encrypting several chunks in a row would leave the link idle meanwhile.
         for _ in 0..if self.context.link.is_encrypted { 1 } else { TRANSFERS_PER_POLL } {
             let has_slot = self.context.slots.available() > 0;
@@ -196,116 +210,67 @@ impl State {
         self.context.link.flush();
     }
 
-    fn run_timers(&mut self, now: Instant) -> Result<()> {
-        while let Some(&(_, id)) = self.deadlines.first().filter(|&&(deadline, _)| deadline <= now)
+    fn schedule(&mut self, id: u64) {
+        let priority = self.outgoing.get(&id).map(Outgoing::priority);
+        if let Some(priority) = priority.or_else(|| self.incoming.get(&id).map(Incoming::priority))
         {
-            self.deadlines.pop_first();
-            if self.in_grace.contains(&id) {
-                self.end_grace(id)?;
-            } else {
-                self.fail(
-                    id,
-                    Error::new(ErrorKind::TimedOut, "the transfer did not finish in time"),
-                );
-            }
+            self.runnable.push(id, priority);
         }
-        if self.close_deadline.is_some_and(|time| now >= time) {
-            return Err(Error::new(ErrorKind::Cancelled, "the connection was closed"));
-        }
-        if now < self.next_tick {
-            return Ok(());
-        }
-        let timeout = self.context.network.peer_timeout();
-        (self.next_tick, self.silent_ticks) = (now + timeout / TICKS, self.silent_ticks + 1);
-        if self.silent_ticks > TICKS {
-            let message = format!("it has not answered for {timeout:?}");
-            return Err(Error::with_message(ErrorKind::Unavailable, message));
-        }
-        if self.silent_ticks > 1 {
-            self.context.link.post(Message::Ping);
-            self.context.scratch.clear();
-        }
-        self.context.link.sweep();
-        Ok(())
     }
 
-    /// Gives a transfer one turn, and finishes a receive that is over.
+    /// Gives a transfer one turn, and finishes it if it is over.
     fn advance(&mut self, id: u64) {
-        if let Some(outgoing) = self.outgoing.get_mut(&id) {
-            match outgoing.advance(&mut self.context) {
-                Step::Worked => self.runnable.push(id),
-                Step::NeedsSlot => self.awaiting_slot.push(id),
-                Step::Waiting => {}
-            }
-            if outgoing.has_failed() {
-                self.begin_grace(id);
-            }
+        self.advance_send(id);
+        self.advance_receive(id);
+    }
+
+    fn advance_send(&mut self, id: u64) {
+        let Some(outgoing) = self.outgoing.get_mut(&id) else { return };
+        match outgoing.advance(&mut self.context) {
+            Step::Worked => self.runnable.push(id, outgoing.priority()),
+            Step::NeedsSlot => self.awaiting_slot.push(id, outgoing.priority()),
+            Step::Waiting => {}
         }
+        if outgoing.awaits_confirmation() {
+            self.timers.begin_grace(id, self.context.network.peer_timeout());
+        } else if outgoing.is_finished()
+            && let Some(outgoing) = self.outgoing.remove(&id)
+        {
+            self.pulled -= usize::from(outgoing.progress.is_none());
+            self.timers.clear(id);
+            outgoing.finish(&mut self.context);
+        }
+    }
+
+    fn advance_receive(&mut self, id: u64) {
         let Some(incoming) = self.incoming.get_mut(&id) else { return };
-        if incoming.advance(&mut self.context) {
-            self.runnable.push(id);
-        }
+        incoming.advance(&mut self.context);
         incoming.send_end_if_final(&mut self.context);
         if !incoming.is_finished(&self.context) {
-            if incoming.has_failed() {
-                self.begin_grace(id);
+            if incoming.failure().is_some() {
+                self.timers.begin_grace(id, self.context.network.peer_timeout());
+            } else if incoming.in_callback > 0 {
+                self.timers.watch_callback(id);
             }
         } else if let Some(incoming) = self.incoming.remove(&id) {
             self.matching.remove_receive(incoming.key, id);
             self.pulls.remove(&id);
             incoming.offer.inspect(|offer| _ = self.matched.remove(&offer.id));
-            self.clear_deadline(id);
+            self.timers.clear(id);
             incoming.finish(&mut self.context);
         }
     }
 
-    /// Starts the grace period, which limits how long a failed transfer waits for the peer to
-    /// confirm.
-    fn begin_grace(&mut self, id: u64) {
-        if !self.in_grace.contains(&id) {
-            self.clear_deadline(id);
-            // Two ticks longer than the peer timeout, so that a silent peer is reported as silent.
-            self.set_deadline(id, Some(self.context.network.peer_timeout() / TICKS * (TICKS + 2)));
-            self.in_grace.insert(id);
+    fn conclude_send(&mut self, id: u64, outcome: Result<()>) {
+        if let Some(outgoing) = self.outgoing.get_mut(&id) {
+            outgoing.conclude(outcome, &mut self.context);
+            self.advance_send(id);
         }
-    }
-
-    fn end_grace(&mut self, id: u64) -> Result<()> {
-        let stuck = Error::new(ErrorKind::Unavailable, "it does not let a failed transfer end");
-        if self.outgoing.get(&id).is_some_and(Outgoing::is_being_read)
-            || self.incoming.get(&id).is_some_and(|incoming| incoming.is_fetching(&self.context))
-        {
-            return Err(stuck);
-        }
-        self.finish_send(id, Err(stuck));
-        Ok(())
-    }
-
-    fn finish_send(&mut self, id: u64, outcome: Result<()>) {
-        if let Some(outgoing) = self.outgoing.remove(&id) {
-            self.pulled -= usize::from(outgoing.is_pulled());
-            self.clear_deadline(id);
-            outgoing.finish(outcome, &mut self.context);
-        }
-    }
-
-    fn set_deadline(&mut self, id: u64, timeout: Option<Duration>) {
-        if let Some(deadline) = timeout.and_then(|timeout| Instant::now().checked_add(timeout)) {
-            self.deadlines.insert((deadline, id));
-            self.deadline_of.insert(id, deadline);
-        }
-    }
-
-    fn clear_deadline(&mut self, id: u64) {
-        self.in_grace.remove(&id);
-        self.deadline_of
-            .remove(&id)
-            .inspect(|&deadline| _ = self.deadlines.remove(&(deadline, id)));
     }
 
     pub(super) fn begin_close(&mut self) {
         self.context.link.post(Message::Bye);
-        self.close_deadline = Some(Instant::now() + LINGER);
+        self.timers.close_deadline = Some(Instant::now() + LINGER);
     }
 
     /// Ends the connection, and with it every transfer.
@@ -324,7 +289,7 @@ impl State {
         self.context.failure = Some(error.clone());
         self.matching = Matching::default();
         for id in Vec::from_iter(self.outgoing.keys().copied()) {
-            self.finish_send(id, Err(error.clone()));
+            self.conclude_send(id, Err(error.clone()));
         }
         for id in Vec::from_iter(self.incoming.keys().copied()) {
             self.fail(id, error.clone());
