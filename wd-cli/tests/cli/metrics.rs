@@ -46,13 +46,13 @@ fn the_figures_follow_the_work() {
     let args = format!("compress --engine hardware --remote {uri}");
     let mut client = Running::start(&mut sandbox.command(WD, &args));
     wait_until("it has a client", || value(address, "wd_server_clients") == 1.0);
-    client.give(&text(20_000));
+    client.give(&text(50_000));
     client.end_input();
     client.finish().succeeds();
     wait_until("it has none", || value(address, "wd_server_clients") == 0.0);
     assert_eq!(value(address, "wd_server_request_latency_seconds_bucket{le=\"+Inf\"}"), 1.0);
     assert!(value(address, "wd_server_request_latency_seconds_sum") > 0.0);
-    assert!(value(address, "wd_link_received_bytes_total") >= 20_000.0);
+    assert!(value(address, "wd_link_received_bytes_total") >= 50_000.0);
     assert_eq!(value(address, "wd_group_members{state=\"alive\"}"), 1.0);
 
     sandbox.write_key("wrong", [2; 32]);
