@@ -9,6 +9,7 @@ mod null_compute;
 mod null_queue;
 mod serial_share;
 mod submit_poll;
+mod sum;
 mod sync_calls;
 
 use clap::Parser;
@@ -38,6 +39,8 @@ enum Workload {
     Idle(idle::Options),
     /// Print the share of the CPU time of decoding a gzip file that does not spread over threads.
     SerialShare(serial_share::Options),
+    /// Print the GB/s of checksums and of copies with one, through wd and without it.
+    Sum(sum::Options),
 }
 
 fn main() -> Result<()> {
@@ -51,6 +54,7 @@ fn main() -> Result<()> {
         Workload::QueueMemory => println!("{}", accelerator::memory_per_queue()?),
         Workload::Checking(options) => checking::run(&options)?,
         Workload::SerialShare(options) => serial_share::run(&options)?,
+        Workload::Sum(options) => sum::run(&options)?,
         Workload::Idle(options) => println!("{}", idle::cpu_time(&options)?.as_secs_f64()),
     }
     Ok(())

@@ -25,6 +25,10 @@ mod scheduler {}
 mod copy {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/using/checksums.md")]
+mod checksums {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/using/transfers.md")]
 mod transfers {}
 

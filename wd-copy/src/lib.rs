@@ -55,6 +55,7 @@ pub use wd_core::{
     comp::Format,
     copy::{Copying, Task},
     link,
+    sum::Algorithm,
 };
 pub use wd_sched::{
     Custody, Engine, EngineBuilder, Full, Handle, Preference, Priority, Terms, Verify,

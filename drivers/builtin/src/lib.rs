@@ -14,7 +14,7 @@
 use std::sync::Arc;
 
 use wd_core::{
-    Operation, Result,
+    Result,
     comp::Compression,
     copy::Copying,
     driver::{Driver, Wanted},
@@ -28,6 +28,8 @@ pub use wd_driver_cpu::CpuCopy;
 pub use wd_driver_cpu::CpuSum;
 #[cfg(feature = "hisi")]
 pub use wd_driver_hisi::{Udma, Zip};
+#[cfg(feature = "plugin")]
+use wd_driver_plugin::{Plugin, PluginOperation};
 
 type Drivers<O> = Vec<Arc<dyn Driver<O>>>;
 
@@ -39,7 +41,7 @@ pub fn compression(wanted: Wanted<'_>) -> Result<Drivers<Compression>> {
         #[cfg(feature = "cpu")]
         Arc::new(Cpu),
     ];
-    Ok(join(plugins(wanted)?.compression, own, wanted))
+    after_plugins(own, wanted)
 }
 
 /// The drivers that copy and fill: those of the plugins, then wd's own.
@@ -50,7 +52,7 @@ pub fn copying(wanted: Wanted<'_>) -> Result<Drivers<Copying>> {
         #[cfg(any(feature = "cpu", feature = "cpu-sum"))]
         Arc::new(CpuCopy),
     ];
-    Ok(join(plugins(wanted)?.copying, own, wanted))
+    after_plugins(own, wanted)
 }
 
 /// The drivers that compute checksums: those of the plugins, then wd's own.
@@ -59,33 +61,21 @@ pub fn summing(wanted: Wanted<'_>) -> Result<Drivers<Summing>> {
         #[cfg(feature = "cpu-sum")]
         Arc::new(CpuSum),
     ];
-    Ok(join(plugins(wanted)?.summing, own, wanted))
-}
-
-fn join<O: Operation>(plugins: Drivers<O>, own: Drivers<O>, wanted: Wanted<'_>) -> Drivers<O> {
-    plugins.into_iter().chain(own.into_iter().filter(|_| wanted.builtin)).collect()
-}
-
-#[derive(Default)]
-struct PluginDrivers {
-    compression: Drivers<Compression>,
-    copying: Drivers<Copying>,
-    summing: Drivers<Summing>,
+    after_plugins(own, wanted)
 }
 
 #[cfg(feature = "plugin")]
-fn plugins(wanted: Wanted<'_>) -> Result<PluginDrivers> {
-    let mut drivers = PluginDrivers::default();
-    for plugin in wd_driver_plugin::Plugin::load_all(wanted.plugins)? {
-        drivers.compression.push(Arc::new(plugin.compression()));
-        drivers.copying.push(Arc::new(plugin.copying()));
-    }
-    Ok(drivers)
+fn after_plugins<O: PluginOperation>(own: Drivers<O>, wanted: Wanted<'_>) -> Result<Drivers<O>> {
+    let plugins = Plugin::load_all(wanted.plugins)?;
+    let drivers = plugins.iter().map(|plugin| Arc::new(plugin.driver::<O>()) as Arc<dyn Driver<O>>);
+    Ok(drivers.chain(own.into_iter().filter(|_| wanted.builtin)).collect())
 }
 
 #[cfg(not(feature = "plugin"))]
-fn plugins(wanted: Wanted<'_>) -> Result<PluginDrivers> {
-    let Some(path) = wanted.plugins.first() else { return Ok(PluginDrivers::default()) };
+fn after_plugins<T>(own: Vec<T>, wanted: Wanted<'_>) -> Result<Vec<T>> {
+    let Some(path) = wanted.plugins.first() else {
+        return Ok(if wanted.builtin { own } else { Vec::new() });
+    };
     let message = format!("plugin {path:?}: wd was built without its `plugin` feature");
     Err(wd_core::Error::with_message(wd_core::ErrorKind::Unsupported, message))
 }

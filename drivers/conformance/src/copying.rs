@@ -1,17 +1,17 @@
 //! The jobs that test each rule on a copy device.
 
-use std::sync::Arc;
-
 use wd_core::{
     ErrorKind, Outcome, Result,
     copy::{Copying, Task},
     driver::Capabilities,
+    sum::Algorithm,
 };
 
 use crate::{
     Rule,
-    case::{TestCase, TestCases, TestedOperation},
+    case::{TestCase, TestedOperation},
     data::DataPattern::Noise,
+    summing,
 };
 
 /// Around the widths of stores, a page, a chunk, and the 24 bits of a hardware length.
@@ -31,28 +31,46 @@ fn fill(room: usize) -> CopySpec {
 }
 
 impl TestedOperation for Copying {
-    const EXCLUDED_RULES: &[Rule] = {
+    const OWN_RULES: &[Rule] = {
         use Rule::*;
-        &[Compress, Decompress, Chunks, Damage, Checksums, Members]
+        &[Copy, Fill, CopySum, ExactRoom, ShortRoom]
     };
 
-    fn cases(device: &dyn Capabilities<Self>, rule: Rule) -> TestCases<Self> {
-        // As in the scheduler, the answer for a kind covers every byte and hint.
-        let [copies, fills] = [Task::COPY, Task::fill(0)].map(|kind| device.accepts(&(), kind));
-        let (shortest, longest) = copies.clone().map_or((0, 0), |range| range.into_inner());
-        let near = |len: usize| len.saturating_add(shortest).min(longest);
-        let is_accepted = |&(task, len, _): &CopySpec| {
-            let lengths = if task.fill.is_some() { &fills } else { &copies };
-            len <= 64 << 20 && lengths.as_ref().is_some_and(|lengths| lengths.contains(&len))
+    fn cases(device: &dyn Capabilities<Self>, rule: Rule) -> Vec<TestCase<Self>> {
+        let checksums = [None].into_iter().chain(Algorithm::ALL.iter().copied().map(Some));
+        let is_tested = |checksum: &Option<_>| match rule {
+            Rule::Copy | Rule::Fill => checksum.is_none(),
+            Rule::CopySum => checksum.is_some(),
+            _ => true,
         };
-        let mut specs = specs(rule, near);
-        specs.retain(is_accepted);
-        specs.dedup();
-        let hinted = |(task, len, room): CopySpec| {
-            [false, true].map(|is_cold| Arc::new(case(task.cold(is_cold), len, room)))
-        };
-        specs.into_iter().flat_map(hinted).collect()
+        checksums
+            .filter(is_tested)
+            .flat_map(|checksum| cases_with(checksum, device, rule))
+            .collect()
     }
+}
+
+fn cases_with(
+    checksum: Option<Algorithm>,
+    device: &dyn Capabilities<Copying>,
+    rule: Rule,
+) -> Vec<TestCase<Copying>> {
+    let summed = |task: Task| checksum.map_or(task, |algorithm| task.with_checksum(algorithm));
+    // As in the scheduler, the answer for a kind covers every byte and hint.
+    let [copies, fills] = [Task::COPY, Task::fill(0)].map(|kind| device.accepts(&(), summed(kind)));
+    let (shortest, longest) = copies.clone().map_or((0, 0), |range| range.into_inner());
+    let near = |len: usize| len.saturating_add(shortest).min(longest);
+    let is_accepted = |&(task, len, _): &CopySpec| {
+        let lengths = if task.fill.is_some() { &fills } else { &copies };
+        len <= 64 << 20 && lengths.as_ref().is_some_and(|lengths| lengths.contains(&len))
+    };
+    let mut specs = specs(rule, near);
+    specs.retain(is_accepted);
+    specs.dedup();
+    let hinted = |(task, len, room): CopySpec| {
+        [false, true].map(|is_cold| case(summed(task).cold(is_cold), len, room))
+    };
+    specs.into_iter().flat_map(hinted).flatten().collect()
 }
 
 /// `near` moves a length to one at which the device copies.
@@ -67,6 +85,7 @@ fn specs(rule: Rule, near: impl Fn(usize) -> usize) -> Vec<CopySpec> {
             let bytes = [0, 0x80, 0xff].map(|byte| (Task::fill(byte), 0, 300));
             LENGTHS.map(fill).into_iter().chain(bytes).collect()
         }
+        Rule::CopySum => LENGTHS.into_iter().filter(|&len| len < 1 << 20).flat_map(both).collect(),
         Rule::Empty => vec![copy(0, 0), copy(0, 99), fill(0)],
         Rule::ShortRoom => [1, 17, 1500, usize::MAX].map(|missing| short(3000, missing)).into(),
         // Wide stores overrun at some distances from the end, and not at others.
@@ -78,22 +97,24 @@ fn specs(rule: Rule, near: impl Fn(usize) -> usize) -> Vec<CopySpec> {
     }
 }
 
-fn case(task: Task, len: usize, room: usize) -> TestCase<Copying> {
+fn case(task: Task, len: usize, room: usize) -> Option<TestCase<Copying>> {
     let src = Noise.bytes(len);
     let expected = task.fill.map_or_else(|| src.clone(), |byte| vec![byte; room]);
+    let checksum = task.checksum.map_or(Some(0), |it| summing::reference(it, &expected))?;
     let validate = move |result: &Result<Outcome<Copying>>, output: &[u8]| match result {
         Err(error) if len > room && error.kind() == ErrorKind::OutputFull => Ok(()),
         Err(error) => Err(format!("it failed: {error}")),
         Ok(_) if output.len() != expected.len() => {
             Err(format!("it reports {} bytes written of {}", output.len(), expected.len()))
         }
-        Ok(_) if output == expected => Ok(()),
+        Ok(outcome) if output == expected => summing::compare(outcome.detail, checksum),
         Ok(_) => {
             let right = output.iter().zip(&expected).take_while(|(one, other)| one == other);
             Err(format!("the output is wrong at offset {}", right.count()))
         }
     };
     let what = task.fill.map_or("copy".into(), |byte| format!("fill with {byte:#04x}"));
+    let what = task.checksum.map_or(what.clone(), |algorithm| format!("{what} and {algorithm}"));
     let label = if task.is_cold { format!("cold {what}") } else { what };
-    TestCase { label, setup: (), task, src, room, validate: Box::new(validate) }
+    Some(TestCase::new(label, (), task, src, room, validate))
 }

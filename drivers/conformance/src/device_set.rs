@@ -7,7 +7,7 @@ use wd_core::{Error, driver::Driver};
 
 use crate::{
     Rule,
-    case::{RuleResult, TestedOperation, violation},
+    case::{self, RuleResult, TestedOperation, violation},
     suite,
 };
 
@@ -40,12 +40,13 @@ impl DeviceSet {
             match device {
                 Ok(device) => {
                     let mut name = device.capabilities().info().name;
-                    // One device may serve two operations.
+                    // One device may serve several operations.
                     if self.devices[..earlier].iter().any(|(other, _)| other.name == name) {
                         name = format!("{name}/{}", O::LANES[0]);
                     }
                     let check = move |rule, timeout| suite::check(&device, rule, timeout);
-                    self.devices.push((DeviceRules { name, rules: O::rules() }, Box::new(check)));
+                    self.devices
+                        .push((DeviceRules { name, rules: case::rules::<O>() }, Box::new(check)));
                 }
                 Err(error) => self.probe_errors.push(error.cause().to_owned()),
             }

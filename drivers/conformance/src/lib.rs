@@ -1,7 +1,7 @@
 //! Checks that a driver keeps wd's rules. `docs/extending/conformance.md` lists them.
 //!
 //! [`Suite::check_plugin`] runs a shared object in a child process, so it survives a crash or a
-//! hang. [`Suite::check_driver`] runs any driver in this one.
+//! hang. [`Suite::check`] runs a driver of any [`TestedOperation`] in this one.
 //!
 //! ```
 //! use std::{ops::RangeInclusive, sync::Arc};
@@ -20,7 +20,7 @@
 //!     }
 //!
 //!     fn accepts(&self, _: &(), task: Task) -> Option<RangeInclusive<usize>> {
-//!         task.fill.is_none().then_some(0..=4096)
+//!         (task == Task::COPY).then_some(0..=4096)
 //!     }
 //! }
 //!
@@ -30,7 +30,7 @@
 //!     }
 //! }
 //!
-//! let report = Suite::new().check_copy_driver(&Device::Compute(Arc::new(Idler)));
+//! let report = Suite::new().check(&Device::Compute(Arc::new(Idler)));
 //! assert!(report.failures().any(|finding| finding.rule == Rule::Copy), "{report}");
 //! ```
 
@@ -45,10 +45,12 @@ mod queues;
 mod report;
 mod rule;
 mod suite;
+mod summing;
 mod tester;
 mod threads;
 mod tracked_queue;
 
+pub use case::{TestCase, TestedOperation};
 pub use report::{Finding, Report, Verdict};
 pub use rule::Rule;
 pub use suite::Suite;

@@ -42,6 +42,12 @@ rules! {
     Copy = "copy",
     /// A fill puts its byte in all of the destination.
     Fill = "fill",
+    /// A copy that is asked for a checksum reports the right one.
+    CopySum = "copy-sum",
+    /// A checksum is the one that an independent implementation computes.
+    Sum = "sum",
+    /// So is one that continues from an earlier value.
+    Continued = "continued",
     /// Empty input and empty streams work.
     Empty = "empty",
     /// The bound is room enough to compress, and the output's size for any other task.
@@ -83,9 +89,12 @@ rules! {
 }
 
 impl Rule {
-    /// Whether it is checked for each device, and not once for a plugin.
-    pub(crate) fn is_per_device(self) -> bool {
-        !matches!(self, Self::Load | Self::UnknownTasks | Self::Exit)
+    /// Whether it is checked for each device, whatever its operation.
+    pub(crate) fn is_for_every_device(self) -> bool {
+        use Rule::*;
+        let of_jobs = matches!(self, Works | Empty | Guards | Source | Lengths | Threads);
+        of_jobs
+            || matches!(self, FullQueue | Batches | Once | LateWrite | Wake | Quiesce | MovedQueue)
     }
 }
 

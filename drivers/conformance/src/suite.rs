@@ -3,6 +3,7 @@
 use std::{
     panic::{self, AssertUnwindSafe},
     path::Path,
+    sync::Arc,
     time::Duration,
 };
 
@@ -59,18 +60,19 @@ impl Suite {
         process::check(file.as_ref(), self.timeout)
     }
 
+    /// [`check`](Self::check), for a driver that compresses.
+    pub fn check_driver(&self, driver: &impl Driver<Compression>) -> Report {
+        self.check(driver)
+    }
+
+    /// [`check`](Self::check), for a driver that copies and fills.
+    pub fn check_copy_driver(&self, driver: &impl Driver<Copying>) -> Report {
+        self.check(driver)
+    }
+
     /// Checks each device of `driver` in this process, so a crash or a call that never returns is
     /// the caller's. A [`Device`] is a driver too.
-    pub fn check_driver(&self, driver: &impl Driver<Compression>) -> Report {
-        self.check_in_process(driver)
-    }
-
-    /// As [`check_driver`](Self::check_driver), for a driver that copies and fills.
-    pub fn check_copy_driver(&self, driver: &impl Driver<Copying>) -> Report {
-        self.check_in_process(driver)
-    }
-
-    fn check_in_process<O: TestedOperation>(&self, driver: &impl Driver<O>) -> Report {
+    pub fn check<O: TestedOperation>(&self, driver: &impl Driver<O>) -> Report {
         let mut device_set = DeviceSet::default();
         device_set.add(driver);
         let mut findings = vec![finding(None, Rule::Load, &device_set.load_result())];
@@ -140,7 +142,8 @@ fn apply<O: TestedOperation>(tester: &DeviceTester<O>, rule: Rule) -> RuleResult
         Rule::Threads => threads::concurrent_use,
         _ => DeviceTester::run,
     };
-    test(tester, &O::cases(tester.device.capabilities(), rule))?;
+    let cases = O::cases(tester.device.capabilities(), rule);
+    test(tester, &cases.into_iter().map(Arc::new).collect())?;
     match tester.summary() {
         Err(RuleFailure::NotApplicable(cause)) if rule == Rule::Works => violation(cause),
         summary => summary,

@@ -52,6 +52,7 @@ extern "C" {
 /* Operations. A host passes over devices of an operation that it does not know. */
 #define WD_OP_COMPRESSION 1
 #define WD_OP_COPY 2
+#define WD_OP_SUM 3
 
 /* The tasks of WD_OP_COMPRESSION. None has a dictionary or a reduced window. */
 /* All input into one whole stream. With WD_BOUND bytes of room it must not report
@@ -89,6 +90,10 @@ extern "C" {
 /* All of the destination with one byte: `produced` is `dst_len`. The source is empty, so
  * wd_lengths.shortest must stay 0. */
 #define WD_TASK_FILL 33
+/* As WD_TASK_COPY, and each reports the checksum of what it copied, as WD_OP_SUM's tasks do. */
+#define WD_TASK_COPY_CRC32 34
+#define WD_TASK_COPY_CRC32C 35
+#define WD_TASK_COPY_CRC64_NVME 36
 
 /* These jobs have no format and no level, and use the two fields thus. What `accepts` answers for a
  * task holds for every byte and all hints. */
@@ -98,6 +103,24 @@ extern "C" {
 
 /* The only type of queue of WD_OP_COPY. */
 #define WD_LANE_COPY 0
+
+/* The tasks of WD_OP_SUM. Each reports the checksum of all of the source with WD_SET_CHECKSUM, and
+ * writes nothing: `produced` is 0. They have no format and no level. All are reflected, start with
+ * every bit set and end by inverting them. To continue a checksum, the host joins two results. */
+#define WD_TASK_CRC32 48      /* Polynomial 0x04c11db7; "123456789" gives 0xcbf43926. */
+#define WD_TASK_CRC32C 49     /* 0x1edc6f41; 0xe3069283. */
+#define WD_TASK_CRC64_NVME 50 /* 0xad93d23594c93659; 0xae8b14860a799888. */
+
+/* Puts a checksum of up to 64 bits into a wd_result. */
+#define WD_SET_CHECKSUM(result, value)                       \
+    do {                                                     \
+        uint64_t wd_checksum_ = (value);                     \
+        (result)->checksum = (uint32_t)wd_checksum_;         \
+        (result)->reserved = (uint32_t)(wd_checksum_ >> 32); \
+    } while (0)
+
+/* The only type of queue of WD_OP_SUM. */
+#define WD_LANE_SUM 0
 
 /* Bits of wd_device.flags. */
 #define WD_DEVICE_SIMULATED 1 /* A model, not the real thing. */
@@ -130,8 +153,9 @@ typedef struct wd_result {
     size_t consumed; /* With WD_OK: bytes read, which must be all. */
     size_t produced; /* With WD_OK: bytes written. */
     const char *cause; /* With a failure: why, or NULL. */
-    uint32_t checksum; /* For a chunk: its input's CRC-32 for gzip, Adler-32 for zlib, else 0. */
-    uint32_t reserved; /* 0 */
+    uint32_t checksum; /* For a chunk: its input's CRC-32 for gzip, Adler-32 for zlib, else 0.
+                        * For a task that computes a checksum, see WD_SET_CHECKSUM. */
+    uint32_t reserved; /* 0, or the high half of a 64-bit checksum. */
 } wd_result;
 
 /* The compute shape: work on the calling thread. Many threads call it at once. */

@@ -18,14 +18,24 @@ pub const YES: u32 = 1;
 
 pub const OP_COMPRESSION: u32 = 1;
 pub const OP_COPY: u32 = 2;
+pub const OP_SUM: u32 = 3;
 
-pub(crate) const LAST_OPERATION: u32 = OP_COPY;
+/// Whether only a later version of the header has this operation.
+pub const fn is_later_operation(operation: u32) -> bool {
+    operation > OP_SUM
+}
 
 pub const TASK_COMPRESS: u32 = 1;
 pub const TASK_DECOMPRESS: u32 = 2;
 pub const TASK_CHUNK: u32 = 3;
 pub const TASK_COPY: u32 = 32;
 pub const TASK_FILL: u32 = 33;
+pub const TASK_COPY_CRC32: u32 = 34;
+pub const TASK_COPY_CRC32C: u32 = 35;
+pub const TASK_COPY_CRC64_NVME: u32 = 36;
+pub const TASK_CRC32: u32 = 48;
+pub const TASK_CRC32C: u32 = 49;
+pub const TASK_CRC64_NVME: u32 = 50;
 
 pub const HINT_COLD: u32 = 1;
 

@@ -10,7 +10,9 @@ use wd_core::{
 
 use crate::{
     abi,
-    marshal::{self, AbiOperation, EMPTY_REPORT},
+    exact::Expectation,
+    marshal::{self, EMPTY_REPORT},
+    operation::AbiOperation,
     tables::{DeviceEntry, Padded},
 };
 
@@ -54,6 +56,10 @@ impl<O: AbiOperation, const NEWER: bool> Compute<O> for ForeignCompute<NEWER> {
             unsafe { (self.run)(self.device_entry.this, &job, &mut report) };
         }
         // SAFETY: the header asks for a C string.
-        O::checked(&job, unsafe { marshal::result(&report) })
+        let mut result = unsafe { marshal::result(&report) };
+        if O::IS_EXACT {
+            Expectation::new(call.task, job.src_len, job.dst_len).apply(&mut result)?;
+        }
+        result
     }
 }

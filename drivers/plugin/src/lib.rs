@@ -16,7 +16,7 @@
 //!     }
 //!
 //!     fn accepts(&self, _: &(), task: Task) -> Option<RangeInclusive<usize>> {
-//!         task.fill.map(|_| 0..=0)
+//!         (task.fill.is_some() && task.checksum.is_none()).then_some(0..=0)
 //!     }
 //! }
 //!
@@ -43,7 +43,7 @@
 #[doc(hidden)]
 pub mod abi;
 mod compute;
-mod copying;
+mod exact;
 // Not API: `export!` expands to it.
 #[doc(hidden)]
 pub mod export;
@@ -51,12 +51,14 @@ pub mod export;
 mod layout;
 mod library;
 mod marshal;
+mod operation;
 mod plugin;
 mod queue;
 mod tables;
 mod text;
 mod uacce;
 
+pub use operation::PluginOperation;
 pub use plugin::Plugin;
 
 /// The text of `wd_plugin.h`.

@@ -18,7 +18,7 @@ use wd_core::{
 
 use crate::{
     compute, library,
-    marshal::AbiOperation,
+    operation::{AbiOperation, PluginOperation},
     queue::ForeignDevice,
     tables::{self, DeviceEntry, DeviceOps, QueueOps},
 };
@@ -76,14 +76,19 @@ impl Plugin {
         self.name
     }
 
+    /// Its devices for the operation `O`.
+    pub fn driver<O: PluginOperation>(&self) -> impl Driver<O> + use<O> {
+        Devices(self.clone())
+    }
+
     /// Its compression devices.
     pub fn compression(&self) -> impl Driver<Compression> + use<> {
-        Devices(self.clone())
+        self.driver()
     }
 
     /// Its devices for copy and fill.
     pub fn copying(&self) -> impl Driver<Copying> + use<> {
-        Devices(self.clone())
+        self.driver()
     }
 }
 

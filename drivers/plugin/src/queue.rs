@@ -13,7 +13,9 @@ use wd_core::{
 
 use crate::{
     abi,
-    marshal::{self, AbiOperation, EMPTY_JOB, EMPTY_REPORT},
+    exact::ExactQueue,
+    marshal::{self, EMPTY_JOB, EMPTY_REPORT},
+    operation::AbiOperation,
     tables::{DeviceEntry, Padded, QueueOps},
     uacce::UacceHandle,
 };
@@ -64,7 +66,7 @@ impl<O: AbiOperation> QueueDevice<O> for ForeignDevice {
             return Err(Error::with_message(ErrorKind::Unavailable, message));
         }
         let depth = MAX_QUEUE_DEPTH.min(opening.value.depth as usize);
-        Ok(O::checked_queue(Box::new(ForeignQueue {
+        let queue: Box<dyn Queue<O>> = Box::new(ForeignQueue {
             queue: opening.value.queue,
             ops: self.ops,
             depth,
@@ -72,7 +74,8 @@ impl<O: AbiOperation> QueueDevice<O> for ForeignDevice {
             reports: StridedArray::new(EMPTY_REPORT, self.device_entry.report_size, depth.max(1)),
             is_quiesced: None,
             _uacce_handle: uacce_handle,
-        })))
+        });
+        Ok(if O::IS_EXACT { Box::new(ExactQueue::new(queue)) } else { queue })
     }
 }
 

@@ -11,11 +11,7 @@ use std::{
 use wd_core::driver::{DeviceClass, DeviceInfo};
 use wd_core::wait::lock::Mutex;
 
-use crate::{
-    abi,
-    marshal::{self, AbiOperation},
-    text,
-};
+use crate::{abi, marshal, operation::AbiOperation, text};
 
 const MAX_DEVICES: u32 = 1024;
 pub(crate) const MAX_RANK: u32 = 1000;
@@ -219,7 +215,7 @@ unsafe fn shape(device: &abi::Device) -> AbiResult<DeviceOps> {
 unsafe fn is_of_unknown_operation(device: *const abi::Device) -> bool {
     // SAFETY: every version's device starts with its size and operation.
     let start = unsafe { device.cast::<[u32; 2]>().as_ref() };
-    start.is_some_and(|&[_, operation]| operation > abi::LAST_OPERATION)
+    start.is_some_and(|&[_, operation]| abi::is_later_operation(operation))
 }
 
 /// Reads a struct that may be longer than ours, or as short as `min_size`, its size in the first

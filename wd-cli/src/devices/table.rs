@@ -18,7 +18,7 @@ impl fmt::Display for Report {
             table(f, header, self.devices.iter().map(device_row))?;
         }
         if !self.plugins.devices.is_empty() {
-            let header = ["PLUGIN", "DEVICE", "CLASS", "NODE", "RANK", "SIMULATED"];
+            let header = ["PLUGIN", "DEVICE", "CLASS", "NODE", "RANK", "SIMULATED", "OPERATIONS"];
             table(f, header, self.plugins.devices.iter().map(plugin_row))?;
         }
         for cause in &self.plugins.unusable {
@@ -54,7 +54,7 @@ fn device_row(device: &Device) -> [String; 6] {
     ]
 }
 
-fn plugin_row(device: &PluginDevice) -> [String; 6] {
+fn plugin_row(device: &PluginDevice) -> [String; 7] {
     [
         device.driver.into(),
         device.name.clone(),
@@ -62,6 +62,7 @@ fn plugin_row(device: &PluginDevice) -> [String; 6] {
         number(device.node),
         device.rank.to_string(),
         yes_or_no(device.simulated),
+        device.operations.join(","),
     ]
 }
 

@@ -176,7 +176,7 @@ fn devices_lists_each_plugin_once() {
     };
     let devices = ["first", "second"].map(|driver| {
         json!({"driver": driver, "name": "unit", "class": "cpu", "node": null, "rank": 7,
-               "simulated": false})
+               "simulated": false, "operations": ["compress", "decompress"]})
     });
     let args = "devices --json --plugin second.so --plugin ./first.so";
     let both = listed(wd_with_path(&dir, "first.so", args, b""));
@@ -184,7 +184,10 @@ fn devices_lists_each_plugin_once() {
     assert_eq!(listed(dir.wd("devices --json")), json!({"devices": [], "unusable": []}));
 
     let table = dir.wd("devices --plugin first.so").prints();
-    assert!(table.contains("\nfirst   unit    cpu    -     7     no\n"), "{table}");
+    assert!(
+        table.contains("\nfirst   unit    cpu    -     7     no         compress,decompress\n"),
+        "{table}"
+    );
     dir.wd("devices --check --plugin first.so").exits(1, "cannot be used with");
 }
 
@@ -195,7 +198,7 @@ fn devices_lists_a_queue_plugins_devices_and_why_one_cannot_be_opened() {
     let report = dir.wd("devices --json --plugin acme.so").prints();
     let plugins = serde_json::from_str::<Value>(&report).unwrap()["plugins"].take();
     let card = json!({"driver": "acme", "name": "card-0", "class": "hardware", "node": 0, "rank": 3,
-                      "simulated": false});
+                      "simulated": false, "operations": ["compress", "decompress"]});
     assert_eq!(plugins["devices"], json!([card]));
     let [Value::String(cause)] = &plugins["unusable"].as_array().unwrap()[..] else {
         panic!("{plugins}")
@@ -203,8 +206,34 @@ fn devices_lists_a_queue_plugins_devices_and_why_one_cannot_be_opened() {
     assert!(cause.contains("card-1") && cause.contains("it has no firmware"), "{cause}");
 
     let table = dir.wd("devices --plugin acme.so").prints();
-    assert!(table.contains("\nacme    card-0  hardware  0     3     no\n"), "{table}");
+    assert!(
+        table.contains("\nacme    card-0  hardware  0     3     no         compress,decompress\n"),
+        "{table}"
+    );
     assert!(table.contains(cause.as_str()), "{table}");
+}
+
+#[test]
+fn a_plugin_with_checksums_is_listed_and_checked() {
+    let (dir, suite) = (Sandbox::new(), "../drivers/conformance/tests/suite");
+    let source = std::fs::canonicalize(format!("{suite}/summer.c")).unwrap();
+    compile(
+        &dir,
+        "summer.so",
+        &format!("#define QUEUE 0\n#define DEFECT NONE\n#include {source:?}\n"),
+    );
+    let table = dir.wd("devices --plugin summer.so").prints();
+    assert!(
+        table.contains("\nsummer  summer-0  cpu    -     0     no         copy,sum\n"),
+        "{table}"
+    );
+
+    let report = dir.wd("driver check --json --timeout 120 summer.so").prints();
+    let report = serde_json::from_str::<Value>(&report).unwrap();
+    for rule in ["sum", "continued", "copy-sum"] {
+        let mut findings = report["findings"].as_array().unwrap().iter();
+        assert_eq!(findings.find(|it| it["rule"] == rule).unwrap()["verdict"], "passed");
+    }
 }
 
 /// `decode` gets the compressed bytes, and then the original ones.

@@ -1,14 +1,14 @@
 //! Calls on slices.
 
-use wd_core::{Error, Result, copy::Task};
+use wd_core::{Error, Result, copy::Task, sum::Algorithm};
 
 use super::{
     Copier,
     chunker::Chunker,
-    pipeline::{Pipeline, write_all},
+    pipeline::{Pipeline, Written, extend, write_all},
 };
 use crate::{
-    CallbackError, Chunk,
+    CallbackError, Chunk, Outcome,
     chunk::{ChunkInfo, callback_error},
 };
 
@@ -34,6 +34,17 @@ impl Copier {
         self.write(Task::COPY, src, dst).map(drop)
     }
 
+    /// Like [`copy`](Self::copy), and returns the checksum of `src`, computed in the same pass.
+    #[inline]
+    pub fn copy_with_checksum(
+        &self,
+        algorithm: Algorithm,
+        src: &[u8],
+        dst: &mut [u8],
+    ) -> Result<u64> {
+        Ok(self.write(Task::COPY.with_checksum(algorithm), src, dst)?.detail)
+    }
+
     /// Sets all of `dst` to `byte`.
     #[inline]
     pub fn fill(&self, dst: &mut [u8], byte: u8) -> Result<()> {
@@ -42,7 +53,18 @@ impl Copier {
 
     /// Like [`copy`](Self::copy), where each side is its segments laid end to end.
     pub fn copy_segments(&self, src: &[&[u8]], dst: &mut [&mut [u8]]) -> Result<()> {
-        self.write_parallel(Task::COPY, Chunker::copying(src, dst, PIECE_LEN)?)
+        self.write_parallel(Task::COPY, Chunker::copying(src, dst, PIECE_LEN)?).map(drop)
+    }
+
+    /// Like [`copy_segments`](Self::copy_segments), and returns the checksum of all of `src`.
+    pub fn copy_segments_with_checksum(
+        &self,
+        algorithm: Algorithm,
+        src: &[&[u8]],
+        dst: &mut [&mut [u8]],
+    ) -> Result<u64> {
+        let task = Task::COPY.with_checksum(algorithm);
+        self.write_parallel(task, Chunker::copying(src, dst, PIECE_LEN)?)
     }
 
     /// Like [`copy`](Self::copy), and shows each chunk of `dst` to `callback` as soon as it and all
@@ -73,31 +95,36 @@ impl Copier {
         let (count, window) = (chunker.count(), self.chunks_in_flight);
         let workers = self.workers(chunker.left() >= MIN_OVERLAPPED_LEN).min(window).min(count - 1);
         let total = Some(chunker.left() as u64);
-        Pipeline::new(&self.borrowed, Task::COPY, chunker, window).run(workers, |index, parts| {
+        Pipeline::new(&self.borrowed, Task::COPY, chunker, window).run(workers, |index, written| {
             let (offset, is_last) = ((index * self.chunk_size) as u64, index + 1 == count);
             let info = ChunkInfo { request, index: index as u64, is_last, offset, total };
-            callback(Chunk { info, parts: &parts }).map_err(callback_error)
+            callback(Chunk { info, parts: &written.parts }).map_err(callback_error)
         })
     }
 
-    /// Returns the bytes written.
     #[inline]
-    pub(super) fn write(&self, task: Task, src: &[u8], dst: &mut [u8]) -> Result<usize> {
+    pub(super) fn write(&self, task: Task, src: &[u8], dst: &mut [u8]) -> Result<Outcome> {
         let len = if task.fill.is_some() { dst.len() } else { src.len() };
         let dst = dst.get_mut(..len).ok_or_else(Error::output_full)?;
-        if len < MIN_PARALLEL_LEN && self.copies_slices_on_cpu() {
-            write_all(&self.borrowed, task, src, dst)?;
+        let checksum = if len < MIN_PARALLEL_LEN && self.copies_slices_on_cpu() {
+            write_all(&self.borrowed, task, src, dst)?
         } else {
-            self.write_parallel(task, Chunker::new(&[src], &mut [dst], len, PIECE_LEN))?;
-        }
-        Ok(len)
+            self.write_parallel(task, Chunker::new(&[src], &mut [dst], len, PIECE_LEN))?
+        };
+        Ok(Outcome::new(src.len(), len).with_detail(checksum))
     }
 
-    fn write_parallel(&self, task: Task, chunker: Chunker<'_>) -> Result<()> {
+    /// Returns the task's checksum.
+    fn write_parallel(&self, task: Task, chunker: Chunker<'_>) -> Result<u64> {
         let task = task.cold(task.is_cold || chunker.left() >= MIN_UNCACHED_LEN);
         let workers =
             self.workers(chunker.left() >= MIN_PARALLEL_LEN).min(self.engine().threads() - 1);
-        Pipeline::new(&self.borrowed, task, chunker, usize::MAX).run(workers, |_, _| Ok(()))
+        let (pipeline, mut whole) = (Pipeline::new(&self.borrowed, task, chunker, usize::MAX), 0);
+        pipeline.run(workers, |_, Written { parts, checksum }| {
+            whole = extend(task, whole, checksum, parts.iter().map(|part| part.len()).sum());
+            Ok(())
+        })?;
+        Ok(whole)
     }
 
     /// How many workers to use. A copy on a device gets none, because the shared workers must not

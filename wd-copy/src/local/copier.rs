@@ -3,7 +3,7 @@
 use wd_core::{Error, ErrorKind, Result, copy::Copying};
 use wd_sched::{Engine, Preference, Session, SessionBuilder, Terms};
 
-use crate::{Channel, Pending, Request};
+use crate::{Channel, Outcome, Pending, Request};
 
 /// Copies and fills memory. Make it once and share it: it is `Send` and `Sync`, and clones are cheap.
 ///
@@ -58,14 +58,20 @@ impl Copier {
     /// If a device fails and may still access the buffers, they are leaked, and the request gets
     /// copies of them.
     pub fn run(&self, request: &mut Request) -> Result<usize> {
+        Ok(self.run_to_outcome(request)?.produced)
+    }
+
+    /// Like [`run`](Self::run), and returns the whole outcome. Its `detail` is the checksum that the
+    /// request's task [asks for](crate::Task::with_checksum).
+    pub fn run_to_outcome(&self, request: &mut Request) -> Result<Outcome> {
         let Request { task, src, dst, .. } = request;
         if !self.copies_slices_on_cpu() || self.owned.hardware_contexts(*task, src.len()) > 0 {
-            return Ok(self.owned.run(request)?.produced);
+            return self.owned.run(request);
         }
         dst.set_len(0);
-        let written = self.write(*task, src, dst.room_mut())?;
-        dst.set_len(written);
-        Ok(written)
+        let outcome = self.write(*task, src, dst.room_mut())?;
+        dst.set_len(outcome.produced);
+        Ok(outcome)
     }
 
     /// Opens a channel for up to `depth` requests in flight, from 1 to 65536.

@@ -18,8 +18,12 @@ use super::{
     chunker::{ChunkSlices, Chunker},
 };
 
-/// The parts of the destination that one chunk has filled.
-pub(super) type WrittenParts<'a> = Vec<&'a [u8]>;
+/// What one chunk has filled.
+pub(super) struct Written<'a> {
+    pub(super) parts: Vec<&'a [u8]>,
+    /// Of this chunk alone, or 0 if the task has none.
+    pub(super) checksum: u64,
+}
 
 pub(super) struct Pipeline<'a> {
     session: &'a Session<Copying>,
@@ -35,7 +39,7 @@ struct State<'a> {
     chunker: Chunker<'a>,
     delivered: usize,
     /// The chunks from `delivered` on; `None` while one is being copied.
-    started: VecDeque<Option<Result<WrittenParts<'a>>>>,
+    started: VecDeque<Option<Result<Written<'a>>>>,
     /// Workers that have been woken, and have not yet run out of work.
     working: usize,
 }
@@ -57,7 +61,7 @@ impl<'a> Pipeline<'a> {
     pub(super) fn run(
         &self,
         workers: usize,
-        mut deliver: impl FnMut(usize, WrittenParts<'a>) -> Result<()>,
+        mut deliver: impl FnMut(usize, Written<'a>) -> Result<()>,
     ) -> Result<()> {
         let mut deliver_all = |team: Option<&Team<'_>>| {
             (0..self.count).try_for_each(|index| deliver(index, self.next(team)?))
@@ -76,7 +80,7 @@ impl<'a> Pipeline<'a> {
 
     /// Runs on the calling thread: copies chunks until the next one in order is done, and returns
     /// it.
-    fn next(&self, team: Option<&Team<'_>>) -> Result<WrittenParts<'a>> {
+    fn next(&self, team: Option<&Team<'_>>) -> Result<Written<'a>> {
         let mut state = self.state.lock();
         loop {
             if let Some(written) = state.started.front_mut().and_then(Option::take) {
@@ -145,10 +149,11 @@ impl<'a> Pipeline<'a> {
         }
     }
 
-    fn write(&self, ChunkSlices { src, mut dst }: ChunkSlices<'a>) -> Result<WrittenParts<'a>> {
+    fn write(&self, ChunkSlices { src, mut dst }: ChunkSlices<'a>) -> Result<Written<'a>> {
         let is_on_cpu = self.session.options().preference == Preference::CpuOnly;
         let max_len = if is_on_cpu { usize::MAX } else { PIECE_LEN };
         let (mut sources, mut source) = (src.into_iter(), &[][..]);
+        let mut checksum = 0;
         for mut unwritten in dst.iter_mut().map(|part| &mut **part) {
             while !unwritten.is_empty() {
                 let (mut len, mut from) = (unwritten.len().min(max_len), &[][..]);
@@ -161,24 +166,31 @@ impl<'a> Pipeline<'a> {
                 }
                 let to;
                 (to, unwritten) = mem::take(&mut unwritten).split_at_mut(len);
-                write_all(self.session, self.task, from, to)?;
+                checksum =
+                    extend(self.task, checksum, write_all(self.session, self.task, from, to)?, len);
             }
         }
-        Ok(dst.into_iter().map(|part| &*part).collect())
+        Ok(Written { parts: dst.into_iter().map(|part| &*part).collect(), checksum })
     }
 }
 
-/// Runs one request, and fails if the driver wrote less than all of `dst`, which would leave a
-/// hole.
+/// The task's checksum of the bytes that gave `before`, followed by the `len` that gave `next`.
+pub(super) fn extend(task: Task, before: u64, next: u64, len: usize) -> u64 {
+    task.checksum.map_or(0, |algorithm| algorithm.combine(before, next, len as u64))
+}
+
+/// Runs one request, and returns its checksum. It fails if the driver wrote less than all of `dst`,
+/// which would leave a hole.
 #[inline]
 pub(super) fn write_all(
     session: &Session<Copying>,
     task: Task,
     src: &[u8],
     dst: &mut [u8],
-) -> Result<()> {
-    if session.call(task, src, dst)?.produced < dst.len() {
+) -> Result<u64> {
+    let outcome = session.call(task, src, dst)?;
+    if outcome.produced < dst.len() {
         return Err(Error::new(ErrorKind::Unavailable, "the driver wrote too few bytes"));
     }
-    Ok(())
+    Ok(outcome.detail)
 }

@@ -1,21 +1,26 @@
 //! Copies by a plugin in C.
 
-use std::process::Command;
+use std::{path::PathBuf, process::Command};
 
 use wd_copy::Copier;
 use wd_sched::{Engine, Verify};
 
 use crate::{MIB, is_all, noise};
 
-/// Copies and fills with the conformance suite's plugin, and returns the requests that each driver ran.
-fn requests_with(defect: &str, verify: Verify) -> [u64; 2] {
+/// Builds one of the conformance suite's plugins.
+pub fn compile(source: &str, flags: [&str; 2]) -> (tempfile::TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("copier.so");
+    let file = folder.path().join("plugin.so");
     let mut cc = Command::new("cc");
-    cc.args(["-shared", "-fPIC", "-I../drivers/plugin/include", "-DQUEUE=0", defect]);
-    cc.args(["../drivers/conformance/tests/suite/copier.c", "-o"]).arg(&file);
+    cc.args(["-shared", "-fPIC", "-I../drivers/plugin/include"]).args(flags);
+    cc.arg(format!("../drivers/conformance/tests/suite/{source}")).arg("-o").arg(&file);
     assert!(cc.status().unwrap().success());
+    (folder, file)
+}
 
+/// Copies and fills with a plugin, and returns the requests that each driver ran.
+fn requests_with(defect: &str, verify: Verify) -> [u64; 2] {
+    let (_folder, file) = compile("copier.c", ["-DQUEUE=0", defect]);
     let engine = Engine::builder().plugin(file).build().unwrap();
     let copier = Copier::builder().engine(&engine).verify(verify).build().unwrap();
     let (src, mut dst) = (noise(1, 5 * MIB), vec![0; 5 * MIB]);

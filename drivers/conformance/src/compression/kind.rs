@@ -1,6 +1,6 @@
 //! The kinds of job that a device accepts, and how to build and validate a case for each.
 
-use std::{ops::RangeInclusive, sync::Arc};
+use std::ops::RangeInclusive;
 
 use wd_core::{
     ErrorKind, Outcome, Result,
@@ -123,7 +123,7 @@ impl CaseSpec {
         Self { room: if self.kind.decodes() { len } else { self.kind.format.bound(len) }, ..self }
     }
 
-    pub(super) fn into_case(self) -> Arc<TestCase<Compression>> {
+    pub(super) fn into_case(self) -> TestCase<Compression> {
         let Self { kind: JobKind { task, format, level, .. }, what, plain, src, room, expect } =
             self;
         let validate =
@@ -137,14 +137,7 @@ impl CaseSpec {
                 (Err(error), _) => Err(format!("it failed with \"{error}\"")),
             };
         let label = format!("{task:?}, {format}, level {level}, {what}").to_lowercase();
-        Arc::new(TestCase {
-            label,
-            setup: setup(format, level),
-            task,
-            src,
-            room,
-            validate: Box::new(validate),
-        })
+        TestCase::new(label, setup(format, level), task, src, room, validate)
     }
 }
 

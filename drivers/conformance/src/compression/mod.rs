@@ -10,15 +10,18 @@ use wd_core::{
 
 use crate::{
     Rule,
-    case::{TestCases, TestedOperation},
+    case::{TestCase, TestedOperation},
     data::DataPattern::{Noise, Text, Zeros},
 };
 use kind::{CaseSpec, Expect, JobKind};
 
 impl TestedOperation for Compression {
-    const EXCLUDED_RULES: &[Rule] = &[Rule::Copy, Rule::Fill];
+    const OWN_RULES: &[Rule] = {
+        use Rule::*;
+        &[Compress, Decompress, Chunks, ExactRoom, ShortRoom, Damage, Checksums, Members]
+    };
 
-    fn cases(device: &dyn Capabilities<Self>, rule: Rule) -> TestCases<Self> {
+    fn cases(device: &dyn Capabilities<Self>, rule: Rule) -> Vec<TestCase<Self>> {
         let kinds = kind::accepted(device);
         let specs = kinds.iter().enumerate().flat_map(|(index, levels)| specs(rule, index, levels));
         specs.filter(CaseSpec::is_accepted).map(CaseSpec::into_case).collect()

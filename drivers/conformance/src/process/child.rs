@@ -16,6 +16,7 @@ use std::{
     thread,
 };
 
+use wd_core::{comp::Compression, copy::Copying, sum::Summing};
 use wd_driver_plugin::Plugin;
 
 use super::{RuleRequest, RuleResponse, unknown};
@@ -73,8 +74,9 @@ fn serve(file: &Path, channel: UnixStream) -> io::Result<()> {
         let checked = match rule {
             Rule::Load => match Plugin::load(file) {
                 Ok(plugin) => {
-                    device_set.add(&plugin.compression());
-                    device_set.add(&plugin.copying());
+                    device_set.add(&plugin.driver::<Compression>());
+                    device_set.add(&plugin.driver::<Copying>());
+                    device_set.add(&plugin.driver::<Summing>());
                     devices.extend(device_set.devices.iter().map(|(entry, _)| entry.clone()));
                     device_set.load_result()
                 }

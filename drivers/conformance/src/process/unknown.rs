@@ -56,7 +56,7 @@ pub(super) fn check(file: &Path) -> RuleResult<String> {
     Ok(format!("{asked} refused"))
 }
 
-/// Tasks, each with a format. A copy has hints in that field, and may ignore any of them.
+/// Tasks, each with a format. Only compression must refuse a format that it does not know.
 fn unknown_kinds(operation: u32) -> Vec<(u32, u32)> {
     let tasks = UNKNOWN.into_iter().flat_map(|task| (0..=6).map(move |format| (task, format)));
     let formats = UNKNOWN.into_iter().flat_map(|format| (1..=3).map(move |task| (task, format)));
@@ -81,7 +81,7 @@ unsafe fn devices(file: &Path) -> Option<Vec<(u32, abi::Accepts, *mut c_void)>> 
                 // A device of another operation may have a table that we do not know.
                 abi::OK => {
                     let operation = device.cast::<[u32; 2]>().as_ref()?[1];
-                    if matches!(operation, abi::OP_COMPRESSION | abi::OP_COPY) {
+                    if operation != 0 && !abi::is_later_operation(operation) {
                         devices.push((operation, (*device).accepts?, (*device).this));
                     }
                 }

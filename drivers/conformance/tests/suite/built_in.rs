@@ -37,10 +37,15 @@ fn the_cpu_copy_driver_passes() {
 }
 
 #[test]
+fn the_cpu_checksum_driver_passes() {
+    assert_passes(&patient().check(&wd_driver_cpu::CpuSum), QUEUE_RULES);
+}
+
+#[test]
 fn the_udma_driver_passes_until_the_device_flips_a_byte() {
     let sim = Sim::builder().device(Model::new().udma(true)).build().unwrap();
     let check = || patient().check_copy_driver(&Udma::on(sim.clone()));
-    assert_passes(&check(), &[Rule::Wake, Rule::Quiesce]);
+    assert_passes(&check(), &[Rule::Wake, Rule::Quiesce, Rule::CopySum]);
     sim.device(0).inject(Fault::CorruptOutput);
     assert_eq!(check().failures().map(|one| one.rule).collect::<Vec<_>>(), [Rule::Works]);
     assert!(sim.violations().is_empty(), "{:#?}", sim.violations());

@@ -1,12 +1,10 @@
 /* Copy and fill. -DQUEUE=1 picks the queue shape, and -DDEFECT=NAME a bug. */
-#include <stdlib.h>
 #include <string.h>
 #include <wd_plugin.h>
 
 enum { NONE, COLD_TAIL, SIGNED_BYTE, WIDE_FILL, CLIPS, SHORT_FILL, COPY_CLAIMS_ROOM, WANTS_SPARE,
        WIDE_COPY, ANY_TASK };
 #define HAS(defect) (DEFECT == defect)
-#define DEPTH 4
 
 static void run(void *self, const wd_job *job, wd_result *result) {
     int fills = job->task == WD_TASK_FILL;
@@ -23,40 +21,13 @@ static void run(void *self, const wd_job *job, wd_result *result) {
     else memset(job->dst, HAS(SIGNED_BYTE) ? WD_FILL_BYTE(job) & 127 : WD_FILL_BYTE(job), len);
 }
 
-/* It works when it is reaped, on the newest job first. */
-typedef struct {
-    wd_job jobs[DEPTH];
-    size_t held;
-} queue;
-
-static uint32_t open_queue(void *self, wd_opening *opening) {
-    opening->depth = DEPTH;
-    return opening->lane == WD_LANE_COPY && (opening->queue = calloc(1, sizeof(queue))) ? WD_OK : WD_FAILED;
-}
-
-static uint32_t submit(void *self, const wd_job *jobs, size_t count, const char **cause) {
-    queue *q = self;
-    for (size_t i = 0; i < count; i++) q->jobs[q->held++] = jobs[i];
-    return WD_OK;
-}
-
-static uint32_t reap(void *self, wd_result *results, size_t room, size_t *count, const char **cause) {
-    queue *q = self;
-    for (*count = 0; *count < room && q->held;) run(NULL, &q->jobs[--q->held], &results[(*count)++]);
-    return WD_OK;
-}
-
-static uint32_t quiesce(void *self) {
-    return WD_YES;
-}
+#include "lazy_queue.h"
 
 static uint32_t accepts(void *self, const wd_job *kind, wd_lengths *lengths) {
     return kind->task == WD_TASK_COPY || kind->task == WD_TASK_FILL || HAS(ANY_TASK);
 }
 
 static uint32_t probe(uint32_t index, const wd_device **found, const char **cause) {
-    static const wd_compute_ops compute = {sizeof compute, run};
-    static const wd_queue_ops ops = {sizeof ops, open_queue, submit, reap, NULL, quiesce, free};
     static const wd_device devices[] = {
         /* An operation of a later version, whose table the host must not read further. */
         {.size = sizeof(wd_device), .operation = 77},

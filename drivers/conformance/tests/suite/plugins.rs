@@ -1,4 +1,4 @@
-//! Two plugins in C, whole and with each of their defects.
+//! Three plugins in C, whole and with each of their defects.
 
 use std::{ffi::c_int, fs, os::unix::process::parent_id, process::Command, time::Duration};
 
@@ -12,6 +12,8 @@ const COMPUTE: Build = ["tests/suite/stored.c", "-DQUEUE=0"];
 const QUEUE: Build = ["tests/suite/stored.c", "-DQUEUE=1"];
 const COPIER: Build = ["tests/suite/copier.c", "-DQUEUE=0"];
 const COPY_QUEUE: Build = ["tests/suite/copier.c", "-DQUEUE=1"];
+const SUMMER: Build = ["tests/suite/summer.c", "-DQUEUE=0"];
+const SUM_QUEUE: Build = ["tests/suite/summer.c", "-DQUEUE=1"];
 
 /// LeakSanitizer asks this at exit. In a child that the suite has forked, it would report all that the
 /// parent's threads hold. Such a child runs the same program as its parent.
@@ -22,11 +24,15 @@ extern "C" fn __lsan_is_turned_off() -> c_int {
     (program("self") == program(&parent_id().to_string())).into()
 }
 
-fn check(suite: Suite, [source, shape]: Build, defect: &str) -> Report {
+fn check(suite: Suite, build: Build, defect: &str) -> Report {
+    check_with_header("-I../plugin/include", suite, build, defect)
+}
+
+fn check_with_header(header: &str, suite: Suite, [source, shape]: Build, defect: &str) -> Report {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("plugin.so");
     let mut cc = Command::new("cc");
-    cc.args(["-O1", "-shared", "-fPIC", "-pthread", "-I../plugin/include", source]);
+    cc.args(["-O1", "-shared", "-fPIC", "-pthread", header, source]);
     cc.args([shape, &format!("-DDEFECT={defect}"), "-o"]).arg(&file);
     assert!(cc.status().unwrap().success());
     suite.check_plugin(file).unwrap()
@@ -52,8 +58,25 @@ fn the_whole_plugin_passes_in_both_shapes() {
 
 #[test]
 fn a_plugin_that_only_copies_passes_in_both_shapes() {
-    assert_passes(&check(patient(), COPIER, "NONE"), QUEUE_RULES);
-    assert_passes(&check(patient(), COPY_QUEUE, "NONE"), &[Rule::Wake]);
+    assert_passes(&check(patient(), COPIER, "NONE"), &[QUEUE_RULES, &[Rule::CopySum]].concat());
+    assert_passes(&check(patient(), COPY_QUEUE, "NONE"), &[Rule::Wake, Rule::CopySum]);
+}
+
+#[test]
+fn a_plugin_with_checksums_passes_in_both_shapes() {
+    // It copies only with a checksum.
+    let plain = [Rule::Copy, Rule::Fill];
+    assert_passes(&check(patient(), SUMMER, "NONE"), &[QUEUE_RULES, &plain].concat());
+    assert_passes(&check(patient(), SUM_QUEUE, "NONE"), &[&plain[..], &[Rule::Wake]].concat());
+}
+
+#[test]
+fn plugins_built_on_the_first_releases_header_pass() {
+    let excused = [QUEUE_RULES, &[Rule::Members, Rule::CopySum]].concat();
+    for build in [COMPUTE, QUEUE, COPIER, COPY_QUEUE] {
+        let header = "-Itests/suite/first_release";
+        assert_passes(&check_with_header(header, patient(), build, "NONE"), &excused);
+    }
 }
 
 macro_rules! defects {
@@ -109,8 +132,13 @@ defects! {
     clips: patient, COPIER, ShortRoom, "lengths that are not those";
     short_fill: patient, COPY_QUEUE, Fill, "lengths that are not those";
     copy_claims_room: patient, COPY_QUEUE, Lengths, "lengths that are not those";
-    wants_spare: patient, COPIER, ExactRoom, "too little room for a copy or fill that fits";
+    wants_spare: patient, COPIER, ExactRoom, "too little room for a job that fits";
     any_task: patient, COPIER, UnknownTasks, "accepts task 0";
+    skips_tail: patient, SUMMER, Sum, "(crc32; 63 bytes";
+    low_half: patient, SUMMER, Continued, "(continued crc64nvme";
+    sums_room: patient, SUMMER, CopySum, "reports the checksum";
+    sum_claims_output: patient, SUMMER, Lengths, "lengths that are not those";
+    any_sum: patient, SUMMER, UnknownTasks, "accepts task 0";
 }
 
 #[test]
@@ -118,7 +146,8 @@ fn the_other_rules_run_after_a_crash_or_an_exit() {
     for (defect, cause) in [("CRASH", "SIGSEGV"), ("EXITS", "ended the process")] {
         let report = check(patient(), COMPUTE, defect);
         assert_breaks(&report, Rule::Empty, cause);
-        let rules = Rule::ALL.iter().filter(|rule| !matches!(rule, Rule::Copy | Rule::Fill));
+        let of_others = [Rule::Copy, Rule::Fill, Rule::CopySum, Rule::Sum, Rule::Continued];
+        let rules = Rule::ALL.iter().filter(|rule| !of_others.contains(rule));
         assert_eq!((report.failures().count(), report.findings.len()), (1, rules.count()));
     }
 }

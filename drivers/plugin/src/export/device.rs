@@ -14,10 +14,10 @@ use wd_core::{
 
 use super::{
     failure,
-    operation::{self, Exportable, UNKNOWN_JOB},
+    operation::{self, UNKNOWN_JOB},
     queue,
 };
-use crate::{abi, tables::MAX_RANK};
+use crate::{abi, operation::AbiOperation, tables::MAX_RANK};
 
 /// A `wd_device`, and all that it points to.
 #[derive(Debug)]
@@ -31,7 +31,7 @@ pub(super) struct ExportedDevice {
 unsafe impl Send for ExportedDevice {}
 
 impl ExportedDevice {
-    pub(super) fn new<O: Exportable>(device: Device<O>) -> Result<Self> {
+    pub(super) fn new<O: AbiOperation>(device: Device<O>) -> Result<Self> {
         let info = device.capabilities().info();
         let name = CString::new(info.name).map_err(|_| {
             Error::new(ErrorKind::InvalidSetting, "a device's name holds a zero byte")
@@ -74,7 +74,7 @@ impl ExportedDevice {
     }
 }
 
-unsafe extern "C" fn accepts<O: Exportable, D: Capabilities<O> + ?Sized>(
+unsafe extern "C" fn accepts<O: AbiOperation, D: Capabilities<O> + ?Sized>(
     this: *mut c_void,
     kind: *const abi::Job,
     lengths: *mut abi::Lengths,
@@ -88,7 +88,7 @@ unsafe extern "C" fn accepts<O: Exportable, D: Capabilities<O> + ?Sized>(
     1
 }
 
-unsafe extern "C" fn run<O: Exportable>(
+unsafe extern "C" fn run<O: AbiOperation>(
     this: *mut c_void,
     job: *const abi::Job,
     report: *mut abi::Report,

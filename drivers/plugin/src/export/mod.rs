@@ -13,15 +13,14 @@ mod tests;
 use std::{ffi::CStr, ptr};
 
 use wd_core::wait::lock::Mutex;
-use wd_core::{Result, comp::Compression, copy::Copying, driver::Driver};
+use wd_core::{Result, comp::Compression, copy::Copying, driver::Driver, sum::Summing};
 
-use crate::abi;
+use crate::{abi, operation::AbiOperation};
 use device::ExportedDevice;
-use operation::Exportable;
 
 /// Makes a `cdylib` crate a plugin, from any [`Driver`](wd_core::driver::Driver).
 ///
-/// Each driver is named for its operation: `compression` or `copying`. There may be several.
+/// Each driver is named for its operation: `compression`, `copying` or `summing`. There may be several.
 ///
 /// The driver's expression is evaluated, and the driver probed, at each load until that finds
 /// devices. Those then last for ever. An error among them fails the load. The expression may use `?`.
@@ -97,7 +96,12 @@ impl Listing {
         self.add(driver)
     }
 
-    fn add<O: Exportable>(&mut self, driver: impl Driver<O>) -> Result<()> {
+    /// Adds a driver's devices for checksums.
+    pub fn summing(&mut self, driver: impl Driver<Summing>) -> Result<()> {
+        self.add(driver)
+    }
+
+    fn add<O: AbiOperation>(&mut self, driver: impl Driver<O>) -> Result<()> {
         let devices = driver.probe();
         if devices.is_empty()
             && let Some(absence) = driver.explain_absence()

@@ -9,11 +9,11 @@ use wd_core::{
 
 use super::{
     failure::{self, or_log},
-    operation::{self, Exportable, UNKNOWN_JOB},
+    operation::{self, UNKNOWN_JOB},
 };
-use crate::{abi, queue::MAX_QUEUE_DEPTH};
+use crate::{abi, operation::AbiOperation, queue::MAX_QUEUE_DEPTH};
 
-pub(super) const fn ops<O: Exportable>() -> abi::QueueOps {
+pub(super) const fn ops<O: AbiOperation>() -> abi::QueueOps {
     abi::QueueOps {
         size: abi::size::<abi::QueueOps>(),
         open: Some(open::<O>),
@@ -34,7 +34,7 @@ struct Tags {
 
 /// The host's job is valid only during `submit`, but the driver's job points to its setup until it
 /// is reaped. So each job gets a slot that stores the setup, and a tag that encodes the slot.
-struct ExportedQueue<O: Exportable> {
+struct ExportedQueue<O: AbiOperation> {
     queue: Box<dyn Queue<O>>,
     /// The driver's threads read some of these while we write others.
     setups: Vec<UnsafeCell<Option<O::Setup>>>,
@@ -46,7 +46,7 @@ struct ExportedQueue<O: Exportable> {
     is_quiesced: bool,
 }
 
-impl<O: Exportable> ExportedQueue<O> {
+impl<O: AbiOperation> ExportedQueue<O> {
     fn open(device: &dyn QueueDevice<O>, lane: usize) -> Result<Self> {
         if lane >= O::LANES.len() {
             return Err(Error::new(ErrorKind::Unsupported, "the plugin does not know this lane"));
@@ -101,12 +101,12 @@ const fn queue_error(cause: &'static str) -> Error {
 
 /// # Safety
 /// `queue` must come from [`open`], and be neither closed nor in use.
-unsafe fn exported<'a, O: Exportable>(queue: *mut c_void) -> &'a mut ExportedQueue<O> {
+unsafe fn exported<'a, O: AbiOperation>(queue: *mut c_void) -> &'a mut ExportedQueue<O> {
     // SAFETY: our caller's promise.
     unsafe { &mut *queue.cast() }
 }
 
-unsafe extern "C" fn open<O: Exportable>(this: *mut c_void, opening: *mut abi::Opening) -> u32 {
+unsafe extern "C" fn open<O: AbiOperation>(this: *mut c_void, opening: *mut abi::Opening) -> u32 {
     // SAFETY: the host passes the `self` of a queue device, and the rest as the header says.
     let (device, opening) = unsafe { (&*this.cast::<Arc<dyn QueueDevice<O>>>(), &mut *opening) };
     let opened =
@@ -118,7 +118,7 @@ unsafe extern "C" fn open<O: Exportable>(this: *mut c_void, opening: *mut abi::O
     unsafe { failure::write_status(opened, &mut opening.cause) }
 }
 
-unsafe extern "C" fn submit<O: Exportable>(
+unsafe extern "C" fn submit<O: AbiOperation>(
     queue: *mut c_void,
     jobs: *const abi::Job,
     count: usize,
@@ -137,7 +137,7 @@ unsafe extern "C" fn submit<O: Exportable>(
     }
 }
 
-unsafe extern "C" fn reap<O: Exportable>(
+unsafe extern "C" fn reap<O: AbiOperation>(
     queue: *mut c_void,
     reports: *mut abi::Report,
     room: usize,
@@ -166,20 +166,20 @@ unsafe extern "C" fn reap<O: Exportable>(
     unsafe { failure::write_status(reaped, cause) }
 }
 
-unsafe extern "C" fn arm<O: Exportable>(queue: *mut c_void) -> i32 {
+unsafe extern "C" fn arm<O: AbiOperation>(queue: *mut c_void) -> i32 {
     // SAFETY: the host keeps the header's rules.
     let this = unsafe { exported::<O>(queue) };
     or_log(-1, || this.queue.arm().map_or(-1, |fd| fd.as_raw_fd()))
 }
 
-unsafe extern "C" fn quiesce<O: Exportable>(queue: *mut c_void) -> u32 {
+unsafe extern "C" fn quiesce<O: AbiOperation>(queue: *mut c_void) -> u32 {
     // SAFETY: the host keeps the header's rules.
     let this = unsafe { exported::<O>(queue) };
     this.is_quiesced = or_log(false, || this.queue.quiesce());
     this.is_quiesced.into()
 }
 
-unsafe extern "C" fn close<O: Exportable>(queue: *mut c_void) {
+unsafe extern "C" fn close<O: AbiOperation>(queue: *mut c_void) {
     // SAFETY: it came from a box in `open`, and this is the last call.
     let mut this = unsafe { Box::from_raw(queue.cast::<ExportedQueue<O>>()) };
     if !this.is_quiesced && this.free.len() < this.tags.len() {

@@ -2,6 +2,7 @@
 
 mod copying;
 mod faulty;
+mod summing;
 
 use std::{
     sync::Arc,
@@ -20,7 +21,7 @@ use wd_driver_sim::{Model, Sim};
 
 use crate::{
     abi, compute, entry_point,
-    marshal::AbiOperation,
+    operation::AbiOperation,
     queue::ForeignDevice,
     tables::{self, DeviceOps},
 };
