@@ -15,6 +15,7 @@ use wd_core::{
 };
 
 use crate::{
+    connection::Connection,
     descriptors::{self, Reserve},
     link::{FabricLink, cannot_wait},
     ofi::{Change, Info, Passive, Refusal},
@@ -22,13 +23,13 @@ use crate::{
 };
 
 /// How long a caller may take over its request, and then over the rest of the handshake.
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
-const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
+pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 /// The most callers at each of those two stages.
-const MOST_CALLERS: usize = 128;
+pub(crate) const MOST_CALLERS: usize = 128;
 
 pub(crate) struct Listener {
-    handshakes: Vec<(FabricLink, Instant)>,
+    handshakes: Vec<(FabricLink<Connection>, Instant)>,
     passive: Passive,
     uri: Uri,
     waiter: Epoll,
@@ -92,13 +93,13 @@ impl Listener {
         }
     }
 
-    fn open_link(&self, request: &Info, peer: &str) -> Result<FabricLink> {
+    fn open_link(&self, request: &Info, peer: &str) -> Result<FabricLink<Connection>> {
         let link = FabricLink::open(self.passive.network(), request, peer.into())?;
         let event = EpollEvent::new(EpollFlags::EPOLLIN, 0);
         self.waiter.add(link.descriptor(), event).map_err(cannot_wait).map(|()| link)
     }
 
-    fn finish_handshake(&mut self) -> Option<FabricLink> {
+    fn finish_handshake(&mut self) -> Option<FabricLink<Connection>> {
         for index in (0..self.handshakes.len()).rev() {
             let (link, start) = &mut self.handshakes[index];
             let outcome = link.is_connected();

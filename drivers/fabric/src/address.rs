@@ -10,11 +10,24 @@ use std::{
 
 use wd_core::{Error, ErrorKind, Result, link::Uri};
 
-/// The name of the core provider. CaRT writes `ofi+tcp;ofi_rxm`, but links do not need the
-/// `ofi_rxm` layer.
+/// Ends a scheme that asks for RDM endpoints of a provider that has connected ones too.
+const RDM_SUFFIX: &str = "+rdm";
+
+/// The provider with its layers, such as `udp;ofi_rxd`.
+pub(crate) fn layers(scheme: &str) -> &str {
+    let scheme = scheme.strip_prefix("ofi+").unwrap_or(scheme);
+    scheme.strip_suffix(RDM_SUFFIX).unwrap_or(scheme)
+}
+
+/// The name of the core provider. CaRT writes `ofi+tcp;ofi_rxm`, but a link over connected
+/// endpoints needs no layer.
 pub(crate) fn provider(scheme: &str) -> &str {
-    let layers = scheme.strip_prefix("ofi+").unwrap_or(scheme);
+    let layers = layers(scheme);
     layers.split_once(';').map_or(layers, |(core, _)| core)
+}
+
+pub(crate) fn asks_for_rdm(scheme: &str) -> bool {
+    scheme.ends_with(RDM_SUFFIX)
 }
 
 /// At least one address, with IPv4 first.

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::{
-    mem, thread,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -14,6 +14,7 @@ use wd_core::{
 use crate::{
     fetches::Fetches,
     frames, linger,
+    link::Carrier,
     ofi::{CLOSED, Change, Completion, Endpoint},
     outbox::Outbox,
     regions::Regions,
@@ -27,7 +28,7 @@ const IDLE_POLLS_PER_EVENT_CHECK: u32 = 256;
 const EMPTY_POLLS_AFTER_FAILURE: u32 = 4;
 const MAX_POLLS_AFTER_FAILURE: u32 = 1 << 16;
 const MIN_POLLS_BEFORE_CLOSE: usize = 8;
-/// How long closing waits for the last sends, where no socket would go on delivering them.
+/// How long a closed link waits for its last sends, where no socket would go on delivering them.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub(crate) struct Connection {
@@ -61,68 +62,12 @@ impl Connection {
         }
     }
 
-    pub(crate) fn send(&mut self, message: &[u8]) -> bool {
-        if !self.outbox.has_room_for(message) {
-            self.flush();
-            if !self.outbox.has_room_for(message) {
-                return false;
-            }
-        }
-        self.outbox.push(&mut self.endpoint, message);
-        true
-    }
-
-    pub(crate) fn flush(&mut self) {
-        if self.failure.is_none() {
-            self.failure = self.outbox.flush(&mut self.endpoint).err();
-        }
-    }
-
-    /// # Safety
-    /// As for [`Link::fetch`](wd_core::link::Link::fetch).
-    pub(crate) unsafe fn fetch(&mut self, fetch: Fetch) -> bool {
-        // SAFETY: the caller's promise.
-        let is_taken = unsafe { self.fetches.push(fetch) };
-        self.resume();
-        is_taken
-    }
-
-    /// # Safety
-    /// As for [`Link::offer`](wd_core::link::Link::offer).
-    pub(crate) unsafe fn offer(&mut self, bytes: *const [u8], owner: Owner) -> Option<Place> {
-        // SAFETY: the caller's promise.
-        unsafe { self.regions.add(&mut self.endpoint, bytes, owner) }
-    }
-
-    pub(crate) fn deregister(&mut self, place: Place) -> Result<()> {
-        self.regions.remove(place.key, || self.outbox.fence(&mut self.endpoint))
-    }
-
     /// Starts what was waiting for room.
     fn resume(&mut self) {
         if self.failure.is_none() {
             let sent = self.outbox.resume(&mut self.endpoint);
             self.failure = sent.and_then(|()| self.fetches.resume(&mut self.endpoint)).err();
         }
-    }
-
-    pub(crate) fn poll(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
-        let has_worked = self.reap(receive)?;
-        self.resume();
-        if !has_worked {
-            self.check_events();
-        }
-        let Some(failure) = &self.failure else { return Ok(has_worked) };
-        self.empty_polls = if has_worked { 0 } else { self.empty_polls + 1 };
-        self.polls_since_failure += 1;
-        if self.empty_polls < EMPTY_POLLS_AFTER_FAILURE
-            && self.polls_since_failure < MAX_POLLS_AFTER_FAILURE
-        {
-            return Ok(true);
-        }
-        // The tcp provider refuses a remote read by closing the connection.
-        let hint = if self.fetches.is_reading() { ", or it refused a fetch" } else { "" };
-        Err(Error::with_message(failure.kind(), format!("{}{hint}", failure.cause())))
     }
 
     /// Handles completions. A protocol violation by the peer is returned at once, and any other
@@ -162,7 +107,7 @@ impl Connection {
             return;
         }
         self.polls_until_event_check = IDLE_POLLS_PER_EVENT_CHECK;
-        let failure = match self.endpoint.events.next() {
+        let failure = match self.endpoint.next_change() {
             Some(Change::Closed | Change::Refused) => CLOSED,
             Some(Change::Failed(why)) => Error::with_message(ErrorKind::Unavailable, why),
             _ => return,
@@ -170,7 +115,79 @@ impl Connection {
         self.failure.get_or_insert(failure);
     }
 
-    pub(crate) fn may_sleep(&mut self) -> bool {
+    /// Polls once for the sake of flushed messages, and returns whether any may still be sent.
+    fn push_sends(&mut self) -> bool {
+        if self.failure.is_some() || self.reap(&mut |_| ()).is_err() {
+            return false;
+        }
+        self.failure = self.failure.take().or_else(|| self.outbox.resume(&mut self.endpoint).err());
+        self.failure.is_none()
+    }
+
+    /// Closes it once its sends are complete. It must hold none of the caller's memory.
+    fn close_after_sends(mut self) {
+        let start = Instant::now();
+        while self.push_sends() && !self.outbox.is_done() && start.elapsed() < DRAIN_TIMEOUT {
+            thread::sleep(Duration::from_micros(100));
+        }
+        self.close();
+    }
+}
+
+impl Carrier for Connection {
+    fn send(&mut self, message: &[u8]) -> bool {
+        if !self.outbox.has_room_for(message) {
+            self.flush();
+            if !self.outbox.has_room_for(message) {
+                return false;
+            }
+        }
+        self.outbox.push(&mut self.endpoint, message);
+        true
+    }
+
+    fn flush(&mut self) {
+        if self.failure.is_none() {
+            self.failure = self.outbox.flush(&mut self.endpoint).err();
+        }
+    }
+
+    unsafe fn fetch(&mut self, fetch: Fetch) -> bool {
+        // SAFETY: the caller's promise.
+        let is_taken = unsafe { self.fetches.push(fetch) };
+        self.resume();
+        is_taken
+    }
+
+    unsafe fn offer(&mut self, bytes: *const [u8], owner: Owner) -> Option<Place> {
+        // SAFETY: the caller's promise.
+        unsafe { self.regions.add(&mut self.endpoint, bytes, owner) }
+    }
+
+    fn deregister(&mut self, place: Place) -> Result<()> {
+        self.regions.remove(place.key, || self.outbox.fence(&mut self.endpoint))
+    }
+
+    fn poll(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
+        let has_worked = self.reap(receive)?;
+        self.resume();
+        if !has_worked {
+            self.check_events();
+        }
+        let Some(failure) = &self.failure else { return Ok(has_worked) };
+        self.empty_polls = if has_worked { 0 } else { self.empty_polls + 1 };
+        self.polls_since_failure += 1;
+        if self.empty_polls < EMPTY_POLLS_AFTER_FAILURE
+            && self.polls_since_failure < MAX_POLLS_AFTER_FAILURE
+        {
+            return Ok(true);
+        }
+        // The tcp provider refuses a remote read by closing the connection.
+        let hint = if self.fetches.is_reading() { ", or it refused a fetch" } else { "" };
+        Err(Error::with_message(failure.kind(), format!("{}{hint}", failure.cause())))
+    }
+
+    fn may_sleep(&mut self) -> bool {
         // Make the next poll read the event queue, since an event may be what prevents the sleep or
         // ends it.
         self.polls_until_event_check = 0;
@@ -179,29 +196,25 @@ impl Connection {
         !has_work && self.endpoint.may_sleep()
     }
 
-    /// Polls briefly before closing, so that flushed messages can still be sent.
-    pub(crate) fn drain_sends(&mut self) {
-        let start = Instant::now();
-        for polls in 0.. {
-            if polls >= MIN_POLLS_BEFORE_CLOSE {
-                // An RDMA card discards incomplete sends on close, so without a socket we wait for
-                // them.
-                if self.has_socket || self.outbox.is_done() || start.elapsed() > DRAIN_TIMEOUT {
-                    return;
-                }
-                thread::sleep(Duration::from_micros(100));
-            }
-            if self.failure.is_some() || self.reap(&mut |_| ()).is_err() {
-                return;
-            }
-            self.failure =
-                self.failure.take().or_else(|| self.outbox.resume(&mut self.endpoint).err());
+    fn leave(mut self) -> bool {
+        let is_sending = (0..MIN_POLLS_BEFORE_CLOSE).all(|_| self.push_sends());
+        // An RDMA card discards incomplete sends on close, so without a socket the endpoint stays
+        // for them. That is safe only if it can no longer touch the caller's memory.
+        let stays = is_sending
+            && !self.has_socket
+            && !self.outbox.is_done()
+            && !self.fetches.is_reading()
+            && self.regions.revoke(&self.endpoint);
+        if !stays {
+            return self.close();
         }
+        self.fetches = Fetches::new();
+        linger::finish_before_exit(move || self.close_after_sends());
+        true
     }
 
-    /// Returns whether the provider has released all memory. If not, offered memory is leaked.
-    pub(crate) fn close(self) -> bool {
-        let Self { mut endpoint, mut fetches, mut regions, has_socket, .. } = self;
+    fn close(self) -> bool {
+        let Self { mut endpoint, fetches, regions, has_socket, .. } = self;
         // The provider has closed its socket already if the peer has gone.
         let socket = endpoint.descriptors().ok().filter(|_| has_socket).and_then(|queues| {
             queues
@@ -215,13 +228,9 @@ impl Connection {
         if !has_socket {
             endpoint.shut_down();
         }
-        let has_released_memory =
-            endpoint.close(regions.take_regions().chain(fetches.take_regions()));
-        if !has_released_memory {
-            mem::forget(regions);
-        }
+        let has_released_memory = regions.close_with(endpoint, fetches);
         if let Some(socket) = socket {
-            linger::close(socket.into());
+            linger::close(socket.into(), Vec::new());
         }
         has_released_memory
     }

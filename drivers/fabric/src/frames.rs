@@ -5,6 +5,8 @@ use wd_core::{Error, ErrorKind, Result, link::MAX_MESSAGE};
 /// The longest batch, and so the size of every buffer.
 pub(crate) const BATCH: usize = 32 << 10;
 pub(crate) const HEADER: usize = 2;
+const MALFORMED: Error =
+    Error::new(ErrorKind::Corrupt, "the peer sent a message of a false length");
 
 /// Writes `message` at the start of `buffer`, and returns the number of bytes written.
 pub(crate) fn write(buffer: &mut [u8], message: &[u8]) -> usize {
@@ -14,21 +16,25 @@ pub(crate) fn write(buffer: &mut [u8], message: &[u8]) -> usize {
     end
 }
 
-/// Delivers each message. Empty ones are padding.
-pub(crate) fn read(mut batch: &[u8], mut deliver: impl FnMut(&[u8])) -> Result<()> {
-    const MALFORMED: Error =
-        Error::new(ErrorKind::Corrupt, "the peer sent a message of a false length");
-    while !batch.is_empty() {
-        let (header, rest) = batch.split_first_chunk().ok_or(MALFORMED)?;
+/// Delivers the whole messages at the start of `bytes`, and returns the rest. Empty ones are padding.
+pub(crate) fn read_whole(mut bytes: &[u8], mut deliver: impl FnMut(&[u8])) -> Result<&[u8]> {
+    while let Some((header, rest)) = bytes.split_first_chunk() {
         let len = usize::from(u16::from_le_bytes(*header));
-        let (message, rest) =
-            rest.split_at_checked(len).filter(|_| len <= MAX_MESSAGE).ok_or(MALFORMED)?;
+        if len > MAX_MESSAGE {
+            return Err(MALFORMED);
+        }
+        let Some((message, rest)) = rest.split_at_checked(len) else { break };
         if len > 0 {
             deliver(message);
         }
-        batch = rest;
+        bytes = rest;
     }
-    Ok(())
+    Ok(bytes)
+}
+
+/// Delivers each message of a batch that must end with one.
+pub(crate) fn read(batch: &[u8], deliver: impl FnMut(&[u8])) -> Result<()> {
+    if read_whole(batch, deliver)?.is_empty() { Ok(()) } else { Err(MALFORMED) }
 }
 
 #[cfg(test)]

@@ -30,10 +30,12 @@ mod connection;
 mod descriptors;
 mod fetches;
 mod frames;
+mod handshake;
 mod linger;
 mod link;
 mod ofi;
 mod outbox;
+mod rdm;
 mod regions;
 mod sockets;
 
@@ -51,14 +53,16 @@ use wd_core::{
 use crate::{
     acceptor::Listener,
     link::FabricLink,
-    ofi::{Info, Library, Query, Role},
+    ofi::{EndpointType, Info, Library, Query, Role},
 };
 
 /// Opens every connection request. Its last byte is the version of the framing, and a listener refuses
 /// any other. It ignores what follows, which is left to later versions.
 const GREETING: &[u8] = b"wd-link\x01";
 
-/// Serves `PROVIDER://HOST:PORT`, for any libfabric provider that has connected endpoints.
+/// Serves `PROVIDER://HOST:PORT`, for any libfabric provider that has connected or RDM endpoints.
+///
+/// Connected ones are preferred, unless the scheme ends in `+rdm`.
 #[derive(Clone, Debug, Default)]
 pub struct Fabric {
     library: Option<PathBuf>,
@@ -100,9 +104,29 @@ impl Fabric {
         Library::load(&named.unwrap_or_else(|| "libfabric.so.1".into()))
     }
 
-    fn find(&self, uri: &Uri, address: SocketAddr, role: Role) -> Result<Info> {
-        let provider = address::provider(uri.scheme());
-        let query = Query { provider, domain: self.domain.as_deref(), address, role };
+    fn endpoint_type(&self, uri: &Uri) -> Result<EndpointType> {
+        let is_connected = !address::asks_for_rdm(uri.scheme())
+            && match address::provider(uri.scheme()) {
+                // Asking would slow every connection down.
+                "tcp" | "verbs" => true,
+                provider => Info::has_connected_endpoints(self.load()?, provider)?,
+            };
+        Ok(if is_connected { EndpointType::Connected } else { EndpointType::Rdm })
+    }
+
+    fn find(
+        &self,
+        uri: &Uri,
+        endpoint_type: EndpointType,
+        address: SocketAddr,
+        role: Role,
+    ) -> Result<Info> {
+        let provider = match endpoint_type {
+            EndpointType::Connected => address::provider(uri.scheme()),
+            EndpointType::Rdm => address::layers(uri.scheme()),
+        };
+        let query =
+            Query { provider, endpoint_type, domain: self.domain.as_deref(), address, role };
         let mut info = Info::find(self.load()?, &query)?;
         if self.registers_as_verbs {
             info.register_as_verbs();
@@ -130,23 +154,37 @@ impl Transport for Fabric {
         addresses.iter().try_for_each(|&address| admit(Some(address)))?;
         // Listen only on the first address, with no fallback: clients that resolve the name try
         // that one first, and would reach whoever else holds it.
-        let info = self.find(uri, addresses[0], Role::Listen)?;
+        let endpoint_type = self.endpoint_type(uri)?;
+        let info = self.find(uri, endpoint_type, addresses[0], Role::Listen)?;
+        if audience != Audience::Anyone && !info.uses_ip() {
+            let message = format!(
+                "the endpoints of {uri} are open to their whole fabric: listening on it needs a \
+                 shared key (--key-file)"
+            );
+            return Err(Error::with_message(ErrorKind::InvalidSetting, message));
+        }
         // Check again, because a domain can replace the address with its own.
         admit(info.source())?;
-        Ok(Box::new(Listener::open(info, uri)?))
+        Ok(match endpoint_type {
+            EndpointType::Connected => Box::new(Listener::open(info, uri)?),
+            EndpointType::Rdm => Box::new(rdm::Listener::open(self, uri, addresses[0])?),
+        })
     }
 
     fn connect(&self, uri: &Uri, timeout: Duration) -> Result<Box<dyn Link>> {
         let start = Instant::now();
         let addresses = address::resolve(uri, timeout)?;
-        let attempt = |index: usize| {
-            let info = self.find(uri, addresses[index], Role::Connect)?;
+        let endpoint_type = self.endpoint_type(uri)?;
+        let attempt = |index: usize| -> Result<Box<dyn Link>> {
+            let info = self.find(uri, endpoint_type, addresses[index], Role::Connect)?;
             let share = timeout.saturating_sub(start.elapsed()) / (addresses.len() - index) as u32;
-            FabricLink::connect(&info, uri, share)
+            Ok(match endpoint_type {
+                EndpointType::Connected => Box::new(FabricLink::connect(&info, uri, share)?),
+                EndpointType::Rdm => Box::new(rdm::connect(self, uri, addresses[index], share)?),
+            })
         };
-        let link = (1..addresses.len()).fold(attempt(0), |earlier, index| {
+        (1..addresses.len()).fold(attempt(0), |earlier, index| {
             earlier.or_else(|first| attempt(index).map_err(|_| first))
-        })?;
-        Ok(Box::new(link))
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! A link over one connected endpoint.
+//! The link contract, over either type of endpoint.
 #![allow(unsafe_code)]
 
 use std::{
@@ -6,30 +6,54 @@ use std::{
     os::fd::{AsFd, BorrowedFd},
     ptr,
     sync::Arc,
-    time::{Duration, Instant},
 };
 
 use nix::{
     errno::Errno,
     poll::PollTimeout,
-    sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
+    sys::epoll::{Epoll, EpollEvent},
 };
 use wd_core::{
     Error, ErrorKind, Result,
-    link::{Access, Event, Fetch, Link, MAX_MESSAGE, Memory, Owner, Place, Uri},
+    link::{Access, Event, Fetch, Link, MAX_MESSAGE, Memory, Owner, Place},
 };
 
-use crate::{
-    connection::Connection,
-    ofi::{Change, Endpoint, Info, Network},
-    sockets,
-};
+/// Carries a link's messages and fetches while it is open. The methods are those of [`Link`], with
+/// checked arguments.
+pub(crate) trait Carrier: Send + Sized {
+    fn send(&mut self, message: &[u8]) -> bool;
 
-pub(crate) struct FabricLink {
-    /// The open connection, or the error that broke the link.
-    connection: Result<Connection>,
-    peer: String,
-    waiter: Epoll,
+    fn flush(&mut self);
+
+    fn poll(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool>;
+
+    /// Whether the link's descriptor will tell of all further work.
+    fn may_sleep(&mut self) -> bool;
+
+    /// # Safety
+    /// As for [`Link::offer`].
+    unsafe fn offer(&mut self, bytes: *const [u8], owner: Owner) -> Option<Place>;
+
+    fn deregister(&mut self, place: Place) -> Result<()>;
+
+    /// # Safety
+    /// As for [`Link::fetch`].
+    unsafe fn fetch(&mut self, fetch: Fetch) -> bool;
+
+    /// Returns whether the provider has released all of the caller's memory.
+    fn close(self) -> bool;
+
+    /// Like `close`, for a link that has not failed, and whose last messages should arrive.
+    fn leave(self) -> bool {
+        self.close()
+    }
+}
+
+pub(crate) struct FabricLink<C: Carrier> {
+    /// The open carrier, or the error that broke the link.
+    pub carrier: Result<C>,
+    pub peer: String,
+    pub waiter: Epoll,
     has_released_memory: bool,
 }
 
@@ -37,76 +61,10 @@ pub(crate) fn cannot_wait(errno: Errno) -> Error {
     Error::from_io(ErrorKind::Io, "cannot wait for the fabric", errno.into())
 }
 
-impl FabricLink {
-    /// Starts the handshake, from either side.
-    pub(crate) fn open(network: &Arc<Network>, info: &Info, peer: String) -> Result<Self> {
-        let waiter = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).map_err(cannot_wait)?;
-        let endpoint = Endpoint::open(network, info, &format!("connect to {peer}"))?;
-        for queue in endpoint.descriptors()? {
-            waiter.add(queue, EpollEvent::new(EpollFlags::EPOLLIN, 0)).map_err(cannot_wait)?;
-        }
-        // Find the socket now, because the provider's first poll may already see the peer gone and
-        // drop the socket.
-        let mut has_socket = false;
-        if let Some(socket) = endpoint.descriptors()?.into_iter().flat_map(sockets::behind).next() {
-            socket.close_on_exec();
-            socket.wake_for_any_byte();
-            // tcp 1.17 can stage a short response inside `fi_trywait`, and not ask to be woken when
-            // the socket has room for it.
-            let writable = EpollEvent::new(EpollFlags::EPOLLOUT | EpollFlags::EPOLLET, 0);
-            waiter.add(socket.descriptor, writable).map_err(cannot_wait)?;
-            let [completions, _] = endpoint.descriptors()?;
-            sockets::take_over_signal(completions, &waiter);
-            has_socket = true;
-        }
-        Ok(Self {
-            connection: Ok(Connection::new(endpoint, has_socket)),
-            peer,
-            waiter,
-            has_released_memory: false,
-        })
-    }
-
-    pub(crate) fn connect(info: &Info, uri: &Uri, timeout: Duration) -> Result<Self> {
-        let start = Instant::now();
-        let mut link = Self::open(&Network::open(info)?, info, uri.to_string())?;
-        while !link.is_connected()? {
-            let Some(left) = timeout.checked_sub(start.elapsed()) else {
-                return Err(Error::with_message(
-                    ErrorKind::TimedOut,
-                    format!("{uri} did not answer"),
-                ));
-            };
-            if link.arm().is_some() {
-                let left = PollTimeout::try_from(left.max(Duration::from_millis(1)))
-                    .unwrap_or(PollTimeout::MAX);
-                // An interrupted wait only makes the loop check again early.
-                let _ = link.waiter.wait(&mut [EpollEvent::empty()], left);
-            }
-        }
-        Ok(link)
-    }
-
-    /// Advances the handshake, and returns whether it has just succeeded.
-    pub(crate) fn is_connected(&mut self) -> Result<bool> {
-        let endpoint = &mut self.connection.as_mut().map_err(|error| error.clone())?.endpoint;
-        let why = match endpoint.events.next() {
-            None | Some(Change::Request { .. }) => return Ok(false),
-            Some(Change::Failed(why)) => why,
-            Some(Change::Refused) => {
-                let action = format!("cannot connect to {}", self.peer);
-                let cause = Errno::ECONNREFUSED.into();
-                return Err(Error::from_io(ErrorKind::Unavailable, action, cause));
-            }
-            Some(Change::Closed) => "it hung up".into(),
-            Some(Change::Connected) => return Ok(true),
-        };
-        let message = format!("cannot connect to {}: {why}", self.peer);
-        Err(Error::with_message(ErrorKind::Unavailable, message))
-    }
-
-    pub(crate) fn has_socket(&self) -> bool {
-        self.connection.as_ref().is_ok_and(|connection| connection.has_socket)
+impl<C: Carrier> FabricLink<C> {
+    /// `waiter` holds every descriptor that tells of the carrier's work.
+    pub(crate) fn new(carrier: C, peer: String, waiter: Epoll) -> Self {
+        Self { carrier: Ok(carrier), peer, waiter, has_released_memory: false }
     }
 
     pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
@@ -115,55 +73,56 @@ impl FabricLink {
 
     /// Runs `work`, whose failure breaks the link.
     #[inline]
-    fn with<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
-        let connection = self.connection.as_mut().map_err(|error| error.clone())?;
-        work(connection).map_err(|error| self.close(&error))
+    fn with<T>(&mut self, work: impl FnOnce(&mut C) -> Result<T>) -> Result<T> {
+        let carrier = self.carrier.as_mut().map_err(|error| error.clone())?;
+        work(carrier).map_err(|error| self.close(&error, C::close))
     }
 
     #[cold]
-    fn close(&mut self, cause: &Error) -> Error {
+    fn close(&mut self, cause: &Error, close: fn(C) -> bool) -> Error {
         let error = Error::with_message(
             cause.kind(),
             format!("the link to {} broke: {}", self.peer, cause.cause()),
         );
-        if let Ok(connection) = mem::replace(&mut self.connection, Err(error.clone())) {
-            self.has_released_memory = connection.close();
+        if let Ok(carrier) = mem::replace(&mut self.carrier, Err(error.clone())) {
+            self.has_released_memory = close(carrier);
         }
         error
     }
 }
 
 // SAFETY: only `Fetches` hands the provider a caller's memory, and it reports a fetch after the last
-// of its reads. `quiesce` says `true` only once the endpoint and its domain are closed.
-unsafe impl Link for FabricLink {
+// of its reads. `quiesce` says `true` only once the endpoint and its domain are closed, or have
+// neither a read nor a region left.
+unsafe impl<C: Carrier> Link for FabricLink<C> {
     fn peer(&self) -> String {
         self.peer.clone()
     }
 
     fn send(&mut self, message: &[u8]) -> Result<bool> {
-        self.with(|connection| match message.len() {
-            1..=MAX_MESSAGE => Ok(connection.send(message)),
+        self.with(|carrier| match message.len() {
+            1..=MAX_MESSAGE => Ok(carrier.send(message)),
             _ => Err(Error::new(ErrorKind::Limit, "a message must have from 1 byte to 16 KiB")),
         })
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.with(|connection| {
-            connection.flush();
+        self.with(|carrier| {
+            carrier.flush();
             Ok(())
         })
     }
 
     fn poll(&mut self, receive: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
-        self.with(|connection| connection.poll(receive))
+        self.with(|carrier| carrier.poll(receive))
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
-        let connection = self.connection.as_mut().ok()?;
+        let carrier = self.carrier.as_mut().ok()?;
         // Consume the socket's pending edge-triggered event, which would keep the descriptor
         // readable.
         let _ = self.waiter.wait(&mut [EpollEvent::empty(); 4], PollTimeout::ZERO);
-        connection.may_sleep().then(|| self.descriptor())
+        carrier.may_sleep().then(|| self.descriptor())
     }
 
     fn register(&mut self, memory: &Arc<Memory>, access: Access) -> Result<Option<Place>> {
@@ -179,15 +138,15 @@ unsafe impl Link for FabricLink {
 
     unsafe fn offer(&mut self, bytes: *const [u8], owner: Owner) -> Result<Option<Place>> {
         // SAFETY: the caller's promise.
-        self.with(|connection| Ok(unsafe { connection.offer(bytes, owner) }))
+        self.with(|carrier| Ok(unsafe { carrier.offer(bytes, owner) }))
     }
 
     fn deregister(&mut self, place: Place) -> Result<()> {
-        self.with(|connection| connection.deregister(place))
+        self.with(|carrier| carrier.deregister(place))
     }
 
     unsafe fn fetch(&mut self, fetch: Fetch) -> Result<bool> {
-        self.with(|connection| {
+        self.with(|carrier| {
             if !(1..=64 << 20).contains(&fetch.to.len()) {
                 return Err(Error::new(
                     ErrorKind::Limit,
@@ -199,20 +158,19 @@ unsafe impl Link for FabricLink {
                 return Err(Error::new(ErrorKind::Corrupt, "the peer named an impossible address"));
             }
             // SAFETY: the caller's promise.
-            Ok(unsafe { connection.fetch(fetch) })
+            Ok(unsafe { carrier.fetch(fetch) })
         })
     }
 
     fn quiesce(&mut self) -> bool {
-        if let Ok(connection) = &mut self.connection {
-            connection.drain_sends();
-            self.close(&Error::new(ErrorKind::Unavailable, "this side closed it"));
+        if self.carrier.is_ok() {
+            self.close(&Error::new(ErrorKind::Unavailable, "this side closed it"), C::leave);
         }
         self.has_released_memory
     }
 }
 
-impl Drop for FabricLink {
+impl<C: Carrier> Drop for FabricLink<C> {
     fn drop(&mut self) {
         self.quiesce();
     }

@@ -1,14 +1,20 @@
 //! The memory that is offered on one link.
 #![allow(unsafe_code)]
 
-use std::collections::{HashMap, VecDeque};
+use std::{
+    collections::{HashMap, VecDeque},
+    mem,
+};
 
 use wd_core::{
     Error, ErrorKind, Result,
     link::{Owner, Place},
 };
 
-use crate::ofi::{Endpoint, MemoryRegion, RegionAccess};
+use crate::{
+    fetches::Fetches,
+    ofi::{Endpoint, MemoryRegion, RegionAccess},
+};
 
 const MAX_REGIONS: usize = 4096;
 
@@ -69,8 +75,26 @@ impl Regions {
         while self.retired.pop_front_if(|(fence, _)| *fence <= number).is_some() {}
     }
 
+    /// Tries to end the peer's access while the endpoint stays open, and returns whether it has.
+    pub(crate) fn revoke(&mut self, endpoint: &Endpoint) -> bool {
+        if endpoint.attrs.revokes_at_once && self.take_regions().all(MemoryRegion::close) {
+            *self = Self::default();
+        }
+        self.entries.is_empty() && self.retired.is_empty()
+    }
+
+    /// Closes the endpoint with all its regions, and returns whether the provider has released all
+    /// memory. If not, offered memory is leaked.
+    pub(crate) fn close_with(mut self, endpoint: Endpoint, mut fetches: Fetches) -> bool {
+        let has_released_memory = endpoint.close(self.take_regions().chain(fetches.take_regions()));
+        if !has_released_memory {
+            mem::forget(self);
+        }
+        has_released_memory
+    }
+
     /// Gives up the registrations, and keeps their memory.
-    pub(crate) fn take_regions(&mut self) -> impl Iterator<Item = MemoryRegion> {
+    fn take_regions(&mut self) -> impl Iterator<Item = MemoryRegion> {
         self.entries.values_mut().filter_map(|(region, _)| region.take())
     }
 }

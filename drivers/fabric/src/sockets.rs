@@ -111,8 +111,12 @@ impl Socket<'_> {
     /// rounds up to one kernel tick. libfabric 2.x leaks the socket if it expires with nothing
     /// read, which `SO_RCVLOWAT` prevents.
     pub(crate) fn guard_against_slow_callers(&self) {
-        self.set(libc::SO_RCVTIMEO, libc::timeval { tv_sec: 0, tv_usec: 1 });
+        self.limit_blocking_reads();
         self.set(libc::SO_RCVLOWAT, REQUEST_HEADER + 1);
+    }
+
+    pub(crate) fn limit_blocking_reads(&self) {
+        self.set(libc::SO_RCVTIMEO, libc::timeval { tv_sec: 0, tv_usec: 1 });
     }
 
     pub(crate) fn wake_for_any_byte(&self) {

@@ -66,15 +66,21 @@ constants! {
     FI_RECV: u64 = 1 << 10;
     FI_SEND: u64 = 1 << 11;
     FI_REMOTE_READ: u64 = 1 << 12;
+    FI_CONTEXT2: u64 = 1 << 52;
     FI_NUMERICHOST: u64 = 1 << 55;
     FI_RX_CQ_DATA: u64 = 1 << 56;
     FI_SOURCE: u64 = 1 << 57;
+    FI_CONTEXT: u64 = 1 << 59;
     FI_ORDER_SAS: u64 = 1 << 8;
     FI_MR_LOCAL: c_int = 1 << 2;
     FI_MR_VIRT_ADDR: c_int = 1 << 4;
     FI_MR_ALLOCATED: c_int = 1 << 5;
     FI_MR_PROV_KEY: c_int = 1 << 6;
+    FI_MR_ENDPOINT: c_int = 1 << 9;
     FI_EP_MSG: c_int = 1;
+    FI_EP_RDM: c_int = 3;
+    FI_AV_TABLE: c_int = 2;
+    FI_WAIT_NONE: c_int = 0;
     FI_THREAD_DOMAIN: c_int = 3;
     FI_RM_ENABLED: c_int = 2;
     FI_WAIT_FD: c_int = 3;
@@ -82,14 +88,18 @@ constants! {
     FI_GETWAIT: c_int = 5;
     FI_ENABLE: c_int = 6;
     FI_BACKLOG: c_int = 7;
+    FI_FORMAT_UNSPEC: u32 = 0;
+    FI_SOCKADDR: u32 = 1;
     FI_SOCKADDR_IN: u32 = 2;
     FI_SOCKADDR_IN6: u32 = 3;
+    FI_ADDR_STR: u32 = 9;
     FI_CONNREQ: u32 = 1;
     FI_CONNECTED: u32 = 2;
     FI_SHUTDOWN: u32 = 3;
     FI_CLASS_MEM_MONITOR: usize = 23;
     FI_EAGAIN: isize = libc::EAGAIN as isize;
     FI_EAVAIL: isize = 259;
+    FI_ENOKEY: c_int = 266;
 }
 
 // libfabric allocates these, so only their first fields are declared.
@@ -129,8 +139,13 @@ structs! { prefix_claims, ">=",
     }
     fid_domain { fid: fid, ops: *const fi_ops_domain, mr: *const fi_ops_mr }
     fi_ops_domain {
-        size: usize, av_open: Pointer, cq_open: Open<fi_cq_attr, fid_cq>,
+        size: usize, av_open: Open<fi_av_attr, fid_av>, cq_open: Open<fi_cq_attr, fid_cq>,
         endpoint: Open<fi_info, fid_ep>,
+    }
+    fid_av { fid: fid, ops: *const fi_ops_av }
+    fi_ops_av {
+        size: usize,
+        insert: unsafe extern "C" fn(Pointer, *const u8, usize, *mut u64, u64, Pointer) -> c_int,
     }
     fi_ops_mr { size: usize, reg: Register }
     fid_mr { fid: fid, mem_desc: Pointer, key: u64 }
@@ -173,6 +188,11 @@ structs! { whole_claims, "==",
     fi_eq_attr {
         size: usize, flags: u64, wait_obj: c_int, signaling_vector: c_int, wait_set: Pointer,
     }
+    fi_av_attr {
+        r#type: c_int, rx_ctx_bits: c_int, count: usize, ep_per_node: usize, name: Pointer,
+        map_addr: Pointer, flags: u64,
+    }
+    fi_context2 { internal: [Pointer; 8] }
     fi_ops_mem_monitor {
         size: usize, start: extern "C" fn(Pointer) -> c_int, stop: Pointer, subscribe: Pointer,
         unsubscribe: Pointer, valid: Pointer,

@@ -1,20 +1,24 @@
-//! One connection, with a domain and queues of its own.
+//! The endpoint of one link, with a domain and queues of its own.
 
 use std::{mem, os::fd::BorrowedFd, ptr, sync::Arc};
 
 use wd_core::{Error, ErrorKind, Result};
 
 use super::{
-    Info, Network, abi::*, buffers::Buffers, cache, events::Events, info::ProviderAttrs,
-    object::Object, process::preserving_signal_handlers,
+    Change, Network, abi::*, buffers::Buffers, contexts::Contexts, events::Events,
+    info::ProviderAttrs, object::Object,
 };
-use crate::{GREETING, frames::BATCH};
+use crate::frames::BATCH;
 
 /// Buffers below this index are for sends, and the rest are for receives.
 const SENDS: usize = 16;
-const BUFFERS: usize = 32;
-/// Operation contexts from this value up identify reads. Lower ones identify buffers.
+pub(super) const BUFFERS: usize = 32;
+/// Operation contexts from this index up identify reads. Lower ones identify buffers.
 const FIRST_READ: usize = BUFFERS;
+/// libfabric's `FI_ADDR_UNSPEC`.
+pub(super) const NO_ADDRESS: u64 = u64::MAX;
+/// Some providers' keys are short enough to collide.
+const KEY_DRAWS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Completion {
@@ -51,18 +55,26 @@ impl MemoryRegion {
 }
 
 pub(crate) struct Endpoint {
-    endpoint: Object<fid_ep>,
-    buffer_region: Option<MemoryRegion>,
-    bounce_region: Option<MemoryRegion>,
-    completions: Object<fid_cq>,
-    domain: Object<fid_domain>,
-    pub events: Events,
-    buffers: Buffers,
+    pub(super) endpoint: Object<fid_ep>,
+    pub(super) buffer_region: Option<MemoryRegion>,
+    pub(super) bounce_region: Option<MemoryRegion>,
+    pub(super) completions: Object<fid_cq>,
+    /// Only an RDM endpoint has an address vector, and only a connected one has events.
+    pub(super) addresses: Option<Object<fid_av>>,
+    pub(super) domain: Object<fid_domain>,
+    pub(super) events: Option<Events>,
+    pub(super) network: Arc<Network>,
+    pub(super) buffers: Buffers,
     /// Registered separately from `buffers`, because iWARP lets the peer write any memory that is
     /// the target of a read.
-    bounces: Buffers,
+    pub(super) bounces: Buffers,
+    pub(super) contexts: Contexts,
     /// A bit for each buffer that the provider holds.
-    posted_buffers: u32,
+    pub(super) posted_buffers: u32,
+    /// The peer's entry in the address vector. A connected endpoint ignores it.
+    pub(super) peer: u64,
+    /// Whether the completion queue has a descriptor.
+    pub(super) can_wait: bool,
     pub attrs: ProviderAttrs,
 }
 
@@ -72,76 +84,6 @@ impl Endpoint {
     /// The most reads in flight. With the sends and receives, they fit the completion queue.
     pub(crate) const READS: usize = 32;
     pub(crate) const BOUNCES: usize = 4;
-
-    /// Accepts the connection request that `info` describes, or else connects to its destination.
-    pub(crate) fn open(network: &Arc<Network>, info: &Info, action: &str) -> Result<Self> {
-        let (library, none, request) = (network.library, ptr::null_mut(), info.fields().handle);
-        // SAFETY: all are open objects of one fabric, and children are dropped first, here as in
-        // `Self`. Zero is every attribute's default.
-        preserving_signal_handlers(|| unsafe {
-            let (buffers, bounces) = (Buffers::new(BUFFERS)?, Buffers::new(Self::BOUNCES)?);
-            let events = Events::open(network)?;
-            let domain = Object::open(
-                library,
-                action,
-                |out| call!(network.object.raw(), ops => domain(info.raw(), out, none)),
-            )?;
-            let mut attributes = fi_cq_attr {
-                size: 256,
-                format: FI_CQ_FORMAT_MSG,
-                wait_obj: FI_WAIT_FD,
-                ..mem::zeroed()
-            };
-            let completions = Object::open(
-                library,
-                action,
-                |out| call!(domain.raw(), ops => cq_open(&mut attributes, out, none)),
-            )?;
-            let endpoint = Object::open(
-                library,
-                action,
-                |out| call!(domain.raw(), ops => endpoint(info.raw(), out, none)),
-            );
-            // Even a failed call may have used up the request.
-            (*info.raw()).handle = none;
-            let (endpoint, attrs) = (endpoint?, info.attrs());
-            let (fid, raw) = (endpoint.fid(), endpoint.raw());
-            let mut this = Self {
-                endpoint,
-                buffer_region: None,
-                bounce_region: None,
-                completions,
-                domain,
-                events,
-                buffers,
-                bounces,
-                posted_buffers: 0,
-                attrs,
-            };
-            library.check(call!(fid, ops => bind(this.events.queue.fid().cast(), 0)), action)?;
-            library.check(
-                call!(fid, ops => bind(this.completions.fid().cast(), FI_SEND | FI_RECV)),
-                action,
-            )?;
-            library.check(call!(fid, ops => control(FI_ENABLE, none)), action)?;
-            if attrs.registers_local {
-                this.buffer_region =
-                    Some(this.register(this.buffers.all(), RegionAccess::Messages)?);
-                this.bounce_region =
-                    Some(this.register(this.bounces.all(), RegionAccess::OurReads)?);
-            }
-            if info.is_of("verbs") {
-                cache::refuse_if_on(&mut this)?;
-            }
-            (SENDS..BUFFERS).try_for_each(|buffer| this.receive(buffer))?;
-            let code = if request.is_null() {
-                call!(raw, cm => connect(info.fields().dest_addr, GREETING.as_ptr(), GREETING.len()))
-            } else {
-                call!(raw, cm => accept(ptr::null(), 0))
-            };
-            library.check(code, action).map(|()| this)
-        })
-    }
 
     /// A key that the peer cannot guess.
     fn random_key(&self) -> Result<u64> {
@@ -159,20 +101,45 @@ impl Endpoint {
         bytes: *mut [u8],
         access: RegionAccess,
     ) -> Result<MemoryRegion> {
-        let key = self.random_key()?;
-        // SAFETY: the caller's promise.
-        let region = unsafe {
-            Object::open(
-                self.events.network.library,
+        let mut keys = [0; KEY_DRAWS];
+        keys.iter_mut().try_for_each(|key| self.random_key().map(|random| *key = random))?;
+        let library = self.network.library;
+        // SAFETY: the caller's promise, and the endpoint is open.
+        unsafe {
+            let region = Object::open(
+                library,
                 "register memory (is the limit on locked memory, ulimit -l, too low?)",
-                |out| call!(self.domain.raw(), mr => reg(bytes.cast(), bytes.len(), access as u64, 0, key, 0, out, ptr::null_mut())),
-            )
-        };
-        region.map(MemoryRegion)
+                |out| {
+                    let register = |key| call!(self.domain.raw(), mr => reg(bytes.cast(), bytes.len(), access as u64, 0, key, 0, out, ptr::null_mut()));
+                    keys.into_iter()
+                        .map(register)
+                        .find(|&code| code != -FI_ENOKEY)
+                        .unwrap_or(-FI_ENOKEY)
+                },
+            )?;
+            if self.attrs.binds_regions {
+                let (fid, action) = (region.fid(), "bind memory to the endpoint");
+                library.check(call!(fid, ops => bind(self.endpoint.fid().cast(), 0)), action)?;
+                library.check(call!(fid, ops => control(FI_ENABLE, ptr::null_mut())), action)?;
+            }
+            Ok(MemoryRegion(region))
+        }
+    }
+
+    /// Whether the provider holds this buffer.
+    pub(crate) fn is_posted(&self, buffer: usize) -> bool {
+        self.posted_buffers & 1 << buffer != 0
+    }
+
+    /// A copy of the start of a send buffer, which the provider may hold.
+    pub(crate) fn copy_of_send(&self, buffer: usize, len: usize) -> Vec<u8> {
+        assert!(buffer < SENDS && len <= BATCH);
+        // SAFETY: it lies in the buffer, and the provider only reads a send's.
+        unsafe { std::slice::from_raw_parts(self.buffers.start(buffer), len) }.to_vec()
     }
 
     pub(crate) fn buffer(&mut self, index: usize) -> &mut [u8] {
-        assert!(self.posted_buffers & 1 << index == 0, "the provider holds this buffer");
+        assert!(!self.is_posted(index), "the provider holds this buffer");
         // SAFETY: just checked.
         unsafe { self.buffers.get(index) }
     }
@@ -182,10 +149,11 @@ impl Endpoint {
         let (start, region) =
             (self.buffers.start(buffer), MemoryRegion::descriptor(self.buffer_region.as_ref()));
         // SAFETY: the buffer outlives the endpoint, and `posted_buffers` keeps the driver off it.
-        let code =
-            unsafe { call!(self.endpoint.raw(), msg => recv(start, BATCH, region, 0, buffer + 1)) };
+        let code = unsafe {
+            call!(self.endpoint.raw(), msg => recv(start, BATCH, region, NO_ADDRESS, self.contexts.address(buffer)))
+        };
         self.posted_buffers |= u32::from(code == 0) << buffer;
-        self.events.network.library.check(code as i32, "receive")
+        self.network.library.check(code as i32, "receive")
     }
 
     /// Posts a send. The provider holds the buffer until its completion. With `false`, try again
@@ -196,8 +164,9 @@ impl Endpoint {
             MemoryRegion::descriptor(self.buffer_region.as_ref()),
         );
         // SAFETY: as for `receive`.
-        let code =
-            unsafe { call!(self.endpoint.raw(), msg => send(start, len, region, 0, buffer + 1)) };
+        let code = unsafe {
+            call!(self.endpoint.raw(), msg => send(start, len, region, self.peer, self.contexts.address(buffer)))
+        };
         self.posted_buffers |= u32::from(code == 0) << buffer;
         self.check_posted(code, "send")
     }
@@ -206,7 +175,7 @@ impl Endpoint {
     pub(crate) fn inject(&mut self, buffer: usize, len: usize) -> Result<bool> {
         let start = self.buffer(buffer)[..len].as_ptr();
         // SAFETY: the bytes are copied during the call.
-        let code = unsafe { call!(self.endpoint.raw(), msg => inject(start, len, 0)) };
+        let code = unsafe { call!(self.endpoint.raw(), msg => inject(start, len, self.peer)) };
         self.check_posted(code, "send")
     }
 
@@ -220,10 +189,11 @@ impl Endpoint {
         to: *mut [u8],
         region: Option<&MemoryRegion>,
     ) -> Result<bool> {
-        let (region, context) = (MemoryRegion::descriptor(region), FIRST_READ + index + 1);
+        let (region, context) =
+            (MemoryRegion::descriptor(region), self.contexts.address(FIRST_READ + index));
         // SAFETY: the caller's promise.
         let code = unsafe {
-            call!(self.endpoint.raw(), rma => read(to.cast(), to.len(), region, 0, address, key, context))
+            call!(self.endpoint.raw(), rma => read(to.cast(), to.len(), region, self.peer, address, key, context))
         };
         self.check_posted(code, "fetch")
     }
@@ -249,7 +219,7 @@ impl Endpoint {
         if code == -FI_EAGAIN {
             return Ok(false);
         }
-        self.events.network.library.check(code as i32, action).map(|()| true)
+        self.network.library.check(code as i32, action).map(|()| true)
     }
 
     /// Drives the provider's progress, and returns the completions, or else one failure.
@@ -269,8 +239,7 @@ impl Endpoint {
         for (entry, completion) in entries[..count].iter().zip(&mut *out) {
             // SAFETY: the call filled these in.
             let fi_cq_msg_entry { op_context, len, .. } = unsafe { entry.assume_init() };
-            // Our contexts start at 1, so that zero identifies an operation that we never posted.
-            let index = op_context.wrapping_sub(1);
+            let index = self.contexts.index(op_context);
             *completion = match index {
                 ..SENDS => Completion::Sent { buffer: index },
                 SENDS..BUFFERS => Completion::Received { buffer: index, len },
@@ -285,7 +254,7 @@ impl Endpoint {
 
     #[cold]
     fn failure(&mut self, code: isize) -> Error {
-        let (queue, library) = (self.completions.raw(), self.events.network.library);
+        let (queue, library) = (self.completions.raw(), self.network.library);
         // SAFETY: zero is valid, and the entry is as long as our interface version says.
         let cause = unsafe {
             let mut entry = fi_cq_err_entry { err: code as i32, ..mem::zeroed() };
@@ -301,19 +270,27 @@ impl Endpoint {
         Error::with_message(ErrorKind::Unavailable, cause)
     }
 
-    pub(crate) fn descriptors(&self) -> Result<[BorrowedFd<'_>; 2]> {
-        Ok([self.completions.descriptor(self.events.network.library)?, self.events.descriptor()?])
+    /// The descriptors of the queues that have one, the completion queue's first.
+    pub(crate) fn descriptors(&self) -> Result<Vec<BorrowedFd<'_>>> {
+        let completions = self.can_wait.then(|| self.completions.descriptor(self.network.library));
+        completions.into_iter().chain(self.events.as_ref().map(Events::descriptor)).collect()
     }
 
+    pub(crate) fn next_change(&mut self) -> Option<Change> {
+        self.events.as_mut()?.next()
+    }
+
+    /// Whether the queues that have a descriptor are empty.
     pub(crate) fn may_sleep(&mut self) -> bool {
         // Checking the event queue can add completions, so the completion queue is checked last.
-        self.events.may_sleep() && self.events.network.may_sleep_on(&self.completions)
+        self.events.as_mut().is_none_or(Events::may_sleep)
+            && (!self.can_wait || self.network.may_sleep_on(&self.completions))
     }
 
     /// Tells the peer that the connection has ended. If the provider's `fi_shutdown` is not safe to
     /// call, closing the endpoint does that instead.
     pub(crate) fn shut_down(&mut self) {
-        if self.events.network.may_shut_down {
+        if self.network.may_shut_down {
             // SAFETY: it is open.
             unsafe { call!(self.endpoint.raw(), cm => shutdown(0)) };
         }
@@ -321,17 +298,19 @@ impl Endpoint {
 
     /// Returns whether the provider has released all memory. If not, the rest is leaked.
     pub(crate) fn close(self, regions: impl Iterator<Item = MemoryRegion>) -> bool {
-        let Self { endpoint, completions, domain, events, buffers, bounces, .. } = self;
-        let is_stopped = endpoint.close();
-        let failures = regions
-            .chain(self.buffer_region)
-            .chain(self.bounce_region)
-            .map(MemoryRegion::close)
-            .filter(|is_closed| !is_closed)
-            .count();
-        let is_closed = is_stopped & (failures == 0) & completions.close() & domain.close();
+        let Self { endpoint, completions, addresses, domain, events, network, .. } = self;
+        let regions = regions.chain(self.buffer_region).chain(self.bounce_region);
+        let close_regions = || regions.fold(true, |are_closed, region| region.close() & are_closed);
+        let is_stopped = if self.attrs.binds_regions {
+            close_regions() & endpoint.close()
+        } else {
+            endpoint.close() & close_regions()
+        };
+        let is_closed =
+            is_stopped & completions.close() & addresses.is_none_or(Object::close) & domain.close();
+        drop(events);
         if !is_closed {
-            mem::forget((events, buffers, bounces));
+            mem::forget((network, self.buffers, self.bounces, self.contexts));
         }
         is_closed
     }

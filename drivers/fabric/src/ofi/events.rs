@@ -27,13 +27,21 @@ pub(crate) enum Refusal {
     TooManyCallers,
     NoDescriptors,
     NoEndpoint,
+    OtherProvider,
+    OtherAddress,
 }
 
 impl Refusal {
-    const ALL: [Self; 4] =
-        [Self::OtherProtocol, Self::TooManyCallers, Self::NoDescriptors, Self::NoEndpoint];
+    pub(crate) const ALL: [Self; 6] = [
+        Self::OtherProtocol,
+        Self::TooManyCallers,
+        Self::NoDescriptors,
+        Self::NoEndpoint,
+        Self::OtherProvider,
+        Self::OtherAddress,
+    ];
 
-    pub(super) fn to_bytes(self) -> [u8; 3] {
+    pub(crate) fn to_bytes(self) -> [u8; 3] {
         [b'w', b'd', self as u8]
     }
 
@@ -43,6 +51,10 @@ impl Refusal {
             Self::TooManyCallers => "the listener has too many callers waiting",
             Self::NoDescriptors => "the listener is out of file descriptors (ulimit -n)",
             Self::NoEndpoint => "the listener cannot open an endpoint; its log has the cause",
+            Self::OtherProvider => "the two ends use different libfabric providers",
+            Self::OtherAddress => {
+                "an endpoint is not at the address of its side socket, as happens behind NAT"
+            }
         }
     }
 }

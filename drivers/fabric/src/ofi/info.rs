@@ -1,43 +1,28 @@
-//! Asks libfabric for a provider, and explains a refusal.
+//! What libfabric says of a provider.
 
 use std::{
-    ffi::{CStr, CString},
+    ffi::CStr,
     iter,
     net::{Ipv4Addr, SocketAddr, SocketAddrV6},
-    ptr::{self, NonNull},
+    ptr::NonNull,
 };
 
-use wd_core::{Error, ErrorKind, Result};
+use super::{Library, abi::*};
 
-use super::{Endpoint, Library, abi::*, process::preserving_signal_handlers};
-
-/// The registration rules that the driver can follow, which are those of verbs.
-const MR_MODES: i32 = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Role {
-    Listen,
-    Connect,
-}
-
-pub(crate) struct Query<'a> {
-    pub provider: &'a str,
-    pub domain: Option<&'a str>,
-    pub address: SocketAddr,
-    pub role: Role,
-}
-
-impl Query<'_> {
-    fn matches(&self, entry: &ProviderEntry) -> bool {
-        self.domain.is_none_or(|domain| entry.domain == domain)
-    }
-}
+/// The registration rules of verbs.
+pub(super) const MR_MODES: i32 = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 
 /// What a provider demands and allows.
 #[derive(Clone, Copy)]
 pub(crate) struct ProviderAttrs {
     pub registers_local: bool,
     pub uses_addresses: bool,
+    /// A region belongs to an endpoint, and must be closed before it (`FI_MR_ENDPOINT`).
+    pub binds_regions: bool,
+    /// Closing a region also stops the reads of it that have begun.
+    pub revokes_at_once: bool,
+    /// Before libfabric 1.18, tcp cancels a half-received read twice, which crashes ofi_rxm.
+    pub cannot_close_in_a_read: bool,
     pub key_bytes: usize,
     pub max_inject_len: usize,
     pub max_read_len: usize,
@@ -59,121 +44,21 @@ impl Info {
         Some(Self { library, raw: NonNull::new(raw)? })
     }
 
-    pub(crate) fn find(library: &'static Library, query: &Query<'_>) -> Result<Self> {
-        let hints = Self::hints(library, query)?;
-        let flags = if query.role == Role::Listen { FI_SOURCE } else { 0 };
-        let found = Self::get(library, Some(query.address), flags | FI_NUMERICHOST, Some(&hints));
-        // Check the domain ourselves, because tcp 1.17 ignores it if the address belongs to
-        // another.
-        let found =
-            found.filter(|info| info.entries().next().is_some_and(|entry| query.matches(&entry)));
-        found.ok_or_else(|| Self::explain(library, query, &hints))
-    }
-
-    fn hints(library: &'static Library, query: &Query<'_>) -> Result<Self> {
-        let text = |name| {
-            CString::new(name).map_err(|_| {
-                Error::new(ErrorKind::InvalidSetting, "a fabric domain's name holds a NUL")
-            })
-        };
-        let (provider, domain) = (text(query.provider)?, query.domain.map(text).transpose()?);
-        // SAFETY: a copy of null is a new, zeroed `fi_info` with all its attributes. The names are
-        // from `malloc`, as `fi_freeinfo` expects.
-        unsafe {
-            let hints = Self::own(library, (library.dupinfo)(ptr::null()))
-                .ok_or(Error::new(ErrorKind::Unavailable, "libfabric is out of memory"))?;
-            let raw = &mut *hints.raw();
-            raw.caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_REMOTE_READ;
-            raw.mode = FI_RX_CQ_DATA;
-            raw.addr_format =
-                if query.address.is_ipv4() { FI_SOCKADDR_IN } else { FI_SOCKADDR_IN6 };
-            (*raw.ep_attr).r#type = FI_EP_MSG;
-            (*raw.tx_attr).msg_order = FI_ORDER_SAS;
-            (*raw.rx_attr).msg_order = FI_ORDER_SAS;
-            // The default queues of verbs are longer than the completion queue, which could then
-            // overrun.
-            if query.provider == "verbs" {
-                (*raw.tx_attr).size = Endpoint::SENDS + Endpoint::READS;
-                (*raw.rx_attr).size = Endpoint::RECEIVES;
-            }
-            (*raw.fabric_attr).prov_name = libc::strdup(provider.as_ptr());
-            let attributes = &mut *raw.domain_attr;
-            attributes.threading = FI_THREAD_DOMAIN;
-            attributes.resource_mgmt = FI_RM_ENABLED;
-            attributes.mr_mode = MR_MODES;
-            attributes.name = domain.map_or(ptr::null_mut(), |name| libc::strdup(name.as_ptr()));
-            Ok(hints)
-        }
-    }
-
-    fn get(
-        library: &'static Library,
-        address: Option<SocketAddr>,
-        flags: u64,
-        hints: Option<&Self>,
-    ) -> Option<Self> {
-        let node = address.map(|address| match address {
-            SocketAddr::V6(v6) if v6.scope_id() != 0 => format!("{}%{}\0", v6.ip(), v6.scope_id()),
-            _ => format!("{}\0", address.ip()),
-        });
-        let service = address.map(|address| format!("{}\0", address.port()));
-        let text =
-            |text: &Option<String>| text.as_ref().map_or(ptr::null(), |text| text.as_ptr().cast());
-        let (hints, mut found) = (hints.map_or(ptr::null_mut(), Self::raw), ptr::null_mut());
-        // SAFETY: the strings are terminated, and a success hands over the list.
-        preserving_signal_handlers(|| unsafe {
-            let code = (library.getinfo)(
-                API_VERSION,
-                text(&node),
-                text(&service),
-                flags,
-                hints,
-                &mut found,
-            );
-            if code == 0 { Self::own(library, found) } else { None }
-        })
-    }
-
-    fn explain(library: &'static Library, query: &Query<'_>, hints: &Self) -> Error {
-        let Query { provider, address, .. } = query;
-        if Self::get(library, None, 0, Some(hints))
-            .is_some_and(|all| all.entries().any(|entry| query.matches(&entry)))
-        {
-            let place =
-                query.domain.map_or(String::new(), |domain| format!(" in the domain {domain:?}"));
-            let message = format!("libfabric's {provider} provider cannot use {address}{place}");
-            return Error::with_message(ErrorKind::Unavailable, message);
-        }
-        let all = Self::get(library, None, 0, None);
-        let entries: Vec<_> = all.iter().flat_map(Self::entries).collect();
-        let connected = || entries.iter().filter(|entry| entry.is_connected);
-        let domains =
-            || connected().filter(|entry| entry.provider == *provider).map(|entry| &entry.domain);
-        let usable = listed(connected().map(|entry| &entry.provider));
-        let message = if let (Some(domain), Some(_)) = (query.domain, domains().next()) {
-            format!(
-                "libfabric's {provider} provider has no domain {domain:?} for {address}; it has: {}",
-                listed(domains())
-            )
-        } else if domains().next().is_some() {
-            format!(
-                "libfabric's {provider} provider cannot carry messages and remote reads for {address}"
-            )
-        } else if entries.iter().any(|entry| entry.provider == *provider) {
-            format!(
-                "libfabric's {provider} provider has no connected endpoints (FI_EP_MSG); these have: {usable}"
-            )
-        } else {
-            format!("libfabric has no provider {provider:?}, or no device for it; it has: {usable}")
-        };
-        Error::with_message(ErrorKind::Unsupported, message)
-    }
-
     pub(super) fn is_of(&self, provider: &str) -> bool {
         self.entries().next().is_some_and(|entry| entry.provider == provider)
     }
 
-    fn entries(&self) -> impl Iterator<Item = ProviderEntry> {
+    /// The provider's name with its layers, such as `udp;ofi_rxd`.
+    pub(crate) fn layers(&self) -> String {
+        self.entries().next().map(|entry| entry.layers).unwrap_or_default()
+    }
+
+    /// Whether endpoints are named by IP address and port, and not in a card's own terms.
+    pub(crate) fn uses_ip(&self) -> bool {
+        matches!(self.fields().addr_format, FI_SOCKADDR | FI_SOCKADDR_IN | FI_SOCKADDR_IN6)
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = ProviderEntry> {
         // SAFETY: every entry that `fi_getinfo` returns has its attributes, and terminated names.
         unsafe {
             let text = |name| {
@@ -184,8 +69,9 @@ impl Info {
             iter::successors(Some(self.raw.as_ref()), |info| info.next.as_ref()).map(move |info| {
                 ProviderEntry {
                     provider: crate::address::provider(&text((*info.fabric_attr).prov_name)).into(),
+                    layers: text((*info.fabric_attr).prov_name),
                     domain: text((*info.domain_attr).name),
-                    is_connected: (*info.ep_attr).r#type == FI_EP_MSG,
+                    endpoint_type: (*info.ep_attr).r#type,
                 }
             })
         }
@@ -214,6 +100,10 @@ impl Info {
         ProviderAttrs {
             registers_local,
             uses_addresses: domain.mr_mode & FI_MR_VIRT_ADDR != 0,
+            binds_regions: domain.mr_mode & FI_MR_ENDPOINT != 0,
+            revokes_at_once: self.is_of("verbs"),
+            cannot_close_in_a_read: self.layers() == "tcp;ofi_rxm"
+                && self.library.version() < (1, 18),
             key_bytes: if domain.mr_key_size == 0 { 8 } else { domain.mr_key_size.min(8) },
             // Do not inject on an RDMA card, where injects also complete but we cannot see it.
             // Plain sends keep the number in flight below that of the peer's receives, and show
@@ -241,15 +131,18 @@ impl Drop for Info {
     }
 }
 
-struct ProviderEntry {
-    provider: String,
-    domain: String,
-    is_connected: bool,
+pub(super) struct ProviderEntry {
+    /// The core provider.
+    pub provider: String,
+    pub layers: String,
+    pub domain: String,
+    pub endpoint_type: i32,
 }
 
-fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
-    let names = std::collections::BTreeSet::from_iter(names.map(String::as_str));
-    if names.is_empty() { "none".into() } else { Vec::from_iter(names).join(", ") }
+/// The IP address and port in an endpoint's name.
+pub(crate) fn socket_address_in(name: &[u8]) -> Option<SocketAddr> {
+    // SAFETY: it is a slice, and is only read.
+    unsafe { socket_address(name.as_ptr().cast_mut().cast(), name.len()) }
 }
 
 /// # Safety

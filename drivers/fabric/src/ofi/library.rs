@@ -83,6 +83,13 @@ impl Library {
         }
     }
 
+    /// The major and minor version.
+    pub(super) fn version(&self) -> (u32, u32) {
+        // SAFETY: it returns a constant.
+        let version = unsafe { (self.version)() };
+        (version >> 16, version & 0xffff)
+    }
+
     /// An error code of either sign, in words.
     pub(super) fn describe(&self, code: c_int) -> String {
         // SAFETY: it takes any positive code, and returns a terminated string.

@@ -12,18 +12,23 @@ macro_rules! call {
 mod abi;
 mod buffers;
 mod cache;
+mod contexts;
 mod endpoint;
 mod events;
 mod info;
 mod library;
 mod object;
+mod opening;
 mod passive;
 mod process;
+mod search;
 
 pub(crate) use buffers::page_size;
 pub(crate) use endpoint::{CLOSED, Completion, Endpoint, MemoryRegion, RegionAccess};
 pub(crate) use events::{Change, Refusal};
-pub(crate) use info::{Info, Query, Role};
+pub(crate) use info::{Info, socket_address_in};
 pub(crate) use library::Library;
 pub(crate) use object::Network;
 pub(crate) use passive::Passive;
+pub(crate) use process::at_exit;
+pub(crate) use search::{EndpointType, Query, Role};

@@ -95,8 +95,12 @@ impl Network {
 
     /// Whether the queue is empty, and its descriptor will tell when that changes.
     pub(super) fn may_sleep_on<T>(&self, queue: &Object<T>) -> bool {
+        self.try_wait(queue) == 0
+    }
+
+    pub(super) fn try_wait<T>(&self, queue: &Object<T>) -> c_int {
         let mut queue: Pointer = queue.fid().cast();
         // SAFETY: it is one open object.
-        unsafe { call!(self.object.raw(), ops => trywait(&mut queue, 1)) == 0 }
+        unsafe { call!(self.object.raw(), ops => trywait(&mut queue, 1)) }
     }
 }

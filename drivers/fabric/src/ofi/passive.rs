@@ -62,7 +62,7 @@ impl Passive {
     pub(crate) fn reject(&mut self, request: Info, refusal: Refusal) {
         let data = refusal.to_bytes();
         if !request.fields().handle.is_null() {
-            // SAFETY: the handle is unused, as `Endpoint::open` clears one that it takes.
+            // SAFETY: the handle is unused, as `Endpoint::connect` clears one that it takes.
             unsafe {
                 call!(self.endpoint.raw(), cm => reject(request.fields().handle, data.as_ptr(), data.len()))
             };

@@ -1,4 +1,4 @@
-//! Undoes what libfabric and the libraries behind it do to the process's signal handlers.
+//! The process's signal handlers, which libfabric and the libraries behind it change, and its exit.
 
 use std::{ffi::c_int, mem, ptr};
 
@@ -22,6 +22,12 @@ pub(super) fn preserving_signal_handlers<T>(work: impl FnOnce() -> T) -> T {
         }
     }
     result
+}
+
+/// Runs `handler` at exit, before the destructors of the libraries that are loaded by now.
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: it is a plain function. If there is no room for it, exit only does not run it.
+    unsafe { libc::atexit(handler) };
 }
 
 fn action(signal: c_int) -> libc::sigaction {

@@ -72,11 +72,12 @@ fn fabric_takes_every_spelling_of_an_address() {
 #[test]
 #[ignore = "needs libfabric"]
 fn fabric_lists_the_providers_and_domains_that_there_are() {
-    for (provider, why) in [("urma", "no provider \"urma\""), ("udp", "no connected endpoints")] {
-        let error = refusal(&Fabric::new(), &format!("{provider}://127.0.0.1:0"), Audience::Local);
-        assert_eq!(error.kind(), ErrorKind::Unsupported);
-        assert!(error.cause().contains(why) && error.cause().contains("tcp"), "{error}");
-    }
+    let error = refusal(&Fabric::new(), "urma://127.0.0.1:0", Audience::Local);
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
+    assert!(
+        ["no provider \"urma\"", "tcp", "udp"].iter().all(|it| error.cause().contains(it)),
+        "{error}"
+    );
     let error = refusal(&Fabric::new().domain("absent0"), LOOPBACK, Audience::Local);
     assert!(
         error.cause().contains("no domain \"absent0\"") && error.cause().contains(" lo"),

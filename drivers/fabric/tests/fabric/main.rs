@@ -7,5 +7,6 @@ mod closing;
 mod fetches;
 mod messages;
 mod processes;
+mod rdm;
 mod support;
 mod verbs;

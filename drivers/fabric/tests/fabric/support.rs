@@ -16,6 +16,8 @@ pub const TIMEOUT: Duration = Duration::from_secs(20);
 pub const LOOPBACK: &str = "tcp://127.0.0.1:0";
 /// An interface of the guest that `.ci/full verbs` boots.
 pub const VERBS: &str = "verbs://192.0.2.1:0";
+/// The provider of `card.c`.
+pub const CARD: &str = "card://127.0.0.1:0";
 
 /// A link, and what it has reported.
 pub struct End {
@@ -83,7 +85,7 @@ pub fn sleep_on(descriptor: Option<BorrowedFd<'_>>) {
 }
 
 pub fn listen(fabric: &Fabric, uri: &str) -> Box<dyn Acceptor> {
-    let audience = if uri == VERBS { Audience::Anyone } else { Audience::Local };
+    let audience = if [VERBS, CARD].contains(&uri) { Audience::Anyone } else { Audience::Local };
     fabric.listen(&uri.parse().unwrap(), audience).unwrap()
 }
 
