@@ -13,7 +13,12 @@ use nix::{
     sys::stat::{FileStat, fstat},
 };
 
-use super::{TICK, permissions::SourcePermissions};
+use super::{
+    TICK,
+    extents::{Extent, Extents},
+    permissions::SourcePermissions,
+    purpose::{Purpose, Shape},
+};
 use crate::{
     files::{has_changed, has_type},
     problem::{OrCannot, Problem, Result},
@@ -30,7 +35,10 @@ pub struct Input<'a> {
     pub total: Option<u64>,
     /// A regular file as it was when it was opened.
     stat: Option<FileStat>,
-    bytes_read: u64,
+    /// Only with a `total`.
+    extents: Option<Extents>,
+    /// Where the next read begins, counted from the first byte that is sent.
+    pub position: u64,
 }
 
 impl<'a> Input<'a> {
@@ -45,15 +53,34 @@ impl<'a> Input<'a> {
         }
         let stat = has_type(&stat, libc::S_IFREG).then_some(stat);
         // Another program may have read the start of stdin.
-        let total = stat
+        let part = stat
             .map(|stat| stat.st_size as u64)
             .filter(|&size| size > LARGEST_NOMINAL_SIZE)
-            .and_then(|size| size.checked_sub(file.stream_position().ok()?));
-        Ok(Self { file, name, total, stat, bytes_read: 0 })
+            .and_then(|size| Some(file.stream_position().ok()?..size))
+            .filter(|part| part.start <= part.end);
+        let total = part.as_ref().map(|part| part.end - part.start);
+        Ok(Self { file, name, total, stat, extents: part.map(Extents::new), position: 0 })
     }
 
-    pub fn source_permissions(&self) -> SourcePermissions {
-        SourcePermissions::of(&self.file, self.stat.as_ref())
+    pub fn purpose(&mut self) -> Purpose {
+        let permissions = SourcePermissions::of(&self.file, self.stat.as_ref());
+        let first = self.extent_at(0);
+        let shape =
+            self.total.map(|len| Shape { len, has_holes: first.is_hole || first.end < len });
+        Purpose { permissions, shape }
+    }
+
+    pub fn extent_at(&mut self, position: u64) -> Extent {
+        let all = Extent { is_hole: false, end: u64::MAX };
+        self.extents.as_mut().map_or(all, |extents| extents.at(&self.file, position))
+    }
+
+    /// Only for an input with a `total`. It leaves `position` alone.
+    pub fn read_exact_at(&mut self, position: u64, room: &mut [u8]) -> Result<()> {
+        let extents = self.extents.as_mut().expect("only a file is resumed");
+        let read = extents.read_exact(&self.file, position, room);
+        self.check_unchanged(false)?;
+        read.or_cannot("read", self.name)
     }
 
     /// Gives `None` at the end, and no bytes if none came for a [`TICK`].
@@ -61,7 +88,11 @@ impl<'a> Input<'a> {
         if self.stat.is_none() && !self.becomes_ready()? {
             return Ok(Some(&[]));
         }
-        let len = match self.file.read(room) {
+        let read = match &mut self.extents {
+            Some(extents) => extents.read(&self.file, self.position, room),
+            None => self.file.read(room),
+        };
+        let len = match read {
             Err(error)
                 if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) =>
             {
@@ -69,7 +100,7 @@ impl<'a> Input<'a> {
             }
             read => read.or_cannot("read", self.name)?,
         };
-        self.bytes_read += len as u64;
+        self.position += len as u64;
         self.check_unchanged(len == 0)?;
         Ok((len > 0).then_some(&room[..len]))
     }
@@ -87,8 +118,7 @@ impl<'a> Input<'a> {
     fn check_unchanged(&self, is_at_end: bool) -> Result<()> {
         let Some(before) = &self.stat else { return Ok(()) };
         let now = fstat(&self.file).or_cannot("inspect", self.name)?;
-        let misses_total =
-            |total| self.bytes_read > total || (is_at_end && self.bytes_read < total);
+        let misses_total = |total| self.position > total || (is_at_end && self.position < total);
         if now.st_size != before.st_size || self.total.is_some_and(misses_total) {
             Err(Problem::error(self.name, "changed its length while it was read"))
         } else if has_changed(before, &now) {

@@ -1,10 +1,21 @@
 //! `wd send` and `wd recv`: one file, from one process to another.
+//!
+//! The sender always offers the file's plain bytes, which any program can receive. If the file has
+//! holes, or `wd recv` has a part of it, `wd recv` answers with an [`inventory`] instead. The sender
+//! then withdraws its offer, and sends [`records`].
 
+mod assembler;
+mod extents;
 mod input;
+mod inventory;
 mod output;
+mod partial;
 mod permissions;
+mod purpose;
+mod records;
 mod recv;
 mod send;
+mod sender;
 
 use std::time::Duration;
 
@@ -22,10 +33,21 @@ use crate::{
     stdio,
 };
 
-/// The key that matches the send with the receive. A connection carries no other transfer.
-const TRANSFER_KEY: u64 = 0;
+/// The keys that match sends with receives.
+const PLAIN_KEY: u64 = 0;
+const INVENTORY_KEY: u64 = 1;
+const RECORDS_KEY: u64 = 2;
 /// How often a side that waits draws its progress and looks for a failure.
 const TICK: Duration = Duration::from_millis(100);
+
+static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
+
+/// How many of a file's bytes did not have to travel.
+#[derive(Clone, Copy, Default)]
+struct Skipped {
+    kept: u64,
+    holes: u64,
+}
 
 /// The options of both sides.
 #[derive(Debug, Args)]
@@ -47,7 +69,10 @@ struct SharedArgs {
 
 impl SharedArgs {
     /// Runs `work` on a new engine, whose statistics are printed whether or not it succeeds.
-    fn run(&self, work: impl FnOnce(&Engine, NetworkBuilder) -> Result<Summary>) -> Result<()> {
+    fn run(
+        &self,
+        work: impl FnOnce(&Engine, NetworkBuilder) -> Result<(Summary, Skipped)>,
+    ) -> Result<()> {
         let mut builder = self.plugins.builder()?;
         if let Some(threads) = self.threads {
             builder = builder.threads(threads);
@@ -55,9 +80,12 @@ impl SharedArgs {
         let engine = builder.build()?;
         let result = work(&engine, self.network.builder()?.engine(&engine));
         if self.stats {
-            if let Ok(Summary { bytes, chunks, wire_bytes, .. }) = result {
-                let line =
-                    format!("transfer bytes={bytes} chunks={chunks} wire_bytes={wire_bytes}\n");
+            if let Ok((Summary { bytes, chunks, wire_bytes, .. }, Skipped { kept, holes })) = result
+            {
+                let line = format!(
+                    "transfer bytes={bytes} chunks={chunks} wire_bytes={wire_bytes} \
+                     kept_bytes={kept} hole_bytes={holes}\n"
+                );
                 stdio::print_on_stderr(&line);
             }
             print_stats(&engine);

@@ -6,7 +6,7 @@ use std::{
     os::fd::{AsFd, BorrowedFd, OwnedFd},
     os::unix::{
         ffi::OsStrExt,
-        fs::{FileTypeExt, MetadataExt, PermissionsExt},
+        fs::{FileExt, FileTypeExt, MetadataExt, PermissionsExt},
     },
     path::{Path, PathBuf},
 };
@@ -17,7 +17,7 @@ use nix::{
     unistd::fsync,
 };
 
-use super::permissions::SourcePermissions;
+use super::{ZEROS, partial::Partial, permissions::SourcePermissions};
 use crate::{
     files::{FileLocation, TempOutput, cannot_publish, sync_name},
     problem::{OrCannot, Problem, Result},
@@ -28,6 +28,9 @@ pub struct Output {
     pub name: PathBuf,
     /// `None` once it is complete.
     sink: Option<Sink>,
+    position: u64,
+    /// Locked from the start, and not written unless the source turns out to be a file.
+    earlier: Option<Partial>,
 }
 
 enum Sink {
@@ -35,11 +38,57 @@ enum Sink {
     Stream(OwnedFd),
     /// A file that has a temporary name until it is complete.
     TempFile {
-        destination: TempOutput,
+        destination: Unfinished,
         target: FileLocation,
         permissions: Permissions,
         overwrite: bool,
     },
+}
+
+enum Unfinished {
+    /// Removed if anything goes wrong.
+    Temporary(TempOutput),
+    /// Kept for the next run.
+    Partial(Partial),
+}
+
+impl Unfinished {
+    fn file(&self) -> &File {
+        match self {
+            Self::Temporary(temporary) => &temporary.file,
+            Self::Partial(partial) => &partial.file,
+        }
+    }
+
+    /// Syncs it, with these permissions, and renames it to `target`.
+    fn publish(
+        &mut self,
+        target: &FileLocation,
+        permissions: Permissions,
+        overwrite: bool,
+    ) -> Result<()> {
+        let name = &target.display_path;
+        // Some file systems store no mode.
+        let set_mode = |file: &File| _ = file.set_permissions(permissions);
+        match self {
+            Self::Temporary(temporary) => {
+                set_mode(&temporary.file);
+                fsync(&temporary.file).or_cannot("sync", name)?;
+                temporary.publish(target, overwrite).map_err(|error| cannot_publish(target, error))
+            }
+            // It must be private for as long as it may stay behind, so the mode comes last.
+            Self::Partial(partial) => {
+                fsync(&partial.file).or_cannot("sync", name)?;
+                partial
+                    .publish(target, overwrite)
+                    .map_err(|error| cannot_publish(target, error))?;
+                set_mode(&partial.file);
+                // The data is safe already, and at worst a power cut leaves the file private.
+                let _ = fsync(&partial.file);
+                Ok(())
+            }
+        }
+    }
 }
 
 impl Output {
@@ -51,15 +100,45 @@ impl Output {
             }
             _ => (path.into(), Sink::open(path, overwrite)?),
         };
-        Ok(Self { name, sink: Some(sink) })
+        Ok(Self { name, sink: Some(sink), position: 0, earlier: None })
+    }
+
+    /// Locks the partial file of an earlier run, if there is one. A complete output replaces it.
+    pub(super) fn claim_partial(&mut self) -> Result<()> {
+        if let Some(Sink::TempFile { target, .. }) = &self.sink {
+            self.earlier = Partial::find(target)?;
+        }
+        Ok(())
+    }
+
+    /// From now on, a file is written as its partial file. Call it before `limit_to` and any write.
+    pub(super) fn make_resumable(&mut self) -> Result<()> {
+        if let Some(Sink::TempFile { destination, target, .. }) = &mut self.sink {
+            let partial =
+                self.earlier.take().map_or_else(|| Partial::find_or_create(target), Ok)?;
+            *destination = Unfinished::Partial(partial);
+        }
+        Ok(())
+    }
+
+    pub(super) fn partial(&self) -> Option<&Partial> {
+        match &self.sink {
+            Some(Sink::TempFile { destination: Unfinished::Partial(partial), .. }) => Some(partial),
+            _ => None,
+        }
+    }
+
+    /// How many bytes it has so far.
+    pub(super) fn position(&self) -> u64 {
+        self.position
     }
 
     /// Keeps a file from being more readable than its source.
     pub fn limit_to(&mut self, source_permissions: SourcePermissions) -> Result<()> {
         if let Some(Sink::TempFile { destination, permissions, .. }) = &mut self.sink {
-            let group = destination.file.metadata().or_cannot("inspect", &self.name)?.gid();
+            let group = destination.file().metadata().or_cannot("inspect", &self.name)?.gid();
             permissions.set_mode(source_permissions.limit(
-                &destination.file,
+                destination.file(),
                 permissions.mode(),
                 group,
             ));
@@ -70,7 +149,7 @@ impl Output {
     pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
         match &self.sink {
             Some(Sink::Stream(file)) => Ok(file.as_fd()),
-            Some(Sink::TempFile { destination, .. }) => Ok(destination.file.as_fd()),
+            Some(Sink::TempFile { destination, .. }) => Ok(destination.file().as_fd()),
             None => Err(Problem::error(&self.name, "data came after its end")),
         }
     }
@@ -80,31 +159,64 @@ impl Output {
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        let result = Blocking(self.descriptor()?).write_all(bytes);
+        let result = match self.partial() {
+            Some(partial) => partial.file.write_all_at(bytes, self.position),
+            None => Blocking(self.descriptor()?).write_all(bytes),
+        };
+        self.position += bytes.len() as u64;
         result.map_err(|error| Problem::cannot_write(&self.name, &error))
+    }
+
+    /// Appends zeros, as a hole if this is a file.
+    pub(super) fn write_hole(&mut self, len: u64) -> Result<()> {
+        let end = self.position + len;
+        if let Some(partial) = self.partial() {
+            partial.clear(self.position, len).or_cannot("write", &self.name)?;
+            self.position = end;
+        }
+        while self.position < end {
+            self.write(&ZEROS[..(end - self.position).min(ZEROS.len() as u64) as usize])?;
+        }
+        Ok(())
+    }
+
+    /// Passes over bytes that the partial file has already.
+    pub(super) fn keep(&mut self, len: u64) -> Result<()> {
+        self.position += len;
+        if self.partial().is_none_or(|partial| self.position > partial.old_len) {
+            return Err(Problem::error(&self.name, "the sender left out bytes that never arrived"));
+        }
+        Ok(())
+    }
+
+    /// Does now what dropping it would.
+    pub(super) fn abandon(&mut self) {
+        (self.sink, self.earlier) = (None, None);
     }
 
     /// Once this has succeeded, the data and its name outlast a power cut.
     pub fn complete(&mut self) -> Result<()> {
-        match self.sink.take() {
-            Some(Sink::TempFile { mut destination, target, permissions, overwrite }) => {
-                // Some file systems store no mode.
-                let _ = destination.file.set_permissions(permissions);
-                fsync(&destination.file).or_cannot("sync", &self.name)?;
-                destination
-                    .publish(&target, overwrite)
-                    .map_err(|error| cannot_publish(&target, error))?;
-                sync_name(&destination.file, &target)
+        if let Some(partial) = self.partial() {
+            // It may end in a hole, or have been longer.
+            partial.file.set_len(self.position).or_cannot("write", &self.name)?;
+        }
+        match &mut self.sink {
+            Some(Sink::TempFile { destination, target, permissions, overwrite }) => {
+                destination.publish(target, permissions.clone(), *overwrite)?;
+                self.earlier.take().inspect(Partial::remove);
+                sync_name(destination.file(), target)
                     .inspect_err(|_| _ = target.remove())
                     .or_cannot("sync", &self.name)
             }
-            Some(Sink::Stream(file)) => match fsync(file) {
+            Some(Sink::Stream(file)) => match fsync(&*file) {
                 // Pipes, sockets and terminals have nothing to sync.
                 Err(Errno::EINVAL | Errno::EROFS) => Ok(()),
                 synced => synced.or_cannot("sync", &self.name),
             },
             None => Ok(()),
-        }
+        }?;
+        self.sink = None;
+        Ok(())
     }
 }
 
@@ -133,7 +245,8 @@ impl Sink {
             Err(_) if !overwrite && path.is_symlink() => return Err(exists()),
             Err(_) => mode_of_new_files(),
         };
-        let destination = TempOutput::create(&target).or_cannot("create", path)?;
+        let destination =
+            Unfinished::Temporary(TempOutput::create(&target).or_cannot("create", path)?);
         Ok(Self::TempFile {
             destination,
             target,

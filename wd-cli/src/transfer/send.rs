@@ -1,20 +1,17 @@
 //! `wd send`.
 
-use std::{io::Write, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
 use wd_comp::Codec;
-use wd_copy::{Engine, Feed, Format, Source, Summary};
+use wd_copy::{Engine, Format, Source};
 
-use super::{SharedArgs, TRANSFER_KEY, input::Input, watch};
+use super::{SharedArgs, input::Input, sender::Sender};
 use crate::{
     files::{Progress, parse_size},
     formats, network,
-    problem::{Problem, Result},
+    problem::Result,
 };
-
-/// Small enough to be in the cache still when the feed copies it.
-const READ_SIZE: usize = 256 << 10;
 
 #[derive(Debug, Args)]
 pub struct SendArgs {
@@ -47,12 +44,13 @@ impl SendArgs {
             // A receiver accepts only one connection, so check everything possible before
             // connecting.
             let (network, source) = (builder.build()?, self.source(engine)?);
-            let input = Input::open(&self.file)?;
-            let purpose = input.source_permissions().to_purpose();
+            let mut input = Input::open(&self.file)?;
+            let purpose = input.purpose().to_bytes();
             let connection =
                 network::await_listener(self.wait, || network.open(&self.uri, &purpose))?;
-            let peer = network.peer(connection)?;
-            self.send_input(peer.feed(TRANSFER_KEY, source, input.total), input)
+            let (peer, progress) =
+                (network.peer(connection)?, Progress::new(!self.shared.quiet, false));
+            Sender::new(&peer, source, input, &progress).run(network.chunk_size())
         })
     }
 
@@ -63,22 +61,5 @@ impl SendArgs {
         // This checks the level and loads the plugins.
         Codec::builder(format).level(level).engine(engine).build()?;
         Ok(source.compress(format, level))
-    }
-
-    fn send_input(&self, mut feed: Feed, mut input: Input) -> Result<Summary> {
-        let progress = Progress::new(!self.shared.quiet, false);
-        let mut meter = progress.meter(input.name, input.total);
-        let mut room = vec![0; READ_SIZE];
-        while let Some(bytes) = input.read(&mut room)? {
-            // The flush detects a failed transfer even while no input arrives.
-            if let Err(error) = feed.write_all(bytes).and_then(|()| feed.flush()) {
-                return Err(error.downcast::<wd_copy::Error>().map_or_else(
-                    |other| Problem::error(input.name, format_args!("cannot send: {other}")),
-                    Problem::from,
-                ));
-            }
-            meter.show(feed.bytes_done());
-        }
-        Ok(watch(feed.finish(), |bytes| meter.show(bytes))?)
     }
 }

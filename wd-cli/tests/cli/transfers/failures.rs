@@ -81,7 +81,7 @@ fn a_stopped_receiver_fails_the_sender() {
 }
 
 #[test]
-fn an_interrupt_leaves_nothing() {
+fn an_interrupted_pipe_leaves_nothing() {
     for signal in [SIGINT, SIGTERM] {
         interrupt_the_receiver(&shm(), signal);
         lose_the_sender(&shm(), signal);
@@ -127,8 +127,8 @@ fn a_source_that_changes_its_length_fails_both_sides() {
     const LEN: u64 = 16 << 20;
     for new_len in [0, LEN - 1, LEN + 1] {
         let dir = Sandbox::new();
-        let source = File::create(dir.path("in")).unwrap();
-        source.set_len(LEN).unwrap();
+        dir.write("in", vec![1; LEN as usize]);
+        let source = File::options().write(true).open(dir.path("in")).unwrap();
         let (mut receiver, uri) = listen(&dir, &shm(), "-o -");
         let sender = start(&dir, &format!("send in {uri} --chunk-size 64K"));
         // The unread pipe holds the sender in the middle of the file.

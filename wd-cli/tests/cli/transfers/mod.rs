@@ -1,8 +1,10 @@
 //! `wd send` and `wd recv`.
 
 mod failures;
+mod holes;
 mod networks;
 mod outputs;
+mod resuming;
 mod successes;
 
 use std::fs;
@@ -46,6 +48,28 @@ fn wait_for_data(dir: &Sandbox) {
         name.starts_with(".wd-") && fs::metadata(dir.path(name)).is_ok_and(|file| file.len() > 0)
     };
     wait_until("data arrived", || dir.names().iter().any(has_data));
+}
+
+fn noise(len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(7).fill(&mut bytes);
+    bytes
+}
+
+fn statistic(stderr: &str, name: &str) -> usize {
+    let mut pairs = stderr.split_whitespace().filter_map(|pair| pair.split_once('='));
+    pairs.find(|&(key, _)| key == name).expect(stderr).1.parse().unwrap()
+}
+
+/// Sends `in` to `out`, and gives the statistics, on which both sides must agree.
+#[track_caller]
+fn send_in(dir: &Sandbox, uri: &str, sender_args: &str) -> String {
+    let (receiver, uri) = listen(dir, uri, "-o out -f --stats");
+    let sender = start(dir, &format!("send in {uri} --stats {sender_args}")).finish();
+    let stats = sender.stderr();
+    sender.exits(0, "");
+    receiver.finish().exits(0, stats.lines().next().unwrap());
+    stats
 }
 
 /// Sends `data` from a file, and checks what arrives. Gives the sender's stderr.

@@ -6,7 +6,7 @@ use std::{
 
 use nix::sys::signal::Signal::{SIGKILL, SIGSTOP, SIGTERM};
 
-use super::{KEY, failures, start, transfer, wait_for_data};
+use super::{KEY, failures, resuming, start, transfer, wait_for_data};
 use crate::{
     namespaces::{Lan, Namespace},
     running::Running,
@@ -14,6 +14,7 @@ use crate::{
 };
 
 const LOOPBACK: &str = "tcp://127.0.0.1:0";
+const RDM: [&str; 2] = ["udp://127.0.0.1:0", "tcp;ofi_rxm+rdm://127.0.0.1:0"];
 
 #[test]
 #[ignore = "needs libfabric"]
@@ -36,8 +37,36 @@ fn a_lost_fabric_peer_fails_the_other_side() {
 
 #[test]
 #[ignore = "needs libfabric"]
+fn a_file_is_resumed_after_a_kill_over_each_fabric() {
+    resuming::interrupt_and_resume(LOOPBACK, false, SIGKILL);
+    for uri in RDM {
+        resuming::interrupt_and_resume(uri, false, SIGKILL);
+        resuming::interrupt_and_resume(uri, true, SIGKILL);
+    }
+}
+
+#[test]
+#[ignore = "needs libfabric"]
+fn a_server_takes_calls_and_transfers_over_an_rdm_fabric() {
+    for uri in RDM {
+        let (dir, data) = (Sandbox::new(), text(2 * LARGE));
+        dir.write("in", &data);
+        let mut server = start(&dir, &format!("serve {uri}"));
+        let uri = server.address();
+        // With `hardware`, nothing but the server can do the work.
+        dir.wd(&format!("compress in --remote {uri} --engine hardware")).succeeds();
+        assert!(dir.wd("decompress -c in.gz").succeeds() == data);
+        assert!(dir.wd(&format!("ctl list {uri}")).prints().contains(&uri));
+        server.signal(SIGTERM);
+        server.finish().exits(0, "");
+    }
+}
+
+#[test]
+#[ignore = "needs libfabric"]
 fn a_wrong_key_fails_at_once_over_fabric() {
     failures::refuse_callers_and_go_on(LOOPBACK);
+    failures::refuse_callers_and_go_on(RDM[0]);
 }
 
 #[test]

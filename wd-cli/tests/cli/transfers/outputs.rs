@@ -76,14 +76,14 @@ fn a_full_device_fails_both_sides_while_stdin_is_silent() {
 }
 
 #[test]
-fn a_file_that_cannot_grow_leaves_nothing() {
+fn a_file_that_cannot_grow_leaves_only_its_partial_file() {
     let (dir, uri) = (Sandbox::new(), shm());
     dir.write("in", vec![0; 4 << 20]);
     let sender = start(&dir, &format!("send in {uri} --wait 60"));
     dir.sh(&format!("trap '' XFSZ; ulimit -f 100; exec $WD recv {uri} -o out"))
         .exits(1, "too large");
     sender.finish().exits(1, "too large");
-    assert_eq!(dir.names(), ["in"]);
+    assert_eq!(dir.names(), ["in", "out.wd-partial"]);
 }
 
 #[test]

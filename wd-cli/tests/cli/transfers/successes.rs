@@ -1,5 +1,4 @@
 use std::{
-    fs::File,
     io::{self, Read},
     thread,
     time::Duration,
@@ -7,17 +6,12 @@ use std::{
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-use super::{KEY, listen, shm, start, transfer};
+use super::{KEY, listen, shm, start, statistic, transfer};
 use crate::{
     running::{Running, wait_until},
     sandbox::{FORMATS, LARGE, Sandbox, WD, text},
     terminals::terminal,
 };
-
-fn statistic(stderr: &str, name: &str) -> usize {
-    let mut pairs = stderr.split_whitespace().filter_map(|pair| pair.split_once('='));
-    pairs.find(|&(key, _)| key == name).expect(stderr).1.parse().unwrap()
-}
 
 #[test]
 fn files_of_any_length_arrive() {
@@ -82,9 +76,8 @@ fn a_file_that_misstates_its_size_arrives() {
 #[test]
 fn memory_does_not_grow_with_the_file() {
     let dir = Sandbox::new();
-    File::create(dir.path("in")).unwrap().set_len(8 << 30).unwrap();
     let (mut receiver, uri) = listen(&dir, &shm(), "-o -");
-    let sender = start(&dir, &format!("send in {uri}"));
+    let sender = start(&dir, &format!("send /dev/zero {uri}"));
     let mut stdout = receiver.child().stdout.take().unwrap();
     assert_eq!(io::copy(&mut (&mut stdout).take(256 << 20), &mut io::sink()).unwrap(), 256 << 20);
     // Nobody reads now, so a side without a bound would run ahead.
