@@ -299,13 +299,12 @@ impl Endpoint {
     /// Returns whether the provider has released all memory. If not, the rest is leaked.
     pub(crate) fn close(self, regions: impl Iterator<Item = MemoryRegion>) -> bool {
         let Self { endpoint, completions, addresses, domain, events, network, .. } = self;
-        let regions = regions.chain(self.buffer_region).chain(self.bounce_region);
-        let close_regions = || regions.fold(true, |are_closed, region| region.close() & are_closed);
-        let is_stopped = if self.attrs.binds_regions {
-            close_regions() & endpoint.close()
-        } else {
-            endpoint.close() & close_regions()
-        };
+        let mut regions = regions.chain(self.buffer_region).chain(self.bounce_region).fuse();
+        let mut close_regions =
+            || regions.by_ref().fold(true, |are_closed, region| region.close() & are_closed);
+        // Regions outlast the operations that use them, unless they keep the endpoint from closing.
+        let is_unbound = !self.attrs.binds_regions || close_regions();
+        let is_stopped = is_unbound & endpoint.close() & close_regions();
         let is_closed =
             is_stopped & completions.close() & addresses.is_none_or(Object::close) & domain.close();
         drop(events);
