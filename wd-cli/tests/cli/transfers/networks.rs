@@ -6,7 +6,7 @@ use std::{
 
 use nix::sys::signal::Signal::{SIGKILL, SIGSTOP, SIGTERM};
 
-use super::{KEY, failures, resuming, start, transfer, wait_for_data};
+use super::{KEY, failures, noise, resuming, start, transfer, wait_for_data};
 use crate::{
     namespaces::{Lan, Namespace},
     running::Running,
@@ -102,12 +102,12 @@ fn a_fabric_sender_waits_for_its_receiver() {
 }
 
 /// Host 1 sends `source` to host 0.
-fn across(lan: &Lan, dir: &Sandbox, source: &str) -> (Running, Running) {
+fn across(lan: &Lan, dir: &Sandbox, scheme: &str, source: &str) -> (Running, Running) {
     dir.write_key("key", KEY);
     let start = |host: usize, args: String| {
         Running::start(lan.hosts[host].wd(dir, &args).args(["--key-file", "key"]))
     };
-    let mut receiver = start(0, format!("recv tcp://{}:0 -o out", Lan::address(0)));
+    let mut receiver = start(0, format!("recv {scheme}://{}:0 -o out", Lan::address(0)));
     (start(1, format!("send {source} {}", receiver.address())), receiver)
 }
 
@@ -118,7 +118,7 @@ fn a_file_survives_packet_loss_in_namespaces() {
     fastrand::Rng::with_seed(7).fill(&mut data);
     dir.write("in", &data);
     lan.hosts.iter().for_each(|host| host.lose_packets(3));
-    let (sender, receiver) = across(&lan, &dir, "in");
+    let (sender, receiver) = across(&lan, &dir, "tcp", "in");
     sender.finish().succeeds();
     receiver.finish().succeeds();
     assert!(dir.read("out") == data);
@@ -129,9 +129,30 @@ fn a_file_survives_packet_loss_in_namespaces() {
 
 #[test]
 #[ignore = "run by .ci/network/run"]
+fn udp_on_all_addresses_survives_packet_loss_in_namespaces() {
+    let (dir, lan, data) = (Sandbox::new(), Lan::new(2), noise(2 * LARGE));
+    dir.write("in", &data);
+    dir.write_key("key", KEY);
+    lan.hosts.iter().for_each(|host| host.lose_packets(1));
+    let start = |host: usize, args: &str| {
+        Running::start(lan.hosts[host].wd(&dir, args).args([
+            "--key-file",
+            "key",
+            "--timeout",
+            "30",
+        ]))
+    };
+    let receiver = start(0, "recv udp://0.0.0.0:7000 -o out");
+    start(1, &format!("send in udp://{}:7000 --wait 30", Lan::address(0))).finish().succeeds();
+    receiver.finish().succeeds();
+    assert!(dir.read("out") == data && lan.hosts[0].lost_packets() > 0);
+}
+
+#[test]
+#[ignore = "run by .ci/network/run"]
 fn a_cut_link_fails_both_sides_in_namespaces() {
     let (dir, lan) = (Sandbox::new(), Lan::new(2));
-    let (mut sender, receiver) = across(&lan, &dir, "-");
+    let (mut sender, receiver) = across(&lan, &dir, "tcp", "-");
     let mut stdin = sender.child().stdin.take().unwrap();
     // More than can pass before the cut; the sender's end stops it.
     thread::spawn(move || (0..1 << 10).try_for_each(|_| stdin.write_all(&[7; 1 << 20])));

@@ -28,7 +28,8 @@ fn each_format_shrinks_what_travels() {
     for (format, _) in FORMATS {
         let stats =
             transfer(&shm(), &data, &format!("--compress {format} --chunk-size 64K -p2 --stats"));
-        assert_eq!((statistic(&stats, "bytes"), statistic(&stats, "requests")), (data.len(), 5));
+        assert_eq!((statistic(&stats, "bytes"), statistic(&stats, "chunks")), (data.len(), 5));
+        assert!(statistic(&stats, "requests") >= 5, "{stats}");
         assert!(statistic(&stats, "wire_bytes") < data.len() * 3 / 4, "{stats}");
     }
 }
