@@ -62,28 +62,41 @@ fn write(task: Task, src: &[u8], dst: &mut [u8]) {
     }
 }
 
-/// Passes over memory once: each block is summed while the copy still has it in the cache.
+/// Writes `dst` and returns its checksum, in one pass over memory.
 #[cfg(feature = "sum")]
 #[inline(never)]
 fn write_and_sum(task: Task, algorithm: Algorithm, src: &[u8], dst: &mut [u8]) -> Result<u64> {
-    /// It fits any second-level cache, and is long enough to hide a kernel's setup and a fence.
-    const BLOCK_LEN: usize = 32 << 10;
-
-    let mut digest = crate::sum::digest(wd_core::sum::Task::new(algorithm))?;
+    let start = wd_core::sum::Task::new(algorithm);
     if let Some(byte) = task.fill {
+        let (mut digest, page) = (crate::sum::digest(start)?, [byte; 4096]);
         write(task, src, dst);
-        let page = [byte; 4096];
         dst.chunks(page.len()).for_each(|block| digest.update(&page[..block.len()]));
         return Ok(digest.finalize());
     }
-    // Blocks end on the destination's cache lines, so that cold stores write whole ones.
-    let (mut start, mut end) = (0, BLOCK_LEN + dst.as_ptr().addr().wrapping_neg() % 64);
-    while start < src.len() {
-        let block = start..end.min(src.len());
-        write(task, &src[block.clone()], &mut dst[block.clone()]);
+    if !task.is_cold {
+        return copy_in_blocks(task, start, src, dst);
+    }
+    // The rest starts on a cache line of the destination, so that cold stores write whole ones.
+    let mut done = src.len().min(dst.as_ptr().addr().wrapping_neg() % 64);
+    let mut sum = copy_in_blocks(task, start, &src[..done], &mut dst[..done])?;
+    if algorithm == Algorithm::Crc32c {
+        let (len, next) = wd_core::copy::copy_prefix_with_crc32c(&src[done..], &mut dst[done..]);
+        (done, sum) = (done + len, algorithm.combine(sum, next, len as u64));
+    }
+    copy_in_blocks(task, start.after(sum), &src[done..], &mut dst[done..])
+}
+
+/// Sums each block while the copy still has it in the cache.
+#[cfg(feature = "sum")]
+fn copy_in_blocks(task: Task, sum: wd_core::sum::Task, src: &[u8], dst: &mut [u8]) -> Result<u64> {
+    /// It fits any second-level cache, and is long enough to hide a kernel's setup and a fence.
+    const BLOCK_LEN: usize = 32 << 10;
+
+    let mut digest = crate::sum::digest(sum)?;
+    for (src, dst) in src.chunks(BLOCK_LEN).zip(dst.chunks_mut(BLOCK_LEN)) {
+        write(task, src, dst);
         // The source, because a cold copy leaves none of the destination in the cache.
-        digest.update(&src[block]);
-        (start, end) = (end, end + BLOCK_LEN);
+        digest.update(src);
     }
     Ok(digest.finalize())
 }

@@ -101,3 +101,16 @@ fn a_devices_checksum_is_verified_like_its_bytes() {
         assert_eq!((done.driver, done.result.unwrap().detail), (driver, expected));
     }
 }
+
+#[test]
+fn a_cold_copy_has_its_crc32c_at_every_alignment_and_remainder() {
+    let (data, task) = (noise(6, 70_000), copy::Task::COPY.cold(true));
+    let task = task.with_checksum(Algorithm::Crc32c);
+    for (round, len) in ((16 << 10) - 10..(16 << 10) + 600).chain([65_536; 64]).enumerate() {
+        let (src, skip) = (&data[round % 61..][..len], round % 64);
+        let mut dst = vec![0xa5; skip + len + 300];
+        let outcome = CpuCopy.run(Call::new(&(), task, src, &mut dst[skip..])).unwrap();
+        assert_eq!(outcome.detail, sum(Task::new(Algorithm::Crc32c), src), "{len} at {skip}");
+        assert!(dst == [&vec![0xa5; skip], src, &[0xa5; 300]].concat(), "{len} at {skip}");
+    }
+}

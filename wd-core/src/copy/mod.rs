@@ -1,6 +1,9 @@
 //! The copy operation: what `wd-copy` asks and copy engines answer.
 
 pub mod cold;
+mod cold_sum;
+
+pub use cold_sum::copy_prefix_with_crc32c;
 
 use crate::{
     Operation, Outcome,
