@@ -66,7 +66,10 @@ impl ReceiveMemory {
         let mut rest = untouched.pop_front().expect("it has one region");
         let mut wanted = Vec::from_iter(places.iter().map(|_| None));
         for index in order.into_iter().rev() {
-            returned.push(rest.split_off(places[index].end));
+            // An empty gap would not join, once the places on both sides of it have.
+            returned.extend(
+                Some(rest.split_off(places[index].end)).filter(|gap| !gap.region.is_empty()),
+            );
             wanted[index] = Some(rest.split_off(places[index].start));
         }
         returned.push(rest);

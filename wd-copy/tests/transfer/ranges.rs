@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use wd_copy::{Destination, ErrorKind, PagePool, Peer, Source};
+use wd_copy::{Destination, ErrorKind, PagePool, Peer, Region, Source};
 
 use crate::rig::*;
 
@@ -16,9 +16,17 @@ fn pulls_random_ranges((a, b): (Peer, Peer)) {
     });
     let _exposures =
         [a.expose(0, source.clone()).unwrap(), a.expose(1, source.checksums(true)).unwrap()];
-    for (count, longest) in
-        [(0, 1), (1, 9 * CHUNK), (40, 3 * CHUNK), (512, 99), (513, 99), (3000, 9)]
-    {
+    for (count, longest) in [
+        (0, 1),
+        (1, 9 * CHUNK),
+        (3, 9),
+        (3, 9),
+        (4, 9),
+        (40, 3 * CHUNK),
+        (512, 99),
+        (513, 99),
+        (3000, 9),
+    ] {
         let (mut pairs, mut end) = (Vec::new(), 0);
         for _ in 0..count {
             let (len, to) = (rng.usize(..longest), end + rng.usize(..3));
@@ -26,19 +34,23 @@ fn pulls_random_ranges((a, b): (Peer, Peer)) {
             end = to + len;
             pairs.push((from..from + len, to..end));
         }
-        rng.shuffle(&mut pairs);
+        if count % 2 == 0 {
+            rng.shuffle(&mut pairs);
+        }
         let mut expected = vec![0; end + 5];
         pairs
             .iter()
             .for_each(|(from, to)| expected[to.clone()].copy_from_slice(&data[from.clone()]));
         for key in [0, 1] {
             let ranges = pairs.iter().map(|(from, _)| from.start as u64..from.end as u64);
-            let places =
-                Destination::scattered(room(end + 5), pairs.iter().map(|(_, to)| to.clone()));
-            let finished = finish(b.pull_ranges(key, ranges, places));
+            let places = Destination::scattered(
+                Region::from_owner(vec![0; end + 5]),
+                pairs.iter().map(|(_, to)| to.clone()),
+            );
+            let mut finished = finish(b.pull_ranges(key, ranges, places));
             finished.result.unwrap();
             assert!(
-                finished.regions.len() == 1 && *finished.regions[0] == expected,
+                finished.regions.remove(0).into_owner::<Vec<u8>>().unwrap() == expected,
                 "{count} ranges"
             );
         }
