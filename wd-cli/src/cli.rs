@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
+use clap::{Args, CommandFactory, Parser, Subcommand, error::ErrorKind};
 use clap_complete::Shell;
 
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
     devices::DevicesArgs,
     driver::DriverCommand,
     files::{self, FileArgs},
+    level_flags,
     problem::{Problem, Result},
     program::{Family, Program},
     serve::ServeArgs,
@@ -102,6 +103,10 @@ fn parse_words(mut words: Vec<OsString>) -> std::result::Result<Command, clap::E
             parse_files("wd decompress", DECOMPRESS, words)?
         }
         _ if means_a_subcommand(&words) => {
+            if words.first().is_some_and(|word| word == "send") {
+                words =
+                    level_flags::expand(&SendArgs::augment_args(clap::Command::new("send")), words);
+            }
             return Ok(Cli::try_parse_from([program.name.into()].into_iter().chain(words))?.command);
         }
         _ => refuse_late_subcommand(parse_files(program.name, COMPRESS, words)?)?,
