@@ -120,9 +120,11 @@ impl Environment<'_> {
                 return Ok(Some(format!("shm://node-{}-{number}", process::id())));
             }
             "tcp" | "sockets" => "tcp",
-            "verbs" => "verbs",
+            "udp;ofi_rxd" => "udp",
+            scheme @ ("verbs" | "udp" | "psm2" | "psm3" | "opx" | "cxi" | "efa") => scheme,
             _ => {
-                let why = "expected sm, ofi+sockets, ofi+tcp;ofi_rxm or ofi+verbs;ofi_rxm";
+                let why = "expected sm, ofi+sockets, ofi+tcp;ofi_rxm, ofi+verbs;ofi_rxm, or \
+                           ofi+ and one of udp, psm2, psm3, opx, cxi and efa";
                 return Err(self.invalid(PROVIDER, why));
             }
         };

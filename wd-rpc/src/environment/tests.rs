@@ -50,6 +50,8 @@ fn providers_become_schemes() {
         let builder = server(&[("CRT_PHY_ADDR_STR", provider)]).unwrap();
         assert_eq!(builder.uri.unwrap().unwrap(), "tcp://127.0.0.1:0");
     }
+    let builder = server(&[("CRT_PHY_ADDR_STR", "ofi+psm2")]).unwrap();
+    assert_eq!(builder.uri.unwrap().unwrap(), "psm2://127.0.0.1:0");
     let nodes = [(); 2].map(|()| server(&[("CRT_PHY_ADDR_STR", "sm")]).unwrap().build().unwrap());
     assert!(nodes.iter().all(|node| node.uri().unwrap().scheme() == "shm"));
 }
@@ -80,7 +82,7 @@ fn a_server_needs_an_interface_only_if_it_is_given_no_address() {
 #[test]
 fn errors_name_the_variable() {
     for (name, value, why) in [
-        ("CRT_PHY_ADDR_STR", "ofi+psm2", "expected sm"),
+        ("CRT_PHY_ADDR_STR", "ofi+gni", "expected sm"),
         ("OFI_INTERFACE", "absent0", "lo"),
         ("OFI_PORT", "65536", "0 to 65535"),
         ("CRT_TIMEOUT", "0", "1 to 3600"),
