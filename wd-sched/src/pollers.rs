@@ -14,7 +14,7 @@ use std::{
 use wd_core::wait::lock::Mutex;
 use wd_core::{
     Error, ErrorKind, ForkCheck, Result,
-    wait::{LONGEST_SLEEP, Notifier, PollSet, SPIN, Spinner},
+    wait::{LONGEST_SLEEP, Notifier, PollSet, SPIN, Spinner, nap},
 };
 
 use crate::engine;
@@ -33,6 +33,10 @@ pub(crate) enum Activity {
     Finished,
     /// It has nothing in flight.
     Idle,
+    /// The workers have a long backlog of many short jobs, whose completions are best taken in batches.
+    ManyOnWorkers,
+    /// The workers have a long backlog, and spinning would take a core from them.
+    LongOnWorkers,
     Waiting,
     Worked,
 }
@@ -123,6 +127,9 @@ impl PollerThread {
             match busiest {
                 Activity::Worked => spinner.reset(),
                 Activity::Waiting if spinner.spin(spin) => {}
+                // Unless it is told to spin.
+                Activity::ManyOnWorkers | Activity::LongOnWorkers if spin > SPIN => spinner.reset(),
+                Activity::ManyOnWorkers => nap(),
                 // With nothing in flight, even a poller that is told to spin goes to sleep.
                 Activity::Idle if spinner.spin(spin.min(SPIN)) => {}
                 _ => self.sleep(&mut channels, &mut poll_set),

@@ -17,6 +17,10 @@ use crate::pollers::{Activity, BackgroundChannel};
 
 /// The completions that one channel may deliver before the next has its turn.
 const ROUND: usize = 64;
+/// For each worker. Even a copy of this many bytes takes longer than a nap.
+const LONG_BACKLOG: u64 = 2 << 20;
+/// For each worker.
+const MANY_JOBS: usize = 16;
 
 impl<O: Operation> Channel<O> {
     /// Leaves the polling to one of the engine's poller threads, which runs `callback` for each
@@ -103,6 +107,23 @@ impl<O: Operation> Shared<O> {
     fn can_be_dropped(&self, table: &Table<O>) -> bool {
         !self.has_submitters() && table.busy_queues.is_empty()
     }
+
+    /// `Some` if all that the channel waits for is in a long backlog of the workers.
+    fn backlog(&self, table: &Table<O>) -> Option<Activity> {
+        let (mut jobs, mut bytes, workers) = (0, 0, self.session.engine.threads());
+        for &queue in &table.busy_queues {
+            let queue = &self.session.pool.queues[queue];
+            queue.worker_jobs.as_ref()?;
+            (jobs, bytes) =
+                (jobs + queue.context.in_flight(), bytes + queue.context.queued_bytes());
+        }
+        let activity = if jobs >= MANY_JOBS * workers {
+            Activity::ManyOnWorkers
+        } else {
+            Activity::LongOnWorkers
+        };
+        (bytes >= LONG_BACKLOG * workers as u64).then_some(activity)
+    }
 }
 
 struct WithCallback<O: Operation, F> {
@@ -120,8 +141,9 @@ impl<O: Operation, F: FnMut(Completion<O>) + Send> BackgroundChannel for WithCal
         match (polled, table.in_flight()) {
             (0, 0) if channel.can_be_dropped(&table) => Activity::Finished,
             (0, 0) => Activity::Idle,
-            (0, _) => Activity::Waiting,
-            _ => Activity::Worked,
+            (0, _) => channel.backlog(&table).unwrap_or(Activity::Waiting),
+            (ROUND, _) => Activity::Worked,
+            _ => channel.backlog(&table).unwrap_or(Activity::Worked),
         }
     }
 
