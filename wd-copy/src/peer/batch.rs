@@ -4,6 +4,7 @@
 use std::{
     mem,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, Waker},
 };
 
@@ -14,9 +15,12 @@ use wd_core::{
 };
 use wd_sched::{Custody, Pending, Priority, Terms};
 
-use super::sessions::{Movers, Pair};
+use super::{
+    sessions::{Movers, OnCpu},
+    span_list::{self, SpanList},
+};
 
-const CHECKSUM: Algorithm = Algorithm::Crc32c;
+pub(super) const CHECKSUM: Algorithm = Algorithm::Crc32c;
 /// A shorter chunk is done on the spot before a worker would have woken.
 const MIN_ASYNC_CHUNK: usize = 256 << 10;
 /// A shorter span is done on the spot in the time that handing it over takes.
@@ -84,11 +88,14 @@ pub(super) struct Batch {
     wants_checksum: bool,
     failure: Option<Error>,
     has_lost_memory: bool,
+    busy: Option<Arc<()>>,
 }
 
 enum Job {
     Copying(Pending<Copying>),
     Summing(Pending<Summing>),
+    /// All of the spans, in place of the one that it is listed with.
+    List(Pending<SpanList>, Vec<Span>),
     Done(Result<u64>),
 }
 
@@ -106,14 +113,16 @@ impl Batch {
             // SAFETY: the caller's promise. A source is only read.
             let job = unsafe {
                 match span.to {
-                    _ if !is_long || len < MIN_ASYNC_SPAN => Job::Done(run_now(movers, span, task)),
+                    _ if !is_long || len < MIN_ASYNC_SPAN => {
+                        Job::Done(run_now(&movers.on_cpu, span, task))
+                    }
                     Some(to) => {
                         let request = Request::new(
                             task,
                             Buffer::foreign(from, len, len),
                             Buffer::foreign(to, 0, len),
                         );
-                        Job::Copying(movers.copying.anywhere.submit(request, terms))
+                        Job::Copying(movers.copying.submit(request, terms))
                     }
                     None => {
                         let request = Request::new(
@@ -121,7 +130,7 @@ impl Batch {
                             Buffer::foreign(from, len, len),
                             Buffer::default(),
                         );
-                        Job::Summing(movers.summing.anywhere.submit(request, terms))
+                        Job::Summing(movers.summing.submit(request, terms))
                     }
                 }
             };
@@ -129,7 +138,23 @@ impl Batch {
         };
         let mut batch = Self::default();
         (batch.task, batch.wants_checksum) = (Some(task), options.wants_checksum);
-        batch.jobs = spans.into_iter().map(start).collect();
+        let has_device = |span: &Span| {
+            let len = span.from.len();
+            let contexts = match span.to {
+                Some(_) => movers.copying.hardware_contexts(task, len),
+                None => movers.summing.hardware_contexts(sum::Task::new(CHECKSUM), len),
+            };
+            contexts > 0 && len >= MIN_ASYNC_SPAN
+        };
+        batch.jobs = match &movers.lists {
+            Some(lists) if is_long && spans.len() > 1 && !spans.iter().any(has_device) => {
+                // SAFETY: the caller's promise, and the job keeps the list.
+                let request = unsafe { span_list::request(&spans, task) };
+                vec![(spans[0], Job::List(lists.submit(request, terms), spans))]
+            }
+            _ => spans.into_iter().map(start).collect(),
+        };
+        batch.busy = is_long.then(|| movers.busy.clone());
         batch
     }
 
@@ -140,20 +165,37 @@ impl Batch {
             let (result, custody) = match job {
                 Job::Copying(pending) => collect(pending, waker)?,
                 Job::Summing(pending) => collect(pending, waker)?,
+                Job::List(pending, spans) => match collect(pending, waker)? {
+                    (Ok(checksum), Custody::Returned) => (Ok(checksum), Custody::Returned),
+                    (result, custody) => {
+                        let spans = mem::take(spans);
+                        let error = result.err().unwrap_or(MEMORY_LOST);
+                        self.jobs = spans
+                            .iter()
+                            .map(|&span| (span, Job::Done(Err(error.clone()))))
+                            .collect();
+                        if custody != Custody::Returned {
+                            self.has_lost_memory = true;
+                            mem::forget(spans);
+                        }
+                        continue;
+                    }
+                },
                 Job::Done(result) => (result.clone(), Custody::Returned),
             };
             self.has_lost_memory |= custody != Custody::Returned;
             let result = match (result, self.task) {
-                _ if custody != Custody::Returned => Err(MEMORY_LOST),
+                _ if self.has_lost_memory => Err(MEMORY_LOST),
                 // The engine has too many futures unfinished, or no CPU to fall back on.
                 // SAFETY: the promise of `start` holds until this is ready.
-                (Err(_), Some(task)) => unsafe { run_now(movers, *span, task) },
+                (Err(_), Some(task)) => unsafe { run_now(&movers.on_cpu, *span, task) },
                 (result, _) => result,
             };
             self.collected
                 .push((*span, result.map_err(|error| self.failure = Some(error)).unwrap_or(0)));
             self.jobs.pop();
         }
+        self.busy = None;
         let combine = |so_far, &(span, next): &(Span, u64)| {
             CHECKSUM.combine(so_far, next, span.from.len() as u64)
         };
@@ -187,7 +229,7 @@ impl Batch {
         // SAFETY: the caller's promise.
         self.jobs = spans
             .into_iter()
-            .map(|span| (span, Job::Done(unsafe { run_now(movers, span, task) })))
+            .map(|span| (span, Job::Done(unsafe { run_now(&movers.on_cpu, span, task) })))
             .collect();
         (self.collected, self.failure, self.has_lost_memory) = (Vec::new(), None, false);
         self.poll(movers, Waker::noop());
@@ -224,26 +266,14 @@ fn collect<O: Operation<Detail = u64>>(
 
 /// # Safety
 /// The span is valid, and nothing else uses its target.
-unsafe fn run_now(movers: &Movers, span: Span, task: copy::Task) -> Result<u64> {
-    fn call<O: Operation<Detail = u64>>(
-        pair: &Pair<O>,
-        task: O::Task,
-        src: &[u8],
-        dst: &mut [u8],
-    ) -> Result<u64> {
-        pair.on_cpu.call(task, src, dst).map(|outcome| outcome.detail)
-    }
+pub(super) unsafe fn run_now(on_cpu: &OnCpu, span: Span, task: copy::Task) -> Result<u64> {
     // SAFETY: the caller's promise. A peer that writes its own memory meanwhile only garbles its own data,
     // since a driver copies and sums bytes without looking at them.
-    unsafe {
-        match span.to {
-            Some(to) => call(
-                &movers.copying,
-                task,
-                &*span.from,
-                std::slice::from_raw_parts_mut(to, span.from.len()),
-            ),
-            None => call(&movers.summing, sum::Task::new(CHECKSUM), &*span.from, &mut []),
-        }
+    let (from, to) = unsafe {
+        (&*span.from, span.to.map(|to| std::slice::from_raw_parts_mut(to, span.from.len())))
+    };
+    match to {
+        Some(to) => Ok(on_cpu.copying.call(task, from, to)?.detail),
+        None => Ok(on_cpu.summing.call(sum::Task::new(CHECKSUM), from, &mut [])?.detail),
     }
 }

@@ -18,6 +18,7 @@ mod receive_memory;
 mod registry;
 mod sessions;
 mod shared;
+mod span_list;
 mod staging;
 mod state;
 

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     pin::Pin,
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
     task::{Context, Poll, Waker},
 };
 
@@ -18,6 +18,8 @@ use wd_sched::{
     BuiltinDrivers, Engine, Pending, Preference, Priority, Session, SessionBuilder, Terms,
 };
 
+use super::span_list::{self, SpanList};
+
 /// Each is made on first use, so a network that makes no transfer has no engine.
 pub(crate) struct Sessions {
     builder: SessionBuilder,
@@ -27,15 +29,26 @@ pub(crate) struct Sessions {
 
 #[derive(Clone)]
 pub(super) struct Movers {
-    pub(super) copying: Pair<Copying>,
-    pub(super) summing: Pair<Summing>,
+    pub(super) copying: Session<Copying>,
+    pub(super) summing: Session<Summing>,
+    pub(super) on_cpu: OnCpu,
+    /// `None` on an engine without the built-in drivers.
+    pub(super) lists: Option<Session<SpanList>>,
+    /// Each of the peer's batches that has requests unfinished holds a clone.
+    pub(super) busy: Arc<()>,
 }
 
-#[derive(Clone)]
-pub(super) struct Pair<O: Operation> {
-    pub(super) anywhere: Session<O>,
-    /// For calls on slices, which would reach a device only through two more copies.
-    pub(super) on_cpu: Session<O>,
+impl Movers {
+    pub(super) fn is_busy(&self) -> bool {
+        Arc::strong_count(&self.busy) > 1
+    }
+}
+
+/// For calls on slices, which would reach a device only through two more copies.
+#[derive(Clone, Debug)]
+pub(super) struct OnCpu {
+    pub(super) copying: Session<Copying>,
+    pub(super) summing: Session<Summing>,
 }
 
 impl Sessions {
@@ -45,25 +58,37 @@ impl Sessions {
         Self { builder, movers: OnceLock::new(), codecs: Mutex::default() }
     }
 
+    /// For one peer.
     pub(super) fn movers(&self) -> Result<Movers> {
         let make = || {
+            let on_cpu = OnCpu {
+                copying: self.on_cpu(wd_drivers::copying)?,
+                summing: self.on_cpu(wd_drivers::summing)?,
+            };
             Ok(Movers {
-                copying: self.pair(wd_drivers::copying)?,
-                summing: self.pair(wd_drivers::summing)?,
+                copying: self
+                    .builder
+                    .build((), wd_drivers::copying)
+                    .unwrap_or(on_cpu.copying.clone()),
+                summing: self
+                    .builder
+                    .build((), wd_drivers::summing)
+                    .unwrap_or(on_cpu.summing.clone()),
+                lists: self.builder.build(on_cpu.clone(), span_list::drivers).ok(),
+                on_cpu,
+                busy: Arc::default(),
             })
         };
-        self.movers.get_or_init(make).clone()
+        Ok(Movers { busy: Arc::default(), ..self.movers.get_or_init(make).clone()? })
     }
 
-    fn pair<O: Operation<Setup = ()>>(&self, drivers: BuiltinDrivers<O>) -> Result<Pair<O>> {
-        let mut builder = self.builder.clone();
-        builder.options.preference = Preference::CpuOnly;
-        builder.engine = Some(builder.engine()?);
+    fn on_cpu<O: Operation<Setup = ()>>(&self, drivers: BuiltinDrivers<O>) -> Result<Session<O>> {
+        let (mut options, engine) = (self.builder.options, self.builder.engine()?);
+        options.preference = Preference::CpuOnly;
         // An engine may have been built without the CPU's drivers, and transfers must still work.
-        let on_cpu = builder
-            .build((), drivers)
-            .or_else(|_| Engine::builder().build()?.session((), builder.options, drivers))?;
-        Ok(Pair { anywhere: self.builder.build((), drivers).unwrap_or(on_cpu.clone()), on_cpu })
+        engine
+            .session((), options, drivers)
+            .or_else(|_| Engine::builder().build()?.session((), options, drivers))
     }
 
     pub(super) fn codec(&self, format: Format, level: i32) -> Result<Session<Compression>> {

@@ -198,7 +198,7 @@ impl Shared {
                 spinner.reset();
             }
             return Turn::Worked;
-        } else if spinner.note_idle(now) < SPIN {
+        } else if spinner.note_idle(now) < SPIN && !state.waits_for_engine() {
             return Turn::Idle;
         }
         let until = state.next_timer();

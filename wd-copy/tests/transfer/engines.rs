@@ -7,8 +7,8 @@ use std::{
 };
 
 use wd_copy::{
-    Copying, Engine, ErrorKind, Format, Network, NetworkBuilder, Peer, Priority, Region, Source,
-    Task,
+    Copying, Destination, Engine, ErrorKind, Format, Network, NetworkBuilder, Peer, Priority,
+    Region, Source, Task,
     drivers::{CpuCopy, Udma},
 };
 use wd_core::{
@@ -172,4 +172,28 @@ fn an_urgent_transfer_overtakes_a_long_one_on_the_same_link() {
     assert!(long.into_iter().chain(urgent).all(|transfer| finish(transfer).result.is_ok()));
     let lengths = lengths.lock().unwrap();
     assert!(lengths.len() == 33 && lengths[..16].contains(&(MIB / 4)), "{lengths:?}");
+}
+
+#[test]
+fn scattered_pages_go_to_a_worker_together_or_to_a_device_one_by_one() {
+    let (data, plain) = (noise(1, MIB), Engine::builder().build().unwrap());
+    let ((sim, with_device), page) =
+        (on_udma(Duration::from_secs(60)), |index: usize| index << 16..(index + 1) << 16);
+    for (engine, checksums, batches) in
+        [(&plain, false, 4), (&plain, true, 4 + 8), (&with_device, false, 0)]
+    {
+        let (a, b) = pair(on(engine));
+        let _exposure = a.expose(1, Source::from(registered(&data)).checksums(checksums)).unwrap();
+        let ranges = (0..16).rev().map(page).map(|page| page.start as u64..page.end as u64);
+        let pulled = finish(b.pull_ranges(
+            1,
+            ranges,
+            Destination::scattered(room(MIB), (0..16).rev().map(page)),
+        ));
+        assert!(pulled.result.is_ok() && *pulled.regions[0] == data);
+        let contexts =
+            engine.stats().contexts.into_iter().filter(|context| context.operation == "batch");
+        assert_eq!(contexts.map(|context| context.totals.requests).sum::<u64>(), batches);
+    }
+    assert!(sim.device(0).counters().descriptors >= 16);
 }

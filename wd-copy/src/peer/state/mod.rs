@@ -166,6 +166,11 @@ impl State {
         !(self.outgoing.is_empty() && self.matched.is_empty())
     }
 
+    /// Spinning would then take a core from the engine's workers.
+    pub(super) fn waits_for_engine(&self) -> bool {
+        self.context.movers.is_busy()
+    }
+
     /// Whether the connection has ended, and the engine and the callbacks have given back all memory.
     pub(super) fn is_over(&self) -> bool {
         self.failure().is_some() && self.outgoing.is_empty() && self.incoming.is_empty()
