@@ -37,9 +37,7 @@ unsafe impl Sync for Task {}
 /// Until the request is done, `spans` stays where it is, and [`run_now`] may be called on each.
 pub(super) unsafe fn request(spans: &[Span], each: copy::Task) -> Request<SpanList> {
     let task = Task { spans, bytes: spans.iter().map(|span| span.from.len()).sum(), each };
-    // SAFETY: it has no bytes. Its address tells the engine which NUMA node is near.
-    let near = unsafe { Buffer::foreign(spans[0].from.cast::<u8>().cast_mut(), 0, 0) };
-    Request::new(task, near, Buffer::default())
+    Request::new(task, Buffer::default(), Buffer::default())
 }
 
 impl Operation for SpanList {
