@@ -203,8 +203,31 @@ impl QueuedLink {
     /// Closes the link. Fetches that it cannot prove to have stopped stay unfinished for ever.
     pub(super) fn disconnect(&mut self) {
         let Some(mut link) = self.connection.take() else { return };
-        (self.outbox, self.registry) = Default::default();
+        (self.outbox, self.registry, self.error) = Default::default();
         self.may_be_read = !link.link().quiesce();
         self.fetches.close(!self.may_be_read);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{process, thread};
+
+    use super::*;
+    use crate::Network;
+
+    #[test]
+    fn a_link_that_a_failed_call_has_closed_asks_for_no_more_turns() {
+        let (network, uri) = (Network::new().unwrap(), format!("shm://queued-{}", process::id()));
+        let mut listener = network.listen(&uri).unwrap();
+        let accepting = thread::spawn(move || listener.accept().unwrap());
+        let mut link = QueuedLink::new(network.open(&uri, &[]).unwrap());
+        let _peer = accepting.join().unwrap();
+
+        link.withdraw(vec![Place { key: 99, address: 0 }]);
+        assert!(link.flush());
+        assert!(link.poll(&mut Vec::new()).is_err());
+        link.disconnect();
+        assert!(!link.flush());
     }
 }
