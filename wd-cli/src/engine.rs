@@ -133,7 +133,8 @@ impl EngineArgs {
             None => Remote::connect(&network, &self.remote)?,
         };
         for failure in remote.failures() {
-            let notice = format!("starting without {}", printable(Path::new(failure.cause())));
+            let notice =
+                format!("starting without a server: {}", printable(Path::new(failure.cause())));
             Status::default().record(Err(Problem::Notice(notice)));
         }
         Ok(Some(remote))

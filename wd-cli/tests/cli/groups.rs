@@ -129,7 +129,8 @@ fn a_dead_or_stopped_server_among_several_stops_no_client() {
         let remotes = [&c, &b, &a].map(|uri| format!("--remote {prefix}{uri}")).join(" ");
         let client = sandbox.pipe(&format!("compress --engine hardware --stats {remotes}"), &data);
         let stats = client.stderr();
-        assert!(!prefix.is_empty() || stats.contains(&format!("without {b}")), "{stats}");
+        let notice = format!("starting without a server: {b}");
+        assert!(!prefix.is_empty() || stats.contains(&notice), "{stats}");
         let packed = client.exits(0, &format!("server={a} requests=1 "));
         assert!(sandbox.pipe("decompress", &packed).succeeds() == data);
     }
