@@ -49,7 +49,8 @@ impl MembershipArgs {
             server.membership().seek(group_name::uris(group))?;
         }
         if !self.join.is_empty() {
-            server.membership().join(&self.join)?;
+            let seeds = group_name::seeds(&self.join)?;
+            server.membership().join(seeds.as_ref().unwrap_or(&self.join))?;
         }
         Ok(server)
     }

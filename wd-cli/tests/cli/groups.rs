@@ -66,6 +66,14 @@ fn servers_join_leave_and_are_found_dead_with_no_call_being_made() {
 }
 
 #[test]
+fn a_server_joins_a_group_by_the_name_that_clients_use() {
+    let (sandbox, [a, b]) = (Sandbox::new(), uris("named"));
+    let _first = serve(&sandbox, &a, "");
+    let _second = serve(&sandbox, &b, &format!("--join group:{a}"));
+    await_members(&sandbox, &a, &[(&a, "alive"), (&b, "alive")]);
+}
+
+#[test]
 fn a_fifth_server_leaves_the_others_answering() {
     let (sandbox, uris) = (Sandbox::new(), uris::<6>("fifth"));
     let write = |size: usize| {
