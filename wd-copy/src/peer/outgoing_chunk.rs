@@ -126,12 +126,12 @@ impl OutgoingChunk {
 
     /// Collects what the engine has finished. Returns whether nothing is left there.
     pub(super) fn poll(&mut self, route: &Route, context: &mut TransferContext) -> Result<bool> {
-        if self.batch.poll(&context.movers, &route.waker).is_some() && self.batch.needs_redo() {
+        let mut polled = self.batch.poll(&context.movers, &route.waker);
+        if polled.is_some() && self.batch.needs_redo() {
             self.fail_over(context)?;
+            polled = self.batch.poll(&context.movers, &route.waker);
         }
-        let Some(checksum) = self.batch.poll(&context.movers, &route.waker).transpose()? else {
-            return Ok(false);
-        };
+        let Some(checksum) = polled.transpose()? else { return Ok(false) };
         (self.checksum, self.batch) = (self.checksum.or(checksum), Batch::default());
         if let (Some(plain), Some(codec)) = (self.to_compress.take(), &route.codec) {
             let room = Buffer::try_with_capacity(plain.len() - plain.len() / 8)?;

@@ -21,6 +21,9 @@ use crate::{
     faults,
 };
 
+/// A task's callbacks may need its executor's thread, so it gets this many checks for a stall to come back.
+const CHECKS_FOR_A_TASK: u32 = 10;
+
 pub(crate) struct Progress {
     pub(crate) id: u64,
     pub(super) has_callback: bool,
@@ -47,11 +50,19 @@ struct Inner {
     waker: Option<Waker>,
     /// Whether workers run the callback while no thread of the program does.
     is_adopted: bool,
-    /// Whether a thread is waiting, or a task awaits it. A task's callbacks may need its executor's thread.
-    has_waiter: bool,
+    waiter: Option<Waiter>,
     /// Whether the program has polled since the last check for a stall.
     was_polled: bool,
+    /// How many checks in a row have found that it had not.
+    unanswered_checks: u32,
     successor: Option<Arc<Progress>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Waiter {
+    Thread,
+    /// It may have turned to something else, as after a `select!`.
+    Task,
 }
 
 /// A received chunk that waits for the callback, with the memory that holds it.
@@ -96,16 +107,21 @@ impl Progress {
     /// Call at intervals while chunks wait. Returns whether the program has left them to the workers.
     pub(super) fn give_to_workers_if_stalled(&self) -> bool {
         let mut inner = self.inner.lock();
-        let is_stalled = !mem::take(&mut inner.was_polled) && !inner.has_waiter;
+        let was_polled = mem::take(&mut inner.was_polled);
+        inner.unanswered_checks =
+            if was_polled { 0 } else { inner.unanswered_checks.saturating_add(1) };
+        if inner.waiter == Some(Waiter::Task) && inner.unanswered_checks >= CHECKS_FOR_A_TASK {
+            inner.waiter = None;
+        }
+        let is_stalled = !was_polled && inner.waiter.is_none();
         inner.is_adopted |= is_stalled;
         is_stalled
     }
 
     /// Notes that the program runs the callback itself.
-    fn attend(&self, has_waiter: bool) {
+    fn attend(&self, waiter: Option<Waiter>) {
         let mut inner = self.inner.lock();
-        (inner.has_waiter, inner.was_polled, inner.is_adopted) =
-            (has_waiter, true, self.is_in_background);
+        (inner.waiter, inner.was_polled, inner.is_adopted) = (waiter, true, self.is_in_background);
     }
 
     pub(super) fn add_bytes(&self, bytes: u64) {
@@ -130,7 +146,7 @@ impl Progress {
     /// no lock held.
     pub(super) fn notify(self: Arc<Self>) {
         let mut inner = self.inner.lock();
-        let is_for_workers = self.is_on_workers || (inner.is_adopted && !inner.has_waiter);
+        let is_for_workers = self.is_on_workers || (inner.is_adopted && inner.waiter.is_none());
         let needs_worker = is_for_workers && !inner.is_queued && inner.has_work();
         inner.is_queued |= needs_worker;
         let should_wake = inner.has_ended || (!self.is_on_workers && inner.has_work());
@@ -180,7 +196,7 @@ impl Progress {
     }
 
     pub(crate) fn poll(&self, waker: Option<&Waker>) -> Option<Finished> {
-        self.attend(waker.is_some());
+        self.attend(waker.map(|_| Waiter::Task));
         // Handle only the chunks that are here now, or a fast link could keep the caller here for
         // ever.
         let due = if self.is_on_workers { 0 } else { self.inner.lock().received.len() };
@@ -194,13 +210,13 @@ impl Progress {
     }
 
     pub(crate) fn wait(&self, deadline: Option<Instant>) -> Option<Finished> {
-        self.attend(true);
+        self.attend(Some(Waiter::Thread));
         loop {
             let has_run = !self.is_on_workers && self.run_callback();
             let mut inner = self.inner.lock();
             let outcome = inner.collect();
             if outcome.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                inner.has_waiter = false;
+                inner.waiter = None;
                 return outcome;
             }
             if !has_run && (self.is_on_workers || !inner.has_work()) {

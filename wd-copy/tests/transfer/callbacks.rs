@@ -143,7 +143,7 @@ fn a_thread_may_wait_for_its_send_before_its_receive() {
 }
 
 #[test]
-fn a_task_that_awaits_keeps_its_callbacks_however_late_it_comes() {
+fn a_task_that_awaits_keeps_its_callbacks_when_it_comes_late() {
     let ((a, b), home) = (pair(small()), thread::current().id());
     let mut received = b.receive(
         1,
@@ -155,4 +155,13 @@ fn a_task_that_awaits_keeps_its_callbacks_however_late_it_comes() {
     let sent = a.send(1, vec![1]);
     thread::sleep(Duration::from_millis(350));
     assert_eq!(block_on(received).result.unwrap(), finish(sent).result.unwrap());
+}
+
+#[test]
+fn a_task_that_has_polled_a_receive_may_go_on_to_await_the_send() {
+    let (a, b) = pair(small());
+    let mut received = b.receive(1, Destination::stream(|_| Ok(())));
+    assert!(Pin::new(&mut received).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    let sent = finish(a.send(1, vec![1; 1 << 20])).result.unwrap();
+    assert_eq!(block_on(received).result.unwrap(), sent);
 }
