@@ -89,6 +89,11 @@ impl Destination {
         self
     }
 
+    /// Its [`timeout`](Self::timeout), if it has one.
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.timeout
+    }
+
     /// The regions that it was made from. A stream has none.
     pub fn into_regions(self) -> Vec<Region> {
         self.regions.unwrap_or_default()

@@ -86,6 +86,11 @@ impl Source {
         self
     }
 
+    /// Its [`timeout`](Self::timeout), if it has one.
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.timeout
+    }
+
     /// The length of all segments.
     pub fn len(&self) -> u64 {
         self.pool.as_ref().map_or(0, |pool| pool.len() as u64) + self.segments.len()

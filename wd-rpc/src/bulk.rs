@@ -8,14 +8,16 @@ use std::{
     sync::{
         Arc, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
+        mpsc,
     },
+    thread,
     time::{Duration, Instant},
 };
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use wd_copy::{Connection, Destination, Exposure, Peer, Source, Transfer};
-use wd_core::wait::lock::Mutex;
+use wd_core::wait::{lock::Mutex, nap};
 use wd_core::{Error, ErrorKind, Result, link::Uri};
 
 use crate::{
@@ -145,25 +147,57 @@ impl Context {
         endpoint: &Endpoint,
         source: impl Into<Source>,
     ) -> Result<(BulkHandle, Exposure)> {
-        let handle = self.common().peers.new_handle();
-        Ok((handle, self.peer(endpoint)?.expose(handle.key, source)?))
+        let (handle, source): (_, Source) = (self.common().peers.new_handle(), source.into());
+        Ok((handle, self.peer_within(endpoint, source.time_limit())?.expose(handle.key, source)?))
     }
 
     /// Lets one of `endpoint`'s handlers [put](Caller::put) into `destination`, once. While the caller waits
     /// for its call and not for the transfer, the callback runs [on a worker](Destination::in_background).
     ///
     /// # Errors
-    /// The node cannot be reached. The error has the regions.
+    /// The node cannot be reached, or not within the destination's timeout. The error has the regions.
     pub fn bulk_destination(
         &self,
         endpoint: &Endpoint,
         destination: impl Into<Destination>,
     ) -> Result<(BulkHandle, Transfer), Refused> {
-        let handle = self.common().peers.new_handle();
-        match self.peer(endpoint) {
-            Ok(peer) => Ok((handle, peer.receive(handle.key, destination.into().in_background()))),
+        let (handle, destination): (_, Destination) =
+            (self.common().peers.new_handle(), destination.into());
+        match self.peer_within(endpoint, destination.time_limit()) {
+            Ok(peer) => Ok((handle, peer.receive(handle.key, destination.in_background()))),
             Err(error) => Err(Refused::new(error, destination)),
         }
+    }
+
+    /// Like [`peer`](Self::peer), but waits at most `limit`. The connecting then goes on, for the next
+    /// caller's sake.
+    fn peer_within(&self, endpoint: &Endpoint, limit: Option<Duration>) -> Result<Peer> {
+        let Some(limit) = limit else { return self.peer(endpoint) };
+        let (server, started) = (self.common().peers.server(endpoint.uri()), Instant::now());
+        let timed_out = || {
+            Error::new(ErrorKind::TimedOut, "the bulk connection did not open in time")
+                .about(endpoint.uri())
+        };
+        // Waiting out another caller's attempt keeps a silent server from costing a thread for each.
+        let kept = loop {
+            match server.try_lock() {
+                Some(kept) => break kept.clone(),
+                None if started.elapsed() >= limit => return Err(timed_out()),
+                None => nap(),
+            }
+        };
+        if let Some(peer) = kept.filter(|peer| peer.failure().is_none()) {
+            return Ok(peer);
+        }
+        let ((sender, receiver), this, target) = (mpsc::channel(), self.clone(), endpoint.clone());
+        let connect = move || drop(sender.send(this.peer(&target)));
+        let spawned = thread::Builder::new().name("wd-connect".into()).spawn(connect);
+        spawned.map_err(|error| {
+            Error::from_io(ErrorKind::Unavailable, "cannot start a thread", error)
+        })?;
+        receiver
+            .recv_timeout(limit.saturating_sub(started.elapsed()))
+            .unwrap_or_else(|_| Err(timed_out()))
     }
 
     /// The bulk connection to `endpoint`'s node, whose other end is [`Caller::peer`]. It waits for the

@@ -1,5 +1,7 @@
 use std::sync::{Arc, mpsc};
 
+use wd_copy::drivers::Shm;
+use wd_core::link::{Audience, Transport};
 use wd_rpc::{
     BulkHandle, Caller, Context, Endpoint, ErrorKind, Node, Procedure, Region, Reply, Result,
     Source,
@@ -160,4 +162,20 @@ fn a_put_into_a_destination_that_is_used_or_given_up_fails_with_no_timeout() {
         fails(finished.result, ErrorKind::Cancelled, "given up");
     }
     assert!(context.peer(&server.endpoint).unwrap().failure().is_none());
+}
+
+#[test]
+fn a_transfer_s_timeout_covers_a_server_that_does_not_answer() {
+    // It takes connections into its backlog, and never greets them.
+    let name = new_uri();
+    let _silent = Shm::default().listen(&name.parse().unwrap(), Audience::Local).unwrap();
+    let (context, endpoint) = (client(Node::builder()), Endpoint::new(&name).unwrap());
+    let limit = std::time::Duration::from_millis(50);
+    for _ in 0..2 {
+        let source = Source::from(vec![1]).timeout(limit);
+        fails(context.bulk_source(&endpoint, source), ErrorKind::TimedOut, "bulk connection");
+    }
+    let destination = wd_rpc::Destination::from(Region::from(vec![0; 9])).timeout(limit);
+    let refused = context.bulk_destination(&endpoint, destination).unwrap_err();
+    assert_eq!((refused.error.kind(), refused.regions.len()), (ErrorKind::TimedOut, 1));
 }
