@@ -1,11 +1,16 @@
 //! Deciding whether a request is done or runs again. Sync calls and channels both come through here.
 
-use wd_core::{Error, ErrorKind, Operation, Outcome, Result, driver::Call};
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::{Fallback, Mode, mailbox::JobStatus, session};
+use wd_core::{
+    Error, ErrorKind, Operation, Outcome, Result,
+    driver::{Call, DeviceClass},
+};
+
+use crate::{Fallback, Mode, mailbox::JobStatus, queue::WorkQueue, session};
 
 /// A request that keeps breaking queues may be the cause, so it is given up.
-const MOST_ATTEMPTS: u8 = 4;
+const MOST_ATTEMPTS: usize = 4;
 
 const ROOM_WAS_ENOUGH: Error = Error::new(
     ErrorKind::Unavailable,
@@ -73,10 +78,23 @@ impl<O: Operation> session::Shared<O> {
     /// Returns `error` if this was the last attempt, and otherwise counts a fallback.
     #[cold]
     fn give_up(&self, attempt: Attempt, cause: Fallback, error: Error) -> Option<Error> {
-        if attempt.number + 1 >= MOST_ATTEMPTS {
+        let most = (MOST_ATTEMPTS + self.other_servers(attempt.queue)).min(u8::MAX.into());
+        if usize::from(attempt.number) + 1 >= most {
             return Some(error);
         }
         self.pool.queues[attempt.queue].context.counters.add_fallback(cause);
         None
+    }
+
+    /// If `queue` is a server's, how many other servers there have been. One cut in the network fails
+    /// a request at each server behind it, so each earns it another attempt.
+    fn other_servers(&self, queue: usize) -> usize {
+        let queues = &self.pool.queues;
+        let is_server = |queue: &WorkQueue<O>| queue.context.device().class == DeviceClass::Remote;
+        if !is_server(&queues[queue]) {
+            return 0;
+        }
+        let devices = queues.chunk_by(|a, b| a.device.index == b.device.index).map(|it| &it[0]);
+        devices.filter(|it| is_server(it) && it.device.has_opened.load(Relaxed)).skip(1).count()
     }
 }

@@ -117,3 +117,18 @@ fn an_absence_is_named_and_a_return_ends_the_rest_after_a_hang() {
     until(|| !call().is_err_and(|error| error.cause().contains("holiday")));
     call().unwrap();
 }
+
+#[test]
+fn a_request_outlasts_all_servers_but_one() {
+    let place = |index| {
+        let occupant = (format!("{index}"), Presence::Present(0)).into();
+        Arc::new(Place { device: Hard::new(64), occupant })
+    };
+    let places = Vec::from_iter((0..8).map(place));
+    let devices = places.iter().map(|place| Device::Queue(place.clone()));
+    let builder = Engine::builder().policy(policy::OnDevice::new("0"));
+    let session = session(devices.fold(builder, EngineBuilder::driver));
+    places[..7].iter().for_each(|place| place.device.script().misdeed = Some(Misdeed::Vanishes));
+    session.call((), &[1], &mut [0]).unwrap();
+    assert!(session.engine().stats().by_driver()[0].1.fallbacks.total() >= 7);
+}
