@@ -144,21 +144,21 @@ impl<O: Operation> session::Shared<O> {
             return Some(Place::at(pool, fallback, bytes, admission, may_wait));
         }
         let mut others = self.after_server(route, queue);
-        let next = others.clone().next()?;
+        // The policy spreads the requests of a server that has gone.
+        let next = others.clone().next().filter(|_| pool.queues[queue].context.is_up())?;
         let free = others.find(|&other| pool.admit(other, bytes, admission, may_wait));
         Some(free.map_or_else(|| Place::at(pool, next, bytes, admission, may_wait), Place::Queue))
     }
 
     /// Where a request may go that the server at `queue` has declined: the other devices' working
-    /// queues, from the next one on. There are none if `queue` is no working server's.
+    /// queues, from the next one on. There are none if `queue` is no server's.
     pub(crate) fn after_server<'a>(
         &'a self,
         route: &'a Route,
         queue: usize,
     ) -> impl Iterator<Item = usize> + Clone + 'a {
         let server = &self.pool.queues[queue];
-        let is_server =
-            server.context.device().class == DeviceClass::Remote && server.context.is_up();
+        let is_server = server.context.device().class == DeviceClass::Remote;
         let (before, after) =
             route.queues().split_at(route.queues().partition_point(|&it| it < queue));
         after.iter().chain(before).copied().filter(move |&other| {

@@ -2,6 +2,7 @@
 
 use std::{
     fs::File,
+    io::Write,
     ops::Range,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
@@ -107,7 +108,10 @@ fn sixteen_members_survive_a_kill_a_stop_and_a_partition_in_namespaces() {
         let _end = SetOnDrop(&is_over);
         scope.spawn(|| {
             while !is_over.load(Relaxed) {
-                client.give(&chunk);
+                // If the client has died, its status and stderr say why.
+                if client.child().stdin.as_mut().unwrap().write_all(&chunk).is_err() {
+                    break;
+                }
                 given += chunk.len();
             }
         });

@@ -132,3 +132,22 @@ fn a_request_outlasts_all_servers_but_one() {
     session.call((), &[1], &mut [0]).unwrap();
     assert!(session.engine().stats().by_driver()[0].1.fallbacks.total() >= 7);
 }
+
+#[test]
+fn a_server_s_error_is_not_final_because_it_has_gone_since() {
+    let (places, session) = places(Engine::builder().policy(policy::OnDevice::new("2")));
+    places[6].set("6", Presence::Present(1));
+    until(|| run(&session, 1).len() < requests(&session).len());
+    session.engine().set_policy(policy::OnDevice::new("6"));
+    run(&session, 1).iter().for_each(assert_right);
+    session.engine().set_policy(policy::OnDevice::new("2"));
+
+    places[2].device.script().misdeed = Some(Misdeed::IsUnavailable);
+    let mut late = session.channel(1).unwrap();
+    late.submit(request(0)).unwrap();
+    // This channel reaps the other's error too, and leaves it in that one's mailbox.
+    run(&session, 1).iter().for_each(assert_right);
+    places[2].device.script().misdeed = Some(Misdeed::Vanishes);
+    run(&session, 1).iter().for_each(assert_right);
+    assert_right(&drain(&mut late)[0]);
+}

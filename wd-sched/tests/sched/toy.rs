@@ -81,6 +81,7 @@ pub enum Misdeed {
     ReapFails,
     SubmitFails,
     Declines,
+    IsUnavailable,
     FlipsABit,
     FailsOnce,
     /// Breaks, and cannot be opened.
@@ -253,6 +254,7 @@ unsafe impl Queue<Invert> for HardQueue {
                 Some(Misdeed::Declines) => {
                     Done::new(job.tag, Err(Error::new(ErrorKind::Unsupported, "not this one")))
                 }
+                Some(Misdeed::IsUnavailable) => Done::new(job.tag, Err(BROKEN)),
                 _ => Done::new(job.tag, result),
             };
         }
