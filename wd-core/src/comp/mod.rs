@@ -1,5 +1,7 @@
 //! The compression operation: what `wd-comp` asks and compression drivers answer.
 
+#[doc(hidden)]
+pub mod deflate;
 mod format;
 mod header;
 #[doc(hidden)]

@@ -1,15 +1,11 @@
 //! Writes one block, in the shortest of deflate's three forms.
 
+use wd_core::comp::deflate::{Code, DYNAMIC, FIXED, Header, Writer, fixed_codes, store};
+
 use super::{
-    bits::Writer,
     counts::Counts,
-    header::Header,
-    huffman::Code,
     symbols::{END_OF_BLOCK, LONGEST, SHORTEST, Token, distance_extra_bits, length_symbol},
 };
-
-const FIXED: u64 = 0b010;
-const DYNAMIC: u64 = 0b100;
 
 /// `counts` are those of `tokens`. The block can be stored only if their `plain` bytes are at hand.
 #[inline(always)]
@@ -43,24 +39,6 @@ pub(super) fn write(
         Words::of(&litlen, &distance)
     };
     words.write(tokens, out);
-}
-
-/// With no bytes, this is the sync marker.
-pub(super) fn store(plain: [&[u8]; 2], is_final: bool, out: &mut Writer<'_>) {
-    out.put(is_final.into(), 3);
-    out.align();
-    let len = (plain[0].len() + plain[1].len()) as u16;
-    out.put(u64::from(len) | u64::from(!len) << 16, 32);
-    plain.iter().for_each(|part| out.put_bytes(part));
-}
-
-fn fixed_codes() -> (Code<288>, Code<32>) {
-    let lens = std::array::from_fn(|symbol| match symbol {
-        144..256 => 9,
-        256..280 => 7,
-        _ => 8,
-    });
-    (Code { lens }, Code { lens: [5; 32] })
 }
 
 /// What to write for each part of a token. An entry holds how many bits it takes in its lowest byte, so

@@ -1,9 +1,9 @@
 //! Holds tokens, and decides where blocks end.
 
 use bytemuck::Zeroable;
+use wd_core::comp::deflate::Writer;
 
 use super::{
-    bits::Writer,
     block,
     costs::Costs,
     counts::{BIT, Counts},

@@ -4,7 +4,6 @@
 //! a [`plan`], and gathered into [`blocks`]. All of it is integer work that is the same on every
 //! [`kernel`], so the output depends only on the level, the input and where it was flushed.
 
-mod bits;
 mod block;
 mod blocks;
 mod chains;
@@ -12,8 +11,6 @@ mod costs;
 mod counts;
 #[cfg(any(test, fuzzing))]
 mod every_kernel;
-mod header;
-mod huffman;
 mod kernel;
 mod lanes;
 mod levels;
@@ -29,7 +26,6 @@ mod window;
 
 use std::{num::NonZeroU8, ops::RangeInclusive};
 
-use bits::{Held, Writer};
 use blocks::Blocks;
 use bytemuck::Zeroable;
 use chains::Tables;
@@ -42,6 +38,7 @@ use lanes::Lanes;
 use plan::Planner;
 use search::Search;
 use stretches::Stretches;
+use wd_core::comp::deflate::{Held, Writer, store};
 use window::{BATCH, OVERHANG, REACH, Window};
 
 /// What follows the input of a [`Deflater::push`].
@@ -151,7 +148,7 @@ impl Deflater {
         }
         match ending {
             Ending::Open => {}
-            Ending::Sync => block::store([&[], &[]], false, &mut out),
+            Ending::Sync => store([&[], &[]], false, &mut out),
             Ending::Final => {
                 self.final_bits = NonZeroU8::new(out.bits_in_last_byte());
                 out.align();

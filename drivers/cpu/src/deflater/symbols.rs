@@ -1,12 +1,10 @@
 //! Deflate's alphabets (RFC 1951, 3.2.5), and the tokens that are written in them.
 
 use bytemuck::{Pod, Zeroable};
+pub(super) use wd_core::comp::deflate::{DISTANCE_SYMBOLS, END_OF_BLOCK, LITLEN_SYMBOLS};
 
 use super::phrase::Phrase;
 
-pub(super) const END_OF_BLOCK: usize = 256;
-pub(super) const LITLEN_SYMBOLS: usize = 286;
-pub(super) const DISTANCE_SYMBOLS: usize = 30;
 pub(super) const SHORTEST: usize = 3;
 pub(super) const LONGEST: usize = 258;
 

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use wd_core::comp::deflate::Code;
 use xxhash_rust::xxh64::Xxh64;
 use zlib_rs::{Inflate, InflateFlush, Status};
 
 use super::{
     Deflater, Ending,
     every_kernel::on_every_kernel,
-    huffman::Code,
     window::{BATCH, OVERHANG, REACH, RING},
 };
 

@@ -3,14 +3,15 @@
 use bytemuck::Zeroable;
 
 /// The bits of a last byte that is not yet whole.
-#[derive(Clone, Copy, Default, Zeroable)]
-pub(super) struct Held {
+#[derive(Clone, Copy, Debug, Default, Zeroable)]
+pub struct Held {
     value: u64,
     bits: u32,
 }
 
 /// Counts what does not fit without writing it, so that room is checked once, at the end.
-pub(super) struct Writer<'a> {
+#[derive(Debug)]
+pub struct Writer<'a> {
     out: &'a mut [u8],
     at: usize,
     held: u64,
@@ -19,13 +20,15 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn new(out: &'a mut [u8], held: Held) -> Self {
+    /// Writes at the start of `out`, behind the bits that are `held`.
+    #[inline]
+    pub fn new(out: &'a mut [u8], held: Held) -> Self {
         Self { out, at: 0, held: held.value, held_bits: held.bits }
     }
 
     /// Writes at most 56 bits. `value` has none set above them.
     #[inline(always)]
-    pub(super) fn put(&mut self, value: u64, bits: u32) {
+    pub fn put(&mut self, value: u64, bits: u32) {
         self.held |= value << self.held_bits;
         self.held_bits += bits;
         match self.out.get_mut(self.at..self.at + 8) {
@@ -39,7 +42,7 @@ impl<'a> Writer<'a> {
 
     /// Like [`put`](Self::put) for each item, with one check of the room for many.
     #[inline(always)]
-    pub(super) fn put_all<T: Copy>(&mut self, mut items: &[T], word: impl Fn(T) -> (u64, u32)) {
+    pub fn put_all<T: Copy>(&mut self, mut items: &[T], word: impl Fn(T) -> (u64, u32)) {
         // Items take at most 7 bytes each, so an index of one byte covers this many.
         while let Some((group, rest)) = items.split_first_chunk::<32>()
             && let Some(room) =
@@ -65,32 +68,41 @@ impl<'a> Writer<'a> {
     }
 
     /// From 1 to 8.
-    pub(super) fn bits_in_last_byte(&self) -> u8 {
+    #[inline]
+    pub fn bits_in_last_byte(&self) -> u8 {
         (self.held_bits as u8 + 7) % 8 + 1
     }
 
-    pub(super) fn align(&mut self) {
+    /// Fills the last byte with zeros.
+    #[inline]
+    pub fn align(&mut self) {
         self.put(0, (8 - self.held_bits) % 8);
     }
 
     /// Must follow a whole byte.
-    pub(super) fn put_bytes(&mut self, bytes: &[u8]) {
+    #[inline]
+    pub fn put_bytes(&mut self, bytes: &[u8]) {
         if let Some(room) = self.out.get_mut(self.at..self.at + bytes.len()) {
             room.copy_from_slice(bytes);
         }
         self.at += bytes.len();
     }
 
-    pub(super) fn has_overflowed(&self) -> bool {
+    /// Whether room has run out.
+    #[inline]
+    pub fn has_overflowed(&self) -> bool {
         self.at > self.out.len()
     }
 
-    pub(super) fn held(&self) -> Held {
+    /// The bits that make no whole byte yet.
+    #[inline]
+    pub fn held(&self) -> Held {
         Held { value: self.held, bits: self.held_bits }
     }
 
     /// How many whole bytes there are, unless room ran out.
-    pub(super) fn written(&self) -> Option<usize> {
+    #[inline]
+    pub fn written(&self) -> Option<usize> {
         (!self.has_overflowed()).then_some(self.at)
     }
 }

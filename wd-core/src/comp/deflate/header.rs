@@ -1,15 +1,13 @@
 //! The header of a block with its own codes (RFC 1951, 3.2.7).
 
-use super::{
-    bits::Writer,
-    huffman::Code,
-    symbols::{DISTANCE_SYMBOLS, LITLEN_SYMBOLS},
-};
+use super::{Code, DISTANCE_SYMBOLS, LITLEN_SYMBOLS, Writer};
 
 const ORDER: [usize; 19] = [16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15];
 const MOST_LENS: usize = LITLEN_SYMBOLS + DISTANCE_SYMBOLS;
 
-pub(super) struct Header {
+/// What follows the first three bits of such a block.
+#[derive(Debug)]
+pub struct Header {
     litlens: usize,
     distances: usize,
     /// The code lengths with their runs folded: a symbol and its extra bits.
@@ -19,7 +17,9 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub(super) fn describing(litlen: &[u8], distance: &[u8]) -> Self {
+    /// The header for codes of these lengths.
+    #[inline]
+    pub fn describing(litlen: &[u8], distance: &[u8]) -> Self {
         let used = |lens: &[u8]| lens.iter().rposition(|&len| len > 0).map_or(0, |last| last + 1);
         let (litlens, distances) = (used(litlen), used(distance));
         let mut lens = [0; MOST_LENS];
@@ -45,14 +45,18 @@ impl Header {
         Self { litlens, distances, items, item_count, code: Code::fitting(&counts, 7) }
     }
 
-    pub(super) fn bits(&self) -> usize {
+    /// Its length.
+    #[inline]
+    pub fn bits(&self) -> usize {
         let item = |&(symbol, _): &(u8, u8)| {
             usize::from(self.code.lens[usize::from(symbol)]) + extra_bits(symbol) as usize
         };
         14 + 3 * self.listed().len() + self.items[..self.item_count].iter().map(item).sum::<usize>()
     }
 
-    pub(super) fn write(&self, out: &mut Writer<'_>) {
+    /// Writes it.
+    #[inline]
+    pub fn write(&self, out: &mut Writer<'_>) {
         let (listed, words) = (self.listed(), self.code.words());
         out.put((self.litlens - 257) as u64, 5);
         out.put((self.distances - 1) as u64, 5);
@@ -65,12 +69,14 @@ impl Header {
     }
 
     /// The symbols whose lengths the header lists.
+    #[inline]
     fn listed(&self) -> &'static [usize] {
         let last = ORDER.iter().rposition(|&symbol| self.code.lens[symbol] > 0).unwrap_or(0);
         &ORDER[..=last.max(3)]
     }
 }
 
+#[inline]
 fn extra_bits(symbol: u8) -> u32 {
     match symbol {
         16 => 2,

@@ -4,14 +4,16 @@ const MOST_SYMBOLS: usize = 288;
 const MOST_BITS: usize = 15;
 
 /// A complete prefix code over `N` symbols.
-pub(super) struct Code<const N: usize> {
+#[derive(Debug)]
+pub struct Code<const N: usize> {
     /// 0 for a symbol without a code.
-    pub(super) lens: [u8; N],
+    pub lens: [u8; N],
 }
 
 impl<const N: usize> Code<N> {
     /// A code of at most `limit` bits for every symbol that occurs. Counts stay under 2^23.
-    pub(super) fn fitting(counts: &[u32; N], limit: usize) -> Self {
+    #[inline]
+    pub fn fitting(counts: &[u32; N], limit: usize) -> Self {
         let (mut ranked, mut used) = ([0; N], 0);
         for (symbol, &count) in counts.iter().enumerate() {
             ranked[used] = count << 9 | symbol as u32;
@@ -36,7 +38,8 @@ impl<const N: usize> Code<N> {
     }
 
     /// Each symbol's canonical word, in the order in which its bits are written.
-    pub(super) fn words(&self) -> [u16; N] {
+    #[inline]
+    pub fn words(&self) -> [u16; N] {
         let mut next = [0_u32; MOST_BITS + 2];
         self.lens.iter().filter(|&&len| len > 0).for_each(|&len| next[usize::from(len) + 1] += 1);
         for len in 1..=MOST_BITS {
@@ -50,12 +53,14 @@ impl<const N: usize> Code<N> {
     }
 
     /// The bits that symbols with these counts take.
-    pub(super) fn cost(&self, counts: &[u32]) -> usize {
+    #[inline]
+    pub fn cost(&self, counts: &[u32]) -> usize {
         self.lens.iter().zip(counts).map(|(&len, &count)| usize::from(len) * count as usize).sum()
     }
 }
 
 /// How many words of each length the code for two or more sorted entries has.
+#[inline]
 fn words_by_length(ranked: &[u32], limit: usize) -> [usize; MOST_BITS + 1] {
     // Inner nodes arise in order of weight, so two queues stand in for a heap.
     let (mut weights, mut parents) = ([u32::MAX; MOST_SYMBOLS], [0; MOST_SYMBOLS]);
