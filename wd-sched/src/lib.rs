@@ -45,6 +45,7 @@ mod algorithm;
 mod channel;
 mod compute;
 mod context;
+mod declines;
 mod engine;
 mod health;
 mod idle;

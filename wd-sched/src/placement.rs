@@ -53,7 +53,7 @@ impl<O: Operation> session::Shared<O> {
         bytes: usize,
         priority: Priority,
     ) -> Option<usize> {
-        let (queue, context) = route.only.as_ref()?;
+        let (queue, context) = route.only.as_ref().filter(|_| !route.declines.is_any())?;
         context.admit_all(requests, bytes, priority.into()).then_some(*queue)
     }
 
@@ -69,12 +69,35 @@ impl<O: Operation> session::Shared<O> {
         } else {
             route.present.as_ref().map_or(0, |present| self.ask_among(present, route, request))
         };
+        if route.declines.is_any()
+            && let Some(place) = self.place_past_decliner(route, request, chosen)
+        {
+            return place;
+        }
         match route.candidates.get(chosen) {
             Some(context) if context.admit(request.bytes, request.admission) => {
                 Place::Queue(route.queues()[chosen])
             }
             _ => self.place_elsewhere(route, request, chosen),
         }
+    }
+
+    /// The fallback's place, if the chosen context's device has declined too much to be asked now.
+    #[cold]
+    fn place_past_decliner(
+        &self,
+        route: &Route,
+        request: &PlacementRequest,
+        chosen: usize,
+    ) -> Option<Place> {
+        let (pool, PlacementRequest { bytes, admission, may_wait, .. }) = (&*self.pool, *request);
+        let chosen = &pool.queues[route.queues()[chosen.checked_rem(route.queues().len())?]];
+        let fallback = route.fallback.filter(|_| route.declines.skips(chosen.device.index))?;
+        let place = Place::at(pool, fallback, bytes, admission, may_wait);
+        if let Place::Queue(_) = place {
+            chosen.context.counters.add_fallback(Fallback::Declined);
+        }
+        Some(place)
     }
 
     #[cold]

@@ -54,6 +54,9 @@ impl<O: Operation> session::Shared<O> {
         let has_fallback = route
             .fallback
             .is_some_and(|it| self.pool.queues[it].device.index != queue.device.index);
+        if has_fallback && (error.kind() == ErrorKind::Unsupported || error.is_busy()) {
+            route.declines.note(queue.device.index);
+        }
         let error = match error.kind() {
             ErrorKind::OutputFull => match O::bound(call.setup, call.task, call.src.len()) {
                 Some(bound) if call.dst.len() >= bound && !queue.device.is_trusted => {

@@ -7,6 +7,7 @@ use wd_core::{Error, ErrorKind, Operation, driver::DeviceClass};
 use crate::{
     Context, Mode, Preference, SessionOptions, Verify,
     context::Rate,
+    declines::Declines,
     engine,
     policy::{Candidates, CheckCost, PresentCandidates},
     pool::Pool,
@@ -35,6 +36,8 @@ pub(crate) struct Route {
     pub(crate) only: Option<(usize, Arc<Context>)>,
     /// The CPU queue that takes over what another could not do. It need not be a candidate.
     pub(crate) fallback: Option<usize>,
+    /// They are kept only if there is a fallback.
+    pub(crate) declines: Declines,
 }
 
 impl RouteTable {
@@ -103,6 +106,7 @@ impl RouteTable {
                 ),
                 queues,
                 fallback,
+                declines: Declines::default(),
             }
         };
         let mut routes = edges.into_iter().map(route);

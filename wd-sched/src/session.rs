@@ -128,15 +128,17 @@ impl<O: Operation> Session<O> {
         self.shared.async_routes[O::kind(task)].lengths()
     }
 
-    /// Whether every device that may get `task` also takes asynchronous requests for `other`.
-    pub fn devices_also_take(&self, task: O::Task, other: O::Task) -> bool {
-        let pool = &self.shared.pool;
-        let devices = |mode, task| {
-            self.shared.routes(mode, task).queues().map(|queue| pool.queues[queue].device.index)
-        };
-        devices(Mode::Sync, task)
-            .chain(devices(Mode::Async, task))
-            .all(|device| devices(Mode::Async, other).any(|taker| taker == device))
+    /// Whether every device that may get `task` with `len` bytes also takes asynchronous requests for
+    /// `other`.
+    pub fn devices_also_take(&self, task: O::Task, len: usize, other: O::Task) -> bool {
+        let shared = &self.shared;
+        let device = |queue: usize| shared.pool.queues[queue].device.index;
+        let routes =
+            [Mode::Sync, Mode::Async].map(|mode| shared.routes(mode, task).for_length(len));
+        let mut queues = routes.iter().flat_map(|it| it.queues().iter().chain(&it.fallback));
+        queues.all(|&queue| {
+            shared.routes(Mode::Async, other).queues().any(|taker| device(taker) == device(queue))
+        })
     }
 
     /// Opens a channel that holds up to `depth` requests, from 1 to 65536.

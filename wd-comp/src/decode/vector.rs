@@ -38,11 +38,13 @@ impl Codec {
         }
         // If a guess does not fit in memory, the real size still may.
         let guess = |len| zeroed(len).unwrap_or_default();
+        // A raw LZ4 block cannot be streamed, and some devices take only whole buffers.
+        let can_stream = || self.session.input_lengths(Task::Decode).is_some();
         let mut dst = match claim {
-            Some(len) if len > times(TRUSTED_RATIO) as u64 => {
+            Some(len) if len > times(TRUSTED_RATIO) as u64 && can_stream() => {
                 return self.decompress_growing(src, guess(times(TRUSTED_RATIO)), limit);
             }
-            Some(len) => guess(len as usize),
+            Some(len) => guess(len.min(times(TRUSTED_RATIO) as u64) as usize),
             None => guess(times(USUAL_RATIO)),
         };
         loop {
@@ -56,8 +58,7 @@ impl Codec {
                 }
                 Err(error) if error.kind() != ErrorKind::OutputFull => return Err(error),
                 Err(_) if dst.len() == limit => return Err(too_much_output(limit as u64)),
-                // A raw block cannot be streamed, but it expands 255 times at most.
-                Err(_) if self.format() == Format::Lz4Block => grow(&mut dst, limit)?,
+                Err(_) if !can_stream() => grow(&mut dst, limit)?,
                 Err(_) => return self.decompress_growing(src, dst, limit),
             }
         }
@@ -68,7 +69,7 @@ impl Codec {
         len >= MIN_PARALLEL_LEN
             && self.format().is_deflate()
             && decodes_in_parallel(self)
-            && self.session.devices_also_take(Task::Decompress, Task::DecodePiece)
+            && self.session.devices_also_take(Task::Decompress, len, Task::DecodePiece)
     }
 
     fn decompress_ahead(&self, src: &[u8], expected: usize) -> Result<Vec<u8>> {

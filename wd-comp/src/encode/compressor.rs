@@ -295,7 +295,7 @@ pub(super) fn keeps_history(codec: &Codec) -> bool {
     codec.format().is_deflate()
         && codec.level() > 0
         && codec.session.input_lengths(Task::PrimedChunk).is_some()
-        && codec.session.devices_also_take(Task::Chunk, Task::PrimedChunk)
+        && codec.session.devices_also_take(Task::Chunk, CHUNK, Task::PrimedChunk)
 }
 
 /// Chunks need no state on a device, so each can run on any, and a device can help to check them.

@@ -22,7 +22,7 @@ impl Codec {
             && self.level() > 0
             && (session.setup().dictionary.is_none() || keeps_history(self))
             // A device that takes only whole buffers must not be left out.
-            && session.devices_also_take(Task::Compress, Task::Chunk)
+            && session.devices_also_take(Task::Compress, len, Task::Chunk)
             && takes_any_chunk()
     }
 

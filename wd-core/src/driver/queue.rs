@@ -1,10 +1,10 @@
 //! The queue shape: batches of jobs in, batches of results out.
 #![allow(unsafe_code)]
 
-use std::{fmt, os::fd::BorrowedFd};
+use std::{fmt, os::fd::BorrowedFd, time::Duration};
 
 use super::{Call, Capabilities, Presence, StreamState};
-use crate::{Operation, Outcome, Result};
+use crate::{Operation, Outcome, Result, wait::NAP};
 
 /// A device that works by itself.
 pub trait QueueDevice<O: Operation>: Capabilities<O> {
@@ -53,9 +53,15 @@ pub unsafe trait Queue<O: Operation>: Send {
 
     /// Asks for a wake-up, and returns a descriptor that turns readable when there may be more to
     /// reap. It is only a hint: the caller reaps once more before it sleeps, and sleeps with a
-    /// timeout. With `None` the caller naps briefly instead.
+    /// timeout. With `None` the caller [naps](Self::nap) instead.
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
         None
+    }
+
+    /// For a queue with no descriptor: how long the caller may sleep before it reaps again. A queue
+    /// that has only long jobs can spare it most wake-ups.
+    fn nap(&self) -> Duration {
+        NAP
     }
 
     /// Stops the queue for good. Returns `true` only with proof that no job's memory will be

@@ -23,7 +23,7 @@ use wd_core::{
     driver::{Compute, Device, Done, Job},
     fault,
     wait::{
-        PollSet,
+        LONGEST_SLEEP, NAP, PollSet,
         sync::{Mutex, thread::JoinHandle},
     },
 };
@@ -307,9 +307,12 @@ impl<O: Operation> WorkQueue<O> {
         state.sleepers += 1;
         let fd = self.arm(state);
         // The jobs of a broken queue are posted to their owners, which wakes those.
-        if state.driver.is_ok() {
-            poll_set.add(fd);
+        let Ok(queue) = &state.driver else { return };
+        if fd.is_some() {
+            return poll_set.add(fd);
         }
+        let nap = catch_panic(|| Ok(queue.nap())).unwrap_or(NAP);
+        poll_set.wake_by(Instant::now() + nap.min(LONGEST_SLEEP));
     }
 
     #[cold]
