@@ -20,8 +20,8 @@
 //! | read one in pieces | [`Codec::reader`], [`Codec::member_reader`], [`Codec::decoder`] |
 //! | choose threads, drivers or a policy | [`Engine::builder`], [`CodecBuilder::engine`] |
 //!
-//! The features `cpu`, `hisi` and `plugin`, all on by default, add the CPU's codecs, HiSilicon
-//! accelerators and the loading of plugins. `tokio` and `futures-io` add `Codec::async_reader` and
+//! The features `cpu`, `hisi`, `idxd` and `plugin`, all on by default, add the CPU's codecs, HiSilicon's
+//! and Intel's accelerators and the loading of plugins. `tokio` and `futures-io` add `Codec::async_reader` and
 //! `Codec::async_writer`.
 #![forbid(unsafe_code)]
 
@@ -64,6 +64,8 @@ pub use wd_sched::{
 pub mod drivers {
     #[cfg(feature = "cpu")]
     pub use wd_drivers::Cpu;
+    #[cfg(feature = "idxd")]
+    pub use wd_drivers::Iaa;
     #[cfg(feature = "hisi")]
     pub use wd_drivers::Zip;
 }

@@ -5,6 +5,8 @@
 pub use wd_driver_fabric::Fabric;
 #[cfg(feature = "shm")]
 pub use wd_driver_shm::Shm;
+#[cfg(feature = "idxd")]
+pub use wd_drivers::Dsa;
 #[cfg(feature = "hisi")]
 pub use wd_drivers::Udma;
 pub use wd_drivers::{CpuCopy, CpuSum};

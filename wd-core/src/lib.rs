@@ -7,7 +7,7 @@
 //! |---|---|
 //! | [`driver`] | the traits of a driver, in its two shapes |
 //! | [`comp`], [`copy`], [`sum`] | the [`Operation`]s that drivers can offer |
-//! | [`uacce`] | finding and mapping Linux's accelerator queues |
+//! | [`uacce`], [`idxd`] | finding and mapping Linux's accelerator queues |
 //! | [`link`] | the traits of a transport between processes |
 //! | [`wait`] | spinning, sleeping and waking, as all of wd does them |
 //! | [`fault`] | places that tests can make fail; the feature `fault-file` reads their rules from YAML |
@@ -33,6 +33,7 @@ pub mod driver;
 mod error;
 pub mod fault;
 mod fork;
+pub mod idxd;
 pub mod link;
 #[cfg(feature = "logger")]
 pub mod logger;

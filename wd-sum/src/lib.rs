@@ -33,6 +33,8 @@ pub use writer::Writer;
 pub mod drivers {
     #[cfg(feature = "cpu")]
     pub use wd_drivers::CpuSum;
+    #[cfg(feature = "idxd")]
+    pub use wd_drivers::DsaSum;
 }
 
 wd_sched::operation_types!(

@@ -28,6 +28,8 @@ pub use wd_driver_cpu::CpuCopy;
 pub use wd_driver_cpu::CpuSum;
 #[cfg(feature = "hisi")]
 pub use wd_driver_hisi::{Udma, Zip};
+#[cfg(feature = "idxd")]
+pub use wd_driver_idxd::{Dsa, DsaSum, Iaa};
 #[cfg(feature = "plugin")]
 use wd_driver_plugin::{Plugin, PluginOperation};
 
@@ -38,6 +40,8 @@ pub fn compression(wanted: Wanted<'_>) -> Result<Drivers<Compression>> {
     let own: Drivers<_> = vec![
         #[cfg(feature = "hisi")]
         Arc::new(Zip::new()),
+        #[cfg(all(feature = "idxd", target_arch = "x86_64"))]
+        Arc::new(Iaa::new()),
         #[cfg(feature = "cpu")]
         Arc::new(Cpu),
     ];
@@ -49,6 +53,8 @@ pub fn copying(wanted: Wanted<'_>) -> Result<Drivers<Copying>> {
     let own: Drivers<_> = vec![
         #[cfg(feature = "hisi")]
         Arc::new(Udma::new()),
+        #[cfg(all(feature = "idxd", target_arch = "x86_64"))]
+        Arc::new(Dsa::new()),
         #[cfg(any(feature = "cpu", feature = "cpu-sum"))]
         Arc::new(CpuCopy),
     ];
@@ -58,6 +64,8 @@ pub fn copying(wanted: Wanted<'_>) -> Result<Drivers<Copying>> {
 /// The drivers that compute checksums: those of the plugins, then wd's own.
 pub fn summing(wanted: Wanted<'_>) -> Result<Drivers<Summing>> {
     let own: Drivers<_> = vec![
+        #[cfg(all(feature = "idxd", target_arch = "x86_64"))]
+        Arc::new(DsaSum::new()),
         #[cfg(feature = "cpu-sum")]
         Arc::new(CpuSum),
     ];

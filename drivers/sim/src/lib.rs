@@ -1,4 +1,5 @@
-//! A model of a HiSilicon ZIP accelerator, with timing and faults, for tests.
+//! Models of accelerators, with faults, for tests: [`Sim`] of HiSilicon's ZIP, and [`IdxdSim`] of Intel's DSA
+//! and IAA.
 //!
 //! A [`Sim`] is a [`System`](wd_core::uacce::System), so the real driver runs on it unchanged. It
 //! compresses for real on a thread of its own, or, as a [null](Model::null) device, only lets time
@@ -23,7 +24,7 @@
 //! # Ok::<(), wd_core::Error>(())
 //! ```
 //!
-//! The model follows what public drivers expect of the device. It has never been compared with
+//! The models follow what public drivers expect of the devices. They have never been compared with
 //! silicon.
 
 mod counters;
@@ -31,6 +32,7 @@ mod device;
 mod dma;
 mod engine;
 mod fault;
+mod idxd;
 mod late;
 mod model;
 mod qm;
@@ -42,5 +44,6 @@ mod zip;
 
 pub use counters::Counters;
 pub use fault::Fault;
+pub use idxd::{IdxdCounters, IdxdDevice, IdxdFault, IdxdModel, IdxdSim, IdxdSimBuilder};
 pub use model::Model;
 pub use sim::{Sim, SimBuilder, SimDevice};

@@ -21,6 +21,7 @@ impl ViolationReporter {
     pub fn report(&self, what: fmt::Arguments<'_>) {
         let mut violations = self.violations.lock();
         if violations.len() < MAX_KEPT {
+            log::warn!("{}: {what}", self.queue_name);
             violations.push(format!("{}: {what}", self.queue_name));
         }
     }

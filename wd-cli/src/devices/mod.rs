@@ -1,6 +1,7 @@
 //! `wd devices`: what this machine has, and why a device cannot be used.
 
 mod check;
+mod idxd;
 mod plugins;
 mod report;
 mod table;
@@ -37,9 +38,9 @@ pub struct DevicesArgs {
 
 impl DevicesArgs {
     pub fn run(&self) -> Result<()> {
-        let kernel = Kernel::new();
+        let (kernel, idxd) = (Kernel::new(), wd_core::idxd::Kernel::new());
         if self.check {
-            let check_report = CheckReport::run(&kernel, || kernel.absence().into())?;
+            let check_report = CheckReport::run(&kernel, &idxd, || kernel.absence().into())?;
             self.print(&check_report)?;
             return if check_report.passed {
                 Ok(())
@@ -51,7 +52,7 @@ impl DevicesArgs {
         let builder = self.plugins.builder()?.builtin_drivers(false).driver(Cpu).contexts(1);
         let engine = builder.build()?;
         // Count the free queues before the plugins open any.
-        let report = Report::gather(engine.threads(), &Topology::load(), &kernel);
+        let report = Report::gather(engine.threads(), &Topology::load(), &kernel, &idxd);
         self.print(&report.with_plugins(Plugins::load(&engine)?))
     }
 

@@ -6,9 +6,12 @@ use wd_core::{
     uacce::{Description, Kernel, Obstacle, System, diagnose},
 };
 
-use super::plugins::Plugins;
+use super::{
+    idxd::{self, WorkQueue},
+    plugins::Plugins,
+};
 
-/// The one kernel driver whose devices wd can drive.
+/// The one kernel driver whose uacce devices wd can drive.
 pub const ZIP: &str = "hisi_zip";
 
 #[derive(Debug, Serialize)]
@@ -18,6 +21,8 @@ pub struct Report {
     pub devices: Vec<Device>,
     /// Why no ZIP device is listed, if none is.
     pub absence: Option<Advice>,
+    /// The same for DSA and IAA.
+    pub idxd_absence: Option<Advice>,
     pub plugins: Plugins,
 }
 
@@ -45,16 +50,31 @@ pub struct Device {
     pub usable: bool,
     pub cause: Option<String>,
     pub remedy: Option<String>,
+    /// Those that the remedy speaks of.
+    pub commands: Vec<String>,
+    pub work_queues: Vec<WorkQueue>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, PartialEq, Serialize)]
 pub struct Advice {
     pub cause: String,
     pub remedy: String,
+    pub commands: Vec<String>,
+}
+
+impl Advice {
+    fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { cause: cause.into(), remedy: remedy.into(), commands: Vec::new() }
+    }
 }
 
 impl Report {
-    pub fn gather(threads: usize, topology: &Topology, kernel: &Kernel) -> Self {
+    pub fn gather(
+        threads: usize,
+        topology: &Topology,
+        kernel: &Kernel,
+        idxd: &dyn wd_core::idxd::System,
+    ) -> Self {
         let nodes = topology.nodes().iter().map(|node| Node {
             id: node.id,
             cpus: node.cpus.clone(),
@@ -65,11 +85,20 @@ impl Report {
                 .map(|to| topology.distance(node.id, to.id))
                 .collect(),
         });
-        let devices = devices(kernel);
+        let (mut devices, intel) = (devices(kernel), idxd::devices(idxd));
         let has_zip = devices.iter().any(|device| device.name.starts_with(ZIP));
         let absence = (!has_zip).then(|| kernel.absence().into());
+        let idxd_absence = intel.is_empty().then(|| idxd::absence(idxd)).flatten();
+        devices.extend(intel);
         let plugins = Plugins::default();
-        Self { cpu: Cpu { threads }, nodes: nodes.collect(), devices, absence, plugins }
+        Self {
+            cpu: Cpu { threads },
+            nodes: nodes.collect(),
+            devices,
+            absence,
+            idxd_absence,
+            plugins,
+        }
     }
 
     /// A uacce device that a plugin drives is usable, even if wd's own drivers reject it.
@@ -91,18 +120,29 @@ pub fn devices(system: &dyn System) -> Vec<Device> {
 
 impl Device {
     fn examine(system: &dyn System, device: Description) -> Self {
-        let (cause, remedy) =
-            check_usable(system, &device).err().map(|advice| (advice.cause, advice.remedy)).unzip();
-        Self {
+        let checked = check_usable(system, &device);
+        let listed = Self {
             name: device.name,
             node: device.node,
             api: Some(device.api),
             algorithms: device.algorithms,
             free_queues: device.free_queues,
-            usable: cause.is_none(),
-            cause,
-            remedy,
+            usable: true,
+            ..Self::default()
+        };
+        match checked {
+            Ok(()) => listed,
+            Err(advice) => listed.unusable(advice),
         }
+    }
+
+    pub fn unusable(self, Advice { cause, remedy, commands }: Advice) -> Self {
+        Self { usable: false, cause: Some(cause), remedy: Some(remedy), commands, ..self }
+    }
+
+    pub fn advice(&self) -> Option<Advice> {
+        let (cause, remedy) = self.cause.clone().zip(self.remedy.clone())?;
+        Some(Advice { cause, remedy, commands: self.commands.clone() })
     }
 
     fn unreadable(error: &Error) -> Self {
@@ -117,17 +157,14 @@ impl Device {
 
 fn check_usable(system: &dyn System, device: &Description) -> Result<(), Advice> {
     if device.driver() != ZIP {
-        return Err(Advice {
-            cause: format!("wd has no driver for {}", device.driver()),
-            remedy: "none is needed: wd leaves it to other software".into(),
-        });
+        let cause = format!("wd has no driver for {}", device.driver());
+        return Err(Advice::new(cause, "none is needed: wd leaves it to other software"));
     }
     if let Some(obstacle) = diagnose(system, device) {
         return Err(obstacle.into());
     }
-    wd_driver_hisi::Zip::check(device).map_err(|error| Advice {
-        cause: error.reason().into(),
-        remedy: "none: wd cannot drive this kind of ZIP device".into(),
+    wd_driver_hisi::Zip::check(device).map_err(|error| {
+        Advice::new(error.reason(), "none: wd cannot drive this kind of ZIP device")
     })?;
     // Only opening shows what permissions, cgroups and security modules allow.
     system.open(device).map(drop).map_err(|error| Obstacle::from_open_error(device, &error).into())
@@ -135,6 +172,6 @@ fn check_usable(system: &dyn System, device: &Description) -> Result<(), Advice>
 
 impl From<Obstacle> for Advice {
     fn from(obstacle: Obstacle) -> Self {
-        Self { cause: obstacle.cause().into(), remedy: obstacle.remedy().into() }
+        Self::new(obstacle.cause(), obstacle.remedy())
     }
 }

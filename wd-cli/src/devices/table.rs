@@ -3,8 +3,9 @@
 use std::{fmt, path::Path};
 
 use super::{
+    idxd::WorkQueue,
     plugins::PluginDevice,
-    report::{Device, Node, Report},
+    report::{Advice, Device, Node, Report},
 };
 use crate::problem::printable;
 
@@ -17,6 +18,19 @@ impl fmt::Display for Report {
             let header = ["DEVICE", "NODE", "API", "FREE QUEUES", "USABLE", "ALGORITHMS"];
             table(f, header, self.devices.iter().map(device_row))?;
         }
+        let queues = || self.devices.iter().flat_map(|device| &device.work_queues);
+        if queues().next().is_some() {
+            let header = [
+                "WORK QUEUE",
+                "MODE",
+                "SIZE",
+                "MAX TRANSFER",
+                "MAX BATCH",
+                "BLOCK ON FAULT",
+                "SUBMISSION",
+            ];
+            table(f, header, queues().map(queue_row))?;
+        }
         if !self.plugins.devices.is_empty() {
             let header = ["PLUGIN", "DEVICE", "CLASS", "NODE", "RANK", "SIMULATED", "OPERATIONS"];
             table(f, header, self.plugins.devices.iter().map(plugin_row))?;
@@ -25,17 +39,39 @@ impl fmt::Display for Report {
             writeln!(f, "\nA plugin's device is not usable\n  cause:  {}", escaped(cause))?;
         }
         // Adjacent devices with the same cause and remedy share one paragraph.
-        for alike in self.devices.chunk_by(|a, b| (&a.cause, &a.remedy) == (&b.cause, &b.remedy)) {
-            if let (Some(cause), Some(remedy)) = (&alike[0].cause, &alike[0].remedy) {
+        for alike in self.devices.chunk_by(|a, b| a.advice() == b.advice()) {
+            if let Some(advice) = alike[0].advice() {
                 let names: Vec<_> = alike.iter().map(|device| device.name.as_str()).collect();
-                write_advice(f, &names.join(", "), cause, remedy)?;
+                write_advice(f, &names.join(", "), &advice)?;
             }
         }
-        match &self.absence {
-            Some(absence) => write_advice(f, "No ZIP accelerator", &absence.cause, &absence.remedy),
-            None => Ok(()),
-        }
+        write_absences(f, &self.absence, &self.idxd_absence)
     }
+}
+
+/// No machine has both vendors' devices, so one that has either is not told about the other.
+pub(super) fn write_absences(
+    f: &mut fmt::Formatter<'_>,
+    zip: &Option<Advice>,
+    idxd: &Option<Advice>,
+) -> fmt::Result {
+    let Some(zip) = zip.as_ref().filter(|_| idxd.is_some() || !cfg!(target_arch = "x86_64")) else {
+        return Ok(());
+    };
+    write_advice(f, "No ZIP accelerator", zip)?;
+    idxd.iter().try_for_each(|idxd| write_advice(f, "No DSA or IAA", idxd))
+}
+
+fn queue_row(queue: &WorkQueue) -> [String; 7] {
+    [
+        queue.name.clone(),
+        queue.mode.into(),
+        queue.size.to_string(),
+        queue.max_transfer.to_string(),
+        queue.max_batch.to_string(),
+        yes_or_no(queue.block_on_fault),
+        queue.submission.clone().unwrap_or_default(),
+    ]
 }
 
 fn node_row(node: &Node) -> [String; 4] {
@@ -106,11 +142,11 @@ fn table<const N: usize>(
 pub(super) fn write_advice(
     f: &mut fmt::Formatter<'_>,
     subject: &str,
-    cause: &str,
-    remedy: &str,
+    advice: &Advice,
 ) -> fmt::Result {
-    let [subject, cause, remedy] = [subject, cause, remedy].map(escaped);
-    writeln!(f, "\n{subject}\n  cause:  {cause}\n  remedy: {remedy}")
+    let [subject, cause, remedy] = [subject, &advice.cause, &advice.remedy].map(escaped);
+    writeln!(f, "\n{subject}\n  cause:  {cause}\n  remedy: {remedy}")?;
+    advice.commands.iter().try_for_each(|command| writeln!(f, "    {}", escaped(command)))
 }
 
 pub(super) fn escaped(text: &str) -> String {

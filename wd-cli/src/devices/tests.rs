@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use wd_core::{Topology, uacce::Kernel};
-use wd_driver_sim::{Fault, Model, Sim};
+use wd_driver_sim::{Fault, IdxdFault, IdxdModel, IdxdSim, Model, Sim};
 
 use super::{check::CheckReport, report::Report, table::ranges};
 
@@ -11,10 +11,12 @@ fn report(fixture: &str, nodes: &[&str]) -> Report {
     let sysfs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../sysfs-fixtures").join(fixture);
     let dev = tempfile::tempdir().unwrap();
     for node in nodes {
+        fs::create_dir_all(dev.path().join(node).parent().unwrap()).unwrap();
         fs::write(dev.path().join(node), "").unwrap();
     }
     let kernel = Kernel::new().with_sysfs_root(&sysfs).with_dev_root(&dev);
-    Report::gather(4, &Topology::from_sysfs(&sysfs).unwrap(), &kernel)
+    let idxd = wd_core::idxd::Kernel::new().with_sysfs_root(&sysfs).with_dev_root(&dev);
+    Report::gather(4, &Topology::from_sysfs(&sysfs).unwrap(), &kernel, &idxd)
 }
 
 fn usable(report: &Report) -> Vec<&str> {
@@ -64,7 +66,9 @@ fn a_device_that_the_driver_cannot_speak_to_is_not_usable() {
 }
 
 fn examine(sim: &Sim) -> CheckReport {
-    let check_report = CheckReport::run(sim, || unreachable!("the model has a device")).unwrap();
+    let no_intel = IdxdSim::builder().build().unwrap();
+    let check_report =
+        CheckReport::run(sim, &no_intel, || unreachable!("the model has a device")).unwrap();
     assert_eq!(sim.violations(), [""; 0]);
     check_report
 }
@@ -96,4 +100,45 @@ fn the_check_leaves_a_device_that_fails_its_first_request() {
     let check_report = examine(&sim);
     assert_eq!(check_report.summary(), "1 of 1 checks failed");
     assert!(check_report.to_string().contains("wrong tag"));
+}
+
+#[test]
+fn a_xeon_lists_its_devices_with_their_work_queues() {
+    let report = report("xeon-dsa-iaa", &["dsa/wq0.1", "iax/wq1.0", "iax/wq3.0"]);
+    assert_eq!(usable(&report), ["dsa0", "iax1", "iax3"]);
+    let text = report.to_string();
+    for part in [
+        "\ndsa0    0     dsa_v1  1            yes     copy,fill,crc32c,copy+crc32c\n",
+        "\niax3    1     iaa_v1  1            yes     compress,decompress\n",
+        "\nwq0.0       shared     64    2097152       0          no              -\n",
+        "dsa2\n  cause:  sysfs lists the work queue, but /dev/dsa/wq2.0 is missing\n  remedy: in a container",
+    ] {
+        assert!(text.contains(part), "{part:?} is not in\n{text}");
+    }
+    assert!(!text.contains("No ZIP"), "{text}");
+}
+
+fn examine_intel(sim: &IdxdSim) -> String {
+    let (no_zip, absence) = (Sim::builder().build().unwrap(), || Kernel::new().absence().into());
+    let check_report = CheckReport::run(&no_zip, sim, absence).unwrap();
+    assert_eq!(sim.violations(), [""; 0]);
+    check_report.to_string()
+}
+
+#[test]
+fn the_check_finds_one_wrong_result_on_each_of_intel_s_devices() {
+    let dsa = IdxdModel::dsa().dedicated_queue(8).may_map(false);
+    let sim = IdxdSim::builder().device(dsa).device(IdxdModel::iaa()).build().unwrap();
+    sim.devices().iter().for_each(|device| device.inject_after(3, IdxdFault::WrongResult));
+    let text = examine_intel(&sim);
+    for part in [
+        "api dsa_v1, node 0, wq0.0 dedicated by write\n",
+        "FAIL  copy: sizes: on 64 bytes: the output is wrong",
+        "FAIL  gzip compress: sizes: on ",
+        "pass  deflate decompress: what it must decline\n",
+        "\n2 of 33 checks failed\n",
+    ] {
+        assert!(text.contains(part), "{part:?} is not in\n{text}");
+    }
+    assert!(sim.devices()[0].counters().page_faults > 0);
 }

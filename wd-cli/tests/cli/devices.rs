@@ -78,3 +78,44 @@ fn a_check_without_a_usable_device_fails_with_the_reason() {
     assert!(report["page_size"].as_u64().unwrap().is_power_of_two());
     says(&report["absence"]["cause"], "no uacce");
 }
+
+#[test]
+fn each_unusable_dsa_and_iaa_has_its_cause_and_the_commands_that_mend_it() {
+    let troubled = report("xeon-troubled");
+    let causes = [
+        ("dsa0", "no work queue is configured"),
+        ("iax1", "the kernel's own drivers hold all its work queues (wq1.0 is \"iaa_crypto\")"),
+        ("dsa2", "wq2.0 is configured, but not enabled"),
+        ("iax3", "halted"),
+        ("dsa4", "wq4.0 is named for DPDK"),
+        ("iax5", "attribute iax5/op_cap is \"lots\""),
+    ];
+    for (device, (name, cause)) in troubled["devices"].as_array().unwrap().iter().zip(causes) {
+        assert_eq!((&device["name"], &device["usable"]), (&json!(name), &json!(false)));
+        says(&device["cause"], cause);
+    }
+    assert_eq!(
+        troubled["devices"][1]["commands"],
+        json!([
+            "accel-config disable-wq iax1/wq1.0",
+            "accel-config disable-device iax1",
+            "accel-config config-engine iax1/engine1.0 --group-id=0",
+            "accel-config config-engine iax1/engine1.1 --group-id=0",
+            "accel-config config-wq iax1/wq1.0 --group-id=0 --mode=shared --wq-size=128 --threshold=128 \
+             --priority=10 --type=user --name=wd --driver-name=user",
+            "accel-config enable-device iax1",
+            "accel-config enable-wq iax1/wq1.0",
+        ])
+    );
+    let enable = json!(["accel-config enable-device dsa2", "accel-config enable-wq dsa2/wq2.0"]);
+    assert_eq!(troubled["devices"][2]["commands"], enable);
+    says(&report("xeon-no-iommu")["devices"][0]["remedy"], "intel_iommu=on,sm_on");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_machine_without_idxd_says_whether_it_has_the_devices() {
+    says(&report("xeon-no-driver")["idxd_absence"]["remedy"], "modprobe idxd");
+    says(&report("no-uacce")["idxd_absence"]["cause"], "the PCI bus has no DSA or IAA");
+    assert_eq!(report("xeon-dsa-iaa")["idxd_absence"], Value::Null);
+}

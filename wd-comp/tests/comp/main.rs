@@ -10,6 +10,7 @@ mod endings;
 mod field_reports;
 mod hardware;
 mod history;
+mod intel;
 mod limits;
 mod members;
 mod other_tools;

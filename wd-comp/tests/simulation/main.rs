@@ -59,7 +59,7 @@ fn every_request_completes_once_and_rightly() {
         rounds += 1;
     }
     println!("{rounds} rounds from seed {first}: {counts:#?}");
-    for what in ["ran on hisi_zip", "ran on cpu", "resets"] {
+    for what in ["ran on hisi_zip", "ran on iaa", "ran on cpu", "resets"] {
         assert!(counts.get(what).is_some_and(|&count| count > 0), "no round had: {what}");
     }
 }

@@ -147,6 +147,8 @@ impl LogState {
             }
             Err(ErrorKind::TimedOut) => return require(record.has_deadline, "had no deadline"),
             Err(ErrorKind::Unavailable) => require(!record.may_use_cpu, "could have used the CPU")?,
+            // IAA declines data whose matches reach too far back.
+            Err(ErrorKind::Unsupported) if record.packed.is_some() && !record.may_use_cpu => {}
             Err(_) => return Err("was blamed for a device's fault"),
             Ok(()) if record.packed.is_some() => require(dst == record.plain, "has wrong output")?,
             Ok(()) => {

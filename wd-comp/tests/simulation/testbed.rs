@@ -5,10 +5,10 @@ use std::{num::NonZeroU32, sync::Arc, time::Duration};
 use fastrand::Rng;
 use wd_comp::{
     Codec, Engine, Format, Preference, Priority, Verify, WaitMode,
-    drivers::{Cpu, Zip},
+    drivers::{Cpu, Iaa, Zip},
     policy::{Adaptive, Fixed, NumaAffine, OnDevice, OnNode, RoundRobin, Throughput},
 };
-use wd_driver_sim::{Fault, Model, Sim};
+use wd_driver_sim::{Fault, IdxdFault, IdxdModel, IdxdSim, Model, Sim};
 
 use crate::request_log::{EventCounts, RequestLog};
 
@@ -16,6 +16,8 @@ pub const PRIORITIES: [Priority; 3] = [Priority::High, Priority::Normal, Priorit
 
 pub struct SimTestbed {
     sim: Sim,
+    /// Half the rounds have an IAA.
+    intel: IdxdSim,
     /// Only verification notices wrong bytes, so such a round verifies everything.
     corrupts_output: bool,
     pub request_log: Arc<RequestLog>,
@@ -34,10 +36,20 @@ impl SimTestbed {
             sim = sim.device(model.depth(pick(rng, &[2, 4, 16, 128])));
         }
         let sim = sim.build().unwrap();
+        let iaa = IdxdModel::iaa().may_map(rng.bool()).max_transfer(pick(rng, &[8192, 2 << 20]));
+        let size = pick(rng, &[1, 4, 64]);
+        let iaa = if rng.bool() { iaa.shared_queue(size) } else { iaa.dedicated_queue(size) };
+        let intel = rng
+            .bool()
+            .then_some(iaa)
+            .into_iter()
+            .fold(IdxdSim::builder(), |sim, it| sim.device(it));
+        let intel = intel.build().unwrap();
         let brief_spin = WaitMode::SpinThenSleep(Duration::from_micros(60));
         let engine = Engine::builder()
             .builtin_drivers(false)
             .driver(Zip::on(sim.clone()))
+            .driver(Iaa::on(intel.clone()))
             .driver(Cpu)
             .threads(rng.usize(1..=3))
             .idle_timeout(Duration::from_millis(pick(rng, &[0, 5, 2000])))
@@ -50,7 +62,10 @@ impl SimTestbed {
         // Probes the devices and opens a queue before any fault is injected.
         let gzip = Codec::builder(Format::Gzip).preference(Preference::RequireHardware);
         gzip.engine(&engine).build().unwrap();
-        (Self { sim, corrupts_output: rng.u8(..3) == 0, request_log: Arc::default() }, engine)
+        (
+            Self { sim, intel, corrupts_output: rng.u8(..3) == 0, request_log: Arc::default() },
+            engine,
+        )
     }
 
     /// A codec with random settings, and whether it may use the CPU.
@@ -64,14 +79,33 @@ impl SimTestbed {
         let verify = pick(rng, &[Verify::Never, Verify::Never, sampled, Verify::Always]);
         let codec = Codec::builder(format)
             .engine(&engine)
+            .level(pick(rng, &[1, format.default_level()]))
             .preference(preference)
             .priority(pick(rng, &PRIORITIES))
             .verify(if self.corrupts_output { Verify::Always } else { verify });
         (codec.build().unwrap(), preference != RequireHardware)
     }
 
+    fn disturb_iaa(&self, rng: &mut Rng) {
+        let Some(device) = self.intel.devices().first() else { return };
+        let fault = match rng.u8(..30) {
+            0 => IdxdFault::Hang,
+            1 => IdxdFault::Remove,
+            2 => IdxdFault::LostCompletion,
+            3 => {
+                IdxdFault::LateWrite { delay: Duration::from_millis(pick(rng, &[30, 200, 60_000])) }
+            }
+            4..7 => IdxdFault::FullQueue { refusals: rng.u64(..300) },
+            7..12 => IdxdFault::PageFault { offset: rng.usize(..600) },
+            12..15 if self.corrupts_output => IdxdFault::WrongResult,
+            _ => return device.heal(),
+        };
+        device.inject_after(rng.u64(..4), fault);
+    }
+
     /// Changes the policy, and injects a fault into a device or heals it.
     pub fn disturb(&self, engine: Option<&Engine>, rng: &mut Rng) {
+        self.disturb_iaa(rng);
         let device = self.sim.device(rng.usize(..self.sim.device_count()));
         match (engine, rng.u8(..14)) {
             (Some(engine), 0) => engine.set_policy(Adaptive::default()),
@@ -112,7 +146,8 @@ impl SimTestbed {
             device.flush_late_writes();
             self.request_log.count("late writes", device.counters().late_writes);
         }
-        assert_eq!(self.sim.violations(), [""; 0]);
+        self.intel.devices().iter().for_each(|device| device.finish());
+        assert_eq!([self.sim.violations(), self.intel.violations()].concat(), [""; 0]);
         self.request_log.audit()
     }
 }

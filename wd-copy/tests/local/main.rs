@@ -3,6 +3,7 @@
 mod checksums;
 mod chunked;
 mod devices;
+mod dsa;
 mod plain;
 mod plugins;
 

@@ -4,9 +4,9 @@ use log::{Level, Metadata};
 
 /// wd's, then those that only CaRT has.
 pub(super) const FACILITIES: &[&str] = &[
-    "core", "sched", "comp", "copy", "rpc", "remote", "capi", "cli", "cpu", "hisi", "plugin",
-    "shm", "fabric", "sim", "fi", "crt", "bulk", "corpc", "grp", "lm", "hg", "pmix", "st", "iv",
-    "ctl", "misc", "mem", "swim", "clog",
+    "core", "sched", "comp", "copy", "rpc", "remote", "capi", "cli", "cpu", "hisi", "idxd",
+    "plugin", "shm", "fabric", "sim", "fi", "crt", "bulk", "corpc", "grp", "lm", "hg", "pmix",
+    "st", "iv", "ctl", "misc", "mem", "swim", "clog",
 ];
 pub(super) const STREAMS: &[&str] = &["any", "trace", "mem", "net", "io", "test"];
 

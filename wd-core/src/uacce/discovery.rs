@@ -54,7 +54,7 @@ fn natural_key(name: &str) -> (&str, usize, &str) {
 }
 
 /// An attribute's text, without the white space around it.
-pub(super) fn read_attribute(path: &Path) -> io::Result<String> {
+pub(crate) fn read_attribute(path: &Path) -> io::Result<String> {
     // A tree under `WD_SYSFS_ROOT` may contain anything, such as a pipe or an endless file.
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     let mut text = String::with_capacity(128);

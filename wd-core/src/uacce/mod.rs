@@ -13,6 +13,7 @@ pub(crate) mod root;
 mod system;
 
 pub use description::{Description, driver_of};
+pub(crate) use discovery::read_attribute;
 pub use kernel::Kernel;
 pub use obstacle::{Obstacle, ObstacleKind, diagnose};
 pub use queue::MappedQueue;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use wd_conformance::{Report, Rule, Suite, Verdict};
 use wd_driver_hisi::{Udma, Zip};
-use wd_driver_sim::{Fault, Model, Sim};
+use wd_driver_idxd::{Dsa, DsaSum, Iaa};
+use wd_driver_sim::{Fault, IdxdModel, IdxdSim, Model, Sim};
 
 pub fn patient() -> Suite {
     Suite::new().timeout(Duration::from_secs(120))
@@ -66,4 +67,28 @@ fn the_zip_driver_passes_on_api_v2() {
 #[test]
 fn the_zip_driver_passes_on_api_v3() {
     zip_passes(3);
+}
+
+/// A shared queue through its portal, and a dedicated one through `write`. The suite opens several at once.
+fn idxd(model: IdxdModel) -> IdxdSim {
+    let dedicated = (0..8).fold(model.clone().may_map(false), |model, _| model.dedicated_queue(4));
+    IdxdSim::builder().device(model).device(dedicated).build().unwrap()
+}
+
+#[test]
+fn the_dsa_driver_passes() {
+    let sim = idxd(IdxdModel::dsa().max_transfer(64 << 10));
+    let (driver, excused) = (Dsa::on(sim.clone()), &[Rule::Wake, Rule::Quiesce]);
+    assert_passes(&patient().check_copy_driver(&driver), excused);
+    assert_passes(&patient().check(&DsaSum::on(sim.clone())), excused);
+    assert!(sim.violations().is_empty(), "{:#?}", sim.violations());
+}
+
+#[test]
+fn the_iaa_driver_passes() {
+    let sim = idxd(IdxdModel::iaa());
+    // It declines all damaged data and all further members, so those rules find nothing to judge.
+    let excused = [Rule::Wake, Rule::Quiesce, Rule::Checksums, Rule::Members];
+    assert_passes(&patient().check_driver(&Iaa::on(sim.clone())), &excused);
+    assert!(sim.violations().is_empty(), "{:#?}", sim.violations());
 }

@@ -12,7 +12,7 @@ use wd_comp::{
     Engine, Verify,
     policy::{Adaptive, NumaAffine, RoundRobin, Throughput},
 };
-use wd_driver_sim::Fault;
+use wd_driver_sim::{Fault, IdxdFault};
 
 use super::{MEMBERS, SimMachine, Testbed, points};
 use crate::{check::SoakResult, data::pick};
@@ -62,6 +62,7 @@ impl<'a> FaultInjector<'a> {
                 let firings = points::fire_once(point, || self.pause());
                 self.count(point, firings);
             }
+            14..22 => self.inject_idxd_fault(machine, may_quarantine),
             _ => self.inject_device_fault(machine, may_quarantine),
         }
         self.pause();
@@ -83,6 +84,24 @@ impl<'a> FaultInjector<'a> {
             2 => engine.set_policy(NumaAffine),
             _ => engine.set_policy(RoundRobin),
         }
+    }
+
+    fn inject_idxd_fault(&mut self, machine: &SimMachine, may_quarantine: bool) {
+        let device = &machine.intel.devices()[self.rng.usize(..2)];
+        let (name, fault) = match self.rng.u8(..if may_quarantine { 12 } else { 5 }) {
+            0..2 => ("page fault", IdxdFault::PageFault { offset: self.rng.usize(..4096) }),
+            2 => ("list fault", IdxdFault::ListFault { after: self.rng.usize(..2) }),
+            3..5 => ("full queue", IdxdFault::FullQueue { refusals: 1000 }),
+            5 => ("lost completion", IdxdFault::LostCompletion),
+            6 => ("late write", IdxdFault::LateWrite { delay: Duration::from_millis(1500) }),
+            7 => ("removal", IdxdFault::Remove),
+            9.. if machine.verify == Verify::Always => ("corruption", IdxdFault::WrongResult),
+            _ => ("hang", IdxdFault::Hang),
+        };
+        device.inject(fault);
+        self.count(&format!("idxd {name}"), 1);
+        self.pause();
+        device.heal();
     }
 
     /// The device is healed soon, or the scheduler's back-off would keep it out for most of the run.

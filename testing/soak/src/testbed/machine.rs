@@ -4,18 +4,19 @@ use std::time::Duration;
 
 use wd_comp::{
     Codec, Engine, EngineBuilder, Format, Preference, Verify,
-    drivers::{Cpu, Zip},
+    drivers::{Cpu, Iaa, Zip},
 };
 use wd_copy::{
     Copier,
-    drivers::{CpuCopy, Udma},
+    drivers::{CpuCopy, Dsa, Udma},
 };
-use wd_driver_sim::{Model, Sim};
+use wd_driver_sim::{IdxdModel, IdxdSim, Model, Sim};
 
 use crate::check::SoakResult;
 
 pub struct SimMachine {
     pub sim: Sim,
+    pub intel: IdxdSim,
     pub engine: Engine,
     /// The verification that its users need in order to get correct bytes.
     pub verify: Verify,
@@ -39,11 +40,15 @@ impl SimMachine {
         let model = |index| Model::new().node(index).udma(true).depth(8 << index);
         let sim = (0..devices).map(model).fold(Sim::builder(), |sim, it| sim.device(it)).build()?;
         let engine = cpu_engine().driver(Zip::on(sim.clone())).driver(Udma::on(sim.clone()));
+        let dsa = IdxdModel::dsa().max_transfer(64 << 10).shared_queue(8);
+        let iaa = IdxdModel::iaa().may_map(false).dedicated_queue(4).dedicated_queue(4);
+        let intel = IdxdSim::builder().device(dsa).device(iaa).build()?;
+        let engine = engine.driver(Iaa::on(intel.clone())).driver(Dsa::on(intel.clone()));
         // Queues come and go all the time.
         let engine = engine.idle_timeout(Duration::from_millis(50));
         // No device is ever retired, so that the hardware paths run to the end.
         let engine = build_and_probe(engine.hang_timeout(hang_timeout).quarantine_limit(u64::MAX))?;
-        Ok(Self { sim, engine, verify })
+        Ok(Self { sim, intel, engine, verify })
     }
 
     /// Shows that the devices work, before faults begin. Until then, a codec that requires hardware
@@ -60,6 +65,11 @@ impl SimMachine {
 
     pub fn device_requests(&self) -> u64 {
         let devices = (0..self.sim.device_count()).map(|index| self.sim.device(index));
-        devices.map(|device| device.counters().descriptors).sum()
+        let intel = self.intel.devices().iter().map(|device| device.counters().descriptors);
+        devices.map(|device| device.counters().descriptors).chain(intel).sum()
+    }
+
+    pub fn violations(&self) -> Vec<String> {
+        [self.sim.violations(), self.intel.violations()].concat()
     }
 }

@@ -129,7 +129,7 @@ impl Testbed {
 
     pub fn retire(&self, machine: SimMachine) -> SoakResult {
         self.quarantined_by_dropped_engines.fetch_add(machine.quarantined(), SeqCst);
-        machine.sim.violations().pop().map_or(Ok(()), |violation| Err(violation.into()))
+        machine.violations().pop().map_or(Ok(()), |violation| Err(violation.into()))
     }
 
     pub fn quarantined(&self) -> u64 {
@@ -142,7 +142,7 @@ impl Testbed {
     }
 
     pub fn violations(&self) -> Vec<String> {
-        [self.machine.sim.violations(), self.corrupting.sim.violations()].concat()
+        [self.machine.violations(), self.corrupting.violations()].concat()
     }
 }
 

@@ -45,6 +45,8 @@ impl TestCodec {
         };
         let builder = || Codec::builder(format).engine(engine);
         let codec = builder().preference(preference).verify(verify);
+        // IAA takes long inputs only at level 1.
+        let codec = if rng.bool() { codec.level(1) } else { codec };
         Ok(Self {
             codec: codec.priority(pick(rng, &PRIORITIES)).build()?,
             cpu_codec: builder().preference(Preference::CpuOnly).build()?,
@@ -54,8 +56,11 @@ impl TestCodec {
 
     /// Whether `error` is allowed. If the CPU may take over, no device fault may reach the caller.
     pub fn may_fail_with(&self, error: &Error) -> bool {
+        let is_declined =
+            error.kind() == ErrorKind::Unsupported && error.cause().contains("IAA decodes");
         self.preference == Preference::RequireHardware
-            && matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::StreamLost)
+            && (is_declined
+                || matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::StreamLost))
     }
 
     pub fn describe_failure(&self, wrong: impl ToString) -> Box<dyn error::Error + Send + Sync> {

@@ -1,7 +1,10 @@
 //! `wd devices --check`: runs a self-test on each device. Field names are the JSON's keys.
 
 mod direct;
+mod dsa;
 mod engine;
+mod iaa;
+mod idxd;
 mod target;
 mod text;
 
@@ -31,6 +34,8 @@ pub struct CheckReport {
     pub devices: Vec<CheckedDevice>,
     /// Why no ZIP device is listed, if none is.
     pub absence: Option<Advice>,
+    /// The same for DSA and IAA.
+    pub idxd_absence: Option<Advice>,
     pub passed: bool,
 }
 
@@ -55,6 +60,7 @@ pub struct Check {
 impl CheckReport {
     pub fn run(
         system: &(impl System + Clone),
+        intel: &(impl wd_core::idxd::System + Clone),
         absence: impl FnOnce() -> Advice,
     ) -> Result<Self, Error> {
         let cpu = Engine::builder().builtin_drivers(false).driver(Cpu).build()?;
@@ -74,15 +80,19 @@ impl CheckReport {
                 device,
             });
         }
+        let (absence, checked) = (devices.is_empty().then(absence), idxd::check(intel, &cpu)?);
+        let idxd_absence = checked.is_empty().then(|| super::idxd::absence(intel)).flatten();
+        devices.extend(checked);
         let mut all = devices.iter().flat_map(|device| &device.checks).peekable();
         Ok(Self {
             version: env!("CARGO_PKG_VERSION"),
             kernel: uname().ok().map(|names| names.release().display().to_string()),
             architecture: std::env::consts::ARCH,
             page_size: sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map(|size| size as usize),
-            simulated: system.is_simulated(),
+            simulated: system.is_simulated() || intel.is_simulated(),
             passed: all.peek().is_some() && all.all(|check| check.passed),
-            absence: devices.is_empty().then(absence),
+            absence,
+            idxd_absence,
             devices,
         })
     }
@@ -128,6 +138,29 @@ fn checks(device: &ZipDevice, cpu: &Engine) -> Result<Vec<Check>, Error> {
 }
 
 impl Check {
+    /// Runs named cases, each of which may give a speed. It stops if the first fails, since on a device
+    /// that hangs every further one would wait for its timeout.
+    fn run_all<T>(
+        cases: impl Iterator<Item = (String, T)>,
+        run: impl Fn(T) -> CheckResult<Option<f64>>,
+    ) -> Vec<Self> {
+        let mut checks = Vec::<Self>::new();
+        for (name, case) in cases {
+            let checked = run(case);
+            let (passed, mb_per_s) = (checked.is_ok(), checked.as_ref().ok().copied().flatten());
+            checks.push(Self {
+                name,
+                passed,
+                mb_per_s,
+                cause: checked.err().map(|it| it.to_string()),
+            });
+            if !checks[0].passed {
+                break;
+            }
+        }
+        checks
+    }
+
     fn new(target: &CheckTarget<'_>, name: &str, checked: CheckResult) -> Self {
         let direction = if target.task == Task::Compress { "compress" } else { "decompress" };
         Self {

@@ -101,7 +101,7 @@ pub fn sample(len: usize) -> Vec<u8> {
     data
 }
 
-fn noise(len: usize) -> Vec<u8> {
+pub fn noise(len: usize) -> Vec<u8> {
     let mut data = vec![0; len];
     Rng::with_seed(len as u64).fill(&mut data);
     data

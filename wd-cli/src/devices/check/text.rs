@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::{CheckReport, CheckedDevice};
-use crate::devices::table::{escaped, write_advice};
+use crate::devices::table::{escaped, write_absences, write_advice};
 
 impl Display for CheckReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -12,9 +12,7 @@ impl Display for CheckReport {
         let Self { version, architecture, .. } = self;
         writeln!(f, "wd {version}, Linux {kernel}, {architecture}, page size {page_size}{note}")?;
         self.devices.iter().try_for_each(|device| device.fmt(f))?;
-        if let Some(absence) = &self.absence {
-            write_advice(f, "No ZIP accelerator", &absence.cause, &absence.remedy)?;
-        }
+        write_absences(f, &self.absence, &self.idxd_absence)?;
         writeln!(f, "\n{}", self.summary())
     }
 }
@@ -33,21 +31,19 @@ impl CheckReport {
 impl Display for CheckedDevice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let device = &self.device;
-        if let (Some(cause), Some(remedy)) = (&device.cause, &device.remedy) {
-            return write_advice(f, &format!("{} was not checked", device.name), cause, remedy);
+        if let Some(advice) = device.advice() {
+            return write_advice(f, &format!("{} was not checked", device.name), &advice);
         }
-        writeln!(
-            f,
-            "\n{}\n  api {}, node {}, flags {}, free queues {}, regions {} and {}\n  algorithms {}",
-            escaped(&device.name),
-            or_unknown(&device.api),
-            or_unknown(&device.node),
-            or_unknown(&self.flags),
-            or_unknown(&device.free_queues),
-            or_unknown(&self.mmio_size),
-            or_unknown(&self.dus_size),
-            escaped(&device.algorithms.join(",")),
-        )?;
+        let (api, node) = (or_unknown(&device.api), or_unknown(&device.node));
+        write!(f, "\n{}\n  api {api}, node {node}", escaped(&device.name))?;
+        if let (Some(flags), Some(mmio), Some(dus)) = (self.flags, self.mmio_size, self.dus_size) {
+            let free = or_unknown(&device.free_queues);
+            write!(f, ", flags {flags}, free queues {free}, regions {mmio} and {dus}")?;
+        }
+        for queue in &device.work_queues {
+            write!(f, ", {} {} by {}", queue.name, queue.mode, or_unknown(&queue.submission))?;
+        }
+        writeln!(f, "\n  algorithms {}", escaped(&device.algorithms.join(",")))?;
         for check in &self.checks {
             write!(f, "  {}  {}", if check.passed { "pass" } else { "FAIL" }, check.name)?;
             match (&check.cause, check.mb_per_s) {

@@ -1,0 +1,7 @@
+//! The drivers on the model, with no scheduler.
+
+mod discovery;
+mod dsa;
+mod iaa;
+mod queues;
+mod rig;
