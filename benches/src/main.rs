@@ -5,6 +5,7 @@ mod checking;
 mod deflate;
 mod direct;
 mod idle;
+mod idxd;
 mod null_compute;
 mod null_queue;
 mod serial_share;
@@ -31,6 +32,10 @@ enum Workload {
     SubmitPoll(submit_poll::Options),
     /// Make requests through the HiSilicon driver, on a model that does no work.
     Accelerator(accelerator::Options),
+    /// Make requests through the DSA or IAA driver, on a model that does no work.
+    Idxd(idxd::Options),
+    /// Print the CPU and wall milliseconds of a copy by memcpy, and by DSA on its model.
+    DsaCopy(idxd::CopyOptions),
     /// Print the bytes that an engine takes per accelerator queue, beyond its mappings.
     QueueMemory,
     /// Print the CPU seconds per GB with and without checking, on a model of the device.
@@ -51,6 +56,8 @@ fn main() -> Result<()> {
         Workload::NullCalls(options) => null_compute::run(&options)?,
         Workload::SubmitPoll(options) => submit_poll::run(&options)?,
         Workload::Accelerator(options) => accelerator::run(&options)?,
+        Workload::Idxd(options) => idxd::run(&options)?,
+        Workload::DsaCopy(options) => idxd::copy_times(&options)?,
         Workload::QueueMemory => println!("{}", accelerator::memory_per_queue()?),
         Workload::Checking(options) => checking::run(&options)?,
         Workload::SerialShare(options) => serial_share::run(&options)?,

@@ -143,20 +143,22 @@ impl RouteTable {
         if let Some(cause) = queues.find_map(|queue| queue.failure()) {
             return cause;
         }
-        match self.routes().rfind(|route| !route.queues.is_empty()) {
-            _ if !self.for_length(len).queues.is_empty() => Error::new(
-                ErrorKind::Unavailable,
-                "every device that can do this is out of service",
-            ),
-            Some(&Route { longest, .. }) if len > longest => Error::with_message(
+        if !self.for_length(len).queues.is_empty() {
+            let cause = "every device that can do this is out of service";
+            return Error::new(ErrorKind::Unavailable, cause);
+        }
+        let (kind, cause) = match self.routes().rfind(|route| !route.queues.is_empty()) {
+            Some(&Route { longest, .. }) if len > longest => (
                 ErrorKind::Limit,
                 format!("the input has {len} bytes, and no engine takes more than {longest}"),
             ),
-            _ => Error::new(
+            _ => (
                 ErrorKind::Unsupported,
-                "no engine that may be used offers this task with these settings",
+                "no engine that may be used offers this task with these settings".into(),
             ),
-        }
+        };
+        let limits = pool.devices.iter().find_map(|it| it.capabilities().explain_limits());
+        Error::with_message(kind, limits.map_or(cause.clone(), |it| format!("{cause}; {it}")))
     }
 }
 

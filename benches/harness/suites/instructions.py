@@ -33,6 +33,11 @@ ACCELERATOR_REQUESTS = 8192
 DEVICE_MODEL = ("*wd_driver_sim*::write_register", "*wd_driver_sim*::refresh")
 QUEUE_KIB_LIMIT = 256
 
+# Each with whether it has a budget. The others take two descriptors, and one builds a Huffman code.
+IDXD_CASES = {"copy": True, "crc32c": True, "fixed": True, "decompress": False, "dynamic": False}
+IDXD_MODEL = "*wd_driver_sim*::enqcmd"
+IDXD_REQUESTS = 1024
+
 
 def run(bench: Bench) -> Report:
     workload = cargo.build_workload()
@@ -45,6 +50,7 @@ def run(bench: Bench) -> Report:
     _add_submit_poll(report, bench, workload)
     _add_plugin(report, bench, workload)
     _add_accelerator(report, bench, workload)
+    _add_idxd(report, bench, workload)
     return report
 
 
@@ -146,6 +152,23 @@ def _add_accelerator(report: Report, bench: Bench, workload: Path) -> None:
     report.tables["accelerator"] = rows
     kib = float(output_of([workload, "queue-memory"])) / 1024
     report.targets.append(Target("accelerator queue: KiB", kib, "under", QUEUE_KIB_LIMIT))
+
+
+def _add_idxd(report: Report, bench: Bench, workload: Path) -> None:
+    """The DSA and IAA drivers on a null model, through a shared queue's portal."""
+    rows: list[Row] = []
+    for (case, has_budget), route in product(IDXD_CASES.items(), ("sync", "async")):
+        command: Command = [workload, "idxd", case, "--batch", BATCH if route == "async" else 0]
+        loop, model = (
+            callgrind.instructions_per_request(command, IDXD_REQUESTS, bench.scratch, within)
+            for within in (None, IDXD_MODEL)
+        )
+        rows.append({"simulated": case, "route": route, "model": model, "wd": loop - model})
+        limit = ACCELERATOR_LIMITS[route]
+        if has_budget and limit is not None:
+            figure = f"idxd {case} {route}: instructions"
+            report.targets.append(Target(figure, loop - model, "at most", limit))
+    report.tables["idxd"] = rows
 
 
 SUITE = Suite("instructions", "instructions per request, counted by callgrind", run)

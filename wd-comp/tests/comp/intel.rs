@@ -120,3 +120,14 @@ fn its_presence_changes_nothing_at_levels_that_it_does_not_serve() {
     assert!(gzip.compress(&plain).unwrap() == codec(Format::Gzip).compress(&plain).unwrap());
     assert_eq!(sim.devices()[0].counters().descriptors, 0);
 }
+
+#[test]
+fn a_refusal_says_what_it_does_serve() {
+    let gzip = build(Codec::builder(Format::Gzip).preference(Preference::RequireHardware), iaa().1);
+    let errors =
+        [gzip.compress(&[0; 4097]).err(), gzip.compress_stream(&[0; MIB][..], Vec::new()).err()];
+    assert!(
+        errors.iter().all(|it| it.as_ref().unwrap().cause().contains("at level 1")),
+        "{errors:?}"
+    );
+}

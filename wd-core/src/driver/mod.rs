@@ -48,6 +48,11 @@ pub trait Capabilities<O: Operation>: Send + Sync + 'static {
 
     /// The input lengths at which the device runs tasks of this kind, or `None` if it never does.
     fn accepts(&self, setup: &O::Setup, task: O::Task) -> Option<RangeInclusive<usize>>;
+
+    /// What it does accept, in a few words, for the error of a request that no device accepts.
+    fn explain_limits(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 /// A device in one of the two shapes.

@@ -87,6 +87,12 @@ impl Capabilities<Compression> for IaaDevice {
             _ => None,
         }
     }
+
+    fn explain_limits(&self) -> Option<&'static str> {
+        Some(
+            "IAA compresses deflate at level 1, or up to 4 KiB at levels 2 to 6, and decodes no streams",
+        )
+    }
 }
 
 impl QueueDevice<Compression> for IaaDevice {

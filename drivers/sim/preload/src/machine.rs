@@ -41,8 +41,8 @@ fn build() -> IdxdSim {
         model.dedicated_queue(32).may_map(!has("write")).block_on_fault(has("block-on-fault"))
     };
     let dsa = IdxdModel::dsa().max_batch(if has("write") { 0 } else { 32 });
-    // Intel's iaa_test always gives 4 MiB of room.
-    let iaa = IdxdModel::iaa().max_transfer(4 << 20);
+    // Intel's programs give more room than the kernel's default of 2 MiB allows.
+    let iaa = IdxdModel::iaa().max_transfer(1 << 30);
     let sim = IdxdSim::builder().device(configure(dsa)).device(configure(iaa));
     let sim = sim.build().expect("the settings are in range");
     for (after, fault) in options.split(' ').filter_map(fault) {

@@ -180,7 +180,8 @@ fn complete(
     }
 }
 
-/// What a null device does. Its output is half its input, and a stream that it only checks is cut short.
+/// What a null device does. Its output is half its input, its counts are made up, and a stream that it only
+/// checks is cut short.
 pub(super) fn pretend(model: &IdxdModel, descriptor: &Descriptor, counters: &mut IdxdCounters) {
     let mut record = Record::new(SUCCESS);
     if model.kind == Kind::Iaa {
@@ -188,6 +189,11 @@ pub(super) fn pretend(model: &IdxdModel, descriptor: &Descriptor, counters: &mut
         if descriptor.opcode() == 0x42 && descriptor.get(38, 2) & iaa::SUPPRESS_OUTPUT != 0 {
             record = iaa::error(iaa::NO_END_OF_BLOCK);
         }
+    }
+    if descriptor.opcode() == 0x43 && descriptor.get(38, 2) & iaa::COUNT != 0 {
+        let counts: [u32; 320] =
+            std::array::from_fn(|symbol| [0, 1, symbol as u32 % 31][symbol % 3]);
+        let _ = descriptor.span(24, 1280).map(|dst| dst.write(bytemuck::cast_slice(&counts)));
     }
     if descriptor.opcode() == BATCH {
         let list = descriptor.span(16, 64 * descriptor.len()).map_or(Vec::new(), Span::read);

@@ -89,6 +89,6 @@ pub(super) fn attributes(number: usize, model: &IdxdModel) -> BTreeMap<String, S
         ],
     );
     all.insert("module/idxd/parameters/sva".into(), "Y".into());
-    all.insert("bus/dsa/drivers/idxd/bind".into(), String::new());
+    all.extend(["idxd", "user"].map(|it| (format!("bus/dsa/drivers/{it}/bind"), String::new())));
     all
 }

@@ -26,7 +26,7 @@ const AECS_LEN: usize = 1568;
 const TABLES_AT: usize = 288;
 const TABLES_LEN: usize = 1280;
 
-const COUNT: u64 = 0x1;
+pub(super) const COUNT: u64 = 0x1;
 const FLUSH: u64 = 0x2;
 const APPEND: u64 = 0xc;
 const LITERALS_ONLY: u64 = 0x10;
