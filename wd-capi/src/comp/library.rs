@@ -55,6 +55,8 @@ pub(crate) struct Library {
     /// By direction, whether a request may point at the caller's own memory.
     pub(super) is_zero_copy_by_direction: [bool; 2],
     pub(super) has_hardware: bool,
+    /// Whether an accelerator stands in for the default level. IAA does so only for a page.
+    lowers_levels: bool,
     pub(super) staging: StagingPool,
     pub(super) is_installed: AtomicBool,
     /// Each poll holds it for reading.
@@ -100,6 +102,14 @@ pub(crate) fn current() -> Result<Arc<Library>> {
     CURRENT.load_full().ok_or(Code::EINVAL)
 }
 
+/// Whether an accelerator compresses `len` bytes with `setup`.
+fn hardware_takes(engine: &Engine, setup: Setup, len: usize) -> bool {
+    // The engine loaded its drivers when the first codec was built, so none are needed here.
+    let no_drivers = |_: Wanted<'_>| Ok(Vec::new());
+    let session = engine.session::<Compression>(setup, SessionOptions::default(), no_drivers);
+    session.is_ok_and(|session| session.hardware_contexts(Task::Compress, len) > 0)
+}
+
 impl Library {
     fn new(InitConfig { modes, sched, depth, task_type }: InitConfig) -> Result<Self> {
         crate::boundary::start_logging();
@@ -123,6 +133,7 @@ impl Library {
             log::warn!("no accelerator can be used, so compression falls back to the CPU; {cause}");
         }
         let has_hardware = preference != Preference::CpuOnly && hardware.is_ok();
+        let lowers_levels = has_hardware && hardware_takes(&engine, Setup::new(Format::Zlib), 8192);
         Ok(Self {
             async_contexts: modes.iter().map(|_| AsyncContext::default()).collect(),
             modes,
@@ -133,6 +144,7 @@ impl Library {
             // than once, and callers such as QEMU pass memory that changes meanwhile.
             is_zero_copy_by_direction: [is_zero_copy, is_zero_copy || !has_hardware],
             has_hardware,
+            lowers_levels,
             staging: StagingPool::default(),
             is_installed: true.into(),
             polling: RwLock::default(),
@@ -158,7 +170,7 @@ impl Library {
         window_bits: Option<u8>,
     ) -> Result<(CodecId, Codec)> {
         let highest =
-            if self.has_hardware { format.default_level() } else { *format.levels().end() };
+            if self.lowers_levels { format.default_level() } else { *format.levels().end() };
         let (key, mut codecs) = ((format, level.min(highest), window_bits), self.codecs.lock());
         if let Some(known) = codecs.get(&key) {
             return Ok(known.clone());
@@ -179,13 +191,7 @@ impl Library {
     fn hardware_supports_window(&self, format: Format, window_bits: u8) -> bool {
         let mut setup = Setup::new(format);
         setup.window_bits = Some(window_bits);
-        // The engine loaded its drivers when the first codec was built, so none are needed here.
-        let no_drivers = |_: Wanted<'_>| Ok(Vec::new());
-        self.has_hardware
-            && self
-                .engine
-                .session::<Compression>(setup, SessionOptions::default(), no_drivers)
-                .is_ok_and(|session| session.hardware_contexts(Task::Compress, 4096) > 0)
+        self.has_hardware && hardware_takes(&self.engine, setup, 8192)
     }
 
     #[inline(always)]
