@@ -1,7 +1,7 @@
 //! The scheduler's view of a work queue. What a job's descriptors are is left to DSA's or IAA's [`Jobs`].
 #![allow(unsafe_code)]
 
-use std::time::Duration;
+use std::{num::NonZeroU64, time::Duration};
 
 use bytemuck::Zeroable;
 use wd_core::{
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The most jobs of a queue. A job's index is also its first slot, and the other slots are spare.
-pub(crate) const DEPTH: usize = 64;
+pub(crate) const DEPTH: usize = u64::BITS as usize;
 
 /// A job's result, once it has ended.
 pub(crate) type Ending<O> = Option<Result<Outcome<O>>>;
@@ -39,6 +39,18 @@ pub(crate) unsafe trait Jobs<O: Operation>: Send + 'static {
         index: usize,
         job: &Job<O>,
     ) -> Ending<O>;
+
+    /// Ends the job in the usual case: it has needed one descriptor, in its own slot. With `None`, nothing
+    /// has changed, and the record goes to [`advance`](Self::advance).
+    ///
+    /// # Safety
+    /// `record` is the one that the slot `index` has just got, and its status is success.
+    unsafe fn end_short(
+        &mut self,
+        queue: &WorkQueue<Self::Scratch>,
+        index: usize,
+        record: &Record,
+    ) -> Option<Outcome<O>>;
 
     /// The index of the job that `slot` works for.
     fn owner(&self, slot: usize) -> usize;
@@ -74,15 +86,34 @@ pub(crate) struct IdxdQueue<O: Operation, J: Jobs<O>> {
     work_queue: WorkQueue<J::Scratch>,
     jobs: J,
     tags: [u64; DEPTH],
-    free: Vec<usize>,
+    /// A bit for each index that has no job.
+    free: u64,
     /// Jobs that ended without the device.
     finished: Vec<Done<O>>,
 }
 
 impl<O: Operation, J: Jobs<O>> IdxdQueue<O, J> {
     pub(crate) fn boxed(work_queue: WorkQueue<J::Scratch>, jobs: J) -> Box<dyn Queue<O>> {
-        let (free, finished) = ((0..DEPTH).rev().collect(), Vec::with_capacity(DEPTH));
-        Box::new(Self { work_queue, jobs, tags: [0; DEPTH], free, finished })
+        let finished = Vec::with_capacity(DEPTH);
+        Box::new(Self { work_queue, jobs, tags: [0; DEPTH], free: u64::MAX, finished })
+    }
+
+    /// Returns whether a job has ended, in which case `entry` has its result.
+    ///
+    /// # Safety
+    /// `slot` has just got its record.
+    #[inline(never)]
+    unsafe fn advance(&mut self, slot: usize, entry: &mut Done<O>) -> Result<bool> {
+        let index = self.jobs.owner(slot);
+        // SAFETY: our caller's promise. The record is copied, since the slot may get a new descriptor.
+        let ending = unsafe {
+            let record = *self.work_queue.completed_record(slot);
+            self.jobs.advance(&mut self.work_queue, slot, &record)?
+        };
+        let Some(result) = ending else { return Ok(false) };
+        *entry = Done::new(self.tags[index], result);
+        self.free |= 1 << index;
+        Ok(true)
     }
 
     #[cold]
@@ -101,12 +132,13 @@ unsafe impl<O: Operation, J: Jobs<O>> Queue<O> for IdxdQueue<O, J> {
 
     unsafe fn submit(&mut self, jobs: &[Job<O>]) -> Result<()> {
         for job in jobs {
-            let index = self.free.pop().expect("the caller keeps to the depth");
+            let free = NonZeroU64::new(self.free).expect("the caller keeps to the depth");
+            let index = free.trailing_zeros() as usize;
             self.tags[index] = job.tag;
-            // SAFETY: the job is ours from now on, and the index was free.
-            if let Some(result) = unsafe { self.jobs.begin(&mut self.work_queue, index, job) } {
-                self.finished.push(Done::new(job.tag, result));
-                self.free.push(index);
+            // SAFETY: the job is ours from now on, and the index is free.
+            match unsafe { self.jobs.begin(&mut self.work_queue, index, job) } {
+                None => self.free = free.get() & (free.get() - 1),
+                Some(result) => self.finished.push(Done::new(job.tag, result)),
             }
         }
         self.work_queue.flush()
@@ -116,18 +148,24 @@ unsafe impl<O: Operation, J: Jobs<O>> Queue<O> for IdxdQueue<O, J> {
         let mut count = if self.finished.is_empty() { 0 } else { self.reap_finished(done) };
         let mut cursor = 0;
         while let Some(entry) = done.get_mut(count)
-            && let Some((slot, record)) = self.work_queue.take_completed(&mut cursor)?
+            && let Some(slot) = self.work_queue.take_completed(&mut cursor)?
         {
-            let index = self.jobs.owner(slot);
-            // SAFETY: that is where the record has come from.
-            if let Some(result) = unsafe { self.jobs.advance(&mut self.work_queue, slot, &record) }?
-            {
-                *entry = Done::new(self.tags[index], result);
-                self.free.push(index);
-                count += 1;
+            // SAFETY: the slot has just got its record.
+            unsafe {
+                let record = self.work_queue.completed_record(slot);
+                if slot < DEPTH
+                    && record.status == status::SUCCESS
+                    && let Some(outcome) = self.jobs.end_short(&self.work_queue, slot, record)
+                {
+                    *entry = Done::new(self.tags[slot], Ok(outcome));
+                    self.free |= 1 << slot;
+                    count += 1;
+                } else {
+                    count += usize::from(self.advance(slot, entry)?);
+                }
             }
         }
-        self.work_queue.flush().map(|()| count)
+        self.work_queue.flush_rest().map(|()| count)
     }
 
     fn nap(&self) -> Duration {

@@ -14,7 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bytemuck::{Zeroable, cast_slice};
+use bytemuck::{Zeroable, cast_ref, cast_slice};
 use wd_core::{
     Error, ErrorKind, Result,
     idxd::{QueueFile, System},
@@ -67,7 +67,7 @@ pub(crate) struct WorkQueue<S> {
     submission: Submission,
     /// A dedicated queue drops what it has no room for. A shared one says so itself.
     capacity: usize,
-    /// The device may write it at any time, so there is never a reference to it.
+    /// The device may write it at any time, so there is never a reference to the whole.
     memory: NonNull<SharedMemory<S>>,
     unsent: Vec<Fields>,
     /// The slots whose descriptors the device has.
@@ -131,7 +131,7 @@ impl<S> WorkQueue<S> {
 
     #[inline(always)]
     fn slot_of(&self, descriptor: &Fields) -> usize {
-        (descriptor.record as usize - self.record(0).addr()) / size_of::<Record>()
+        slot_of(descriptor, self.record(0).addr())
     }
 
     /// How many descriptors the device has.
@@ -155,9 +155,29 @@ impl<S> WorkQueue<S> {
     /// Sends as many descriptors as the queue takes. The others wait for the next call.
     #[inline(always)]
     pub(crate) fn flush(&mut self) -> Result<()> {
+        // A sync call's one descriptor needs no batch, and a shared queue no count of its room.
+        if let ([descriptor], Submission::Enqcmd, Some(file)) =
+            (&self.unsent[..], self.submission, &mut self.file)
+        {
+            // SAFETY: whoever pushed it answers for its memory, and the portal is mapped.
+            if !unsafe { file.enqcmd(cast_ref(descriptor)) } {
+                return self.keep_the_rest(0);
+            }
+            self.in_flight.push(self.slot_of(descriptor));
+            self.unsent.clear();
+            self.refusals = None;
+            return Ok(());
+        }
+        self.flush_rest()
+    }
+
+    /// The same, for where there is seldom anything to send.
+    #[inline(always)]
+    pub(crate) fn flush_rest(&mut self) -> Result<()> {
         if self.unsent.is_empty() { Ok(()) } else { self.send_unsent() }
     }
 
+    #[inline(never)]
     fn send_unsent(&mut self) -> Result<()> {
         if self.unsent.len() > 1 && self.description.max_batch > 1 {
             self.gather_batches();
@@ -168,9 +188,8 @@ impl<S> WorkQueue<S> {
         // SAFETY: those who pushed the descriptors answer for their memory, and `submission` says
         // whether the portal is mapped.
         let taken = unsafe { send(&mut **file, self.submission, offered) }?;
-        for descriptor in &self.unsent[..taken] {
-            self.in_flight.push(self.slot_of(descriptor));
-        }
+        let first_record = self.record(0).addr();
+        self.in_flight.extend(self.unsent[..taken].iter().map(|it| slot_of(it, first_record)));
         if taken < self.unsent.len() {
             return self.keep_the_rest(taken);
         }
@@ -201,9 +220,9 @@ impl<S> WorkQueue<S> {
         }
         for descriptor in mem::take(&mut self.unsent) {
             let slot = self.slot_of(&descriptor);
-            let members = slot.checked_sub(SLOTS).map(|batch| self.take_members(batch));
-            for member in members.as_ref().map_or(&[descriptor][..], |(list, len)| &list.0[..*len])
-            {
+            // SAFETY: the device has never had this batch.
+            let members = slot.checked_sub(SLOTS).map(|batch| unsafe { self.take_members(batch) });
+            for member in members.unwrap_or(&[descriptor]) {
                 let slot = self.slot_of(member);
                 // SAFETY: the device has never had this descriptor.
                 unsafe { (*self.record(slot)).status = REFUSED };
@@ -217,7 +236,7 @@ impl<S> WorkQueue<S> {
     fn gather_batches(&mut self) {
         let most = BATCH_LEN.min(self.description.max_batch as usize);
         let is_short =
-            |it: &&Fields| it.len <= LONGEST_MEMBER && it.control >> 24 != opcode::BATCH.into();
+            |it: &&Fields| it.len <= LONGEST_MEMBER && (it.control >> 24) as u8 != opcode::BATCH;
         let mut start = 0;
         while start < self.unsent.len()
             && let Some(batch) = self.list_lens.iter().position(|&len| len == 0)
@@ -244,45 +263,57 @@ impl<S> WorkQueue<S> {
         }
     }
 
-    /// Frees a batch that the device does not have, and returns its list with its length.
-    fn take_members(&mut self, batch: usize) -> (List, usize) {
-        // SAFETY: the device is done with the list, or has never had it.
-        (unsafe { self.list(batch).read() }, mem::take(&mut self.list_lens[batch]))
+    /// Frees a batch, and returns its members.
+    ///
+    /// # Safety
+    /// The device is done with the batch, or has never had it. The slice must not outlive the next batch's start.
+    unsafe fn take_members<'a>(&mut self, batch: usize) -> &'a [Fields] {
+        // SAFETY: our caller's promise.
+        let list = unsafe { &*self.list(batch) };
+        &list.0[..mem::take(&mut self.list_lens[batch])]
     }
 
-    /// The next slot whose descriptor has completed, with its record. A search starts with `cursor` at 0.
+    /// The next slot whose descriptor has completed. A search starts with `cursor` at 0.
     #[inline(always)]
-    pub(crate) fn take_completed(&mut self, cursor: &mut usize) -> Result<Option<(usize, Record)>> {
+    pub(crate) fn take_completed(&mut self, cursor: &mut usize) -> Result<Option<usize>> {
         while let Some(&slot) = self.in_flight.get(*cursor) {
             if self.status(slot) == 0 {
                 *cursor += 1;
                 continue;
             }
             self.in_flight.swap_remove(*cursor);
-            // SAFETY: the device writes the status last, and is then done with the record.
-            let record = unsafe { self.record(slot).read() };
             match slot.checked_sub(SLOTS) {
-                None => return Ok(Some((slot, record))),
+                None => return Ok(Some(slot)),
                 Some(batch) => self.end_batch(batch)?,
             }
         }
         Ok(None)
     }
 
+    /// # Safety
+    /// [`take_completed`](Self::take_completed) has returned `slot`, which has had no descriptor since.
+    #[inline(always)]
+    pub(crate) unsafe fn completed_record(&self, slot: usize) -> &Record {
+        // SAFETY: the device writes the status last, and is then done with the record.
+        unsafe { &*self.record(slot) }
+    }
+
     /// From here on, a batch's members are watched one by one.
     #[inline(never)]
     fn end_batch(&mut self, batch: usize) -> Result<()> {
         // SAFETY: its status has been seen.
-        let record = unsafe { self.record(SLOTS + batch).read() };
-        let (list, len) = self.take_members(batch);
+        let (record, members) =
+            unsafe { (self.record(SLOTS + batch).read(), self.take_members(batch)) };
         // The device reads a list as it goes, and may have stopped at an absent page of it.
         let begun = match record.status() {
-            status::LIST_PAGE_FAULT => len.min(record.bytes_done as usize),
-            _ => len,
+            status::LIST_PAGE_FAULT => members.len().min(record.bytes_done as usize),
+            _ => members.len(),
         };
-        for (index, member) in list.0[..len].iter().enumerate() {
+        let first_record = self.record(0).addr();
+        self.in_flight.extend(members[..begun].iter().map(|it| slot_of(it, first_record)));
+        for member in &members[begun..] {
             let slot = self.slot_of(member);
-            if index < begun || self.status(slot) != 0 {
+            if self.status(slot) != 0 {
                 self.in_flight.push(slot);
             } else {
                 self.unsent.push(*member);
@@ -326,6 +357,11 @@ impl<S> Drop for WorkQueue<S> {
             drop(unsafe { Box::from_raw(self.memory.as_ptr()) });
         }
     }
+}
+
+#[inline(always)]
+fn slot_of(descriptor: &Fields, first_record: usize) -> usize {
+    (descriptor.record as usize - first_record) / size_of::<Record>()
 }
 
 const CLOSED: Error = Error::new(ErrorKind::Unavailable, "its work queue is closed");

@@ -6,11 +6,11 @@
 
 use std::{array, time::Duration};
 
-use wd_core::{Error, ErrorKind, Result, driver::Job, sum::Algorithm, wait::NAP};
+use wd_core::{Error, ErrorKind, Outcome, Result, driver::Job, sum::Algorithm, wait::NAP};
 
 use super::work::{DsaOperation, Work};
 use crate::{
-    layout::{Fields, Record, control, flag, status},
+    layout::{Fields, Record, flag, status},
     pages::{MOST_FAULTS, touch_to_read, touch_to_write},
     queue::{DEPTH, Ending, Jobs, job_error},
     work_queue::{SLOTS, WorkQueue},
@@ -30,7 +30,8 @@ pub(super) struct DsaJobs {
     spare_slots: Vec<usize>,
     piece_len: usize,
     fault_flag: u32,
-    cache_flag: u32,
+    /// All but the flags that the device lacks.
+    control_mask: u32,
 }
 
 #[derive(Default)]
@@ -65,13 +66,12 @@ impl DsaJobs {
             spare_slots: (DEPTH..SLOTS).collect(),
             piece_len: LONGEST_PIECE.min(queue.description.max_transfer as usize),
             fault_flag: queue.fault_flag(),
-            cache_flag: if has_cache_control { flag::WRITE_TO_CACHE } else { 0 },
+            control_mask: if has_cache_control { u32::MAX } else { !flag::WRITE_TO_CACHE },
         }
     }
 
     /// # Safety
     /// The job is outstanding and has bytes that no piece has, and `slot` is idle.
-    #[inline(always)]
     unsafe fn start_piece(&mut self, queue: &mut WorkQueue<()>, index: usize, slot: usize) {
         let job = &mut self.jobs[index];
         let (start, end) = (job.next, job.work.len.min(job.next + self.piece_len));
@@ -86,11 +86,10 @@ impl DsaJobs {
     #[inline(always)]
     unsafe fn push(&mut self, queue: &mut WorkQueue<()>, slot: usize, piece: Piece) {
         let (work, start) = (&self.jobs[piece.job].work, piece.start as u64);
-        let flags = self.fault_flag | if work.wants_cache { self.cache_flag } else { 0 };
         let descriptor = Fields {
-            control: control(work.opcode, flags),
-            src: if work.reads() { work.src + start } else { work.src },
-            dst: if work.writes() { work.dst + start } else { 0 },
+            control: work.control & self.control_mask | self.fault_flag,
+            src: work.src + if work.reads() { start } else { 0 },
+            dst: work.dst + if work.writes() { start } else { 0 },
             len: (piece.end - piece.start) as u32,
             operand: piece.seed.into(),
             ..Fields::EMPTY
@@ -100,10 +99,14 @@ impl DsaJobs {
         unsafe { queue.push(slot, descriptor) }
     }
 
+    /// Starts the job's next piece in `slot`, and further ones in spare slots.
+    ///
     /// # Safety
-    /// The job is outstanding.
+    /// As for [`start_piece`](Self::start_piece).
     #[inline(never)]
-    unsafe fn borrow_slots(&mut self, queue: &mut WorkQueue<()>, index: usize) {
+    unsafe fn start_pieces(&mut self, queue: &mut WorkQueue<()>, index: usize, slot: usize) {
+        // SAFETY: our caller's promise.
+        unsafe { self.start_piece(queue, index, slot) };
         while let job = &mut self.jobs[index]
             && job.next < job.work.len
             && job.slots < MOST_PIECES_IN_FLIGHT
@@ -176,12 +179,30 @@ unsafe impl<O: DsaOperation> Jobs<O> for DsaJobs {
         (job.work, job.next, job.bytes_left, job.slots, job.crc) = (work, 0, work.len, 1, 0);
         // SAFETY: the job is outstanding and not empty, and its own slot is idle.
         unsafe {
-            self.start_piece(queue, index, index);
-            if work.len > self.piece_len {
-                self.borrow_slots(queue, index);
+            if work.len <= self.piece_len {
+                job.next = work.len;
+                let whole =
+                    Piece { job: index, start: 0, end: work.len, seed: work.seed, faults: 0 };
+                self.push(queue, index, whole);
+            } else {
+                self.start_pieces(queue, index, index);
             }
         }
         None
+    }
+
+    #[inline(always)]
+    unsafe fn end_short(
+        &mut self,
+        _queue: &WorkQueue<()>,
+        index: usize,
+        record: &Record,
+    ) -> Option<Outcome<O>> {
+        let job = &mut self.jobs[index];
+        (job.work.len <= self.piece_len).then(|| {
+            job.slots = 0;
+            job.work.outcome(if job.work.has_crc() { record.dsa_crc } else { 0 })
+        })
     }
 
     #[inline(always)]
@@ -212,10 +233,7 @@ unsafe impl<O: DsaOperation> Jobs<O> for DsaJobs {
         }
         if job.next < job.work.len && job.error.is_none() {
             // SAFETY: the slot is idle, and the job has more bytes.
-            unsafe {
-                self.start_piece(queue, index, slot);
-                self.borrow_slots(queue, index);
-            }
+            unsafe { self.start_pieces(queue, index, slot) };
             return Ok(None);
         }
         if slot != index {

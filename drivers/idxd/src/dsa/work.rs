@@ -7,14 +7,15 @@ use wd_core::{
     sum::{self, Algorithm, Summing},
 };
 
-use crate::layout::opcode;
+use crate::layout::{control, flag, opcode};
 
 const NO_SUCH_TASK: Error = Error::new(ErrorKind::Unsupported, "DSA has no such task");
 
 /// A whole job, of any length.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Work {
-    pub opcode: u8,
+    /// The opcode, and the flags that it wants if the device has them.
+    pub control: u32,
     /// For a fill, the pattern.
     pub src: u64,
     /// 0 if nothing is written.
@@ -22,20 +23,23 @@ pub(super) struct Work {
     pub len: usize,
     /// The CRC of what came before.
     pub seed: u32,
-    pub wants_cache: bool,
 }
 
 impl Work {
+    fn opcode(&self) -> u8 {
+        (self.control >> 24) as u8
+    }
+
     pub(super) fn reads(&self) -> bool {
-        self.opcode != opcode::FILL
+        self.opcode() != opcode::FILL
     }
 
     pub(super) fn writes(&self) -> bool {
-        self.opcode != opcode::CRC
+        self.opcode() != opcode::CRC
     }
 
     pub(super) fn has_crc(&self) -> bool {
-        matches!(self.opcode, opcode::CRC | opcode::COPY_WITH_CRC)
+        matches!(self.opcode(), opcode::CRC | opcode::COPY_WITH_CRC)
     }
 
     pub(super) fn outcome<O: DsaOperation>(&self, crc: u32) -> Outcome<O> {
@@ -75,7 +79,8 @@ impl DsaOperation for Copying {
             None => (src.expose_provenance() as u64, src.len()),
         };
         let dst = dst.expose_provenance() as u64;
-        Ok(Work { opcode, src, dst, len, seed: 0, wants_cache: !task.is_cold })
+        let control = control(opcode, if task.is_cold { 0 } else { flag::WRITE_TO_CACHE });
+        Ok(Work { control, src, dst, len, seed: 0 })
     }
 }
 
@@ -91,6 +96,6 @@ impl DsaOperation for Summing {
     fn work(&Job { task, src, .. }: &Job<Self>) -> Result<Work> {
         let Some(opcode) = Self::opcode(task) else { return Err(NO_SUCH_TASK) };
         let (src, len, seed) = (src.expose_provenance() as u64, src.len(), task.previous as u32);
-        Ok(Work { opcode, src, dst: 0, len, seed, wants_cache: false })
+        Ok(Work { control: control(opcode, 0), src, dst: 0, len, seed })
     }
 }

@@ -55,8 +55,33 @@ enum Pass {
 }
 
 impl Compressing {
-    /// `Err` has the result of a job that ends at once.
+    /// Begins a page at the fastest level, in the fixed codes: a second round trip and a code of its own would
+    /// cost more than they save. Every queue takes a page in one piece.
     #[inline(always)]
+    pub(super) fn begin_page(call: &mut Call<'_, Compression>) -> Option<Self> {
+        let piece_len = call.src.len();
+        if call.setup.level != 1 || !(1..=HISTORY).contains(&piece_len) {
+            return None;
+        }
+        let (written, end) = write_header(call).filter(|(written, end)| written < end)?;
+        Some(Self { pass: Pass::Fixed, read: 0, piece_len, written, end, crc: 0 })
+    }
+
+    /// Ends a job of one piece, if the device's output stands as it is.
+    #[inline(always)]
+    pub(super) fn end_only_piece(
+        &self,
+        call: &mut Call<'_, Compression>,
+        slot: &Slot,
+        record: &Record,
+    ) -> Option<Outcome<Compression>> {
+        let (len, read) = (record.output_len as usize, self.piece_len);
+        let is_done = self.pass != Pass::Count && read == call.src.len();
+        (is_done && len <= self.room(slot) && len <= read + STORED_HEADER)
+            .then(|| finish(call, self.written + len, record.iaa_crc))
+    }
+
+    /// `Err` has the result of a job that ends at once.
     pub(super) fn begin(
         call: &mut Call<'_, Compression>,
         slot: &Slot,
@@ -64,11 +89,8 @@ impl Compressing {
         let Some((written, end)) = write_header(call) else {
             return Err(Err(Error::output_full()));
         };
-        // For a page at the fastest level, the second round trip and the code cost more than they save.
-        let is_hurried = call.setup.level == 1 && call.src.len() <= HISTORY;
-        let pass = if is_hurried { Pass::Fixed } else { Pass::Count };
         let piece_len = call.src.len().min(LONGEST_PIECE).min(slot.max_transfer);
-        let mut state = Self { pass, read: 0, piece_len, written, end, crc: 0 };
+        let mut state = Self { pass: Pass::Count, read: 0, piece_len, written, end, crc: 0 };
         // The device takes no empty range.
         if (piece_len == 0 || written == end)
             && let Next::End(result) = state.store_piece(call, slot)
@@ -206,7 +228,7 @@ impl Compressing {
         };
         (self.read, self.written) = (self.read + self.piece_len, self.written + len);
         if self.read == call.src.len() {
-            return Next::End(Ok(self.finish(call)));
+            return Next::End(Ok(finish(call, self.written, self.crc)));
         }
         if self.written == self.end {
             return Next::End(Err(Error::output_full()));
@@ -215,25 +237,31 @@ impl Compressing {
         self.pass = Pass::Count;
         Next::Descriptor
     }
+}
 
-    #[inline(always)]
-    fn finish(&self, call: &mut Call<'_, Compression>) -> Outcome<Compression> {
-        let Self { read, written, crc, .. } = *self;
-        let mut append = |trailer: &[u8]| {
-            call.dst[written..][..trailer.len()].copy_from_slice(trailer);
-            Outcome::new(read, written + trailer.len())
-        };
-        let adler = || simd_adler32::adler32(&call.src);
-        match (call.task, call.setup.format) {
-            (Task::Compress, Format::Gzip) => {
-                append(&(u64::from(crc) | (read as u64) << 32).to_le_bytes())
-            }
-            (Task::Compress, Format::Zlib) => append(&adler().to_be_bytes()),
-            (_, Format::Gzip) => Outcome::chunk(read, written, crc),
-            (_, Format::Zlib) => Outcome::chunk(read, written, adler()),
-            _ => Outcome::new(read, written),
+/// Appends the trailer, where there is one. `crc` is that of the whole input.
+#[inline(always)]
+fn finish(call: &mut Call<'_, Compression>, written: usize, crc: u32) -> Outcome<Compression> {
+    let (src, read) = (call.src, call.src.len());
+    let trailer = &mut call.dst[written..];
+    match (call.task, call.setup.format) {
+        (Task::Compress, Format::Gzip) => {
+            trailer[..8].copy_from_slice(&(u64::from(crc) | (read as u64) << 32).to_le_bytes());
+            Outcome::new(read, written + 8)
         }
+        (Task::Compress, Format::Zlib) => {
+            trailer[..4].copy_from_slice(&adler32(src).to_be_bytes());
+            Outcome::new(read, written + 4)
+        }
+        (_, Format::Gzip) => Outcome::chunk(read, written, crc),
+        (_, Format::Zlib) => Outcome::chunk(read, written, adler32(src)),
+        _ => Outcome::new(read, written),
     }
+}
+
+#[inline(never)]
+fn adler32(data: &[u8]) -> u32 {
+    simd_adler32::adler32(&data)
 }
 
 /// Returns where the room for blocks starts and ends, or `None` if the header and trailer do not fit.

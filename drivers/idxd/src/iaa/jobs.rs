@@ -73,6 +73,47 @@ impl IaaJobs {
         unsafe { (*queue.scratch()).fixed = [false, true].map(Aecs::fixed) };
         Self { jobs: array::from_fn(|_| None), fault_flag: queue.fault_flag() }
     }
+
+    /// # Safety
+    /// As for [`Jobs::begin`].
+    #[inline(never)]
+    unsafe fn begin_any(
+        &mut self,
+        queue: &mut WorkQueue<StateBlocks>,
+        index: usize,
+        job: &Job<Compression>,
+    ) -> Ending<Compression> {
+        // SAFETY: the job is outstanding, and the device has not seen it.
+        let (mut call, slot) = (unsafe { job.call() }, slot_of(queue, index));
+        let begun = match job.task {
+            Task::Compress | Task::Chunk => {
+                Compressing::begin(&mut call, &slot).map(State::Compressing)
+            }
+            Task::Decompress => Decompressing::begin(&call, &slot).map(State::Decompressing),
+            _ => Err(Err(Error::new(ErrorKind::Unsupported, "IAA has no such task"))),
+        };
+        // SAFETY: our caller's promise.
+        begun.map(|state| unsafe { self.push(queue, index, job, state) }).err()
+    }
+
+    /// Pushes a job's first descriptor.
+    ///
+    /// # Safety
+    /// As for [`Jobs::begin`].
+    #[inline(always)]
+    unsafe fn push(
+        &mut self,
+        queue: &mut WorkQueue<StateBlocks>,
+        index: usize,
+        job: &Job<Compression>,
+        state: State,
+    ) {
+        let active = ActiveJob { job: *job, state, faults: 0 };
+        let descriptor = active.descriptor(&slot_of(queue, index), self.fault_flag);
+        self.jobs[index] = Some(active);
+        // SAFETY: the job's slot is idle, and the job ends only with the descriptor's record.
+        unsafe { queue.push(index, descriptor) }
+    }
 }
 
 #[inline(always)]
@@ -139,22 +180,30 @@ unsafe impl Jobs<Compression> for IaaJobs {
         job: &Job<Compression>,
     ) -> Ending<Compression> {
         // SAFETY: the job is outstanding, and the device has not seen it.
-        let (mut call, slot) = (unsafe { job.call() }, slot_of(queue, index));
-        let begun = match job.task {
-            Task::Compress | Task::Chunk => {
-                Compressing::begin(&mut call, &slot).map(State::Compressing)
+        unsafe {
+            if matches!(job.task, Task::Compress | Task::Chunk)
+                && let Some(state) = Compressing::begin_page(&mut job.call())
+            {
+                self.push(queue, index, job, State::Compressing(state));
+                return None;
             }
-            Task::Decompress => Decompressing::begin(&call, &slot).map(State::Decompressing),
-            _ => Err(Err(Error::new(ErrorKind::Unsupported, "IAA has no such task"))),
+            self.begin_any(queue, index, job)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn end_short(
+        &mut self,
+        queue: &WorkQueue<StateBlocks>,
+        index: usize,
+        record: &Record,
+    ) -> Option<Outcome<Compression>> {
+        let Some(ActiveJob { job, state: State::Compressing(state), .. }) = &self.jobs[index]
+        else {
+            return None;
         };
-        let state = match begun {
-            Ok(state) => state,
-            Err(result) => return Some(result),
-        };
-        let active = self.jobs[index].insert(ActiveJob { job: *job, state, faults: 0 });
-        // SAFETY: the job's slot is idle, and the job ends only with the descriptor's record.
-        unsafe { queue.push(index, active.descriptor(&slot, self.fault_flag)) };
-        None
+        // SAFETY: the job's one descriptor has completed, so its memory is ours.
+        state.end_only_piece(&mut unsafe { job.call() }, &slot_of(queue, index), record)
     }
 
     #[inline(always)]
