@@ -14,7 +14,9 @@ use wd_core::{
     fault,
 };
 
-use crate::{Verify, mailbox::JobStatus, route::Route, session::Shared, sync::Operands};
+use crate::{
+    Verify, mailbox::JobStatus, queue::catch_panic, route::Route, session::Shared, sync::Operands,
+};
 
 /// One check in this many, starting with the first, gets no help from the device. That finds a
 /// device which writes something that only it can read.
@@ -44,6 +46,9 @@ impl<O: Operation> Shared<O> {
         outcome: Outcome<O>,
     ) -> JobStatus<O> {
         let (started, bytes) = (Instant::now(), O::size(call.task, call.src.len(), call.dst.len()));
+        let Call { setup, task, src, dst, stream, .. } = call;
+        let (is_stream, mut call) = (stream.is_some(), Call::new(setup, task, src, dst));
+        call.stream = stream;
         // Unwinding from here would lose the request.
         let is_right = catch_unwind(AssertUnwindSafe(|| self.is_right(queue, call, &outcome)));
         if let Some(rate) = route.check_rate(queue) {
@@ -53,6 +58,23 @@ impl<O: Operation> Shared<O> {
         }
         match is_right {
             Ok(true) if VERIFY.fires().is_none() => JobStatus::Verified(outcome),
+            Ok(false) if !is_stream => self.blame(Call::new(setup, task, src, dst)),
+            _ => JobStatus::Rejected,
+        }
+    }
+
+    /// Decoders differ in what damage they overlook, so corrupt input must not count against a device.
+    #[cold]
+    fn blame(&self, call: Call<'_, O>) -> JobStatus<O> {
+        let (Call { setup, task, .. }, len) = (&call, call.src.len());
+        let decodes = O::bound(setup, *task, len).is_none();
+        let reference = self.pool.reference().filter(|reference| {
+            decodes && reference.accepts(setup, *task).is_some_and(|lengths| lengths.contains(&len))
+        });
+        match reference.map(|reference| catch_panic(|| reference.run(call))) {
+            Some(Err(error)) if error.kind() == ErrorKind::Corrupt => {
+                JobStatus::Finished(Err(error))
+            }
             _ => JobStatus::Rejected,
         }
     }

@@ -83,7 +83,8 @@ fn specs(rule: Rule, near: impl Fn(usize) -> usize) -> Vec<CopySpec> {
         Rule::Copy => LENGTHS.map(|len| spare(len, 0)).into(),
         Rule::Fill => {
             let bytes = [0, 0x80, 0xff].map(|byte| (Task::fill(byte), 0, 300));
-            LENGTHS.map(fill).into_iter().chain(bytes).collect()
+            let with_source = (Task::fill(5), 40, 300);
+            LENGTHS.map(fill).into_iter().chain(bytes).chain([with_source]).collect()
         }
         Rule::CopySum => LENGTHS.into_iter().filter(|&len| len < 1 << 20).flat_map(both).collect(),
         Rule::Empty => vec![copy(0, 0), copy(0, 99), fill(0)],

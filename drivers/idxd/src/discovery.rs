@@ -52,28 +52,28 @@ pub fn devices(system: &dyn System) -> Vec<Result<Description, Obstacle>> {
 
 /// Why [`devices`] lists no device of `kind`, or with `None` none at all. Ask only then.
 pub fn absence(system: &dyn System, kind: Option<Kind>) -> Obstacle {
-    let what = match kind {
-        Some(Kind::Dsa) => "DSA",
-        Some(Kind::Iaa) => "IAA",
-        None => "DSA or IAA",
+    let name = |kind| match kind {
+        Kind::Dsa => "DSA",
+        Kind::Iaa => "IAA",
     };
-    let is_wanted = |address: &&String| {
-        let id =
-            |name| system.read(&format!("bus/pci/devices/{address}/{name}")).unwrap_or_default();
-        let is_its =
-            |it: &(Kind, &str), id: &str| kind.is_none_or(|kind| kind == it.0) && it.1 == id;
-        id("vendor") == INTEL && PCI_IDS.iter().any(|it| is_its(it, &id("device")))
+    let identify = |address: String| {
+        let id = |name| system.read(&format!("bus/pci/devices/{address}/{name}")).ok();
+        let device = id("vendor").filter(|vendor| vendor == INTEL).and_then(|_| id("device"))?;
+        let (found, _) = PCI_IDS.into_iter().find(|&(_, id)| id == device)?;
+        kind.is_none_or(|kind| kind == found).then(|| (address, name(found)))
     };
     let addresses = system.list("bus/pci/devices").unwrap_or_default();
-    let Some(address) = addresses.iter().filter(is_wanted).min() else {
+    let Some((address, what)) = addresses.into_iter().filter_map(identify).min() else {
+        let what = kind.map_or("DSA or IAA", name);
         let remedy = "Xeons have them since Sapphire Rapids, but a virtual machine seldom gets one";
         return Obstacle::new("idxd", format!("the PCI bus has no {what}"), remedy);
     };
     if system.list("module/idxd").is_err() {
-        let cause = format!("{address} is a {what}, but the idxd module is not loaded");
+        let cause =
+            format!("the {what} at {address} has no driver, since the idxd module is not loaded");
         return Obstacle::new("idxd", cause, "run `modprobe idxd`, which needs CONFIG_INTEL_IDXD");
     }
-    let cause = format!("{address} is a {what}, but the idxd module does not drive it");
+    let cause = format!("the idxd module does not drive the {what} at {address}");
     Obstacle::new(
         "idxd",
         cause,

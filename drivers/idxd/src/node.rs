@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use wd_core::idxd::{QueueFile, System};
 
-use crate::{Description, Obstacle, QueueDescription};
+use crate::{Description, Obstacle, QueueDescription, discovery};
 
 /// How descriptors reach a work queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,9 @@ impl Description {
         queue: &'a QueueDescription,
     ) -> Result<OpenNode<'a>, Obstacle> {
         let node = format!("{}/{}", self.kind.prefix(), queue.name);
-        let mut file = system.open(&node).map_err(|error| self.explain(&node, &error))?;
+        let is_listed = || discovery::is_enabled(system, &queue.name);
+        let mut file =
+            system.open(&node).map_err(|error| self.explain(&node, &error, is_listed))?;
         let submission = match file.map_portal() {
             Ok(()) if queue.is_shared => Submission::Enqcmd,
             Ok(()) => Submission::Movdir64b,
@@ -77,7 +79,7 @@ impl Description {
         Ok(OpenNode { queue, file, submission })
     }
 
-    fn explain(&self, node: &str, error: &io::Error) -> Obstacle {
+    fn explain(&self, node: &str, error: &io::Error, is_listed: impl Fn() -> bool) -> Obstacle {
         let obstacle = |cause: String, remedy: &str| Obstacle::new(&self.name, cause, remedy);
         let pass_it_in = format!("pass it in with `--device /dev/{node}`");
         match error.raw_os_error() {
@@ -90,6 +92,10 @@ impl Description {
                 r#"echo 'SUBSYSTEM=="dsa", GROUP="idxd", MODE="0660"' > /etc/udev/rules.d/60-idxd.rules"#.into(),
                 "udevadm control --reload && udevadm trigger --subsystem-match=dsa".into(),
             ])),
+            Some(libc::ENOENT) if !is_listed() => obstacle(
+                format!("the work queue /dev/{node} has been disabled or removed"),
+                "read dmesg, and enable it again with accel-config",
+            ),
             Some(libc::ENOENT) => obstacle(
                 format!("sysfs lists the work queue, but /dev/{node} is missing"),
                 &format!("in a container, {pass_it_in}; elsewhere, check that /dev is a devtmpfs"),

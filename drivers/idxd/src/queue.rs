@@ -1,7 +1,10 @@
 //! The scheduler's view of a work queue. What a job's descriptors are is left to DSA's or IAA's [`Jobs`].
 #![allow(unsafe_code)]
 
-use std::{num::NonZeroU64, time::Duration};
+use std::{
+    num::NonZeroU64,
+    time::{Duration, Instant},
+};
 
 use bytemuck::Zeroable;
 use wd_core::{
@@ -90,12 +93,23 @@ pub(crate) struct IdxdQueue<O: Operation, J: Jobs<O>> {
     free: u64,
     /// Jobs that ended without the device.
     finished: Vec<Done<O>>,
+    /// When each index last had a record that did not end its job.
+    advanced_at: [Option<Instant>; DEPTH],
+    /// When `reap` last found the device ready for descriptors.
+    sent_at: Option<Instant>,
 }
 
 impl<O: Operation, J: Jobs<O>> IdxdQueue<O, J> {
     pub(crate) fn boxed(work_queue: WorkQueue<J::Scratch>, jobs: J) -> Box<dyn Queue<O>> {
-        let finished = Vec::with_capacity(DEPTH);
-        Box::new(Self { work_queue, jobs, tags: [0; DEPTH], free: u64::MAX, finished })
+        Box::new(Self {
+            work_queue,
+            jobs,
+            tags: [0; DEPTH],
+            free: u64::MAX,
+            finished: Vec::with_capacity(DEPTH),
+            advanced_at: [None; DEPTH],
+            sent_at: None,
+        })
     }
 
     /// Returns whether a job has ended, in which case `entry` has its result.
@@ -110,10 +124,24 @@ impl<O: Operation, J: Jobs<O>> IdxdQueue<O, J> {
             let record = *self.work_queue.completed_record(slot);
             self.jobs.advance(&mut self.work_queue, slot, &record)?
         };
-        let Some(result) = ending else { return Ok(false) };
+        let Some(result) = ending else {
+            self.advanced_at[index] = Some(Instant::now());
+            return Ok(false);
+        };
         *entry = Done::new(self.tags[index], result);
         self.free |= 1 << index;
         Ok(true)
+    }
+
+    #[inline(never)]
+    fn send_next_steps(&mut self) -> Result<()> {
+        let held = self.work_queue.in_flight();
+        self.work_queue.flush()?;
+        // A device that has nothing of ours cannot be late. The work queue has its own limit on refusals.
+        if held == 0 || self.work_queue.in_flight() > held {
+            self.sent_at = Some(Instant::now());
+        }
+        Ok(())
     }
 
     #[cold]
@@ -165,11 +193,20 @@ unsafe impl<O: Operation, J: Jobs<O>> Queue<O> for IdxdQueue<O, J> {
                 }
             }
         }
-        self.work_queue.flush_rest().map(|()| count)
+        if self.work_queue.has_unsent() {
+            self.send_next_steps()?;
+        }
+        Ok(count)
     }
 
     fn nap(&self) -> Duration {
         self.jobs.nap(&self.work_queue)
+    }
+
+    fn resumed_at(&self, tag: Option<u64>) -> Option<Instant> {
+        let is_meant = |&index: &usize| tag.is_none_or(|tag| self.tags[index] == tag);
+        let advanced = (0..DEPTH).filter(is_meant).filter_map(|index| self.advanced_at[index]);
+        advanced.chain(self.sent_at.filter(|_| tag.is_none())).max()
     }
 
     fn quiesce(&mut self) -> bool {

@@ -168,13 +168,12 @@ impl<S> WorkQueue<S> {
             self.refusals = None;
             return Ok(());
         }
-        self.flush_rest()
+        if self.has_unsent() { self.send_unsent() } else { Ok(()) }
     }
 
-    /// The same, for where there is seldom anything to send.
     #[inline(always)]
-    pub(crate) fn flush_rest(&mut self) -> Result<()> {
-        if self.unsent.is_empty() { Ok(()) } else { self.send_unsent() }
+    pub(crate) fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
     }
 
     #[inline(never)]

@@ -131,3 +131,54 @@ fn a_refusal_says_what_it_does_serve() {
         "{errors:?}"
     );
 }
+
+#[test]
+fn damage_that_it_overlooks_gets_the_cpu_s_verdict_and_costs_no_reset() {
+    let raw = Codec::builder(Format::Deflate).preference(Preference::RequireHardware);
+    let raw = build(raw, iaa().1);
+    // A final dynamic block of one `a`, whose two codes of two bits leave half of the space unused.
+    let mut bits = String::from("101") + "00000" + "00000" + "0011";
+    bits.extend((0..16).map(|place| if place == 3 || place == 15 { "100" } else { "000" }));
+    bits.extend((0..258).map(|symbol| if symbol == 97 || symbol == 256 { '1' } else { '0' }));
+    bits += "0001";
+    let byte = |bits: &[u8]| bits.iter().rfold(0, |byte, bit| byte << 1 | (bit - b'0'));
+    let damaged = Vec::from_iter(bits.as_bytes().chunks(8).map(byte));
+
+    assert_eq!(raw.decompress(&damaged).unwrap_err().kind(), ErrorKind::Corrupt);
+    let mut channel = raw.channel(1).unwrap();
+    channel.submit(Request::decompress(damaged, Buffer::with_capacity(9))).unwrap();
+    channel.wait(1, |done| assert_eq!(done.result.unwrap_err().kind(), ErrorKind::Corrupt));
+    assert_eq!(successes(&raw, "iaa"), 2, "the model has decoded it");
+    assert!(raw.engine().stats().contexts.iter().all(|it| it.totals.resets == 0));
+}
+
+#[test]
+fn the_time_between_polls_is_no_hang_and_no_lost_request() {
+    let timeout = Duration::from_millis(100);
+    for has_overtakers in [false, true] {
+        let ((sim, engine), plain) = (iaa(), prose(5, 16 << 10));
+        let gzip = Codec::builder(Format::Gzip).level(1).preference(Preference::RequireHardware);
+        let gzip = build(gzip.verify(Verify::Never), engine.hang_timeout(timeout));
+        let request = |src: &[u8]| Request::compress(src, Buffer::with_capacity(2 * src.len()));
+        let (mut channel, long) = (gzip.channel(2).unwrap(), plain.repeat(3 * 32));
+        channel.submit(request(&long)).unwrap();
+        let mut packed = None;
+        for _ in 0..1000 {
+            if has_overtakers {
+                let _ = channel.submit(request(&plain[..1000]));
+            }
+            sim.devices()[0].finish();
+            channel.poll(2, |done| {
+                if done.result.unwrap().consumed == long.len() {
+                    packed = Some(done.dst.into_vec());
+                }
+            });
+            if packed.is_some() {
+                break;
+            }
+            std::thread::sleep(timeout);
+        }
+        assert!(codec(Format::Gzip).decompress(&packed.unwrap()).unwrap() == long);
+        assert!(gzip.engine().stats().contexts.iter().all(|it| it.totals.resets == 0));
+    }
+}

@@ -1,7 +1,11 @@
 //! The queue shape: batches of jobs in, batches of results out.
 #![allow(unsafe_code)]
 
-use std::{fmt, os::fd::BorrowedFd, time::Duration};
+use std::{
+    fmt,
+    os::fd::BorrowedFd,
+    time::{Duration, Instant},
+};
 
 use super::{Call, Capabilities, Presence, StreamState};
 use crate::{Operation, Outcome, Result, wait::NAP};
@@ -62,6 +66,13 @@ pub unsafe trait Queue<O: Operation>: Send {
     /// that has only long jobs can spare it most wake-ups.
     fn nap(&self) -> Duration {
         NAP
+    }
+
+    /// For a queue whose `reap` hands a job's later steps to the device: when it last did so for the job
+    /// with `tag`, or with `None` for any. The time before that does not count towards a hang, since the
+    /// device may have been waiting for the caller.
+    fn resumed_at(&self, _tag: Option<u64>) -> Option<Instant> {
+        None
     }
 
     /// Stops the queue for good. Returns `true` only with proof that no job's memory will be

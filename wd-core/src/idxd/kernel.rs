@@ -85,6 +85,12 @@ impl QueueFile for KernelFile {
     }
 
     unsafe fn write(&mut self, descriptors: &[Descriptor]) -> io::Result<usize> {
+        // The kernel submits with the same weakly ordered instructions, and a system call is no fence.
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a fence touches no memory.
+        unsafe {
+            std::arch::asm!("sfence", options(nostack, preserves_flags))
+        };
         Ok(self.file.write(bytemuck::cast_slice(descriptors))? / size_of::<Descriptor>())
     }
 }

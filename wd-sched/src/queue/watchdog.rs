@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use wd_core::Operation;
 
-use super::{State, WorkQueue, broken};
+use super::{State, WorkQueue, broken, catch_panic};
 
 /// A long job adds to the hang timeout as if the device did only this many bytes a second.
 const SLOWEST_RATE: f64 = 20e6;
@@ -39,7 +39,7 @@ impl<O: Operation> WorkQueue<O> {
             return;
         }
         let since = *state.watchdog.stalled_since.get_or_insert_with(Instant::now);
-        if self.is_overdue(state, since) {
+        if self.is_overdue(state, since, None) {
             self.fail_queue(state, broken("the device stopped answering"), true);
         } else {
             self.check_for_lost_job(state);
@@ -58,17 +58,23 @@ impl<O: Operation> WorkQueue<O> {
         let oldest = state.outstanding.oldest_overtaken();
         match watchdog.overtaken.filter(|&(tag, _)| Some(tag) == oldest) {
             None => watchdog.overtaken = oldest.map(|tag| (tag, now)),
-            Some((_, since)) if self.is_overdue(state, since) => {
+            Some((tag, since)) if self.is_overdue(state, since, Some(tag)) => {
                 self.fail_queue(state, broken("the device lost a request"), false);
             }
             Some(_) => {}
         }
     }
 
-    fn is_overdue(&self, state: &State<O>, since: Instant) -> bool {
-        let Some(beyond) = since.elapsed().checked_sub(self.device.health.hang_timeout) else {
+    /// Whether the job with `tag`, or the whole queue, has waited too long.
+    fn is_overdue(&self, state: &State<O>, since: Instant, tag: Option<u64>) -> bool {
+        let timeout = self.device.health.hang_timeout;
+        if since.elapsed() < timeout {
             return false;
-        };
+        }
+        let queue = state.driver.as_ref().ok();
+        let resumed = queue.and_then(|queue| catch_panic(|| Ok(queue.resumed_at(tag))).ok()?);
+        let since = resumed.map_or(since, |resumed| resumed.max(since));
+        let Some(beyond) = since.elapsed().checked_sub(timeout) else { return false };
         let bytes = state.outstanding.longest_wait_in_bytes();
         bytes.is_some_and(|bytes| beyond >= Duration::from_secs_f64(bytes as f64 / SLOWEST_RATE))
     }

@@ -4,7 +4,10 @@
 //! when it has finished one, so pieces complete in any order.
 #![allow(unsafe_code)]
 
-use std::{array, time::Duration};
+use std::{
+    array,
+    time::{Duration, Instant},
+};
 
 use wd_core::{Error, ErrorKind, Outcome, Result, driver::Job, sum::Algorithm, wait::NAP};
 
@@ -45,6 +48,20 @@ struct ActiveJob {
     /// The finished pieces' share of the CRC.
     crc: u32,
     error: Option<Error>,
+    /// When it began. Only a job of several pieces sets it.
+    began: Option<Instant>,
+}
+
+impl ActiveJob {
+    /// How long `bytes` take at least: at the fastest DSA's rate, or at twice that of the job so far.
+    fn least_time_for(&self, bytes: usize, piece_len: usize) -> Duration {
+        let at_best = Duration::from_micros((bytes / BYTES_PER_MICROSECOND) as u64);
+        let done = self.work.len - self.bytes_left;
+        match self.began.filter(|_| done >= piece_len) {
+            Some(began) => at_best.max(began.elapsed().mul_f64(bytes as f64 / done as f64 / 2.0)),
+            None => at_best,
+        }
+    }
 }
 
 /// What is left of one piece.
@@ -185,6 +202,7 @@ unsafe impl<O: DsaOperation> Jobs<O> for DsaJobs {
                     Piece { job: index, start: 0, end: work.len, seed: work.seed, faults: 0 };
                 self.push(queue, index, whole);
             } else {
+                job.began = Some(Instant::now());
                 self.start_pieces(queue, index, index);
             }
         }
@@ -245,8 +263,9 @@ unsafe impl<O: DsaOperation> Jobs<O> for DsaJobs {
 
     /// Until the shortest job could be done, or the device could run out of work.
     fn nap(&self, queue: &WorkQueue<()>) -> Duration {
-        let left = self.jobs.iter().filter(|job| job.slots > 0).map(|job| job.bytes_left);
-        let bytes = left.min().unwrap_or(0).min(queue.in_flight() * self.piece_len);
-        Duration::from_micros((bytes / BYTES_PER_MICROSECOND) as u64).min(LONGEST_NAP).max(NAP)
+        let (active, held) =
+            (self.jobs.iter().filter(|job| job.slots > 0), queue.in_flight() * self.piece_len);
+        let times = active.map(|job| job.least_time_for(job.bytes_left.min(held), self.piece_len));
+        times.min().unwrap_or(NAP).clamp(NAP, LONGEST_NAP)
     }
 }

@@ -21,6 +21,8 @@ pub(super) struct Work {
     /// 0 if nothing is written.
     pub dst: u64,
     pub len: usize,
+    /// The length of the source, which a fill ignores but reports as consumed.
+    pub consumed: usize,
     /// The CRC of what came before.
     pub seed: u32,
 }
@@ -43,8 +45,8 @@ impl Work {
     }
 
     pub(super) fn outcome<O: DsaOperation>(&self, crc: u32) -> Outcome<O> {
-        let len_if = |is_so| if is_so { self.len } else { 0 };
-        Outcome::new(len_if(self.reads()), len_if(self.writes())).with_detail(crc.into())
+        let produced = if self.writes() { self.len } else { 0 };
+        Outcome::new(self.consumed, produced).with_detail(crc.into())
     }
 }
 
@@ -73,6 +75,7 @@ impl DsaOperation for Copying {
     #[inline(always)]
     fn work(&Job { task, src, dst, .. }: &Job<Self>) -> Result<Work> {
         let Some(opcode) = Self::opcode(task) else { return Err(NO_SUCH_TASK) };
+        let consumed = src.len();
         let (src, len) = match task.fill {
             Some(byte) => (u64::from_ne_bytes([byte; 8]), dst.len()),
             None if src.len() > dst.len() => return Err(Error::output_full()),
@@ -80,7 +83,7 @@ impl DsaOperation for Copying {
         };
         let dst = dst.expose_provenance() as u64;
         let control = control(opcode, if task.is_cold { 0 } else { flag::WRITE_TO_CACHE });
-        Ok(Work { control, src, dst, len, seed: 0 })
+        Ok(Work { control, src, dst, len, consumed, seed: 0 })
     }
 }
 
@@ -96,6 +99,6 @@ impl DsaOperation for Summing {
     fn work(&Job { task, src, .. }: &Job<Self>) -> Result<Work> {
         let Some(opcode) = Self::opcode(task) else { return Err(NO_SUCH_TASK) };
         let (src, len, seed) = (src.expose_provenance() as u64, src.len(), task.previous as u32);
-        Ok(Work { control: control(opcode, 0), src, dst: 0, len, seed })
+        Ok(Work { control: control(opcode, 0), src, dst: 0, len, consumed: len, seed })
     }
 }

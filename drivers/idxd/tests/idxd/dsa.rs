@@ -24,7 +24,7 @@ fn copier(model: IdxdModel) -> Rig<Copying> {
 #[track_caller]
 fn check(rig: &mut Rig<Copying>, task: Task, len: usize) {
     let expected = task.fill.map_or_else(|| noise(len), |byte| vec![byte; len]);
-    let src = if task.fill.is_some() { &[][..] } else { &expected };
+    let src = if task.fill.is_some() { &b"ignored"[..] } else { &expected };
     let (outcome, output) = rig.run(task, src, vec![0xaa; len]).unwrap();
     assert!(output == expected, "{task:?} of {len}");
     assert_eq!(outcome.detail, task.checksum.map_or(0, |_| crc32c(0, &expected)), "{len}");

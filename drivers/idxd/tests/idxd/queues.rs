@@ -47,6 +47,15 @@ fn a_removed_device_is_told_from_a_full_one() {
 }
 
 #[test]
+fn a_removed_queue_does_not_get_the_advice_for_containers() {
+    let sim = sim(IdxdModel::dsa());
+    let device = wd_driver_idxd::devices(&sim).remove(0).unwrap();
+    sim.devices()[0].inject(IdxdFault::Remove);
+    let obstacle = device.try_queues(&sim).unwrap_err().to_string();
+    assert!(obstacle.contains("disabled or removed"), "{obstacle}");
+}
+
+#[test]
 fn only_completion_records_prove_that_the_device_has_let_go() {
     let late = IdxdFault::LateWrite { delay: Duration::from_secs(600) };
     for fault in [IdxdFault::Hang, IdxdFault::LostCompletion, late] {
