@@ -1,7 +1,7 @@
 //! Sync calls, channels and futures.
 
 use futures_executor::block_on;
-use wd_sum::{Algorithm, Checksummer, ErrorKind, Preference};
+use wd_sum::{Algorithm, Checksummer, Engine, ErrorKind, Preference, drivers::CpuSum};
 
 use crate::{MIB, bitwise, each_on_threads, noise};
 
@@ -63,6 +63,7 @@ fn a_value_that_is_too_wide_is_not_continued() {
 #[test]
 fn hardware_that_is_required_and_absent_is_an_error() {
     let builder = Checksummer::builder(Algorithm::Crc32c).preference(Preference::RequireHardware);
-    let error = builder.engine(each_on_threads(1)[0].engine()).build().unwrap_err();
+    let engine = Engine::builder().builtin_drivers(false).driver(CpuSum).build().unwrap();
+    let error = builder.engine(&engine).build().unwrap_err();
     assert!(error.cause().contains("no hardware"), "{error}");
 }
