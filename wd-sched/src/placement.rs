@@ -193,18 +193,33 @@ impl<O: Operation> session::Shared<O> {
     /// Whether a device is only full, and is still worth waiting for. Meanwhile our other
     /// contexts on that device are asked for their queue.
     fn waits_for_queue(&self, route: &Route, may_wait: bool) -> bool {
-        let is_waiting = |&&queue: &&usize| self.pool.queues[queue].context.waits_for_queue();
-        let waiting = route.queues().iter().filter(is_waiting);
-        waiting.inspect(|&&queue| self.pool.hand_over_to(queue, may_wait)).count() > 0
+        let (pool, mut full_devices, mut waits) = (&*self.pool, Vec::new(), false);
+        for &index in route.queues() {
+            let queue = &pool.queues[index];
+            if queue.device.health.is_retired() || !queue.context.is_device_full() {
+                continue;
+            }
+            full_devices.push(queue.device.index);
+            if queue.context.waits_for_queue() {
+                pool.hand_over_to(index, may_wait);
+                waits = true;
+            }
+        }
+        if !waits {
+            // All together, or a backlog would wait for one lane or device after another, without end.
+            let on_those = pool.queues.iter().filter(|it| full_devices.contains(&it.device.index));
+            on_those.for_each(|queue| queue.context.give_up_on_queue());
+        }
+        waits
     }
 }
 
 fn is_back_soon(route: &Route) -> bool {
     let limit = Instant::now() + REOPEN_WAIT;
-    route.candidates.iter().any(|context| {
-        context.back_at().is_some_and(|at| at <= limit)
-            && !context.open_failure().is_some_and(|cause| cause.is_busy())
-    })
+    route
+        .candidates
+        .iter()
+        .any(|context| context.back_at().is_some_and(|at| at <= limit) && !context.is_device_full())
 }
 
 impl Place {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use wd_comp::{
     Buffer, Codec, CodecBuilder, Engine, EngineBuilder, ErrorKind, Format, Preference, Request,
-    Verify,
+    Terms, Verify,
     drivers::{Cpu, Iaa, Zip},
     policy::RoundRobin,
 };
@@ -181,4 +181,23 @@ fn the_time_between_polls_is_no_hang_and_no_lost_request() {
         assert!(codec(Format::Gzip).decompress(&packed.unwrap()).unwrap() == long);
         assert!(gzip.engine().stats().contexts.iter().all(|it| it.totals.resets == 0));
     }
+}
+
+#[test]
+fn a_backlog_of_both_directions_waits_only_once_for_a_queue_that_others_hold() {
+    let sim = IdxdSim::builder().device(IdxdModel::iaa().dedicated_queue(4)).build().unwrap();
+    let engine = || Engine::builder().builtin_drivers(false).driver(Iaa::on(sim.clone()));
+    let gzip = || Codec::builder(Format::Gzip).preference(Preference::RequireHardware);
+    let (_holder, gzip) = (build(gzip(), engine().contexts(1)), build(gzip(), engine()));
+    let (mut channel, packed) =
+        (gzip.channel(20).unwrap(), codec(Format::Gzip).compress(b"a").unwrap());
+    for make in [Request::compress, Request::decompress].repeat(10) {
+        let request = make(packed.clone(), Buffer::with_capacity(200));
+        channel.submit_with(request, Terms::new().timeout(Duration::from_secs(30))).unwrap();
+    }
+    let mut kinds = Vec::new();
+    while kinds.len() < 20 {
+        channel.wait(20, |done| kinds.push(done.result.unwrap_err().kind()));
+    }
+    assert_eq!(kinds, [ErrorKind::Unavailable; 20]);
 }

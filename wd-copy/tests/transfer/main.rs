@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod endings;
+#[cfg(all(feature = "cpu", feature = "hisi"))]
 mod engines;
 mod keys;
 mod memory;

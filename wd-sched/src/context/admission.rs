@@ -72,7 +72,7 @@ pub(super) struct Service {
     reserved_until: Option<Instant>,
     /// Why the last attempt to open a queue failed, if it did.
     open_failure: Option<Error>,
-    /// When the wait for a free queue ends, and when a request first found that it had.
+    /// When the wait for a free queue ends, and when a request first failed because it had.
     queue_wait: Option<(Instant, Option<Instant>)>,
 }
 
@@ -163,19 +163,25 @@ impl Context {
         self.service.lock().open_failure.clone()
     }
 
-    /// Whether its device is full, and a request with nowhere else to go should still wait for it.
+    /// Whether its last attempt to open a queue found none free.
+    pub(crate) fn is_device_full(&self) -> bool {
+        self.service.lock().open_failure.as_ref().is_some_and(Error::is_busy)
+    }
+
+    /// Whether a request with nowhere else to go should still wait for its full device.
     pub(crate) fn waits_for_queue(&self) -> bool {
         let (service, now) = (&mut *self.service.lock(), Instant::now());
-        if !service.open_failure.as_ref().is_some_and(Error::is_busy) {
-            return false;
-        }
         let wait = &mut service.queue_wait;
         wait.take_if(|(_, gave_up)| gave_up.is_some_and(|at| at + FAIL_FAST_PERIOD <= now));
-        let (until, gave_up) = wait.get_or_insert((now + QUEUE_WAIT, None));
-        if *until <= now {
-            gave_up.get_or_insert(now);
-        }
-        gave_up.is_none()
+        wait.get_or_insert((now + QUEUE_WAIT, None)).0 > now
+    }
+
+    /// Ends the wait for a free queue. A new one can begin a little later.
+    pub(crate) fn give_up_on_queue(&self) {
+        let (wait, now) = (&mut self.service.lock().queue_wait, Instant::now());
+        let earlier =
+            wait.and_then(|(_, gave_up)| gave_up).filter(|&at| now < at + FAIL_FAST_PERIOD);
+        *wait = Some((now, earlier.or(Some(now))));
     }
 
     /// Keeps one place free, so that a fast submitter cannot starve overdue requests.
