@@ -21,8 +21,8 @@ mod driver;
 mod engine;
 mod files;
 mod formats;
-#[cfg(target_env = "gnu")]
 mod group_name;
+#[cfg(target_env = "gnu")]
 mod heap;
 mod level_flags;
 mod manual;
