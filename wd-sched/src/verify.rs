@@ -66,11 +66,8 @@ impl<O: Operation> Shared<O> {
     /// Decoders differ in what damage they overlook, so corrupt input must not count against a device.
     #[cold]
     fn blame(&self, call: Call<'_, O>) -> JobStatus<O> {
-        let (Call { setup, task, .. }, len) = (&call, call.src.len());
-        let decodes = O::bound(setup, *task, len).is_none();
-        let reference = self.pool.reference().filter(|reference| {
-            decodes && reference.accepts(setup, *task).is_some_and(|lengths| lengths.contains(&len))
-        });
+        let decodes = O::bound(call.setup, call.task, call.src.len()).is_none();
+        let reference = self.reference_for(&call).filter(|_| decodes);
         match reference.map(|reference| catch_panic(|| reference.run(call))) {
             Some(Err(error)) if error.kind() == ErrorKind::Corrupt => {
                 JobStatus::Finished(Err(error))
@@ -79,13 +76,19 @@ impl<O: Operation> Shared<O> {
         }
     }
 
+    /// The reference, if it takes `call`.
+    fn reference_for(&self, call: &Call<'_, O>) -> Option<&dyn Compute<O>> {
+        self.pool.reference().filter(|reference| {
+            reference.accepts(call.setup, call.task).is_some_and(|it| it.contains(&call.src.len()))
+        })
+    }
+
     fn is_right(self: &Arc<Self>, queue: usize, call: Call<'_, O>, outcome: &Outcome<O>) -> bool {
-        let (queue, len) = (&self.pool.queues[queue], call.src.len());
+        let queue = &self.pool.queues[queue];
         let device = UncheckedDevice { session: self.clone(), device: queue.device.index };
-        let reference = self.pool.reference().filter(|reference| {
-            reference.accepts(call.setup, call.task).is_some_and(|lengths| lengths.contains(&len))
-        });
-        let Some(reference) = reference else { return O::verify(call, outcome, &device) };
+        let Some(reference) = self.reference_for(&call) else {
+            return O::verify(call, outcome, &device);
+        };
         // A server would cost two more transfers, and a compute device the CPU's time all the same.
         let may_help = queue.context.device().class == DeviceClass::Hardware
             && call.stream.is_none()

@@ -85,7 +85,6 @@ pub(super) struct Batch {
     /// Those with their checksums, the last first.
     collected: Vec<(Span, u64)>,
     task: Option<copy::Task>,
-    wants_checksum: bool,
     failure: Option<Error>,
     has_lost_memory: bool,
     busy: Option<Arc<()>>,
@@ -137,7 +136,7 @@ impl Batch {
             (span, job)
         };
         let mut batch = Self::default();
-        (batch.task, batch.wants_checksum) = (Some(task), options.wants_checksum);
+        batch.task = Some(task);
         let has_device = |span: &Span| {
             let len = span.from.len();
             let contexts = match span.to {
@@ -199,8 +198,10 @@ impl Batch {
         let combine = |so_far, &(span, next): &(Span, u64)| {
             CHECKSUM.combine(so_far, next, span.from.len() as u64)
         };
-        let checksum =
-            self.wants_checksum.then(|| self.collected.iter().rev().fold(0, combine) as u32);
+        let checksum = self
+            .task
+            .and_then(|task| task.checksum)
+            .map(|_| self.collected.iter().rev().fold(0, combine) as u32);
         Some(self.failure.clone().map_or(Ok(checksum), Err))
     }
 

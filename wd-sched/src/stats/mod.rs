@@ -145,27 +145,26 @@ pub struct Stats {
 impl Stats {
     /// The totals of each driver, in the order in which their contexts were opened.
     pub fn by_driver(&self) -> Vec<(&'static str, Totals)> {
-        let mut drivers: Vec<(&'static str, Totals)> = Vec::new();
-        for context in &self.contexts {
-            match drivers.iter_mut().find(|(name, _)| *name == context.device.driver) {
-                Some((_, totals)) => totals.add(&context.totals),
-                None => drivers.push((context.device.driver, context.totals)),
-            }
-        }
-        drivers
+        sum_by_name(self.contexts.iter().map(|it| (it.device.driver, &it.totals)))
     }
 
     /// The name and the totals of each [remote](DeviceClass::Remote) device.
     pub fn by_server(&self) -> Vec<(&str, Totals)> {
-        let mut servers: Vec<(&str, Totals)> = Vec::new();
-        for context in self.contexts.iter().filter(|it| it.device.class == DeviceClass::Remote) {
-            match servers.iter_mut().find(|(name, _)| *name == context.device.name) {
-                Some((_, totals)) => totals.add(&context.totals),
-                None => servers.push((&context.device.name, context.totals)),
-            }
-        }
-        servers
+        let remote = self.contexts.iter().filter(|it| it.device.class == DeviceClass::Remote);
+        sum_by_name(remote.map(|it| (&*it.device.name, &it.totals)))
     }
+}
+
+/// In the order in which the names first come.
+fn sum_by_name<'a, 'b>(all: impl Iterator<Item = (&'a str, &'b Totals)>) -> Vec<(&'a str, Totals)> {
+    let mut sums: Vec<(&str, Totals)> = Vec::new();
+    for (name, totals) in all {
+        match sums.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, sum)) => sum.add(totals),
+            None => sums.push((name, *totals)),
+        }
+    }
+    sums
 }
 
 impl ContextStats {
