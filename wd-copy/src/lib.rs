@@ -49,7 +49,7 @@ pub use net::{Connection, Key, LinkCounters, Listener, Network, NetworkBuilder};
 pub use peer::{Exposure, Peer};
 pub use region::{PagePool, Region};
 pub use source::Source;
-pub use transfer::{Finished, Summary, Transfer};
+pub use transfer::{Canceller, Finished, Summary, Transfer};
 pub use wd_core::{
     Buffer, BufferPool, Error, ErrorKind, Result,
     comp::Format,

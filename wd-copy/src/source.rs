@@ -60,6 +60,16 @@ impl Source {
         self
     }
 
+    /// Appends the bytes of `other`, whose options are ignored.
+    ///
+    /// # Errors
+    /// `other` is a whole [`PagePool`], one of whose pages is taken.
+    pub fn append(mut self, other: impl Into<Self>) -> Result<Self> {
+        let segments = other.into().into_segments()?.list;
+        segments.into_iter().for_each(|segment| self.segments.push(segment));
+        Ok(self)
+    }
+
     /// Whether each chunk carries a CRC-32C, which the receiver checks in its own memory.
     pub fn checksums(mut self, enabled: bool) -> Self {
         self.checksums = enabled;

@@ -3,15 +3,12 @@
 use std::{
     fmt,
     pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
     task::{Context, Poll},
     time::{Duration, Instant},
 };
 
-use wd_core::{Error, ErrorKind, Result};
+use wd_core::Result;
 
 use crate::{Peer, Region, peer::Progress};
 
@@ -24,7 +21,13 @@ use crate::{Peer, Region, peer::Progress};
 pub struct Transfer {
     pub(crate) peer: Peer,
     pub(crate) progress: Arc<Progress>,
-    pub(crate) is_cancelled: AtomicBool,
+}
+
+/// Cancels a [`Transfer`] for which another thread waits. Like the transfer, it keeps the connection open.
+#[derive(Clone)]
+pub struct Canceller {
+    peer: Peer,
+    progress: Arc<Progress>,
 }
 
 /// How a transfer ended. Nothing touches its memory any more, unless that is [withheld](Self::withheld).
@@ -82,13 +85,12 @@ impl Transfer {
     /// It finishes once the peer has confirmed that, or has been given up for dead. Returns false if
     /// it has finished or been cancelled already.
     pub fn cancel(&self) -> bool {
-        let is_running =
-            !self.progress.has_ended() && !self.is_cancelled.swap(true, Ordering::Relaxed);
-        if is_running {
-            let error = Error::new(ErrorKind::Cancelled, "the transfer was cancelled");
-            self.peer.fail(self.progress.id, error);
-        }
-        is_running
+        self.peer.cancel(&self.progress)
+    }
+
+    /// A handle with which another thread can cancel it.
+    pub fn canceller(&self) -> Canceller {
+        Canceller { peer: self.peer.clone(), progress: self.progress.clone() }
     }
 
     /// How many bytes have reached the receiver.
@@ -97,12 +99,18 @@ impl Transfer {
     }
 
     fn complete(&self, finished: Option<Finished>) -> Option<Finished> {
-        let handle =
-            |progress| Self { peer: self.peer.clone(), progress, is_cancelled: true.into() };
+        let handle = |progress| Self { peer: self.peer.clone(), progress };
         finished.map(|finished| Finished {
             withheld: self.progress.take_successor().map(handle),
             ..finished
         })
+    }
+}
+
+impl Canceller {
+    /// Acts as [`Transfer::cancel`].
+    pub fn cancel(&self) -> bool {
+        self.peer.cancel(&self.progress)
     }
 }
 
@@ -124,5 +132,11 @@ impl Drop for Transfer {
 impl fmt::Debug for Transfer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Transfer").field("bytes_done", &self.bytes_done()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Canceller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Canceller").finish_non_exhaustive()
     }
 }

@@ -42,7 +42,7 @@ impl Listener {
     }
 
     /// A waker with which another thread makes the present or next
-    /// [`accept_connection`](Self::accept_connection) return `None`.
+    /// [`accept_timeout`](Self::accept_timeout) or [`accept_connection`](Self::accept_connection) return `None`.
     pub fn interrupter(&mut self) -> Result<Waker> {
         let new = Arc::new(Signal::open()?);
         Ok(self.interruption.get_or_insert(new).clone().into())
@@ -51,16 +51,22 @@ impl Listener {
     /// Waits for the next peer that comes by [`Network::connect`].
     pub fn accept(&mut self) -> Result<Peer> {
         loop {
-            match self.accept_connection(Duration::MAX)? {
-                Some(connection) if connection.purpose().is_empty() => {
-                    return self.network.peer(connection);
-                }
-                Some(other) => {
-                    log::warn!("dropped {}, which did not come for transfers", other.peer())
-                }
-                None => {}
+            if let Some(peer) = self.accept_timeout(Duration::MAX)? {
+                return Ok(peer);
             }
         }
+    }
+
+    /// Like [`accept`](Self::accept), for at most `timeout`.
+    pub fn accept_timeout(&mut self, timeout: Duration) -> Result<Option<Peer>> {
+        let began = Instant::now();
+        while let Some(next) = self.accept_connection(timeout.saturating_sub(began.elapsed()))? {
+            if next.purpose().is_empty() {
+                return self.network.peer(next).map(Some);
+            }
+            log::warn!("dropped {}, which did not come for transfers", next.peer());
+        }
+        Ok(None)
     }
 
     /// Waits up to `timeout` for the next connection, of any purpose.

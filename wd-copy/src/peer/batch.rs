@@ -1,12 +1,7 @@
 //! One chunk's copies or checksums, as requests on the engine.
 #![allow(unsafe_code)]
 
-use std::{
-    mem,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, Waker},
-};
+use std::{mem, sync::Arc, task::Waker};
 
 use wd_core::{
     Buffer, Error, ErrorKind, Operation, Request, Result,
@@ -16,7 +11,7 @@ use wd_core::{
 use wd_sched::{Custody, Pending, Priority, Terms};
 
 use super::{
-    sessions::{Movers, OnCpu},
+    sessions::{Movers, OnCpu, completion},
     span_list::{self, SpanList},
 };
 
@@ -259,10 +254,7 @@ fn collect<O: Operation<Detail = u64>>(
     pending: &mut Pending<O>,
     waker: &Waker,
 ) -> Option<(Result<u64>, Custody)> {
-    match Pin::new(pending).poll(&mut Context::from_waker(waker)) {
-        Poll::Ready(done) => Some((done.result.map(|outcome| outcome.detail), done.custody)),
-        Poll::Pending => None,
-    }
+    completion(pending, waker).map(|done| (done.result.map(|outcome| outcome.detail), done.custody))
 }
 
 /// # Safety

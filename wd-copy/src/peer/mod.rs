@@ -198,7 +198,15 @@ impl Peer {
             start(state, progress.clone());
             progress
         });
-        Transfer { peer: self.clone(), progress, is_cancelled: false.into() }
+        Transfer { peer: self.clone(), progress }
+    }
+
+    pub(crate) fn cancel(&self, progress: &Progress) -> bool {
+        let is_in_time = progress.mark_cancelled();
+        if is_in_time {
+            self.fail(progress.id, Error::new(ErrorKind::Cancelled, "the transfer was cancelled"));
+        }
+        is_in_time
     }
 
     pub(crate) fn fail(&self, id: u64, error: Error) {

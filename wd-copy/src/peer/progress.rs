@@ -47,6 +47,7 @@ struct Inner {
     is_abandoned: bool,
     outcome: Option<Finished>,
     has_ended: bool,
+    is_cancelled: bool,
     waker: Option<Waker>,
     /// Whether workers run the callback while no thread of the program does.
     is_adopted: bool,
@@ -93,7 +94,7 @@ impl Progress {
     pub(super) fn successor(&self) -> Arc<Self> {
         let mut inner = self.inner.lock();
         let (peer, changed) = (self.peer.clone(), Condvar::new());
-        let next = Mutex::new(Inner { bytes: inner.bytes, ..Inner::default() });
+        let next = Mutex::new(Inner { bytes: inner.bytes, is_cancelled: true, ..Inner::default() });
         inner
             .successor
             .insert(Arc::new(Self { has_callback: false, peer, inner: next, changed, ..*self }))
@@ -236,8 +237,10 @@ impl Progress {
         self.inner.lock().bytes
     }
 
-    pub(crate) fn has_ended(&self) -> bool {
-        self.inner.lock().has_ended
+    /// Returns false if it has ended or been marked before.
+    pub(super) fn mark_cancelled(&self) -> bool {
+        let mut inner = self.inner.lock();
+        !inner.has_ended && !mem::replace(&mut inner.is_cancelled, true)
     }
 
     /// Drops the user's callback and waker on the user's thread, with no lock held.

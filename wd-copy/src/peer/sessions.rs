@@ -15,7 +15,8 @@ use wd_core::{
     sum::Summing,
 };
 use wd_sched::{
-    BuiltinDrivers, Engine, Pending, Preference, Priority, Session, SessionBuilder, Terms,
+    BuiltinDrivers, Completion, Engine, Pending, Preference, Priority, Session, SessionBuilder,
+    Terms,
 };
 
 use super::span_list::{self, SpanList};
@@ -116,11 +117,19 @@ impl CodecJob {
         Self(session.submit(request, Terms::new().priority(priority)))
     }
 
-    /// The output and the input, or `None` while it is running. `waker` is woken when it finishes.
+    /// The output and the input, or `None` while it is running.
     pub(super) fn poll(&mut self, waker: &Waker) -> Option<(Result<Buffer>, Buffer)> {
-        match Pin::new(&mut self.0).poll(&mut Context::from_waker(waker)) {
-            Poll::Ready(done) => Some((done.result.map(|_| done.dst), done.src)),
-            Poll::Pending => None,
-        }
+        completion(&mut self.0, waker).map(|done| (done.result.map(|_| done.dst), done.src))
+    }
+}
+
+/// `None` while the request is running. `waker` is woken when it finishes.
+pub(super) fn completion<O: Operation>(
+    pending: &mut Pending<O>,
+    waker: &Waker,
+) -> Option<Completion<O>> {
+    match Pin::new(pending).poll(&mut Context::from_waker(waker)) {
+        Poll::Ready(done) => Some(done),
+        Poll::Pending => None,
     }
 }

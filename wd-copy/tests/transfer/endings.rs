@@ -126,3 +126,15 @@ fn bad_settings_and_addresses_name_the_cause() {
     assert_error(&network.connect("host:1").unwrap_err(), ErrorKind::InvalidSetting, "\"host:1\"");
     assert_error(&network.connect(&uri).unwrap_err(), ErrorKind::Unavailable, &uri);
 }
+
+#[test]
+fn a_canceller_ends_another_threads_wait() {
+    let (a, b) = pair(small());
+    let received = b.receive(1, room(9));
+    let canceller = received.canceller();
+    let waiter = std::thread::spawn(|| fails(received, ErrorKind::Cancelled, "cancelled"));
+    assert!(canceller.cancel());
+    assert_eq!(waiter.join().unwrap()[0].len(), 9);
+    assert!(!canceller.cancel());
+    round_trip(&a, &b);
+}

@@ -143,3 +143,15 @@ fn withdrawing_a_source_waits_for_its_pulls() {
     assert_eq!((Arc::strong_count(&shared), pulled.bytes_done()), (1, 20 * CHUNK as u64));
     finish(pulled).result.unwrap();
 }
+
+#[test]
+fn appended_sources_arrive_end_to_end() {
+    let (a, b) = pair(small());
+    let pool = wd_copy::PagePool::new(vec![3; 5], 4).unwrap();
+    let taken = pool.take(1..2).unwrap();
+    assert!(Source::new().append(&pool).is_err());
+    drop(taken);
+    let source = Source::from_owner([1, 1]).append(vec![2]).and_then(|it| it.append(&pool));
+    let _sent = a.send(1, source.unwrap());
+    assert_eq!(*finish(b.receive(1, room(8))).regions[0], [1, 1, 2, 3, 3, 3, 3, 3]);
+}
