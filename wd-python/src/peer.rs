@@ -1,0 +1,185 @@
+//! Starting transfers with one peer.
+
+use std::collections::HashMap;
+
+use pyo3::prelude::*;
+use wd_copy::{Destination, Exposure, Format, Priority, Source};
+use wd_core::wait::lock::Mutex;
+
+use crate::{
+    error::{OrRaise, exception, invalid},
+    fork::NotInherited,
+    loan::{Loan, WritableLoan, check_disjoint},
+    region::source_of,
+    settings::choose,
+    transfer::{Callback, Transfer},
+    wait::on_thread,
+};
+
+type Buffers<'py> = Vec<Bound<'py, PyAny>>;
+/// Whether chunks have checksums, the format in which they are compressed, and the priority.
+type SendOptions = (bool, Option<String>, String);
+
+#[pyclass(frozen)]
+pub(crate) struct Peer {
+    #[pyo3(get)]
+    name: String,
+    /// `None` once it is closed. Locked only under the GIL.
+    open: NotInherited<Mutex<Option<Open>>>,
+}
+
+struct Open {
+    peer: wd_copy::Peer,
+    exposed: HashMap<u64, (Exposure, Vec<Loan>)>,
+}
+
+impl Peer {
+    pub(crate) fn new(peer: wd_copy::Peer) -> Self {
+        let name = peer.name().into();
+        let open = Open { peer, exposed: HashMap::new() };
+        Self { name, open: NotInherited::new(Mutex::new(Some(open))) }
+    }
+
+    /// `work` must not run Python code.
+    fn with<T>(&self, work: impl FnOnce(&mut Open) -> T) -> PyResult<T> {
+        let result = self.open.get()?.lock().as_mut().map(work);
+        result.ok_or_else(|| exception("CancelledError", "the connection was closed"))
+    }
+
+    /// Runs `call` without the GIL, since it may copy or encrypt a chunk.
+    fn call<T: Send>(
+        &self,
+        py: Python<'_>,
+        call: impl FnOnce(&wd_copy::Peer) -> T + Send,
+    ) -> PyResult<T> {
+        let peer = self.with(|open| open.peer.clone())?;
+        Ok(py.detach(move || call(&peer)))
+    }
+
+    fn post(
+        &self,
+        py: Python<'_>,
+        buffers: &Buffers<'_>,
+        on_chunk: Option<Py<PyAny>>,
+        start: impl FnOnce(&wd_copy::Peer, Destination) -> wd_copy::Transfer + Send,
+    ) -> PyResult<Transfer> {
+        let loans = buffers.iter().map(WritableLoan::new).collect::<PyResult<Vec<_>>>()?;
+        check_disjoint(loans.iter().map(WritableLoan::addresses))?;
+        let (regions, loans): (Vec<_>, _) =
+            loans.into_iter().map(WritableLoan::into_region).unzip();
+        let (has_regions, mut destination) = (!regions.is_empty(), Destination::from(regions));
+        let callback = on_chunk.map(Callback::new);
+        if let Some(callback) = callback.clone() {
+            destination = destination.on_chunk(move |chunk| callback.call(chunk));
+        }
+        let transfer = self.call(py, |peer| start(peer, destination))?;
+        Ok(Transfer::new(transfer, loans, callback, has_regions))
+    }
+
+    fn take(&self) -> Option<(wd_copy::Peer, Vec<Exposure>, Vec<Vec<Loan>>)> {
+        let Open { peer, exposed } = self.open.if_ours()?.lock().take()?;
+        let (exposures, loans) = exposed.into_values().unzip();
+        Some((peer, exposures, loans))
+    }
+}
+
+#[pymethods]
+impl Peer {
+    fn send(
+        &self,
+        py: Python<'_>,
+        key: u64,
+        buffers: Buffers<'_>,
+        options: SendOptions,
+    ) -> PyResult<Transfer> {
+        let (source, loans) = source(py, &buffers, options)?;
+        Ok(Transfer::new(self.call(py, |peer| peer.send(key, source))?, loans, None, false))
+    }
+
+    fn receive(
+        &self,
+        py: Python<'_>,
+        key: u64,
+        buffers: Buffers<'_>,
+        on_chunk: Option<Py<PyAny>>,
+    ) -> PyResult<Transfer> {
+        self.post(py, &buffers, on_chunk, |peer, destination| peer.receive(key, destination))
+    }
+
+    fn pull(
+        &self,
+        py: Python<'_>,
+        key: u64,
+        ranges: Option<Vec<(u64, u64)>>,
+        buffers: Buffers<'_>,
+        on_chunk: Option<Py<PyAny>>,
+    ) -> PyResult<Transfer> {
+        self.post(py, &buffers, on_chunk, |peer, destination| match ranges {
+            Some(ranges) => {
+                let ranges = ranges.into_iter().map(|(start, end)| start..end);
+                peer.pull_ranges(key, ranges, destination)
+            }
+            None => peer.pull(key, .., destination),
+        })
+    }
+
+    fn expose(
+        &self,
+        py: Python<'_>,
+        key: u64,
+        buffers: Buffers<'_>,
+        options: SendOptions,
+    ) -> PyResult<()> {
+        let (source, loans) = source(py, &buffers, options)?;
+        let mut entry = Some((self.call(py, |peer| peer.expose(key, source))?.or_raise()?, loans));
+        self.with(|open| open.exposed.extend(entry.take().map(|entry| (key, entry))))
+    }
+
+    fn withdraw(&self, py: Python<'_>, key: u64) -> PyResult<()> {
+        let entry = self.with(|open| open.exposed.remove(&key))?;
+        let unknown = || invalid(format!("nothing is exposed under the key {key}"));
+        let (exposure, _loans) = entry.ok_or_else(unknown)?;
+        on_thread(py, |_| exposure.withdraw())
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        let Some((peer, exposures, _loans)) = self.take() else { return Ok(()) };
+        on_thread(py, move |_| {
+            drop(exposures);
+            // Unfinished transfers would keep it open. Without any, the drop says goodbye first.
+            if peer.is_shared() {
+                peer.close();
+            }
+        })
+    }
+}
+
+impl Drop for Peer {
+    /// Unfinished transfers go on, and keep the connection open.
+    fn drop(&mut self) {
+        if let Some((peer, exposures, _loans)) = self.take() {
+            Python::attach(|py| py.detach(|| drop((exposures, peer))));
+        }
+    }
+}
+
+fn source(
+    py: Python<'_>,
+    buffers: &Buffers<'_>,
+    (checksums, format, priority): SendOptions,
+) -> PyResult<(Source, Vec<Loan>)> {
+    let priorities = [
+        ("high", Priority::High),
+        ("normal", Priority::Normal),
+        ("background", Priority::Background),
+    ];
+    let priority = choose("priority", &priority, &priorities)?;
+    let mut source = Source::new().checksums(checksums).priority(priority);
+    if let Some(format) = format {
+        let format = format.parse::<Format>().or_raise()?;
+        source = source.compress(format, format.default_level());
+    }
+    let loans = buffers.iter().map(Loan::new).collect::<PyResult<Vec<_>>>()?;
+    let source = loans.iter().try_fold(source, |source, loan| source.append(source_of(py, loan)?));
+    Ok((source.or_raise()?, loans))
+}

@@ -1,0 +1,202 @@
+"""Threads, signals, fork and exit."""
+
+import gzip
+import multiprocessing
+import re
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+from conftest import connect, new_uri, run_python, sample
+
+import wd
+
+FORK = multiprocessing.get_context("fork")
+DATA = sample(5 << 20)
+PACKED = wd.compress(DATA)
+CODEC = wd.Codec()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: wd.compress(DATA),
+        lambda: wd.compress(DATA[:200_000]),
+        lambda: wd.decompress(PACKED),
+        lambda: CODEC.compress_batch([DATA[:9000]] * 50),
+        lambda: CODEC.decompress_into(PACKED, bytearray(len(DATA))),
+        lambda: wd.crc32(DATA),
+    ],
+)
+def test_the_gil_is_released(call):
+    """With so long an interval, the other thread runs only when this one lets go."""
+    ticks, is_over, interval = [], threading.Event(), sys.getswitchinterval()
+
+    def tick():
+        while not is_over.wait(0.0001):
+            ticks.append(1)
+
+    sys.setswitchinterval(1000)
+    try:
+        (thread := threading.Thread(target=tick)).start()
+        before, deadline = len(ticks), time.monotonic() + 20
+        while len(ticks) == before and time.monotonic() < deadline:
+            call()
+        assert len(ticks) > before
+    finally:
+        is_over.set()
+        sys.setswitchinterval(interval)
+        thread.join()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "listener.accept()",
+        "wd.Network(peer_timeout=3600).connect(listener.uri)",
+        "b.receive(1, bytearray(9))",
+        "a.send(1, b'hello')",
+        "a.start_send(1, b'hello').wait()",
+        # Each of these would take far longer than the script is allowed.
+        "wd.compress(text * 1000, level=12)",
+        "wd.Codec('zstd', 19).compress_batch([text] * 100_000)",
+    ],
+)
+def test_ctrl_c_is_answered(call):
+    script = f"""
+        import os, signal, threading, wd
+        from conftest import connect, new_uri, sample
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        (a, b), listener, text = connect(), wd.Network().listen(new_uri()), sample(1 << 20)
+        try:
+            threading.Timer(0.7, os.kill, [os.getpid(), signal.SIGINT]).start()
+            {call}
+        except KeyboardInterrupt:
+            print(wd.decompress(wd.compress(b'interrupted')))
+    """
+    assert run_python(script) == "b'interrupted'\n"
+
+
+def test_ctrl_c_leaves_a_written_file_valid(tmp_path):
+    script = """
+        import os, signal, sys, threading, wd
+        from conftest import sample
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        text = sample(300_000)
+        try:
+            with wd.open(sys.argv[1], 'wb') as file:
+                threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+                while True:
+                    file.write(text)
+        except KeyboardInterrupt:
+            pass
+    """
+    run_python(script, tmp_path / "a.gz")
+    written = gzip.decompress((tmp_path / "a.gz").read_bytes())
+    assert written and (sample(300_000) * (len(written) // 300_000 + 1)).startswith(written)
+
+
+def work(seed):
+    pages = [sample(40_000, seed)] * 8
+    assert CODEC.decompress_batch(CODEC.compress_batch(pages)) == pages
+    return wd.crc32(wd.decompress(wd.compress(DATA, level=1)))
+
+
+def test_children_of_a_busy_parent_work():
+    is_over = threading.Event()
+
+    def keep_busy():
+        while not is_over.is_set():
+            work(0)
+
+    (thread := threading.Thread(target=keep_busy)).start()
+    try:
+        with FORK.Pool(2, maxtasksperchild=1) as pool:
+            assert pool.map(work, range(12), 1) == [wd.crc32(DATA)] * 12
+    finally:
+        is_over.set()
+        thread.join()
+
+
+def test_a_child_has_its_own_connections():
+    (a, b), network, room = connect(), wd.Network(), bytearray(5)
+    listener, received = network.listen(new_uri()), b.start_receive(1, room)
+
+    def child():
+        for call in [lambda: a.send(1, b"child"), received.wait, listener.accept]:
+            with pytest.raises(wd.UnavailableError, match="forked"):
+                call()
+        for inherited in [a, b, listener]:
+            inherited.close()
+        with network.connect(listener.uri) as parent:
+            parent.receive(2, back := bytearray(len(DATA)), on_chunk=lambda _: None)
+        assert back == DATA
+
+    (process := FORK.Process(target=child)).start()
+    with listener.accept(60) as peer:
+        peer.send(2, DATA)
+    process.join()
+    a.send(1, b"older")
+    assert (process.exitcode, received.wait().bytes, room) == (0, 5, b"older")
+
+
+@pytest.mark.parametrize("mode", ["wb", "wt"])
+def test_a_child_that_exits_leaves_its_parents_file_alone(tmp_path, mode):
+    script = f"""
+        import os, sys, wd
+        line = {'b' if mode == 'wb' else ''}'line\\n'
+        with wd.open(sys.argv[1], '{mode}') as file:
+            file.write(line * 500_000)
+            file.write(line)
+            if os.fork() == 0:
+                try:
+                    file.write(line)
+                except wd.UnavailableError:
+                    sys.exit(0)
+                sys.exit(1)
+            assert os.wait()[1] == 0
+    """
+    run_python(script, tmp_path / "a.gz")
+    assert gzip.decompress((tmp_path / "a.gz").read_bytes()) == b"line\n" * 500_001
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "b.receive(9, bytearray(1))",
+        "wd.compress(text * 50, level=12)",
+        "b.pull(1, bytearray(len(text)), on_chunk=spin)",
+        "pulls.append(b.start_pull(1, bytearray(len(text)), on_chunk=spin))",
+        "wd.open(Endless()).read()",
+        "wd.open(Endless(), 'wb').flush()",
+        "wd.Codec().compress_batch(map(spin, [1]))",
+    ],
+)
+def test_exit_is_clean_with_work_under_way(call):
+    script = f"""
+        import threading, time, wd
+        from conftest import connect, sample
+        def spin(*_):
+            while True:
+                pass
+        class Endless:
+            read = write = spin
+        (a, b), text, pulls = connect(), sample(5 << 20), []
+        a.expose(1, text)
+        threading.Thread(target=lambda: {call}, daemon=True).start()
+        time.sleep(0.5)
+        print('ending')
+    """
+    assert run_python(script) == "ending\n"
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    root = Path(__file__).parents[2]
+    pages = [(root / name).read_text() for name in ["README.md", "docs/using/python.md"]]
+    examples = re.findall(r"^```python\n(.*?)^```", "".join(pages), re.DOTALL | re.MULTILINE)
+    assert examples
+    for example in examples:
+        exec(example, {})  # noqa: S102
