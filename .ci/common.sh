@@ -9,7 +9,7 @@ export WD_VECTORS=$WD_SHARED/vectors
 export WD_QM_FIXTURE_SCRIPT=$WD_SHARED/qm-model/mkfixture.sh
 # .ci/run builds it.
 export WD_QM_MODEL=$PWD/target/qm_model.so
-# .ci/run installs it, with prometheus_client.
+# need_python_tools installs it.
 export WD_PYTHON=$PWD/target/venv/bin/python
 
 # A check builds once, and has no debugger.
@@ -33,6 +33,13 @@ need_packages() {
     refresh_package_lists
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Makes WD_PYTHON, with the linters and all that the Python tests import.
+need_python_tools() {
+    need_packages python3 python3-venv
+    [[ -x $WD_PYTHON ]] || python3 -m venv target/venv
+    "$WD_PYTHON" -m pip install -q --disable-pip-version-check mypy numpy prometheus_client pytest pytest-timeout ruff
 }
 
 # Installs the oldest Rust that the workspace supports, for this machine and for aarch64. From here on,

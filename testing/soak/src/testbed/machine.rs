@@ -11,6 +11,10 @@ use wd_copy::{
     drivers::{CpuCopy, Dsa, Udma},
 };
 use wd_driver_sim::{IdxdModel, IdxdSim, Model, Sim};
+use wd_sum::{
+    Algorithm, Checksummer,
+    drivers::{CpuSum, DsaSum},
+};
 
 use crate::check::SoakResult;
 
@@ -24,7 +28,7 @@ pub struct SimMachine {
 
 /// An engine that leaves the real devices of this computer alone.
 pub fn cpu_engine() -> EngineBuilder {
-    Engine::builder().builtin_drivers(false).driver(Cpu).driver(CpuCopy).threads(3)
+    Engine::builder().builtin_drivers(false).driver(Cpu).driver(CpuCopy).driver(CpuSum).threads(3)
 }
 
 /// Builds the engine and probes its devices, before any fault is injected.
@@ -32,6 +36,7 @@ pub fn build_and_probe(engine: EngineBuilder) -> SoakResult<Engine> {
     let engine = engine.build()?;
     Codec::builder(Format::Gzip).engine(&engine).build()?;
     Copier::builder().engine(&engine).build()?;
+    Checksummer::builder(Algorithm::Crc32c).engine(&engine).build()?;
     Ok(engine)
 }
 
@@ -44,6 +49,7 @@ impl SimMachine {
         let iaa = IdxdModel::iaa().may_map(false).dedicated_queue(4).dedicated_queue(4);
         let intel = IdxdSim::builder().device(dsa).device(iaa).build()?;
         let engine = engine.driver(Iaa::on(intel.clone())).driver(Dsa::on(intel.clone()));
+        let engine = engine.driver(DsaSum::on(intel.clone()));
         // Queues come and go all the time.
         let engine = engine.idle_timeout(Duration::from_millis(50));
         // No device is ever retired, so that the hardware paths run to the end.

@@ -9,7 +9,10 @@ mod client;
 mod collectives;
 mod copies;
 mod futures;
+mod groups;
+mod pages;
 mod streams;
+mod sums;
 mod test_codec;
 mod tracker;
 mod transfers;
@@ -25,13 +28,16 @@ pub struct SoakWorkload {
     scenario: fn(&mut SoakWorker) -> SoakResult,
 }
 
-pub const WORKLOADS: [SoakWorkload; 11] = [
+pub const WORKLOADS: [SoakWorkload; 14] = [
     SoakWorkload { name: "blocks", scenario: |it| it.on_devices(blocks::run_once) },
     SoakWorkload { name: "channels", scenario: |it| it.on_devices(channels::run_once) },
     SoakWorkload { name: "futures", scenario: |it| it.on_devices(futures::run_once) },
     SoakWorkload { name: "streams", scenario: streams::run_on_devices },
     SoakWorkload { name: "copies", scenario: copies::run_once },
     SoakWorkload { name: "transfers", scenario: transfers::run_once },
+    SoakWorkload { name: "pages", scenario: pages::run_once },
+    SoakWorkload { name: "sums", scenario: sums::run_once },
+    SoakWorkload { name: "groups", scenario: groups::run_once },
     SoakWorkload { name: "calls", scenario: calls::run_once },
     SoakWorkload { name: "bulk", scenario: bulk::run_once },
     SoakWorkload { name: "collectives", scenario: collectives::run_once },
@@ -73,7 +79,7 @@ impl<'a> SoakWorker<'a> {
     pub fn reconnect(&mut self) -> SoakResult {
         let mut endpoints = self.testbed.endpoints.iter();
         match self.kind.name {
-            "transfers" if self.pair.is_none() => self.run_once(),
+            "transfers" | "pages" if self.pair.is_none() => self.run_once(),
             "calls" => endpoints.try_for_each(|endpoint| calls::call(self, endpoint, 1)),
             "bulk" => endpoints.try_for_each(|endpoint| bulk::bounce(self, endpoint)),
             "collectives" => TREES.into_iter().try_for_each(|tree| collectives::gather(self, tree)),

@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 
 use fastrand::Rng;
+use futures_executor::block_on;
 use wd_comp::{Codec, Error, Format};
 
 use super::{SoakWorker, test_codec::TestCodec};
@@ -47,7 +48,8 @@ pub fn run_once(worker: &mut SoakWorker, test_codec: &TestCodec) -> SoakResult {
 
 fn write(codec: &Codec, plain: &[u8], rng: &mut Rng) -> io::Result<Vec<u8>> {
     let mut packed = Vec::new();
-    match rng.u8(..4) {
+    match rng.u8(..5) {
+        4 => packed = block_on(read_async(codec.async_compressing_reader(plain)?))?,
         0 => _ = codec.compress_stream(plain, &mut packed)?,
         1 => _ = codec.compressing_reader(plain)?.read_to_end(&mut packed)?,
         way => {
@@ -67,7 +69,8 @@ fn write(codec: &Codec, plain: &[u8], rng: &mut Rng) -> io::Result<Vec<u8>> {
 
 fn read(codec: &Codec, packed: &[u8], rng: &mut Rng) -> io::Result<Vec<u8>> {
     let mut plain = Vec::new();
-    match rng.u8(..4) {
+    match rng.u8(..5) {
+        4 => plain = block_on(read_async(codec.async_reader(packed)?))?,
         0 => _ = codec.decompress_stream(packed, &mut plain)?,
         1 => _ = codec.parallel_reader(packed)?.read_to_end(&mut plain)?,
         2 => _ = codec.reader(packed)?.read_to_end(&mut plain)?,
@@ -78,6 +81,12 @@ fn read(codec: &Codec, packed: &[u8], rng: &mut Rng) -> io::Result<Vec<u8>> {
         }
     }
     Ok(plain)
+}
+
+async fn read_async(mut reader: impl futures_util::AsyncRead + Unpin) -> io::Result<Vec<u8>> {
+    let mut all = Vec::new();
+    futures_util::AsyncReadExt::read_to_end(&mut reader, &mut all).await?;
+    Ok(all)
 }
 
 /// Gives up a writer and a reader with their chunks in flight.

@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub struct PeerPair {
-    ends: [Peer; 2],
+    pub ends: [Peer; 2],
     keys: u64,
 }
 
