@@ -12,6 +12,7 @@ mod serial_share;
 mod submit_poll;
 mod sum;
 mod sync_calls;
+mod vector_calls;
 
 use clap::Parser;
 use wd_comp::Format;
@@ -24,6 +25,8 @@ enum Workload {
     Formats,
     /// Make sync calls, through wd or straight to the codec library.
     Sync(sync_calls::Options),
+    /// Print the seconds of one call of `compress` or `decompress` on a page.
+    Calls(vector_calls::Options),
     /// Print the seconds that gzip compressors take on one thread, and the bytes that they write.
     Deflate(deflate::Options),
     /// Make sync calls on a driver that does nothing.
@@ -52,6 +55,7 @@ fn main() -> Result<()> {
     match Workload::parse() {
         Workload::Formats => Format::ALL.iter().for_each(|format| println!("{format}")),
         Workload::Sync(options) => sync_calls::run(&options)?,
+        Workload::Calls(options) => println!("{}", vector_calls::run(&options)?),
         Workload::Deflate(options) => deflate::run(&options)?,
         Workload::NullCalls(options) => null_compute::run(&options)?,
         Workload::SubmitPoll(options) => submit_poll::run(&options)?,

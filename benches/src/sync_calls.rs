@@ -29,7 +29,7 @@ enum Route {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Direction {
+pub enum Direction {
     Compress,
     Decompress,
 }

@@ -13,6 +13,7 @@ from . import (
     idle,
     instructions,
     plugin,
+    python,
     reading,
     rpc,
     scheduler,
@@ -38,4 +39,5 @@ SUITES = (
     rpc.SUITE,
     capi.SUITE,
     zlib.SUITE,
+    python.SUITE,
 )
