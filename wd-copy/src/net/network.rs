@@ -214,7 +214,8 @@ impl NetworkBuilder {
     }
 
     /// Runs callbacks on a pool of up to 1024 threads. With 0, the default, each runs on the thread
-    /// that waits for its transfer, or on one of 16 workers [if none does](crate::Destination::on_chunk).
+    /// that waits for its transfer, or on one of 16 workers [if none does](crate::Destination::on_chunk). Those
+    /// 16 do not count any that wait for another transfer.
     pub fn callback_workers(mut self, threads: usize) -> Self {
         self.workers = threads;
         self

@@ -233,7 +233,7 @@ impl Exposure {
         let peer = self.peer.clone();
         drop(self);
         if peer.0.is_in_own_process() {
-            let _ = in_use.recv();
+            let _ = progress::blocking(|| in_use.recv());
         }
     }
 }

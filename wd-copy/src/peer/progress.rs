@@ -2,6 +2,7 @@
 //! outcome.
 
 use std::{
+    cell::RefCell,
     collections::VecDeque,
     mem,
     panic::{AssertUnwindSafe, catch_unwind},
@@ -15,7 +16,7 @@ use wd_core::{Error, ErrorKind, Result};
 
 use super::{receive_memory::Part, shared::Shared};
 use crate::{
-    Chunk, Finished,
+    Chunk, Finished, Network,
     chunk::{ChunkInfo, callback_error},
     destination::Callback,
     faults,
@@ -23,6 +24,23 @@ use crate::{
 
 /// A task's callbacks may need its executor's thread, so it gets this many checks for a stall to come back.
 const CHECKS_FOR_A_TASK: u32 = 10;
+
+thread_local! {
+    /// The network whose spare worker this thread is.
+    static WORKS_FOR: RefCell<Option<Network>> = const { RefCell::new(None) };
+}
+
+/// Runs `wait`. In a callback, it may wait for other callbacks, which then need this worker's place.
+pub(super) fn blocking<T>(wait: impl FnOnce() -> T) -> T {
+    match WORKS_FOR.try_with(RefCell::take).ok().flatten() {
+        Some(network) => {
+            let result = network.workers().block_in_place(wait);
+            WORKS_FOR.set(Some(network));
+            result
+        }
+        None => wait(),
+    }
+}
 
 pub(crate) struct Progress {
     pub(crate) id: u64,
@@ -156,8 +174,15 @@ impl Progress {
         self.changed.notify_all();
         waker.into_iter().for_each(Waker::wake);
         if needs_worker && let Some(peer) = self.peer.upgrade() {
-            let this = self.clone();
-            if peer.network.workers().run(move || this.work()).is_err() {
+            // A number of workers that the program has set is a limit.
+            let (this, spare_of) =
+                (self.clone(), (!self.is_on_workers).then(|| peer.network.clone()));
+            let job = move || {
+                WORKS_FOR.set(spare_of);
+                this.work();
+                WORKS_FOR.take();
+            };
+            if peer.network.workers().run(job).is_err() {
                 // No worker thread could start, so run the callback here: the transfer must still
                 // finish.
                 self.work();
@@ -211,6 +236,10 @@ impl Progress {
     }
 
     pub(crate) fn wait(&self, deadline: Option<Instant>) -> Option<Finished> {
+        blocking(|| self.run_until(deadline))
+    }
+
+    fn run_until(&self, deadline: Option<Instant>) -> Option<Finished> {
         self.attend(Some(Waiter::Thread));
         loop {
             let has_run = !self.is_on_workers && self.run_callback();
@@ -228,9 +257,11 @@ impl Progress {
 
     /// Waits until the receiver has `bytes`, or fails as the transfer has.
     pub(crate) fn wait_for_bytes(&self, bytes: u64) -> Result<()> {
-        let mut inner = self.inner.lock();
-        self.changed.wait_while(&mut inner, |inner| inner.bytes < bytes && !inner.has_ended);
-        inner.outcome.as_ref().map_or(Ok(()), |outcome| outcome.result.clone().map(drop))
+        blocking(|| {
+            let mut inner = self.inner.lock();
+            self.changed.wait_while(&mut inner, |inner| inner.bytes < bytes && !inner.has_ended);
+            inner.outcome.as_ref().map_or(Ok(()), |outcome| outcome.result.clone().map(drop))
+        })
     }
 
     pub(crate) fn bytes(&self) -> u64 {

@@ -3,7 +3,7 @@ use std::{
     pin::Pin,
     sync::{
         Arc, Barrier, Mutex,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
         mpsc,
     },
     task::{Context, Waker},
@@ -164,4 +164,28 @@ fn a_task_that_has_polled_a_receive_may_go_on_to_await_the_send() {
     assert!(Pin::new(&mut received).poll(&mut Context::from_waker(Waker::noop())).is_pending());
     let sent = finish(a.send(1, vec![1; 1 << 20])).result.unwrap();
     assert_eq!(block_on(received).result.unwrap(), sent);
+}
+
+#[test]
+fn more_callbacks_than_workers_may_wait_for_other_callbacks() {
+    const COUNT: u64 = 40;
+    let (a, b) = pair(small());
+    let (mut transfers, waiting) = (Vec::new(), Arc::new(AtomicU64::new(0)));
+    for key in 0..COUNT {
+        let (b_too, waiting) = (b.clone(), waiting.clone());
+        let request = Destination::from(room(1)).in_background().on_chunk(move |_| {
+            let reply = b_too.send(COUNT + key, vec![2]);
+            waiting.fetch_add(1, SeqCst);
+            Ok(finish(reply).result.map(drop)?)
+        });
+        transfers.extend([b.receive(key, request), a.send(key, vec![1])]);
+    }
+    until(|| waiting.load(SeqCst) == COUNT);
+    for key in 0..COUNT {
+        let reply = Destination::from(room(1)).in_background().on_chunk(|_| Ok(()));
+        transfers.push(a.receive(COUNT + key, reply));
+    }
+    for transfer in transfers {
+        assert_eq!(finish(transfer).result.unwrap().bytes, 1);
+    }
 }

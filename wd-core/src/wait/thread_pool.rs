@@ -34,6 +34,8 @@ struct State {
     jobs: VecDeque<Box<dyn FnOnce() + Send>>,
     threads: usize,
     busy: usize,
+    /// Busy threads that do not count towards the bound.
+    blocked: usize,
     is_closed: bool,
 }
 
@@ -66,7 +68,40 @@ impl ThreadPool {
             return Err(Error::new(ErrorKind::Unavailable, "the threads belong to the parent"));
         }
         let mut state = self.shared.state.lock().expect(NEVER_POISONED);
-        if state.busy + state.jobs.len() >= state.threads && state.threads < self.max_threads {
+        if state.busy + state.jobs.len() >= state.threads {
+            self.grow(&mut state)?;
+        }
+        state.jobs.push_back(Box::new(job));
+        self.shared.has_jobs.notify_one();
+        Ok(())
+    }
+
+    /// For a job of this pool: runs `wait`, and lets another thread take this one's place meanwhile.
+    /// Jobs that wait for later ones would otherwise deadlock once they have all the threads.
+    pub fn block_in_place<T>(&self, wait: impl FnOnce() -> T) -> T {
+        struct Unblock<'a>(&'a Shared);
+        impl Drop for Unblock<'_> {
+            fn drop(&mut self) {
+                self.0.state.lock().expect(NEVER_POISONED).blocked -= 1;
+            }
+        }
+        if self.fork.is_forked_child() {
+            return wait();
+        }
+        let mut state = self.shared.state.lock().expect(NEVER_POISONED);
+        state.blocked += 1;
+        if state.busy + state.jobs.len() > state.threads {
+            // If no thread can start, the queued jobs wait for one that is free.
+            let _ = self.grow(&mut state);
+        }
+        drop(state);
+        let _unblock = Unblock(&self.shared);
+        wait()
+    }
+
+    /// Starts a thread, unless there are enough.
+    fn grow(&self, state: &mut State) -> Result<()> {
+        if state.threads.saturating_sub(state.blocked) < self.max_threads {
             let shared = self.shared.clone();
             thread::Builder::new()
                 .name(self.name.into())
@@ -74,8 +109,6 @@ impl ThreadPool {
                 .map_err(|error| Error::from_io(ErrorKind::Limit, "starting a thread", error))?;
             state.threads += 1;
         }
-        state.jobs.push_back(Box::new(job));
-        self.shared.has_jobs.notify_one();
         Ok(())
     }
 }
