@@ -127,7 +127,7 @@ struct wdt_chunk {
  * Is called for each chunk that has landed, in order and one at a time, while later ones arrive.
  * It runs on the thread that waits for the transfer, or on a worker while none does, and never after
  * that wait has ended the transfer. Any result but 0 fails the transfer on both sides. It may call
- * any function here, except to wait for its own transfer.
+ * any function here, except one that waits for the end of its own transfer, on either side.
  */
 typedef int (*wdt_callback)(const struct wdt_chunk *chunk, void *context);
 
@@ -152,7 +152,10 @@ struct wdt_range {
 	uint64_t offset, length;
 };
 
-/* Fetches up to 65536 ranges of an exposure as one transfer, or with NULL and 0 all of it. */
+/* As the length of a pull's only range: all that follows its offset. */
+#define WDT_TO_END UINT64_MAX
+
+/* Fetches up to 65536 ranges of an exposure as one transfer. */
 int wdt_pull(wdt_peer peer, uint64_t key, const struct wdt_range *ranges, size_t range_count,
 	     const struct wdt_span *spans, size_t count, wdt_callback callback, void *context,
 	     wdt_transfer *transfer);

@@ -4,6 +4,11 @@ use std::{
     collections::BTreeMap,
     ffi::{c_int, c_void},
     mem,
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, Sender},
+    },
+    time::Duration,
 };
 
 use wd_copy::{Destination, Exposure, Format, Priority, Source};
@@ -15,6 +20,10 @@ use crate::{
     memory::{Hold, Span, to_regions, to_source},
     transfer::{Callback, Function, Transfer},
 };
+
+/// A broken link may never let go of exposed memory, which then stays registered.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+const TO_END: u64 = u64::MAX;
 
 const CHECKSUMS: u32 = 1;
 const COMPRESS: u32 = 2;
@@ -31,6 +40,9 @@ struct Range {
 pub(crate) struct Peer {
     peer: wd_copy::Peer,
     exposed: Mutex<BTreeMap<u64, (Exposure, Vec<Hold>)>>,
+    /// Each exposure's memory holds a clone.
+    exposed_user: Sender<()>,
+    exposed_users: Mutex<Receiver<()>>,
 }
 
 impl Object for Peer {
@@ -39,19 +51,29 @@ impl Object for Peer {
 
 impl Peer {
     pub(crate) fn insert(peer: wd_copy::Peer) -> u64 {
-        handles::insert(Self { peer, exposed: Mutex::default() })
+        let (exposed_user, users) = mpsc::channel();
+        let exposed_users = Mutex::new(users);
+        handles::insert(Self { peer, exposed: Mutex::default(), exposed_user, exposed_users })
     }
 
-    pub(crate) fn close(&self) {
+    pub(crate) fn close(self: Arc<Self>) {
         drop(mem::take(&mut *self.exposed.lock()));
         // Unfinished transfers would keep it open. Without any, the drop says goodbye first.
         if self.peer.is_shared() {
             self.peer.close();
         }
+        let users = mem::replace(&mut *self.exposed_users.lock(), mpsc::channel().1);
+        drop(self);
+        // Pulls that had begun let go a moment later.
+        let _ = users.recv_timeout(RELEASE_TIMEOUT);
     }
 }
 
-fn source(spans: &[Span], flags: u32) -> Result<(Source, Vec<Hold>)> {
+fn source(
+    spans: &[Span],
+    flags: u32,
+    user: impl Clone + Send + 'static,
+) -> Result<(Source, Vec<Hold>)> {
     check_flags(flags, CHECKSUMS | COMPRESS | URGENT | BACKGROUND)?;
     let priority = match flags & (URGENT | BACKGROUND) {
         0 => Priority::Normal,
@@ -63,7 +85,7 @@ fn source(spans: &[Span], flags: u32) -> Result<(Source, Vec<Hold>)> {
     if flags & COMPRESS != 0 {
         source = source.compress(Format::Lz4Block, Format::Lz4Block.default_level());
     }
-    to_source(source, spans)
+    to_source(source, spans, user)
 }
 
 /// Starts a receive or a pull.
@@ -95,7 +117,7 @@ unsafe extern "C" fn wdt_send(
     export_handle(transfer, || {
         let this = handles::get::<Peer>(peer)?;
         // SAFETY: the header asks for `count` spans.
-        let (source, holds) = source(unsafe { list(spans, count) }?, flags)?;
+        let (source, holds) = source(unsafe { list(spans, count) }?, flags, ())?;
         Ok(Some(Transfer::insert(this.peer.send(key, source), holds, None, false)))
     })
 }
@@ -131,15 +153,14 @@ unsafe extern "C" fn wdt_pull(
     transfer: Out<'_, u64>,
 ) -> c_int {
     export_handle(transfer, || {
-        let is_whole = ranges.is_null();
         // SAFETY: the header asks for that many of each.
         let (ranges, spans) = unsafe { (list(ranges, range_count)?, list(spans, count)?) };
         // No exposure is so long that a saturated end would lie within it.
-        let ranges = ranges.iter().map(|it| it.offset..it.offset.saturating_add(it.length));
+        let bounds = |it: &Range| it.offset..it.offset.saturating_add(it.length);
         let callback = function.map(|function| Callback::new(function, context));
-        post(peer, spans, callback, |peer, destination| match is_whole {
-            true => peer.pull(key, .., destination),
-            false => peer.pull_ranges(key, ranges, destination),
+        post(peer, spans, callback, |peer, destination| match ranges {
+            &[Range { offset, length: TO_END }] => peer.pull(key, offset.., destination),
+            _ => peer.pull_ranges(key, ranges.iter().map(bounds), destination),
         })
     })
 }
@@ -155,7 +176,8 @@ unsafe extern "C" fn wdt_expose(
     export(|| {
         let this = handles::get::<Peer>(peer)?;
         // SAFETY: the header asks for `count` spans.
-        let (source, holds) = source(unsafe { list(spans, count) }?, flags)?;
+        let (source, holds) =
+            source(unsafe { list(spans, count) }?, flags, this.exposed_user.clone())?;
         let mut exposed = this.exposed.lock();
         exposed.insert(key, (this.peer.expose(key, source)?, holds));
         Ok(Status::Ok)

@@ -113,6 +113,27 @@ static void closing_ends_what_waits(struct pair pair)
 	OK(wdt_close(pair.network));
 }
 
+static void closing_gives_exposed_memory_back(void)
+{
+	struct block room = new_block(8 << 20, 0);
+
+	for (int turn = 0; turn < 20; turn++) {
+		struct pair pair = open_pair_with(shm_uri(), 1 << 20);
+		struct block store = new_block(8 << 20, 0);
+		wdt_transfer pulled;
+
+		OK(wdt_expose(pair.a, 1, &store.span, 1, 0));
+		OK(wdt_pull(pair.b, 1, &(struct wdt_range){ 0, WDT_TO_END }, 1, &room.span, 1, NULL, NULL, &pulled));
+		usleep(100 * turn);
+		OK(wdt_close(pair.a));
+		free_block(store);
+		CHECK(wdt_wait(pulled, NULL) != WDT_WITHHELD);
+		OK(wdt_close(pair.b));
+		OK(wdt_close(pair.network));
+	}
+	free_block(room);
+}
+
 /* It runs first, since the sanitizer's allocator may be locked in the child of a busy parent. */
 static void a_forked_peer_dies(void)
 {
@@ -154,6 +175,7 @@ int main(void)
 	a_timed_wait_changes_nothing(pair);
 	another_thread_cancels(pair);
 	closing_ends_what_waits(pair);
+	closing_gives_exposed_memory_back();
 	free_block(src);
 	free_block(dst);
 }

@@ -68,11 +68,13 @@ static void pulls(struct pair pair)
 	CHECK(memcmp(dst.bytes + 1000, bytes + 5 * CHUNK, 2 * CHUNK) == 0);
 	CHECK(memcmp(dst.bytes, bytes + 7, 100) == 0 && dst.bytes[100] == 0 && dst.bytes[999] == 0);
 
-	OK(wdt_pull(pair.b, 5, NULL, 0, &dst.span, 1, NULL, NULL, &pulled));
+	OK(wdt_pull(pair.b, 5, NULL, 0, NULL, 0, NULL, NULL, &pulled));
+	OK(wdt_wait(pulled, NULL));
+	OK(wdt_pull(pair.b, 5, &(struct wdt_range){ 0, WDT_TO_END }, 1, &dst.span, 1, NULL, NULL, &pulled));
 	OK(wdt_wait(pulled, NULL));
 	CHECK(memcmp(dst.bytes, bytes, 8 * CHUNK) == 0);
 
-	ranges[0].length = UINT64_MAX;
+	ranges[0].length = UINT64_MAX - 1;
 	OK(wdt_pull(pair.b, 5, ranges, 1, &dst.span, 1, NULL, NULL, &pulled));
 	GIVES(WDT_INVALID, wdt_wait(pulled, NULL));
 

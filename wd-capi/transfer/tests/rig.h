@@ -48,15 +48,15 @@ static inline const char *shm_uri(void)
 	return uri;
 }
 
-static inline struct pair open_pair(const char *uri)
+static inline struct pair open_pair_with(const char *uri, size_t chunk_size)
 {
 	struct wdt_options options = WDT_OPTIONS_INIT;
 	struct pair pair;
 	wdt_listener listener;
 	pthread_t caller;
 
-	options.chunk_size = CHUNK;
-	options.window = 4 * CHUNK;
+	options.chunk_size = chunk_size;
+	options.window = 4 * chunk_size;
 	OK(wdt_open(&options, &pair.network));
 	OK(wdt_listen(pair.network, uri, &listener));
 	OK(wdt_listener_uri(listener, pair.uri, sizeof pair.uri));
@@ -65,6 +65,11 @@ static inline struct pair open_pair(const char *uri)
 	CHECK(pthread_join(caller, NULL) == 0);
 	OK(wdt_close(listener));
 	return pair;
+}
+
+static inline struct pair open_pair(const char *uri)
+{
+	return open_pair_with(uri, CHUNK);
 }
 
 static inline void close_pair(struct pair pair)
@@ -77,10 +82,10 @@ static inline void close_pair(struct pair pair)
 /* Exactly `length` bytes of the heap, so that the sanitizer sees any access beyond them. */
 static inline struct block new_block(size_t length, unsigned seed)
 {
-	struct block block = { malloc(length ? length : 1), { 0, 0, length } };
+	struct block block = { calloc(length ? length : 1, 1), { 0, 0, length } };
 
-	for (size_t at = 0; at < length; at++)
-		block.bytes[at] = seed ? rand_r(&seed) >> 8 & 0x1f : 0;
+	for (size_t at = 0; seed && at < length; at++)
+		block.bytes[at] = rand_r(&seed) >> 8 & 0x1f;
 	OK(wdt_register(block.bytes, length, &block.span.memory));
 	return block;
 }
