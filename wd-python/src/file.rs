@@ -59,54 +59,95 @@ impl Read for Input {
 #[pyclass(frozen)]
 pub(crate) struct Reader {
     state: NotInherited<Mutex<Reading>>,
+    read: Py<PyAny>,
+    /// `None` to detect the format.
+    codec: Option<Arc<wd_comp::Codec>>,
+    max_output: Option<u64>,
+    parallel: bool,
     raised: Arc<Mutex<Option<PyErr>>>,
 }
 
+#[derive(Default)]
 struct Reading {
-    stream: Box<dyn Read + Send>,
+    stream: Stream,
     position: u64,
+}
+
+#[derive(Default)]
+enum Stream {
+    /// Detecting the format may block, so it waits for the first read.
+    #[default]
+    Unread,
+    Open(Box<dyn Read + Send>),
+    /// Bytes have been taken and not delivered, so going on would skip them.
+    Broken,
 }
 
 #[pymethods]
 impl Reader {
-    /// Without a codec, it reads the first bytes to detect the format.
     #[new]
     fn new(
-        py: Python<'_>,
         read: Py<PyAny>,
         codec: Option<&Codec>,
         max_output: Option<u64>,
         parallel: bool,
-    ) -> PyResult<Self> {
-        let raised = Arc::default();
-        let input = Input { read, raised: Arc::clone(&raised) };
-        let (codec, input): (_, Box<dyn Read + Send>) = match codec {
-            Some(codec) => (codec.codec.clone(), Box::new(input)),
-            None => {
-                let input = prefer(&raised, wd_comp::detect(input).or_raise())?;
-                let settings = Settings { max_output, ..Settings::new(input.format()) };
-                (settings.cached(py)?, Box::new(input))
-            }
-        };
-        let stream: Box<dyn Read + Send> = match parallel {
-            true => Box::new(codec.parallel_reader(input).or_raise()?),
-            false => Box::new(codec.reader(input).or_raise()?),
-        };
-        Ok(Self { state: NotInherited::new(Mutex::new(Reading { stream, position: 0 })), raised })
+    ) -> Self {
+        let (state, codec) =
+            (NotInherited::new(Mutex::default()), codec.map(|it| it.codec.clone()));
+        Self { state, read, codec, max_output, parallel, raised: Arc::default() }
     }
 
     fn readinto(&self, buffer: &Bound<'_, PyAny>) -> PyResult<usize> {
-        let (mut loan, mut state) = (WritableLoan::new(buffer)?, lock(&self.state)?);
-        let (room, stream) = (loan.bytes_mut(), &mut state.stream);
+        let (py, mut loan, mut state) =
+            (buffer.py(), WritableLoan::new(buffer)?, lock(&self.state)?);
+        if matches!(state.stream, Stream::Unread) {
+            state.stream = Stream::Broken;
+            state.stream = Stream::Open(prefer(&self.raised, self.open(py))?);
+        }
+        let Stream::Open(stream) = &mut state.stream else {
+            return Err(exception("IoError", "an earlier read has failed or was interrupted"));
+        };
+        let room = loan.bytes_mut();
         let len = room.len().min(MAX_STEP);
-        let len =
-            prefer(&self.raised, buffer.py().detach(|| stream.read(&mut room[..len])).or_raise())?;
+        let len = prefer(&self.raised, py.detach(|| stream.read(&mut room[..len])).or_raise())?;
         state.position += len as u64;
         Ok(len)
     }
 
     fn tell(&self) -> PyResult<u64> {
         Ok(lock(&self.state)?.position)
+    }
+
+    /// The next read starts a stream at the file's position then.
+    fn restart(&self) -> PyResult<()> {
+        *lock(&self.state)? = Reading::default();
+        Ok(())
+    }
+
+    /// Frees the stream. Reads fail until a restart.
+    fn stop(&self) {
+        if let Ok(mut state) = lock(&self.state) {
+            state.stream = Stream::Broken;
+        }
+    }
+}
+
+impl Reader {
+    fn open(&self, py: Python<'_>) -> PyResult<Box<dyn Read + Send>> {
+        let input = Input { read: self.read.clone_ref(py), raised: self.raised.clone() };
+        let (codec, input): (_, Box<dyn Read + Send>) = match &self.codec {
+            Some(codec) => (codec.clone(), Box::new(input)),
+            None => {
+                let input = wd_comp::detect(input).or_raise()?;
+                let settings =
+                    Settings { max_output: self.max_output, ..Settings::new(input.format()) };
+                (settings.cached(py)?, Box::new(input))
+            }
+        };
+        Ok(match self.parallel {
+            true => Box::new(codec.parallel_reader(input).or_raise()?),
+            false => Box::new(codec.reader(input).or_raise()?),
+        })
     }
 }
 

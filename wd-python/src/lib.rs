@@ -8,6 +8,7 @@ mod call;
 mod checksum;
 mod codec;
 mod devices;
+mod doorbell;
 mod error;
 mod file;
 mod fork;
@@ -30,6 +31,7 @@ mod _native {
         checksum::{crc32, crc32c, crc64nvme},
         codec::{Codec, compress, decompress},
         devices::{find_devices, stats_json, stats_prometheus},
+        doorbell::Doorbell,
         file::{Reader, Writer},
         network::{Listener, Network},
         peer::Peer,

@@ -6,18 +6,21 @@
 #![allow(unsafe_code)]
 
 use std::{
+    ffi::CStr,
     mem::{self, ManuallyDrop},
     ops::{Deref, Range},
     ptr::NonNull,
     slice,
     sync::Arc,
+    thread,
+    time::{Duration, Instant},
 };
 
-use pyo3::{ffi, prelude::*, types::PyBytes};
+use pyo3::{exceptions::PyTypeError, ffi, prelude::*, types::PyBytes};
 use wd_copy::{Region, Source};
 use wd_core::wait::lock::Mutex;
 
-use crate::error::invalid;
+use crate::{error::invalid, wait::GRACE};
 
 /// Below this length, a copy is over sooner than another thread could use the GIL.
 const MIN_DETACHED_COPY: usize = 256 << 10;
@@ -88,15 +91,27 @@ impl Loan {
         Self::export(object, ffi::PyBUF_SIMPLE)
     }
 
-    /// Both flags ask for contiguous bytes, whatever the type of the items.
     fn export(object: &Bound<'_, PyAny>, flags: i32) -> PyResult<Self> {
         release_overdue(object.py());
         let mut view = Box::new(ffi::Py_buffer::new());
         // SAFETY: the object is alive, and the view is ours.
-        if unsafe { ffi::PyObject_GetBuffer(object.as_ptr(), &mut *view, flags) } != 0 {
-            return Err(PyErr::fetch(object.py()));
+        let mut ask =
+            |flags| match unsafe { ffi::PyObject_GetBuffer(object.as_ptr(), &mut *view, flags) } {
+                0 => Ok(()),
+                _ => Err(PyErr::fetch(object.py())),
+            };
+        // Some types, such as NumPy's dates, have bytes but no format.
+        ask(flags | ffi::PyBUF_C_CONTIGUOUS | ffi::PyBUF_FORMAT).or_else(|_| ask(flags))?;
+        // SAFETY: a format is a string that lasts as long as the export.
+        let format = (!view.format.is_null()).then(|| unsafe { CStr::from_ptr(view.format) });
+        let has_objects = format.is_some_and(|format| has_objects(format.to_bytes()));
+        let loan = Self { share: ManuallyDrop::new(Share(Arc::new(Export(view)))) };
+        if has_objects {
+            return Err(PyTypeError::new_err(
+                "an array of Python objects holds pointers, not data",
+            ));
         }
-        Ok(Self { share: ManuallyDrop::new(Share(Arc::new(Export(view)))) })
+        Ok(loan)
     }
 
     pub(crate) fn share(&self) -> Share {
@@ -140,6 +155,19 @@ impl WritableLoan {
         let share = self.0.share();
         // SAFETY: as in `bytes_mut`, and the closure keeps the export.
         (unsafe { Region::from_raw(share.start(), share.len(), move || drop(share)) }, self.0)
+    }
+}
+
+/// In the struct module's notation, `O` is an object, and the names of fields stand between colons.
+fn has_objects(format: &[u8]) -> bool {
+    format.split(|&byte| byte == b':').step_by(2).any(|codes| codes.contains(&b'O'))
+}
+
+/// Ends `loans` whose work has been stopped, after giving wd's threads a moment to let go.
+pub(crate) fn end_soon(py: Python<'_>, loans: Vec<Loan>) {
+    let began = Instant::now();
+    while loans.iter().any(|loan| Arc::strong_count(&loan.0) > 1) && began.elapsed() < GRACE {
+        py.detach(|| thread::sleep(Duration::from_millis(1)));
     }
 }
 

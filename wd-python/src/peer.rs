@@ -9,7 +9,7 @@ use wd_core::wait::lock::Mutex;
 use crate::{
     error::{OrRaise, exception, invalid},
     fork::NotInherited,
-    loan::{Loan, WritableLoan, check_disjoint},
+    loan::{Loan, WritableLoan, check_disjoint, end_soon},
     region::source_of,
     settings::choose,
     transfer::{Callback, Transfer},
@@ -143,14 +143,16 @@ impl Peer {
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        let Some((peer, exposures, _loans)) = self.take() else { return Ok(()) };
+        let Some((peer, exposures, loans)) = self.take() else { return Ok(()) };
         on_thread(py, move |_| {
             drop(exposures);
             // Unfinished transfers would keep it open. Without any, the drop says goodbye first.
             if peer.is_shared() {
                 peer.close();
             }
-        })
+        })?;
+        end_soon(py, loans.into_iter().flatten().collect());
+        Ok(())
     }
 }
 

@@ -2,17 +2,20 @@
 
 use std::{
     mem,
+    pin::Pin,
     sync::Arc,
+    task::{Context, Poll},
     thread::{self, ThreadId},
     time::Duration,
 };
 
-use pyo3::prelude::*;
-use wd_copy::{CallbackError, Canceller, Chunk, Summary};
+use pyo3::{PyTraverseError, PyVisit, exceptions::PyBaseException, prelude::*};
+use wd_copy::{CallbackError, Canceller, Chunk, Finished, Summary};
 use wd_core::wait::lock::Mutex;
 
 use crate::{
     call::call,
+    doorbell::Doorbell,
     error::{OrRaise, exception, invalid},
     fork::NotInherited,
     loan::Loan,
@@ -27,7 +30,7 @@ pub(crate) struct Callback(Arc<Mutex<CallbackState>>);
 #[derive(Default)]
 struct CallbackState {
     function: Option<Py<PyAny>>,
-    raised: Option<PyErr>,
+    raised: Option<Py<PyBaseException>>,
     running_on: Option<ThreadId>,
 }
 
@@ -47,7 +50,8 @@ impl Callback {
             self.0.lock().running_on = None;
             Some(result.map(drop).map_err(|error| {
                 let text = error.to_string();
-                self.0.lock().raised = Some(error);
+                let raised = error.into_value(py);
+                self.0.lock().raised = Some(raised);
                 text.into()
             }))
         });
@@ -59,7 +63,7 @@ impl Callback {
     }
 
     /// Returns what the function has raised.
-    fn end(&self) -> Option<PyErr> {
+    fn end(&self) -> Option<Py<PyBaseException>> {
         let state = mem::take(&mut *self.0.lock());
         state.raised
     }
@@ -114,7 +118,7 @@ impl Transfer {
         let inner = self.0.get()?;
         let ending = inner.wait(py, None)?.expect("a wait with no timeout ends with a result");
         if let Some(raised) = inner.callback.as_ref().and_then(Callback::end) {
-            return Err(raised);
+            return Err(PyErr::from_value(raised.into_bound(py).into_any()));
         }
         match ending {
             Ending { result: Err(error), is_withheld: true } => {
@@ -131,7 +135,29 @@ impl Transfer {
 
     /// Cancels it, and waits only briefly for its buffers.
     fn abandon(&self, py: Python<'_>) {
-        self.0.if_ours().inspect(|inner| inner.abandon(py));
+        self.0.if_ours().inspect(|inner| inner.abandon(py, GRACE));
+    }
+
+    /// Runs the callbacks that are due, and says whether it has ended. If not, `bell` rings when there is more.
+    fn poll(&self, py: Python<'_>, bell: &Doorbell) -> PyResult<bool> {
+        let (inner, waker) = (self.0.get()?, bell.arm());
+        let poll = |transfer: &mut wd_copy::Transfer| match Pin::new(transfer)
+            .poll(&mut Context::from_waker(&waker))
+        {
+            Poll::Ready(finished) => Some(finished),
+            Poll::Pending => None,
+        };
+        Ok(py.detach(|| inner.advance_by(Duration::ZERO, poll)).is_some())
+    }
+
+    /// A callback is often a method of the object that holds the transfer.
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        let callback = self.0.if_ours().and_then(|inner| inner.callback.as_ref());
+        let Some(state) = callback.and_then(|callback| callback.0.try_lock()) else {
+            return Ok(());
+        };
+        visit.call(&state.function)?;
+        visit.call(&state.raised)
     }
 }
 
@@ -148,15 +174,25 @@ impl Inner {
     }
 
     fn advance(&self, time: Duration) -> Option<Ending> {
+        self.advance_by(time / 10, |transfer| match time {
+            Duration::ZERO => transfer.poll(),
+            time => transfer.wait_timeout(time),
+        })
+    }
+
+    fn advance_by(
+        &self,
+        pause: Duration,
+        step: impl FnOnce(&mut wd_copy::Transfer) -> Option<Finished>,
+    ) -> Option<Ending> {
         let Some(mut stage) = self.stage.try_lock() else {
             // Another thread is waiting, and this one must still keep its own timeout.
-            thread::sleep(time / 10);
+            thread::sleep(pause);
             return None;
         };
         let finished = match &mut *stage {
             Stage::Ended(ending) => return Some(ending.clone()),
-            Stage::Running(transfer) if time.is_zero() => transfer.poll()?,
-            Stage::Running(transfer) => transfer.wait_timeout(time)?,
+            Stage::Running(transfer) => step(transfer)?,
         };
         let is_withheld = self.has_regions && finished.regions.is_empty();
         let ending = Ending { result: finished.result, is_withheld };
@@ -169,10 +205,10 @@ impl Inner {
         canceller.is_some_and(|canceller| py.detach(move || canceller.cancel()))
     }
 
-    fn abandon(&self, py: Python<'_>) {
+    fn abandon(&self, py: Python<'_>, patience: Duration) {
         self.cancel(py);
         self.callback.as_ref().map(Callback::end);
-        if py.detach(|| self.advance(GRACE)).is_some() {
+        if py.detach(|| self.advance(patience)).is_some() {
             self.release(py);
         }
     }
@@ -190,7 +226,8 @@ impl Drop for Transfer {
     fn drop(&mut self) {
         let Some(inner) = self.0.if_ours() else { return };
         Python::attach(|py| {
-            inner.abandon(py);
+            // A program may drop thousands at once, and the peer may be silent.
+            inner.abandon(py, Duration::from_millis(1));
             let error = wd_copy::Error::new(wd_copy::ErrorKind::Cancelled, "it was dropped");
             let ended = Stage::Ended(Ending { result: Err(error), is_withheld: false });
             py.detach(|| *inner.stage.lock() = ended);

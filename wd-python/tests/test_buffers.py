@@ -185,3 +185,13 @@ def test_statistics_and_devices_are_plain_data():
     assert "wd_context_requests_total{" in wd.stats_prometheus()
     (cpu,) = [device for device in wd.devices() if device["driver"] == "cpu"]
     assert cpu["usable"] and {"compress", "decompress", "copy", "sum"} <= set(cpu["operations"])
+
+
+def test_arrays_of_objects_are_refused():
+    for dtype in [object, [("a", "i4"), ("b", object)]]:
+        with pytest.raises(TypeError, match="pointers"):
+            wd.compress(np.zeros(2, dtype))
+        with pytest.raises(TypeError, match="pointers"):
+            wd.Codec().decompress_into(wd.compress(b"12345678"), np.zeros(2, dtype))
+    for dtype in ["datetime64[s]", [("One", "i4")]]:
+        assert wd.decompress(wd.compress(np.ones(2, dtype))) == np.ones(2, dtype).tobytes()

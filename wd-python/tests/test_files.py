@@ -186,3 +186,8 @@ def test_a_forgotten_file_is_finished(tmp_path, mode, content, ending):
     """
     run_python(script, tmp_path / "a.gz")
     assert gzip.decompress((tmp_path / "a.gz").read_bytes()) == b"hello"
+
+
+def test_a_detached_file_is_finished_too(tmp_path):
+    wd.open(tmp_path / "a.gz", "wt", encoding="utf-8").detach().write(b"hello")
+    assert gzip.decompress((tmp_path / "a.gz").read_bytes()) == b"hello"

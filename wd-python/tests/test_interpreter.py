@@ -98,6 +98,59 @@ def test_ctrl_c_leaves_a_written_file_valid(tmp_path):
     assert written and (sample(300_000) * (len(written) // 300_000 + 1)).startswith(written)
 
 
+def test_reading_on_after_a_signal_skips_nothing():
+    script = """
+        import io, signal, wd
+        from conftest import sample
+        text = sample(40 << 20)
+        packed, is_armed, interrupts = wd.compress(text, level=1), False, 0
+        def interrupt(*_):
+            global is_armed
+            if is_armed:
+                is_armed = False
+                raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+
+        file, pieces = wd.open(io.BytesIO(packed)), []
+        while not pieces or pieces[-1]:
+            try:
+                is_armed = True
+                # No bytecode runs between the read and keeping its result.
+                pieces.extend(map(file.read1, [100_000]))
+                is_armed = False
+            except KeyboardInterrupt:
+                interrupts += 1
+        assert interrupts and b''.join(pieces) == text
+
+        file = wd.open(io.BytesIO(packed))
+        file.read(1)
+        try:
+            is_armed = True
+            file.read()
+        except KeyboardInterrupt:
+            try:
+                assert file.read() == text[1:]
+            except wd.IoError:
+                pass
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """
+    run_python(script)
+
+
+def test_a_child_cannot_move_its_parents_file(tmp_path):
+    (tmp_path / "a.gz").write_bytes(PACKED)
+
+    def child():
+        with pytest.raises(wd.UnavailableError, match="forked"):
+            file.read()
+
+    with wd.open(tmp_path / "a.gz") as file:
+        (process := FORK.Process(target=child)).start()
+        process.join()
+        assert process.exitcode == 0 and file.read() == DATA
+
+
 def work(seed):
     pages = [sample(40_000, seed)] * 8
     assert CODEC.decompress_batch(CODEC.compress_batch(pages)) == pages

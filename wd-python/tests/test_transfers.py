@@ -1,5 +1,7 @@
+import asyncio
 import gc
 import mmap
+import pickle
 import random
 import threading
 import weakref
@@ -183,6 +185,7 @@ def test_mistakes_are_refused(pair, tmp_path):
         (ValueError, lambda: a.send(1, np.zeros((4, 4)).T[1:])),
         (OverflowError, lambda: a.send(-1, b"")),
         (TypeError, lambda: b.receive(1, room, on_chunk=3)),
+        (TypeError, lambda: b.receive(1, room, on_chunk=asyncio.sleep)),
         (wd.InvalidSettingError, lambda: b.receive(1, [room[:51], room[50:]])),
         (wd.InvalidSettingError, lambda: a.send(1, b"", timeout=-1)),
         (wd.InvalidSettingError, lambda: a.send(1, b"", priority="now")),
@@ -203,9 +206,38 @@ def test_mistakes_are_refused(pair, tmp_path):
 
 def test_a_wrong_key_is_turned_away():
     with wd.Network(key=b"k" * 16).listen(new_uri()) as listener, ThreadPoolExecutor(1) as pool:
-        caller = pool.submit(wd.Network(key=b"x" * 16).connect, listener.uri)
+        caller = pool.submit(pickle.loads(pickle.dumps(wd.Network(key=b"x" * 16))).connect, listener.uri)
         while not caller.done():
             with pytest.raises(wd.TimedOutError):
                 listener.accept(0.05)
         with pytest.raises(wd.Error, match="key"):
             caller.result()
+
+
+def test_a_forgotten_owner_of_a_transfer_is_collected(pair):
+    class Job:
+        def on_chunk(self, _):
+            pass
+
+    (a, b), job, room = pair, Job(), bytearray(4)
+    job.transfer, is_alive = b.start_receive(1, bytearray(4), on_chunk=job.on_chunk), weakref.ref(job)
+    del job
+    gc.collect()
+    with a.start_send(1, b"next"):
+        b.receive(1, room, timeout=60)
+    assert is_alive() is None and room == b"next"
+
+
+def test_transfers_can_be_awaited_and_cancelled(pair):
+    (a, b), rooms, seen = pair, [bytearray(len(DATA)) for _ in range(50)], []
+
+    async def main():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(b.start_receive(0, rooms[0]), 0.01)
+        rooms[0].append(rooms[0].pop())
+        transfers = [b.start_receive(key, it, on_chunk=seen.append) for key, it in enumerate(rooms)]
+        transfers += [a.start_send(key, DATA) for key in range(len(rooms))]
+        return await asyncio.gather(*transfers)
+
+    assert {summary.bytes for summary in asyncio.run(main())} == {len(DATA)}
+    assert rooms == [DATA] * 50 and len(seen) == 50 * 41

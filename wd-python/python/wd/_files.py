@@ -12,10 +12,10 @@ import weakref
 from typing import IO, TYPE_CHECKING, Any, Literal, overload
 
 from . import _native
-from ._errors import InvalidSettingError
+from ._errors import DataError, InvalidSettingError
 
 if TYPE_CHECKING:
-    from _typeshed import StrOrBytesPath, WriteableBuffer
+    from _typeshed import StrOrBytesPath
 
 _BUFFER_SIZE = 128 << 10
 _FORMATS_BY_SUFFIX = {
@@ -61,35 +61,30 @@ class _RawReader(_Raw):
     ) -> None:
         super().__init__(file, owns_file)
         self._start = file.tell() if getattr(file, "seekable", bool)() else None
-        # Reading ahead on a pipe would hold back what has arrived already.
-        self._settings = (codec, max_output, parallel and self._start is not None)
-        # It is made at the first read, since detecting the format may block.
-        self._stream: _native.Reader | None = None
+        is_seekable = self._start is not None
+        # On a pipe, filling a buffer or reading ahead would hold back what has arrived already.
+        read = file.read if is_seekable else getattr(file, "read1", file.read)
+        self._stream = _native.Reader(read, codec, max_output, parallel and is_seekable)
+        # Ctrl-C could strike within Python code after the bytes were decoded, and they would be lost.
+        vars(self)["readinto"] = self._stream.readinto
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: WriteableBuffer) -> int:
-        if self._stream is None:
-            read = self._file.read
-            if self._start is None:
-                read = getattr(self._file, "read1", read)
-            try:
-                self._stream = _native.Reader(read, *self._settings)
-            except BaseException:
-                # The first bytes are gone, so another try would read from the middle.
-                self.close()
-                raise
-        return self._stream.readinto(buffer)
-
     def readall(self) -> bytes:
         result, piece = io.BytesIO(), memoryview(bytearray(_BUFFER_SIZE))
-        while count := self.readinto(piece):
-            result.write(piece[:count])
-        return result.getvalue()
+        try:
+            while count := self._stream.readinto(piece):
+                result.write(piece[:count])
+            return result.getvalue()
+        except BaseException as error:
+            # What was read is lost. A data error repeats by itself.
+            if not isinstance(error, DataError):
+                self._stream.stop()
+            raise
 
     def tell(self) -> int:
-        return self._stream.tell() if self._stream else 0
+        return self._stream.tell()
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if whence == io.SEEK_END:
@@ -98,18 +93,18 @@ class _RawReader(_Raw):
         if target < self.tell():
             if self._start is None:
                 raise io.UnsupportedOperation("cannot seek backwards in a file that cannot seek")
+            self._stream.restart()
             self._file.seek(self._start)
-            self._stream = None
         self._skip_to(target)
         return self.tell()
 
     def close(self) -> None:
-        self._stream = None
+        self._stream.stop()
         super().close()
 
     def _skip_to(self, target: int) -> None:
         piece = memoryview(bytearray(_BUFFER_SIZE))
-        while self.tell() < target and self.readinto(piece[: target - self.tell()]):
+        while self.tell() < target and self._stream.readinto(piece[: target - self.tell()]):
             pass
 
 
@@ -193,6 +188,13 @@ class _Writer(io.BufferedWriter):
     def __del__(self) -> None:
         if self.is_outermost:
             self.close()
+
+
+class _TextWriter(io.TextIOWrapper):
+    def detach(self) -> Any:
+        writer: Any = super().detach()
+        writer.is_outermost = True
+        return writer
 
 
 def _refuse_inherited_writes() -> None:
@@ -306,17 +308,14 @@ def open(
     if is_path:
         # With no buffer, a forked child has nothing of its parent's to write when it exits.
         file = builtins.open(file, action + "b", buffering=0)  # noqa: SIM115
-    binary: io.BufferedReader | _Writer
     if codec is None or action == "r":
-        raw = _RawReader(file, is_path, codec, max_output, parallel)
-        binary = io.BufferedReader(raw, _BUFFER_SIZE)
-    else:
-        binary = _Writer(_RawWriter(file, is_path, codec, parallel), _BUFFER_SIZE)
-        binary.is_outermost = not is_text
-        _writers.add(binary)
-    if is_text:
-        return io.TextIOWrapper(binary, encoding, errors, newline, write_through=True)
-    return binary
+        reader = io.BufferedReader(_RawReader(file, is_path, codec, max_output, parallel), _BUFFER_SIZE)
+        return io.TextIOWrapper(reader, encoding, errors, newline) if is_text else reader
+    writer = _Writer(_RawWriter(file, is_path, codec, parallel), _BUFFER_SIZE)
+    writer.is_outermost = not is_text
+    _writers.add(writer)
+    # Text is not held back, so that a forked child's first write is refused.
+    return _TextWriter(writer, encoding, errors, newline, write_through=True) if is_text else writer
 
 
 def _codec(

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
     # One buffer, or several that count as laid end to end.
     Buffers: TypeAlias = _Buffer | list[Any] | tuple[_Buffer, ...]
+
+_REPOLL_SECONDS = 0.5
 
 
 class Chunk(NamedTuple):
@@ -42,7 +45,8 @@ OnChunk: TypeAlias = Callable[[Chunk], object]
 class Transfer:
     """A transfer under way. Keep it until it has ended, since dropping it cancels it.
 
-    Leaving a `with` block waits for it, or cancels it if the block has raised.
+    Leaving a `with` block waits for it, or cancels it if the block has raised. It can also be
+    awaited, and cancelling that task cancels it.
     """
 
     def __init__(self, native: _native.Transfer) -> None:
@@ -64,6 +68,39 @@ class Transfer:
     def cancel(self) -> bool:
         """Fail it on both sides. Returns False if it has ended or been cancelled already."""
         return self._native.cancel()
+
+    def __await__(self) -> Generator[Any, None, Summary]:
+        return self._wait_async().__await__()
+
+    async def _wait_async(self) -> Summary:
+        try:
+            await self._until_ended()
+        except BaseException as error:
+            self.cancel()
+            # The buffers are the program's again only at the end. A closed coroutine cannot wait.
+            if not isinstance(error, (GeneratorExit, KeyboardInterrupt)):
+                await self._until_ended()
+                self.done()
+            raise
+        return self.wait()
+
+    async def _until_ended(self) -> None:
+        # Importing it takes longer than all the rest of wd.
+        import asyncio
+
+        loop, bell, has_rung = asyncio.get_running_loop(), _native.Doorbell(), asyncio.Event()
+        loop.add_reader(bell, has_rung.set)
+        try:
+            while not self._native.poll(bell):
+                has_rung.clear()
+                # Only the last to poll is woken, and that may be another task or thread.
+                timer = loop.call_later(_REPOLL_SECONDS, has_rung.set)
+                try:
+                    await has_rung.wait()
+                finally:
+                    timer.cancel()
+        finally:
+            loop.remove_reader(bell)
 
     def __enter__(self) -> Self:
         return self
@@ -249,9 +286,14 @@ class Network:
         window: int | None = None,
         peer_timeout: float | None = None,
     ) -> None:
-        self._native = _native.Network(
-            key, key_file, plaintext, other_users, chunk_size, window, peer_timeout
-        )
+        self._settings = (key, key_file, plaintext, other_users, chunk_size, window, peer_timeout)
+        self._native = _native.Network(*self._settings)
+
+    def __getstate__(self) -> object:
+        return self._settings
+
+    def __setstate__(self, settings: Any) -> None:
+        self._settings, self._native = settings, _native.Network(*settings)
 
     def listen(self, uri: str) -> Listener:
         """Listen at shm://NAME, tcp://HOST:PORT or verbs://HOST:PORT."""
@@ -275,6 +317,6 @@ def _listed(buffers: Buffers) -> list[_Buffer]:
 def _adapted(on_chunk: OnChunk | None) -> Callable[..., object] | None:
     if on_chunk is None:
         return None
-    if not callable(on_chunk):
-        raise TypeError("on_chunk must be callable")
+    if not callable(on_chunk) or inspect.iscoroutinefunction(on_chunk):
+        raise TypeError("on_chunk must be a plain function, since nothing would await it")
     return lambda *facts: on_chunk(Chunk(*facts))
