@@ -113,16 +113,6 @@ impl Buffer {
         std::mem::forget(std::mem::replace(self, copy));
     }
 
-    /// [`set_len`](Self::set_len) for a length that has been checked already.
-    ///
-    /// # Safety
-    /// `len` must not exceed the capacity.
-    #[inline]
-    pub unsafe fn set_len_unchecked(&mut self, len: usize) {
-        debug_assert!(len <= self.capacity());
-        self.len = len;
-    }
-
     /// The content as a vector, without a copy if it came from one.
     pub fn into_vec(self) -> Vec<u8> {
         if !self.is_vector() {
