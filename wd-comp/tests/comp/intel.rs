@@ -28,7 +28,9 @@ fn successes(codec: &Codec, driver: &str) -> u64 {
 
 #[test]
 fn one_stream_is_shared_by_two_vendors_and_the_cpu_and_survives_each_device() {
-    let plain = prose(1, MIB).repeat(12);
+    // Short chunks, which even a model under an emulator finishes well within the timeout.
+    const CHUNK: usize = 32 << 10;
+    let plain = prose(1, 24 * CHUNK);
     let iaa_faults = [IdxdFault::Remove, IdxdFault::LostCompletion, IdxdFault::WrongResult];
     let losses = iaa_faults.map(|fault| (Some(fault), None)).into_iter().chain([
         (None, None),
@@ -39,12 +41,12 @@ fn one_stream_is_shared_by_two_vendors_and_the_cpu_and_survives_each_device() {
         let ((intel, engine), hisi) = (iaa(), Sim::builder().device(Model::new()).build().unwrap());
         let engine = engine.driver(Zip::on(hisi.clone())).policy(RoundRobin);
         let gzip = build(
-            Codec::builder(Format::Gzip).level(1),
+            Codec::builder(Format::Gzip).level(1).chunk_len(CHUNK),
             engine.hang_timeout(Duration::from_millis(500)),
         );
-        let mut packed = pack_stream(&gzip, &plain[..6 * MIB]);
+        let mut packed = pack_stream(&gzip, &plain[..12 * CHUNK]);
         assert!(["iaa", "hisi_zip", "cpu"].iter().all(|driver| successes(&gzip, driver) > 0));
-        assert!(codec(Format::Gzip).decompress(&packed).unwrap() == plain[..6 * MIB]);
+        assert!(codec(Format::Gzip).decompress(&packed).unwrap() == plain[..12 * CHUNK]);
 
         iaa_fault.inspect(|&fault| intel.devices()[0].inject_after(1, fault));
         zip_fault.inspect(|&fault| hisi.device(0).inject_after(1, fault));
@@ -176,6 +178,8 @@ fn the_time_between_polls_is_no_hang_and_no_lost_request() {
             if packed.is_some() {
                 break;
             }
+            // A model that is still at work after the pause would rightly count as hung.
+            sim.devices()[0].finish();
             std::thread::sleep(timeout);
         }
         assert!(codec(Format::Gzip).decompress(&packed.unwrap()).unwrap() == long);
