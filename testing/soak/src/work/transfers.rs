@@ -170,9 +170,11 @@ impl ActiveTransfer {
         let sent = sent.map(|sent| sent.result);
         if let Err(error) = &received.result {
             require(!matches!(sent, Some(Ok(_))), "a send succeeded, and its receive did not")?;
-            let first = sent.and_then(Result::err).filter(is_expected);
-            let error = first.as_ref().unwrap_or(error);
-            return stats.expect_error(error, is_expected(error));
+            // Either side may have been cancelled only because the other had failed.
+            let sent = sent.and_then(Result::err);
+            let cause = sent.as_ref().filter(|sent| is_expected(sent)).unwrap_or(error);
+            let both = |wrong| format!("{wrong}; the send's error was {sent:?}").into();
+            return stats.expect_error(cause, is_expected(cause)).map_err(both);
         }
         match &self.seen {
             Some(seen) => same(&seen.lock(), self.bytes)?,
