@@ -237,8 +237,10 @@ impl Incoming {
     /// Sends `End` as soon as the result is final and nothing reads the sender's memory. Only the
     /// last chunk's callback can still change the result.
     pub(super) fn send_end_if_final(&mut self, context: &mut TransferContext) {
+        // An earlier chunk may have left its callback and not have been consumed yet.
+        let handed_over = self.consumed + self.in_callback as u64;
         let is_on_last =
-            self.in_callback > 0 && self.has_last && self.consumed + 1 == self.announced.chunks;
+            self.in_callback > 0 && self.has_last && handed_over == self.announced.chunks;
         if let (Some(Offer { id, .. }), Some(result)) = (self.offer, &self.result)
             && !(self.has_sent_end
                 || self.is_on_link(context)

@@ -138,3 +138,25 @@ fn a_canceller_ends_another_threads_wait() {
     assert!(!canceller.cancel());
     round_trip(&a, &b);
 }
+
+/// The cancellation races with the return of the last chunk but one, and with the last one's callback.
+#[test]
+fn both_sides_agree_on_a_cancellation_at_the_last_chunks() {
+    let ((a, b), mut rng) = (pair(small()), fastrand::Rng::with_seed(1));
+    for key in 0..1500 {
+        let sent = a.send(key, vec![1; 3 * CHUNK]);
+        let (canceller, delay) = (sent.canceller(), Duration::from_nanos(rng.u64(..60_000)));
+        let destination = Destination::from(room(3 * CHUNK)).on_chunk(move |chunk| {
+            if chunk.index() == 1 {
+                canceller.cancel();
+                let start = std::time::Instant::now();
+                while start.elapsed() < delay {}
+            } else {
+                std::thread::sleep(Duration::from_micros(300));
+            }
+            Ok(())
+        });
+        let received = finish(b.receive(key, destination)).result;
+        assert_eq!(finish(sent).result.is_ok(), received.is_ok(), "turn {key}");
+    }
+}
