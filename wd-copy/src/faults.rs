@@ -1,4 +1,4 @@
-//! MLCacheDirect's fault points, under its names.
+//! The fault points of transfers. Those of MLCacheDirect keep its names.
 
 use std::{thread, time::Duration};
 
@@ -11,6 +11,7 @@ pub(crate) static ANNOUNCE: Point = Point::new("os_transport.urma.write", 1104);
 pub(crate) static FETCH: Point = Point::new("os_transport.urma.recv", 1105);
 pub(crate) static CALLBACK: Point = Point::new("os_transport.notify_callback", 1106);
 pub(crate) static ALLOCATE: Point = Point::new("os_transport.task_group.alloc", 1107);
+pub(crate) static QUIESCE: Point = Point::new("link.quiesce", 1108);
 
 /// Fails if `point` fires, unless its rule's argument is `sleep MILLISECONDS` or `print`.
 pub(crate) fn check(point: &Point) -> Result<()> {

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wd_core::Result;
+use wd_core::{Error, ErrorKind, Result};
 
 use crate::{Peer, Region, peer::Progress};
 
@@ -30,16 +30,19 @@ pub struct Canceller {
     progress: Arc<Progress>,
 }
 
-/// How a transfer ended. Nothing touches its memory any more, unless that is [withheld](Self::withheld).
+/// How a transfer ended. Nothing touches its memory any more, unless that is [withheld](Self::withheld)
+/// or [lost](Self::is_memory_lost).
 #[derive(Debug)]
 #[non_exhaustive]
 #[must_use = "the result may be an error"]
 pub struct Finished {
     /// For a sender, success means that the receiver has every byte, and its callbacks have succeeded.
     pub result: Result<Summary>,
-    /// A destination's regions, whatever the result. There are none if a broken link cannot prove
-    /// that it has let go of them: they are then never freed.
+    /// A destination's regions, whatever the result, unless they are withheld or lost.
     pub regions: Vec<Region>,
+    /// Whether a broken link or device may still write the destination's regions. They are then never
+    /// returned or freed.
+    pub is_memory_lost: bool,
     /// For a transfer that has timed out while a silent peer may still use its memory. This handle finishes
     /// once that is safe, and gives the regions. If it is dropped, they are freed then.
     pub withheld: Option<Transfer>,
@@ -47,7 +50,7 @@ pub struct Finished {
 
 impl Finished {
     pub(crate) fn new(result: Result<Summary>, regions: Vec<Region>) -> Self {
-        Self { result, regions, withheld: None }
+        Self { result, regions, is_memory_lost: false, withheld: None }
     }
 }
 
@@ -64,8 +67,12 @@ pub struct Summary {
 }
 
 impl Transfer {
-    /// Waits until it has finished.
+    /// Waits until it has finished. In its own callback that would never end, so there it gives an error,
+    /// and itself as [withheld](Finished::withheld).
     pub fn wait(self) -> Finished {
+        if let Err(error) = check_may_wait(&self.progress) {
+            return Finished { withheld: Some(self), ..Finished::new(Err(error), Vec::new()) };
+        }
         self.complete(self.progress.wait(None))
             .expect("a wait with no deadline ends only with the transfer")
     }
@@ -112,6 +119,20 @@ impl Canceller {
     pub fn cancel(&self) -> bool {
         self.peer.cancel(&self.progress)
     }
+
+    /// Fails in the transfer's own callback. Call it before taking a lock around the transfer, since the
+    /// thread that runs the callback may hold that.
+    pub fn check_may_wait(&self) -> Result<()> {
+        check_may_wait(&self.progress)
+    }
+}
+
+fn check_may_wait(progress: &Progress) -> Result<()> {
+    if progress.is_in_callback() {
+        let cause = "a callback cannot wait for its own transfer";
+        return Err(Error::new(ErrorKind::InvalidSetting, cause));
+    }
+    Ok(())
 }
 
 impl Future for Transfer {

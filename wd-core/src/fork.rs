@@ -1,10 +1,15 @@
 //! Noticing that this process is a forked child.
 #![allow(unsafe_code)]
 
-use std::sync::{
-    Once,
-    atomic::{AtomicUsize, Ordering},
+use std::{
+    fmt, mem,
+    sync::{
+        Once,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
+
+use once_cell::race::OnceBox;
 
 /// How many forks lie between the first process and this one.
 static GENERATION: AtomicUsize = AtomicUsize::new(0);
@@ -38,5 +43,54 @@ impl ForkCheck {
 impl Default for ForkCheck {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+/// A value that each process makes for itself. A forked child neither uses nor drops its parent's.
+///
+/// It takes no lock, so a fork may come at any moment.
+#[doc(hidden)]
+pub struct PerProcess<T>(OnceBox<Generation<T>>);
+
+struct Generation<T> {
+    fork: ForkCheck,
+    /// `None` only while it is dropped.
+    value: Option<T>,
+    child: PerProcess<T>,
+}
+
+impl<T> PerProcess<T> {
+    /// One that has no value yet.
+    pub const fn new() -> Self {
+        Self(OnceBox::new())
+    }
+
+    /// This process's value. If several threads come first, each calls `make`, and one value is kept.
+    pub fn get_or_init(&self, make: impl Fn() -> T) -> &T {
+        let generation = self.0.get_or_init(|| {
+            Box::new(Generation { fork: ForkCheck::new(), value: Some(make()), child: Self::new() })
+        });
+        match &generation.value {
+            Some(value) if !generation.fork.is_forked_child() => value,
+            _ => generation.child.get_or_init(make),
+        }
+    }
+}
+
+impl<T> Default for PerProcess<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> Drop for Generation<T> {
+    fn drop(&mut self) {
+        mem::forget(self.value.take_if(|_| self.fork.is_forked_child()));
+    }
+}
+
+impl<T> fmt::Debug for PerProcess<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PerProcess").finish_non_exhaustive()
     }
 }

@@ -1,45 +1,33 @@
 //! Waking asyncio from wd's threads, which must not take the GIL.
 
-use std::{
-    io,
-    os::fd::AsRawFd,
-    sync::Arc,
-    task::{Wake, Waker},
-};
+use std::{os::fd::AsRawFd, sync::Arc, task::Waker};
 
-use nix::sys::eventfd::{EfdFlags, EventFd};
 use pyo3::prelude::*;
+use wd_core::wait::Signal;
+
+use crate::error::OrRaise;
 
 /// A descriptor that becomes readable when its waker is woken.
 #[pyclass(frozen)]
-pub(crate) struct Doorbell(Arc<Event>);
-
-struct Event(EventFd);
-
-impl Wake for Event {
-    fn wake(self: Arc<Self>) {
-        // It fails only if the counter is full, and then it is readable.
-        let _ = self.0.write(1);
-    }
-}
+pub(crate) struct Doorbell(Arc<Signal>);
 
 #[pymethods]
 impl Doorbell {
     #[new]
-    fn new() -> io::Result<Self> {
-        let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
-        Ok(Self(Arc::new(Event(event))))
+    fn new() -> PyResult<Self> {
+        Signal::open().or_raise().map(Arc::new).map(Self)
     }
 
     fn fileno(&self) -> i32 {
-        self.0.0.as_raw_fd()
+        self.0.arm().expect("an open signal has its descriptor").as_raw_fd()
     }
 }
 
 impl Doorbell {
     /// Forgets earlier wake-ups, and gives the waker for the next.
     pub(crate) fn arm(&self) -> Waker {
-        let _ = self.0.0.read();
+        self.0.take();
+        self.0.arm();
         self.0.clone().into()
     }
 }

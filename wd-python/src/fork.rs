@@ -1,40 +1,11 @@
 //! What a forked child inherits.
 
-use std::{mem, sync::Arc};
+use std::mem;
 
 use pyo3::prelude::*;
-use wd_core::{ForkCheck, wait::lock::Mutex};
+use wd_core::ForkCheck;
 
 use crate::error::exception;
-
-/// A value that each process makes for itself.
-pub(crate) struct PerProcess<T>(Mutex<Option<(ForkCheck, Arc<T>)>>);
-
-impl<T> PerProcess<T> {
-    pub(crate) const fn new() -> Self {
-        Self(Mutex::new(None))
-    }
-
-    /// `make` must keep the GIL.
-    pub(crate) fn get<E>(
-        &self,
-        _: Python<'_>,
-        make: impl FnOnce() -> Result<T, E>,
-    ) -> Result<Arc<T>, E> {
-        let mut slot = self.0.lock();
-        mem::forget(slot.take_if(|(fork, _)| fork.is_forked_child()));
-        match &*slot {
-            Some((_, value)) => Ok(value.clone()),
-            None => Ok(slot.insert((ForkCheck::new(), Arc::new(make()?))).1.clone()),
-        }
-    }
-}
-
-impl<T> Drop for PerProcess<T> {
-    fn drop(&mut self) {
-        mem::forget(self.0.get_mut().take_if(|(fork, _)| fork.is_forked_child()));
-    }
-}
 
 /// A value that a forked child can neither use nor drop, because it depends on the parent's threads or
 /// shares its links and files.

@@ -12,21 +12,22 @@ use std::{
     ptr::NonNull,
     slice,
     sync::Arc,
-    thread,
-    time::{Duration, Instant},
 };
 
 use pyo3::{exceptions::PyTypeError, ffi, prelude::*, types::PyBytes};
 use wd_copy::{Region, Source};
-use wd_core::wait::lock::Mutex;
+use wd_core::{PerProcess, wait::lock::Mutex};
 
-use crate::{error::invalid, wait::GRACE};
+use crate::error::invalid;
 
 /// Below this length, a copy is over sooner than another thread could use the GIL.
 const MIN_DETACHED_COPY: usize = 256 << 10;
 
-/// Exports whose loan ended while they were still shared.
-static OVERDUE: Mutex<Vec<Share>> = Mutex::new(Vec::new());
+/// Exports whose last share outlasted their loan. They wait here for a thread with the GIL.
+fn returned() -> &'static Mutex<Vec<Export>> {
+    static RETURNED: PerProcess<Mutex<Vec<Export>>> = PerProcess::new();
+    RETURNED.get_or_init(Mutex::default)
+}
 
 /// An exported buffer. It is boxed because an exporter may keep pointers into the view.
 struct Export(Box<ffi::Py_buffer>);
@@ -35,6 +36,23 @@ struct Export(Box<ffi::Py_buffer>);
 unsafe impl Send for Export {}
 // SAFETY: as above.
 unsafe impl Sync for Export {}
+
+impl Export {
+    fn release(mut self, _: Python<'_>) {
+        // SAFETY: the view was filled, nothing else has it, and this thread has the GIL.
+        unsafe { ffi::PyBuffer_Release(&mut *self.0) };
+    }
+}
+
+impl Drop for Export {
+    fn drop(&mut self) {
+        // A release clears the view's object.
+        if !self.0.obj.is_null() {
+            let export = Self(mem::replace(&mut self.0, Box::new(ffi::Py_buffer::new())));
+            returned().lock().push(export);
+        }
+    }
+}
 
 /// Keeps a buffer exported. It may be dropped on any thread.
 #[derive(Clone)]
@@ -72,18 +90,6 @@ impl Share {
         // SAFETY: as in `bytes`, and the closure keeps the export.
         unsafe { Source::from_raw(self.start(), self.len(), move || drop(self)) }
     }
-
-    /// Ends the export, or hands it back if it is still shared.
-    fn release(self, _: Python<'_>) -> Option<Self> {
-        match Arc::try_unwrap(self.0) {
-            Ok(mut export) => {
-                // SAFETY: the view was filled, nothing else has it, and this thread has the GIL.
-                unsafe { ffi::PyBuffer_Release(&mut *export.0) };
-                None
-            }
-            Err(shared) => Some(Self(shared)),
-        }
-    }
 }
 
 impl Loan {
@@ -92,7 +98,7 @@ impl Loan {
     }
 
     fn export(object: &Bound<'_, PyAny>, flags: i32) -> PyResult<Self> {
-        release_overdue(object.py());
+        release_returned(object.py());
         let mut view = Box::new(ffi::Py_buffer::new());
         // SAFETY: the object is alive, and the view is ours.
         let mut ask =
@@ -132,7 +138,7 @@ impl Drop for Loan {
         // SAFETY: the field is not used again.
         let share = unsafe { ManuallyDrop::take(&mut self.share) };
         // If the interpreter is gone, there is nothing to give back.
-        Python::try_attach(|py| share.release(py).map(|shared| OVERDUE.lock().push(shared)));
+        Python::try_attach(|py| Arc::into_inner(share.0).map(|export| export.release(py)));
     }
 }
 
@@ -163,21 +169,10 @@ fn has_objects(format: &[u8]) -> bool {
     format.split(|&byte| byte == b':').step_by(2).any(|codes| codes.contains(&b'O'))
 }
 
-/// Ends `loans` whose work has been stopped, after giving wd's threads a moment to let go.
-pub(crate) fn end_soon(py: Python<'_>, loans: Vec<Loan>) {
-    let began = Instant::now();
-    while loans.iter().any(|loan| Arc::strong_count(&loan.0) > 1) && began.elapsed() < GRACE {
-        py.detach(|| thread::sleep(Duration::from_millis(1)));
-    }
-}
-
-fn release_overdue(py: Python<'_>) {
+fn release_returned(py: Python<'_>) {
     // A release may run Python code, so the lock is not held meanwhile.
-    let overdue = mem::take(&mut *OVERDUE.lock());
-    if !overdue.is_empty() {
-        let left = Vec::from_iter(overdue.into_iter().filter_map(|share| share.release(py)));
-        OVERDUE.lock().extend(left);
-    }
+    let exports = mem::take(&mut *returned().lock());
+    exports.into_iter().for_each(|export| export.release(py));
 }
 
 pub(crate) fn check_disjoint(buffers: impl IntoIterator<Item = Range<usize>>) -> PyResult<()> {

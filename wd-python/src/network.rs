@@ -2,10 +2,7 @@
 
 use std::{
     path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
 };
 
@@ -15,24 +12,20 @@ use wd_core::wait::lock::Mutex;
 
 use crate::{
     error::{OrRaise, exception, invalid},
-    fork::{NotInherited, PerProcess},
+    fork::NotInherited,
     loan::Loan,
     peer::Peer,
     wait::{duration, on_thread, wait_for},
 };
 
 #[pyclass(frozen)]
-pub(crate) struct Network {
-    settings: NetworkBuilder,
-    built: PerProcess<wd_copy::Network>,
-}
+pub(crate) struct Network(wd_copy::Network);
 
 #[pymethods]
 impl Network {
     #[new]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn new(
-        py: Python<'_>,
         key: Option<&Bound<'_, PyAny>>,
         key_file: Option<PathBuf>,
         plaintext: bool,
@@ -54,13 +47,11 @@ impl Network {
         settings = window.into_iter().fold(settings, NetworkBuilder::window);
         let peer_timeout = peer_timeout.map(duration).transpose()?;
         settings = peer_timeout.into_iter().fold(settings, NetworkBuilder::peer_timeout);
-        let this = Self { settings, built: PerProcess::new() };
-        this.get(py).map(|_| this)
+        settings.build().or_raise().map(Self)
     }
 
     fn listen(&self, py: Python<'_>, uri: &str) -> PyResult<Listener> {
-        let network = self.get(py)?;
-        let listener = py.detach(|| network.listen(uri)).or_raise()?;
+        let listener = py.detach(|| self.0.listen(uri)).or_raise()?;
         let uri = listener.uri().to_string();
         Ok(Listener {
             uri,
@@ -70,14 +61,8 @@ impl Network {
     }
 
     fn connect(&self, py: Python<'_>, uri: String) -> PyResult<Peer> {
-        let network = self.get(py)?;
+        let network = self.0.clone();
         on_thread(py, move |_| network.connect(&uri))?.or_raise().map(Peer::new)
-    }
-}
-
-impl Network {
-    fn get(&self, py: Python<'_>) -> PyResult<Arc<wd_copy::Network>> {
-        self.built.get(py, || self.settings.clone().build()).or_raise()
     }
 }
 

@@ -9,11 +9,11 @@ use wd_core::wait::lock::Mutex;
 use crate::{
     error::{OrRaise, exception, invalid},
     fork::NotInherited,
-    loan::{Loan, WritableLoan, check_disjoint, end_soon},
+    loan::{Loan, WritableLoan, check_disjoint},
     region::source_of,
     settings::choose,
     transfer::{Callback, Transfer},
-    wait::on_thread,
+    wait::{on_thread, wait_for},
 };
 
 type Buffers<'py> = Vec<Bound<'py, PyAny>>;
@@ -67,13 +67,13 @@ impl Peer {
         check_disjoint(loans.iter().map(WritableLoan::addresses))?;
         let (regions, loans): (Vec<_>, _) =
             loans.into_iter().map(WritableLoan::into_region).unzip();
-        let (has_regions, mut destination) = (!regions.is_empty(), Destination::from(regions));
+        let mut destination = Destination::from(regions);
         let callback = on_chunk.map(Callback::new);
         if let Some(callback) = callback.clone() {
             destination = destination.on_chunk(move |chunk| callback.call(chunk));
         }
         let transfer = self.call(py, |peer| start(peer, destination))?;
-        Ok(Transfer::new(transfer, loans, callback, has_regions))
+        Ok(Transfer::new(transfer, loans, callback))
     }
 
     fn take(&self) -> Option<(wd_copy::Peer, Vec<Exposure>, Vec<Vec<Loan>>)> {
@@ -93,7 +93,7 @@ impl Peer {
         options: SendOptions,
     ) -> PyResult<Transfer> {
         let (source, loans) = source(py, &buffers, options)?;
-        Ok(Transfer::new(self.call(py, |peer| peer.send(key, source))?, loans, None, false))
+        Ok(Transfer::new(self.call(py, |peer| peer.send(key, source))?, loans, None))
     }
 
     fn receive(
@@ -138,21 +138,16 @@ impl Peer {
     fn withdraw(&self, py: Python<'_>, key: u64) -> PyResult<()> {
         let entry = self.with(|open| open.exposed.remove(&key))?;
         let unknown = || invalid(format!("nothing is exposed under the key {key}"));
-        let (exposure, _loans) = entry.ok_or_else(unknown)?;
-        on_thread(py, |_| exposure.withdraw())
+        let (mut exposure, _loans) = entry.ok_or_else(unknown)?;
+        let waited = wait_for(py, None, |time| exposure.withdraw_timeout(time).then_some(()));
+        // As the last hold on the connection, it would wait for the peer.
+        py.detach(|| drop(exposure));
+        waited.map(drop)
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        let Some((peer, exposures, loans)) = self.take() else { return Ok(()) };
-        on_thread(py, move |_| {
-            drop(exposures);
-            // Unfinished transfers would keep it open. Without any, the drop says goodbye first.
-            if peer.is_shared() {
-                peer.close();
-            }
-        })?;
-        end_soon(py, loans.into_iter().flatten().collect());
-        Ok(())
+        let Some((peer, exposures, _loans)) = self.take() else { return Ok(()) };
+        on_thread(py, move |_| peer.shut_down(exposures))
     }
 }
 

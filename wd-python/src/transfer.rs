@@ -5,7 +5,7 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
-    thread::{self, ThreadId},
+    thread,
     time::Duration,
 };
 
@@ -16,7 +16,7 @@ use wd_core::wait::lock::Mutex;
 use crate::{
     call::call,
     doorbell::Doorbell,
-    error::{OrRaise, exception, invalid},
+    error::{OrRaise, exception},
     fork::NotInherited,
     loan::Loan,
     wait::{GRACE, wait_for},
@@ -31,7 +31,6 @@ pub(crate) struct Callback(Arc<Mutex<CallbackState>>);
 struct CallbackState {
     function: Option<Py<PyAny>>,
     raised: Option<Py<PyBaseException>>,
-    running_on: Option<ThreadId>,
 }
 
 impl Callback {
@@ -43,11 +42,9 @@ impl Callback {
     pub(crate) fn call(&self, chunk: Chunk<'_>) -> Result<(), CallbackError> {
         let result = Python::try_attach(|py| {
             let function = self.0.lock().function.as_ref()?.clone_ref(py);
-            self.0.lock().running_on = Some(thread::current().id());
             let (key, index, offset) = (chunk.request(), chunk.index(), chunk.offset());
             let facts = (key, index, offset, chunk.len(), chunk.total(), chunk.is_last());
             let result = call(function.bind(py), facts);
-            self.0.lock().running_on = None;
             Some(result.map(drop).map_err(|error| {
                 let text = error.to_string();
                 let raised = error.into_value(py);
@@ -56,10 +53,6 @@ impl Callback {
             }))
         });
         result.flatten().unwrap_or_else(|| Err("the program has given up the transfer".into()))
-    }
-
-    fn is_running_here(&self) -> bool {
-        self.0.lock().running_on == Some(thread::current().id())
     }
 
     /// Returns what the function has raised.
@@ -79,7 +72,6 @@ struct Inner {
     canceller: Mutex<Option<Canceller>>,
     loans: Mutex<Vec<Loan>>,
     callback: Option<Callback>,
-    has_regions: bool,
 }
 
 enum Stage {
@@ -98,11 +90,10 @@ impl Transfer {
         transfer: wd_copy::Transfer,
         loans: Vec<Loan>,
         callback: Option<Callback>,
-        has_regions: bool,
     ) -> Self {
         let (canceller, loans) = (Mutex::new(Some(transfer.canceller())), Mutex::new(loans));
         let stage = Mutex::new(Stage::Running(transfer));
-        Self(NotInherited::new(Inner { stage, canceller, loans, callback, has_regions }))
+        Self(NotInherited::new(Inner { stage, canceller, loans, callback }))
     }
 }
 
@@ -163,9 +154,8 @@ impl Transfer {
 
 impl Inner {
     fn wait(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<Option<Ending>> {
-        if self.callback.as_ref().is_some_and(Callback::is_running_here) {
-            return Err(invalid("a callback cannot wait for its own transfer"));
-        }
+        let may_wait = self.canceller.lock().as_ref().map_or(Ok(()), Canceller::check_may_wait);
+        may_wait.or_raise()?;
         let ending = wait_for(py, timeout, |time| self.advance(time))?;
         if ending.is_some() {
             self.release(py);
@@ -194,8 +184,7 @@ impl Inner {
             Stage::Ended(ending) => return Some(ending.clone()),
             Stage::Running(transfer) => step(transfer)?,
         };
-        let is_withheld = self.has_regions && finished.regions.is_empty();
-        let ending = Ending { result: finished.result, is_withheld };
+        let ending = Ending { result: finished.result, is_withheld: finished.is_memory_lost };
         *stage = Stage::Ended(ending.clone());
         Some(ending)
     }

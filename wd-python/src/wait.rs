@@ -1,7 +1,6 @@
 //! Waiting without the GIL, in a way that Ctrl-C can end.
 
 use std::{
-    convert::Infallible,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -11,12 +10,12 @@ use std::{
 };
 
 use pyo3::prelude::*;
-use wd_core::wait::{ThreadPool, lock::Mutex};
-
-use crate::{
-    error::{OrRaise, exception, invalid},
-    fork::PerProcess,
+use wd_core::{
+    PerProcess,
+    wait::{ThreadPool, lock::Mutex},
 };
+
+use crate::error::{OrRaise, exception, invalid};
 
 /// Python runs signal handlers only when asked to, so a wait wakes up this often.
 const SIGNAL_PERIOD: Duration = Duration::from_millis(50);
@@ -60,7 +59,7 @@ where
 {
     static POOL: PerProcess<ThreadPool> = PerProcess::new();
     // The callers bound the number of jobs, and one job must never wait for another to end.
-    let Ok(pool) = POOL.get::<Infallible>(py, || Ok(ThreadPool::new("wd-python", usize::MAX)));
+    let pool = POOL.get_or_init(|| ThreadPool::new("wd-python", usize::MAX));
     let (is_abandoned, (sender, receiver)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
     let (receiver, mut results, mut count) = (Mutex::new(receiver), Vec::new(), 0);
     let started = jobs.into_iter().try_for_each(|job| {

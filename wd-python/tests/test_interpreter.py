@@ -195,6 +195,37 @@ def test_a_child_has_its_own_connections():
     assert (process.exitcode, received.wait().bytes, room) == (0, 5, b"older")
 
 
+def test_a_buffer_that_a_broken_link_may_write_stays_lent(tmp_path, monkeypatch):
+    (tmp_path / "faults.yaml").write_text("fault_config:\n  - name: link.quiesce\n")
+    monkeypatch.setenv("D_FI_CONFIG", str(tmp_path / "faults.yaml"))
+    script = """
+        import os, signal, wd, pytest
+        listener, room = wd.Network().listen("tcp://127.0.0.1:0"), bytearray(1 << 20)
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            peer = wd.Network().connect(listener.uri)
+            sent = peer.start_send(1, room)
+            peer.send(2, b"")
+            sent.wait()
+            os._exit(1)
+        peer = listener.accept(60)
+        peer.receive(2, bytearray())
+        os.kill(child, signal.SIGSTOP)
+        try:
+            os.waitpid(child, os.WUNTRACED)
+            received = peer.start_receive(1, room)
+            peer.close()
+        finally:
+            os.kill(child, signal.SIGKILL)
+        with pytest.raises(wd.WithheldError):
+            received.wait()
+        with pytest.raises(BufferError):
+            room.clear()
+        print("withheld")
+    """
+    assert run_python(script) == "withheld\n"
+
+
 @pytest.mark.parametrize("mode", ["wb", "wt"])
 def test_a_child_that_exits_leaves_its_parents_file_alone(tmp_path, mode):
     script = f"""

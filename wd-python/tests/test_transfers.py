@@ -95,6 +95,28 @@ def test_pulls_fetch_ranges_until_withdrawn(pair):
         b.pull(3, room)
 
 
+def test_more_callbacks_than_workers_may_withdraw(pair):
+    (a, b), count, entered, pulls = pair, 20, threading.Semaphore(0), []
+    gate, (c, d) = threading.Event(), connect()
+
+    def withdraw(chunk):
+        entered.release()
+        c.withdraw(chunk.key)
+
+    with c, d:
+        for key in range(count):
+            c.expose(key, DATA)
+            pulls.append(d.start_pull(key, bytearray(len(DATA)), on_chunk=lambda _: gate.wait(60)))
+        # Its answer comes after those pulls have begun.
+        c.expose(count, b"")
+        d.pull(count, bytearray())
+        orders = [b.start_receive(key, bytearray(1), on_chunk=withdraw) for key in range(count)]
+        orders += [a.start_send(key, b"x") for key in range(count)]
+        have_entered = all(entered.acquire(timeout=30) for _ in range(count))
+        gate.set()
+        assert have_entered and all(transfer.wait().bytes for transfer in pulls + orders)
+
+
 def test_a_lent_buffer_stays_alive_and_keeps_its_size(pair):
     (a, b), room, numbers = pair, bytearray(len(DATA)), np.frombuffer(DATA, np.uint8).copy()
     sent, is_alive = a.start_send(1, numbers), weakref.ref(numbers)

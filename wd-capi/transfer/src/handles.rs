@@ -4,12 +4,12 @@ use std::{
     any::Any,
     collections::BTreeMap,
     sync::{
-        Arc, OnceLock,
+        Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
 
-use wd_core::{ForkCheck, wait::lock::Mutex};
+use wd_core::{PerProcess, wait::lock::Mutex};
 
 use crate::boundary::{Result, Status};
 
@@ -23,20 +23,9 @@ pub(crate) trait Object: Any + Send + Sync {
 }
 
 /// A forked child leaves its parent's table alone, since that may be locked and its links are shared.
-#[derive(Default)]
-struct Table {
-    objects: Objects,
-    fork: ForkCheck,
-    after_fork: OnceLock<Box<Table>>,
-}
-
 fn objects() -> &'static Objects {
-    static FIRST: OnceLock<Table> = OnceLock::new();
-    let mut table = FIRST.get_or_init(Table::default);
-    while table.fork.is_forked_child() {
-        table = table.after_fork.get_or_init(Box::default);
-    }
-    &table.objects
+    static OBJECTS: PerProcess<Objects> = PerProcess::new();
+    OBJECTS.get_or_init(Objects::default)
 }
 
 pub(crate) fn insert(object: impl Object) -> u64 {

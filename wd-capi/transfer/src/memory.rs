@@ -112,16 +112,11 @@ fn check_all(spans: &[Span]) -> Result<(Vec<Part>, Vec<Hold>)> {
     Ok((parts, holds))
 }
 
-/// Appends `spans` to `source`. A clone of `user` lasts until wd has let go of each that is the program's.
-pub(crate) fn to_source(
-    mut source: Source,
-    spans: &[Span],
-    user: impl Clone + Send + 'static,
-) -> Result<(Source, Vec<Hold>)> {
+/// Appends `spans` to `source`.
+pub(crate) fn to_source(mut source: Source, spans: &[Span]) -> Result<(Source, Vec<Hold>)> {
     let (parts, holds) = check_all(spans)?;
     for Part { memory, address, len, hold } in parts {
         let (start, offset) = (ptr::with_exposed_provenance(address), address - memory.address);
-        let hold = (hold, user.clone());
         source = source.append(match &memory.pool {
             Some(pool) => pool.source(iter::once(offset..offset + len))?,
             // SAFETY: C keeps the memory while it is registered, which the hold ensures, and does not

@@ -4,11 +4,7 @@ use std::{
     collections::BTreeMap,
     ffi::{c_int, c_void},
     mem,
-    sync::{
-        Arc,
-        mpsc::{self, Receiver, Sender},
-    },
-    time::Duration,
+    sync::Arc,
 };
 
 use wd_copy::{Destination, Exposure, Format, Priority, Source};
@@ -21,8 +17,6 @@ use crate::{
     transfer::{Callback, Function, Transfer},
 };
 
-/// A broken link may never let go of exposed memory, which then stays registered.
-const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 const TO_END: u64 = u64::MAX;
 
 const CHECKSUMS: u32 = 1;
@@ -40,9 +34,6 @@ struct Range {
 pub(crate) struct Peer {
     peer: wd_copy::Peer,
     exposed: Mutex<BTreeMap<u64, (Exposure, Vec<Hold>)>>,
-    /// Each exposure's memory holds a clone.
-    exposed_user: Sender<()>,
-    exposed_users: Mutex<Receiver<()>>,
 }
 
 impl Object for Peer {
@@ -51,29 +42,19 @@ impl Object for Peer {
 
 impl Peer {
     pub(crate) fn insert(peer: wd_copy::Peer) -> u64 {
-        let (exposed_user, users) = mpsc::channel();
-        let exposed_users = Mutex::new(users);
-        handles::insert(Self { peer, exposed: Mutex::default(), exposed_user, exposed_users })
+        handles::insert(Self { peer, exposed: Mutex::default() })
     }
 
     pub(crate) fn close(self: Arc<Self>) {
-        drop(mem::take(&mut *self.exposed.lock()));
-        // Unfinished transfers would keep it open. Without any, the drop says goodbye first.
-        if self.peer.is_shared() {
-            self.peer.close();
-        }
-        let users = mem::replace(&mut *self.exposed_users.lock(), mpsc::channel().1);
+        let (peer, exposed) = (self.peer.clone(), mem::take(&mut *self.exposed.lock()));
+        let (exposures, _holds): (Vec<_>, Vec<_>) = exposed.into_values().unzip();
+        // Its own clone would count as another user of the connection.
         drop(self);
-        // Pulls that had begun let go a moment later.
-        let _ = users.recv_timeout(RELEASE_TIMEOUT);
+        peer.shut_down(exposures);
     }
 }
 
-fn source(
-    spans: &[Span],
-    flags: u32,
-    user: impl Clone + Send + 'static,
-) -> Result<(Source, Vec<Hold>)> {
+fn source(spans: &[Span], flags: u32) -> Result<(Source, Vec<Hold>)> {
     check_flags(flags, CHECKSUMS | COMPRESS | URGENT | BACKGROUND)?;
     let priority = match flags & (URGENT | BACKGROUND) {
         0 => Priority::Normal,
@@ -85,7 +66,7 @@ fn source(
     if flags & COMPRESS != 0 {
         source = source.compress(Format::Lz4Block, Format::Lz4Block.default_level());
     }
-    to_source(source, spans, user)
+    to_source(source, spans)
 }
 
 /// Starts a receive or a pull.
@@ -96,13 +77,12 @@ fn post(
     start: impl FnOnce(&wd_copy::Peer, Destination) -> wd_copy::Transfer,
 ) -> Result<Option<u64>> {
     let (this, (regions, holds)) = (handles::get::<Peer>(peer)?, to_regions(spans)?);
-    let caller = callback.as_ref().map(Callback::caller);
     let mut destination = Destination::from(regions);
     if let Some(callback) = callback {
         // A C program often sends first, and only then waits for what it receives.
         destination = destination.on_chunk(move |chunk| callback.call(chunk)).in_background();
     }
-    Ok(Some(Transfer::insert(start(&this.peer, destination), holds, caller, !spans.is_empty())))
+    Ok(Some(Transfer::insert(start(&this.peer, destination), holds)))
 }
 
 #[unsafe(no_mangle)]
@@ -117,8 +97,8 @@ unsafe extern "C" fn wdt_send(
     export_handle(transfer, || {
         let this = handles::get::<Peer>(peer)?;
         // SAFETY: the header asks for `count` spans.
-        let (source, holds) = source(unsafe { list(spans, count) }?, flags, ())?;
-        Ok(Some(Transfer::insert(this.peer.send(key, source), holds, None, false)))
+        let (source, holds) = source(unsafe { list(spans, count) }?, flags)?;
+        Ok(Some(Transfer::insert(this.peer.send(key, source), holds)))
     })
 }
 
@@ -176,8 +156,7 @@ unsafe extern "C" fn wdt_expose(
     export(|| {
         let this = handles::get::<Peer>(peer)?;
         // SAFETY: the header asks for `count` spans.
-        let (source, holds) =
-            source(unsafe { list(spans, count) }?, flags, this.exposed_user.clone())?;
+        let (source, holds) = source(unsafe { list(spans, count) }?, flags)?;
         let mut exposed = this.exposed.lock();
         exposed.insert(key, (this.peer.expose(key, source)?, holds));
         Ok(Status::Ok)

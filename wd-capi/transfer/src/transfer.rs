@@ -3,8 +3,6 @@
 use std::{
     ffi::{c_int, c_void},
     ptr,
-    sync::Arc,
-    thread::{self, ThreadId},
 };
 
 use wd_copy::{CallbackError, Canceller};
@@ -19,9 +17,6 @@ use crate::{
 /// `wdt_callback`.
 pub(crate) type Function = unsafe extern "C" fn(*const Chunk, *mut c_void) -> c_int;
 
-/// The thread that is running a transfer's callback, if one is.
-pub(crate) type Caller = Arc<Mutex<Option<ThreadId>>>;
-
 /// `struct wdt_chunk`.
 #[repr(C)]
 pub(crate) struct Chunk {
@@ -35,16 +30,11 @@ pub(crate) struct Chunk {
 pub(crate) struct Callback {
     function: Function,
     context: usize,
-    caller: Caller,
 }
 
 impl Callback {
     pub(crate) fn new(function: Function, context: *mut c_void) -> Self {
-        Self { function, context: context.expose_provenance(), caller: Caller::default() }
-    }
-
-    pub(crate) fn caller(&self) -> Caller {
-        self.caller.clone()
+        Self { function, context: context.expose_provenance() }
     }
 
     pub(crate) fn call(&self, chunk: wd_copy::Chunk<'_>) -> Result<(), CallbackError> {
@@ -55,11 +45,9 @@ impl Callback {
             length: chunk.len() as u64,
             is_last: chunk.is_last().into(),
         };
-        *self.caller.lock() = Some(thread::current().id());
         // SAFETY: the header says that the function gets its context on any thread, until the wait ends.
         let code =
             unsafe { (self.function)(&chunk, ptr::with_exposed_provenance_mut(self.context)) };
-        *self.caller.lock() = None;
         if code == 0 { Ok(()) } else { Err(format!("it returned {code}").into()) }
     }
 }
@@ -68,8 +56,6 @@ pub(crate) struct Transfer {
     /// `None` once a wait has ended it.
     running: Mutex<Option<(wd_copy::Transfer, Vec<Hold>)>>,
     canceller: Canceller,
-    caller: Option<Caller>,
-    has_regions: bool,
 }
 
 impl Object for Transfer {
@@ -77,19 +63,10 @@ impl Object for Transfer {
 }
 
 impl Transfer {
-    pub(crate) fn insert(
-        transfer: wd_copy::Transfer,
-        holds: Vec<Hold>,
-        caller: Option<Caller>,
-        has_regions: bool,
-    ) -> u64 {
+    pub(crate) fn insert(transfer: wd_copy::Transfer, holds: Vec<Hold>) -> u64 {
         let canceller = transfer.canceller();
         let running = Mutex::new(Some((transfer, holds)));
-        handles::insert(Self { running, canceller, caller, has_regions })
-    }
-
-    fn is_called_back_here(&self) -> bool {
-        self.caller.as_ref().is_some_and(|caller| *caller.lock() == Some(thread::current().id()))
+        handles::insert(Self { running, canceller })
     }
 }
 
@@ -103,9 +80,7 @@ extern "C" fn wdt_wait_timeout(handle: u64, timeout_ms: c_int, bytes: Out<'_, u6
     export(|| {
         let bytes = bytes.map(|bytes| bytes.write(0));
         let this = handles::get::<Transfer>(handle)?;
-        if this.is_called_back_here() {
-            return Err(Status::Busy.because("a callback cannot wait for its own transfer"));
-        }
+        this.canceller.check_may_wait().map_err(|error| Status::Busy.because(error.cause()))?;
         let busy = || Status::Busy.because("another thread is waiting for the transfer");
         let mut running = this.running.try_lock().ok_or_else(busy)?;
         let ended = || Status::BadHandle.because("another thread has waited for the transfer");
@@ -116,7 +91,7 @@ extern "C" fn wdt_wait_timeout(handle: u64, timeout_ms: c_int, bytes: Out<'_, u6
         *running = None;
         handles::remove::<Transfer>(handle)?;
         let summary = finished.result.map_err(|error| {
-            if this.has_regions && finished.regions.is_empty() {
+            if finished.is_memory_lost {
                 return Status::Withheld
                     .because(format!("{error}; the memory may still be written"));
             }

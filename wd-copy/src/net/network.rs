@@ -7,7 +7,7 @@ use std::{
 };
 
 use wd_core::{
-    Error, ErrorKind, Result,
+    Error, ErrorKind, PerProcess, Result,
     link::{Audience, Transport, Uri},
     wait::ThreadPool,
 };
@@ -32,11 +32,17 @@ const MAX_CREDITS: usize = 64;
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 /// Connects and listens. Clones are cheap, and share the settings and the workers.
+///
+/// A forked child can use it, and gets threads and counters of its own.
 #[derive(Clone)]
 pub struct Network(Arc<Shared>);
 
 struct Shared {
     settings: NetworkBuilder,
+    runtime: PerProcess<Runtime>,
+}
+
+struct Runtime {
     sessions: Sessions,
     link_threads: LinkThreads,
     meters: Meters,
@@ -125,7 +131,7 @@ impl Network {
     }
 
     pub(super) fn meters(&self) -> &Meters {
-        &self.0.meters
+        &self.runtime().meters
     }
 
     /// How long a peer may be silent.
@@ -144,15 +150,15 @@ impl Network {
     }
 
     pub(crate) fn sessions(&self) -> &Sessions {
-        &self.0.sessions
+        &self.runtime().sessions
     }
 
     pub(crate) fn link_threads(&self) -> &LinkThreads {
-        &self.0.link_threads
+        &self.runtime().link_threads
     }
 
     pub(crate) fn workers(&self) -> &ThreadPool {
-        &self.0.workers
+        &self.runtime().workers
     }
 
     pub(crate) fn has_callback_workers(&self) -> bool {
@@ -161,6 +167,10 @@ impl Network {
 
     pub(super) fn credentials(&self) -> &Credentials {
         &self.0.settings.credentials
+    }
+
+    fn runtime(&self) -> &Runtime {
+        self.0.runtime.get_or_init(|| Runtime::new(&self.0.settings))
     }
 
     fn transport(&self, uri: &Uri) -> Result<&dyn Transport> {
@@ -248,6 +258,7 @@ impl NetworkBuilder {
     }
 
     /// Checks the settings and makes the network. It loads the fault file of `D_FI_CONFIG` too.
+    #[cfg_attr(not(any(feature = "shm", feature = "fabric")), expect(unused_mut))]
     pub fn build(mut self) -> Result<Network> {
         let checks = [
             (
@@ -282,22 +293,22 @@ impl NetworkBuilder {
             .push(Arc::new(wd_driver_shm::Shm::new().connect_to_other_users(self.other_users)));
         #[cfg(feature = "fabric")]
         self.transports.push(Arc::new(wd_driver_fabric::Fabric::new()));
-        let workers = ThreadPool::new(
-            "wd-callback",
-            if self.workers > 0 { self.workers } else { SPARE_WORKERS },
-        );
+        Ok(Network(Arc::new(Shared { settings: self, runtime: PerProcess::new() })))
+    }
+}
+
+impl Runtime {
+    fn new(settings: &NetworkBuilder) -> Self {
+        let workers = if settings.workers > 0 { settings.workers } else { SPARE_WORKERS };
         let cpus = || std::thread::available_parallelism().map_or(1, usize::from);
-        let link_threads = LinkThreads::new(
-            self.link_threads.unwrap_or_else(|| cpus().min(DEFAULT_MAX_LINK_THREADS)),
-        );
-        let sessions = Sessions::new(self.engine.take());
-        Ok(Network(Arc::new(Shared {
-            settings: self,
-            sessions,
-            link_threads,
+        let link_threads =
+            settings.link_threads.unwrap_or_else(|| cpus().min(DEFAULT_MAX_LINK_THREADS));
+        Self {
+            sessions: Sessions::new(settings.engine.clone()),
+            link_threads: LinkThreads::new(link_threads),
             meters: Meters::default(),
-            workers,
-        })))
+            workers: ThreadPool::new("wd-callback", workers),
+        }
     }
 }
 

@@ -275,8 +275,11 @@ impl Incoming {
                 None => is_whole = false,
             }
         }
+        // A stream's buffers are our own.
+        let is_memory_lost = !is_whole && self.memory.room().is_some();
         let regions = if is_whole { self.memory.into_regions() } else { Vec::new() };
         let result = self.result.expect("it is over").map(|()| self.announced);
-        context.notices.push((self.progress, Some(Finished::new(result, regions))));
+        let finished = Finished { is_memory_lost, ..Finished::new(result, regions) };
+        context.notices.push((self.progress, Some(finished)));
     }
 }

@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeSet, HashMap},
     mem,
     os::fd::{AsFd, BorrowedFd},
-    sync::{Arc, OnceLock},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -16,7 +16,7 @@ use nix::{
     sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
 };
 use wd_core::{
-    Error, ErrorKind, ForkCheck, Result,
+    Error, ErrorKind, Result,
     wait::{PollSet, Signal, Spinner, lock::Mutex},
 };
 
@@ -37,9 +37,6 @@ pub(super) fn is_link_thread() -> bool {
 pub(crate) struct LinkThreads {
     most: usize,
     threads: Mutex<Vec<Arc<LinkThread>>>,
-    fork: ForkCheck,
-    /// What stands in for it in a forked child.
-    after_fork: OnceLock<Box<Self>>,
 }
 
 /// It starts with its first peer, and ends with its last.
@@ -67,19 +64,11 @@ pub(super) struct Seat {
 
 impl LinkThreads {
     pub(crate) fn new(most: usize) -> Self {
-        Self {
-            most,
-            threads: Mutex::default(),
-            fork: ForkCheck::new(),
-            after_fork: OnceLock::new(),
-        }
+        Self { most, threads: Mutex::default() }
     }
 
     /// Serves the peer that `make` returns, on a new thread or on the one with the fewest peers.
     pub(super) fn serve(&self, make: impl FnOnce(Seat) -> Arc<Shared>) -> Result<Arc<Shared>> {
-        if self.fork.is_forked_child() {
-            return self.after_fork.get_or_init(|| Box::new(Self::new(self.most))).serve(make);
-        }
         let mut threads = self.threads.lock();
         let seat = loop {
             threads.retain(|thread| !thread.inbox.lock().has_ended);

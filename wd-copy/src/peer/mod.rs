@@ -5,6 +5,7 @@
 
 mod batch;
 mod exposed;
+mod exposure;
 mod fetch_queue;
 mod incoming;
 mod incoming_chunk;
@@ -25,16 +26,17 @@ mod state;
 use std::{
     fmt,
     ops::{Bound, Range, RangeBounds, RangeFrom},
-    sync::{Arc, mpsc},
+    sync::Arc,
+    time::Duration,
 };
 
-use wd_core::{Error, ErrorKind, ForkCheck, Result, wait::lock::Mutex};
+use wd_core::{Error, ErrorKind, ForkCheck, Result};
 
-use self::{exposed::Exposed, link_threads::is_link_thread, shared::Shared, state::State};
+pub use self::exposure::Exposure;
 pub(crate) use self::{link_threads::LinkThreads, progress::Progress, sessions::Sessions};
+use self::{link_threads::is_link_thread, shared::Shared, state::State};
 use crate::{
     Connection, Destination, Feed, Network, Source, Transfer,
-    region::Lent,
     source::Segment,
     wire::{Extent, MAX_RANGES},
 };
@@ -50,16 +52,6 @@ pub struct Peer(Arc<PeerHandle>);
 struct PeerHandle {
     shared: Arc<Shared>,
     fork: ForkCheck,
-}
-
-/// A source that the peer may pull from, until this is dropped. Pulls that have begun go on.
-#[derive(Debug)]
-#[must_use = "dropping it withdraws the source"]
-pub struct Exposure {
-    peer: Peer,
-    key: u64,
-    /// It is closed once the source and its pulls are gone.
-    in_use: Mutex<mpsc::Receiver<()>>,
 }
 
 impl Peer {
@@ -107,10 +99,7 @@ impl Peer {
     /// # Errors
     /// Another source is exposed under that key.
     pub fn expose(&self, key: u64, source: impl Into<Source>) -> Result<Exposure> {
-        let (user, in_use) = mpsc::channel();
-        let exposed = Exposed::new(source.into(), Lent::of(user));
-        self.0.shared.with(|state| state.expose(key, exposed))?;
-        Ok(Exposure { peer: self.clone(), key, in_use: Mutex::new(in_use) })
+        Exposure::new(self.clone(), key, source.into())
     }
 
     /// Fetches `range` of what the peer has exposed under `key`. It fails if there is no such source.
@@ -175,6 +164,20 @@ impl Peer {
         });
     }
 
+    /// Ends the connection, and waits until the memory of its `exposures` is the program's alone again.
+    /// If nothing else holds the connection, it ends in good order, as by a drop. Otherwise it is
+    /// [closed](Self::close).
+    pub fn shut_down(self, exposures: impl IntoIterator<Item = Exposure>) {
+        let pulls = Vec::from_iter(exposures.into_iter().filter_map(Exposure::into_pulls));
+        if self.is_shared() && self.0.is_in_own_process() {
+            self.close();
+        }
+        drop(self);
+        for pulls in pulls {
+            pulls.wait(Duration::MAX);
+        }
+    }
+
     fn post(
         &self,
         key: u64,
@@ -222,27 +225,6 @@ impl Peer {
     pub(crate) fn end_feed(&self, id: u64) {
         // The transfer reports any failure.
         let _ = self.0.shared.with(|state| state.feed(id, None));
-    }
-}
-
-impl Exposure {
-    /// Withdraws the source, and waits for the pulls that have begun. Its memory is then the program's
-    /// alone again. A source's [timeout](Source::timeout) bounds each pull.
-    pub fn withdraw(mut self) {
-        let in_use = std::mem::replace(self.in_use.get_mut(), mpsc::channel().1);
-        let peer = self.peer.clone();
-        drop(self);
-        if peer.0.is_in_own_process() {
-            let _ = progress::blocking(|| in_use.recv());
-        }
-    }
-}
-
-impl Drop for Exposure {
-    fn drop(&mut self) {
-        if self.peer.0.is_in_own_process() {
-            self.peer.0.shared.with(|state| state.withdraw(self.key));
-        }
     }
 }
 

@@ -8,6 +8,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Weak},
     task::Waker,
+    thread::{self, ThreadId},
     time::Instant,
 };
 
@@ -60,7 +61,8 @@ struct Inner {
     received: VecDeque<ReceivedChunk>,
     /// `None` while it runs, and once the handle is done with it.
     callback: Option<Callback>,
-    is_running: bool,
+    /// The thread that is in the callback.
+    running_on: Option<ThreadId>,
     is_queued: bool,
     is_abandoned: bool,
     outcome: Option<Finished>,
@@ -205,12 +207,12 @@ impl Progress {
         else {
             unreachable!("there is work")
         };
-        inner.is_running = true;
+        inner.running_on = Some(thread::current().id());
         drop(inner);
         let result = call_callback(&mut callback, &chunk);
         peer.return_chunk(self.id, chunk, result);
         let mut inner = self.inner.lock();
-        inner.is_running = false;
+        inner.running_on = None;
         if !inner.is_abandoned {
             inner.callback = Some(callback);
             return true;
@@ -264,6 +266,10 @@ impl Progress {
         })
     }
 
+    pub(crate) fn is_in_callback(&self) -> bool {
+        self.has_callback && self.inner.lock().running_on == Some(thread::current().id())
+    }
+
     pub(crate) fn bytes(&self) -> u64 {
         self.inner.lock().bytes
     }
@@ -291,7 +297,7 @@ impl Inner {
     fn collect(&mut self) -> Option<Finished> {
         let again =
             || Error::new(ErrorKind::InvalidSetting, "the transfer has been collected already");
-        (self.has_ended && !self.is_running)
+        (self.has_ended && self.running_on.is_none())
             .then(|| self.outcome.take().unwrap_or_else(|| Finished::new(Err(again()), Vec::new())))
     }
 }

@@ -11,7 +11,7 @@ use wd_sched::Priority;
 
 use super::{fetch_queue::FetchQueue, registry::Registry};
 use crate::{
-    Connection, Region,
+    Connection, Region, faults,
     net::Seal,
     source::Segment,
     wire::{Message, Piece},
@@ -204,7 +204,7 @@ impl QueuedLink {
     pub(super) fn disconnect(&mut self) {
         let Some(mut link) = self.connection.take() else { return };
         (self.outbox, self.registry, self.error) = Default::default();
-        self.may_be_read = !link.link().quiesce();
+        self.may_be_read = !link.link().quiesce() || faults::QUIESCE.fires().is_some();
         self.fetches.close(!self.may_be_read);
     }
 }

@@ -12,7 +12,7 @@ use std::{
 };
 
 use futures_executor::block_on;
-use wd_copy::{Destination, ErrorKind};
+use wd_copy::{Destination, ErrorKind, Transfer};
 
 use crate::rig::*;
 
@@ -188,4 +188,19 @@ fn more_callbacks_than_workers_may_wait_for_other_callbacks() {
     for transfer in transfers {
         assert_eq!(finish(transfer).result.unwrap().bytes, 1);
     }
+}
+
+#[test]
+fn a_callback_that_waits_for_its_own_transfer_gets_it_back() {
+    let (a, b) = pair(small());
+    let ((give, own), (report, outcome)) = (mpsc::channel::<Transfer>(), mpsc::channel());
+    let destination = Destination::from(room(1)).in_background();
+    let received =
+        b.receive(1, destination.on_chunk(move |_| Ok(report.send(own.recv()?.wait())?)));
+    received.canceller().check_may_wait().unwrap();
+    give.send(received).unwrap();
+    finish(a.send(1, vec![7])).result.unwrap();
+    let refused = outcome.recv().unwrap();
+    assert_error(&refused.result.unwrap_err(), ErrorKind::InvalidSetting, "its own transfer");
+    assert_eq!(*refused.withheld.unwrap().wait().regions[0], [7]);
 }

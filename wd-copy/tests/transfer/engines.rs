@@ -121,7 +121,9 @@ fn borrowed_memory_that_a_hung_copy_engine_may_write_is_never_released() {
     sim.device(0).inject_after(0, Fault::LateWrite { delay: Duration::from_secs(3600) });
     let sent = a.send(1, registered(&noise(1, 4 * MIB)));
     let received = b.receive(1, Region::from_owner(Owner(vec![0; 4 * MIB], token.clone())));
-    assert!(fails(received, ErrorKind::Unavailable, "a device failed").is_empty());
+    let finished = finish(received);
+    assert_error(&finished.result.unwrap_err(), ErrorKind::Unavailable, "a device failed");
+    assert!(finished.is_memory_lost && finished.regions.is_empty());
     fails(sent, ErrorKind::Unavailable, "at the receiver");
     sim.device(0).flush_late_writes();
     assert!(sim.device(0).counters().late_writes > 0 && Arc::strong_count(&token) == 2);

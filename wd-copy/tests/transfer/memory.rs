@@ -4,9 +4,12 @@
 use std::{
     ptr,
     sync::{Arc, mpsc},
+    time::Duration,
 };
 
-use wd_copy::{Buffer, BufferPool, Destination, ErrorKind, PagePool, Peer, Region, Source};
+use wd_copy::{
+    Buffer, BufferPool, Destination, ErrorKind, PagePool, Peer, Region, Source, Transfer,
+};
 
 use crate::rig::*;
 
@@ -142,6 +145,47 @@ fn withdrawing_a_source_waits_for_its_pulls() {
     exposure.withdraw();
     assert_eq!((Arc::strong_count(&shared), pulled.bytes_done()), (1, 20 * CHUNK as u64));
     finish(pulled).result.unwrap();
+}
+
+/// A pull that stays under way until the sender is dropped.
+fn held_pull(peer: &Peer) -> (Transfer, mpsc::Sender<()>) {
+    let (release, held) = mpsc::channel();
+    let destination = Destination::stream(move |_| {
+        let _ = held.recv();
+        Ok(())
+    });
+    let pulled = peer.pull(1, .., destination.in_background());
+    until(|| pulled.bytes_done() > 0);
+    (pulled, release)
+}
+
+#[test]
+fn a_withdrawal_that_is_repeated_spares_the_key_s_next_source() {
+    let (a, b) = pair(small());
+    let mut exposure = a.expose(1, noise(1, 20 * CHUNK)).unwrap();
+    let (pulled, release) = held_pull(&b);
+    assert!(!exposure.withdraw_timeout(Duration::from_millis(10)));
+    let _next = a.expose(1, vec![7]).unwrap();
+    drop(release);
+    until(|| exposure.withdraw_timeout(Duration::ZERO));
+    drop(exposure);
+    finish(pulled).result.unwrap();
+    assert_eq!(*finish(b.pull(1, .., room(1))).regions[0], [7]);
+}
+
+#[test]
+fn shutting_down_gives_exposed_memory_back() {
+    for has_transfer in [false, true] {
+        let ((a, b), shared) = (pair(small()), Arc::<[u8]>::from(noise(1, 20 * CHUNK)));
+        let exposure = a.expose(1, Source::from_owner(shared.clone())).unwrap();
+        let (pulled, release) = held_pull(&b);
+        let unmatched = has_transfer.then(|| a.receive(2, room(1)));
+        a.shut_down([exposure]);
+        assert_eq!(Arc::strong_count(&shared), 1);
+        drop(release);
+        assert!(finish(pulled).result.is_err());
+        unmatched.map(|received| fails(received, ErrorKind::Cancelled, "closed"));
+    }
 }
 
 #[test]

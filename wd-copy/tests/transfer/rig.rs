@@ -86,8 +86,9 @@ pub fn finish(mut transfer: Transfer) -> Finished {
 
 #[track_caller]
 pub fn fails(transfer: Transfer, kind: ErrorKind, cause: &str) -> Vec<Region> {
-    let Finished { result, regions, .. } = finish(transfer);
+    let Finished { result, regions, is_memory_lost, .. } = finish(transfer);
     assert_error(&result.unwrap_err(), kind, cause);
+    assert!(!is_memory_lost);
     regions
 }
 
