@@ -3,15 +3,12 @@
 
 use std::{
     fmt, mem,
-    sync::{
-        Once,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
 use once_cell::race::OnceBox;
 
-/// How many forks lie between the first process and this one.
+/// It grows with each fork, in the child.
 static GENERATION: AtomicUsize = AtomicUsize::new(0);
 
 /// Records the process that created it. Checking for a fork needs no system call.
@@ -27,9 +24,14 @@ impl ForkCheck {
         extern "C" fn count_fork() {
             GENERATION.fetch_add(1, Ordering::Relaxed);
         }
-        static REGISTER: Once = Once::new();
-        // SAFETY: the handler only adds to an atomic, which a child may do.
-        REGISTER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count_fork)) });
+        // A child would wait for ever on a `Once` that the fork had interrupted. Threads that race here
+        // register the handler twice, which does no harm.
+        static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+        if !IS_REGISTERED.load(Ordering::Acquire) {
+            // SAFETY: the handler only adds to an atomic, which a child may do.
+            unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
+            IS_REGISTERED.store(true, Ordering::Release);
+        }
         Self(GENERATION.load(Ordering::Relaxed))
     }
 
