@@ -40,8 +40,8 @@ pub struct Finished {
     pub result: Result<Summary>,
     /// A destination's regions, whatever the result, unless they are withheld or lost.
     pub regions: Vec<Region>,
-    /// Whether a broken link or device may still write the destination's regions. They are then never
-    /// returned or freed.
+    /// Whether a broken link may still use its memory, or a failed device may still write it. That memory
+    /// is then never returned or released.
     pub is_memory_lost: bool,
     /// For a transfer that has timed out while a silent peer may still use its memory. This handle finishes
     /// once that is safe, and gives the regions. If it is dropped, they are freed then.

@@ -169,7 +169,7 @@ fn has_objects(format: &[u8]) -> bool {
     format.split(|&byte| byte == b':').step_by(2).any(|codes| codes.contains(&b'O'))
 }
 
-fn release_returned(py: Python<'_>) {
+pub(crate) fn release_returned(py: Python<'_>) {
     // A release may run Python code, so the lock is not held meanwhile.
     let exports = mem::take(&mut *returned().lock());
     exports.into_iter().for_each(|export| export.release(py));

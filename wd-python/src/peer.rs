@@ -60,7 +60,7 @@ impl Peer {
         &self,
         py: Python<'_>,
         buffers: &Buffers<'_>,
-        on_chunk: Option<Py<PyAny>>,
+        on_chunk: Option<&Bound<'_, PyAny>>,
         start: impl FnOnce(&wd_copy::Peer, Destination) -> wd_copy::Transfer + Send,
     ) -> PyResult<Transfer> {
         let loans = buffers.iter().map(WritableLoan::new).collect::<PyResult<Vec<_>>>()?;
@@ -68,7 +68,7 @@ impl Peer {
         let (regions, loans): (Vec<_>, _) =
             loans.into_iter().map(WritableLoan::into_region).unzip();
         let mut destination = Destination::from(regions);
-        let callback = on_chunk.map(Callback::new);
+        let callback = on_chunk.map(Callback::new).transpose()?;
         if let Some(callback) = callback.clone() {
             destination = destination.on_chunk(move |chunk| callback.call(chunk));
         }
@@ -101,7 +101,7 @@ impl Peer {
         py: Python<'_>,
         key: u64,
         buffers: Buffers<'_>,
-        on_chunk: Option<Py<PyAny>>,
+        on_chunk: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Transfer> {
         self.post(py, &buffers, on_chunk, |peer, destination| peer.receive(key, destination))
     }
@@ -112,7 +112,7 @@ impl Peer {
         key: u64,
         ranges: Option<Vec<(u64, u64)>>,
         buffers: Buffers<'_>,
-        on_chunk: Option<Py<PyAny>>,
+        on_chunk: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Transfer> {
         self.post(py, &buffers, on_chunk, |peer, destination| match ranges {
             Some(ranges) => {
@@ -132,16 +132,29 @@ impl Peer {
     ) -> PyResult<()> {
         let (source, loans) = source(py, &buffers, options)?;
         let mut entry = Some((self.call(py, |peer| peer.expose(key, source))?.or_raise()?, loans));
-        self.with(|open| open.exposed.extend(entry.take().map(|entry| (key, entry))))
+        // It may replace one whose withdrawal was interrupted, and that is dropped outside the lock.
+        self.with(|open| open.exposed.insert(key, entry.take()?)).map(drop)
     }
 
     fn withdraw(&self, py: Python<'_>, key: u64) -> PyResult<()> {
         let entry = self.with(|open| open.exposed.remove(&key))?;
         let unknown = || invalid(format!("nothing is exposed under the key {key}"));
-        let (mut exposure, _loans) = entry.ok_or_else(unknown)?;
+        let (mut exposure, loans) = entry.ok_or_else(unknown)?;
         let waited = wait_for(py, None, |time| exposure.withdraw_timeout(time).then_some(()));
-        // As the last hold on the connection, it would wait for the peer.
-        py.detach(|| drop(exposure));
+        let mut entry = Some((exposure, loans));
+        if waited.is_err() {
+            // Another call can then go on waiting, unless the key or the peer is gone by now.
+            let _ = self.with(|open| {
+                _ = open
+                    .exposed
+                    .entry(key)
+                    .or_insert_with(|| entry.take().expect("it is taken once"))
+            });
+        }
+        if let Some((exposure, _loans)) = entry {
+            // As the last hold on the connection, it would wait for the peer.
+            py.detach(|| drop(exposure));
+        }
         waited.map(drop)
     }
 

@@ -4,18 +4,20 @@ use std::{
     mem,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, Wake},
     thread,
     time::Duration,
 };
 
-use pyo3::{PyTraverseError, PyVisit, exceptions::PyBaseException, prelude::*};
+use pyo3::{
+    PyTraverseError, PyVisit, exceptions::PyBaseException, prelude::*, types::PyWeakrefReference,
+};
 use wd_copy::{CallbackError, Canceller, Chunk, Finished, Summary};
 use wd_core::wait::lock::Mutex;
 
 use crate::{
     call::call,
-    doorbell::Doorbell,
+    doorbell::{Doorbell, Waiters},
     error::{OrRaise, exception},
     fork::NotInherited,
     loan::Loan,
@@ -29,22 +31,25 @@ pub(crate) struct Callback(Arc<Mutex<CallbackState>>);
 
 #[derive(Default)]
 struct CallbackState {
-    function: Option<Py<PyAny>>,
+    /// Weak, because the collector clears weak references before it takes a cycle apart. A worker would
+    /// otherwise call a function that is half gone.
+    function: Option<Py<PyWeakrefReference>>,
     raised: Option<Py<PyBaseException>>,
 }
 
 impl Callback {
-    pub(crate) fn new(function: Py<PyAny>) -> Self {
+    pub(crate) fn new(function: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let function = PyWeakrefReference::new(function)?.unbind();
         let state = CallbackState { function: Some(function), ..CallbackState::default() };
-        Self(Arc::new(Mutex::new(state)))
+        Ok(Self(Arc::new(Mutex::new(state))))
     }
 
     pub(crate) fn call(&self, chunk: Chunk<'_>) -> Result<(), CallbackError> {
         let result = Python::try_attach(|py| {
-            let function = self.0.lock().function.as_ref()?.clone_ref(py);
+            let function = self.0.lock().function.as_ref()?.bind(py).upgrade()?;
             let (key, index, offset) = (chunk.request(), chunk.index(), chunk.offset());
             let facts = (key, index, offset, chunk.len(), chunk.total(), chunk.is_last());
-            let result = call(function.bind(py), facts);
+            let result = call(&function, facts);
             Some(result.map(drop).map_err(|error| {
                 let text = error.to_string();
                 let raised = error.into_value(py);
@@ -72,6 +77,7 @@ struct Inner {
     canceller: Mutex<Option<Canceller>>,
     loans: Mutex<Vec<Loan>>,
     callback: Option<Callback>,
+    waiters: Arc<Waiters>,
 }
 
 enum Stage {
@@ -93,7 +99,13 @@ impl Transfer {
     ) -> Self {
         let (canceller, loans) = (Mutex::new(Some(transfer.canceller())), Mutex::new(loans));
         let stage = Mutex::new(Stage::Running(transfer));
-        Self(NotInherited::new(Inner { stage, canceller, loans, callback }))
+        Self(NotInherited::new(Inner {
+            stage,
+            canceller,
+            loans,
+            callback,
+            waiters: Arc::default(),
+        }))
     }
 }
 
@@ -113,7 +125,7 @@ impl Transfer {
         }
         match ending {
             Ending { result: Err(error), is_withheld: true } => {
-                let cause = format!("{error}; the link may still write the buffers");
+                let cause = format!("{error}; the link may still use the buffers");
                 Err(exception("WithheldError", cause))
             }
             _ => ending.result.or_raise().map(|done| (done.bytes, done.chunks, done.wire_bytes)),
@@ -129,25 +141,31 @@ impl Transfer {
         self.0.if_ours().inspect(|inner| inner.abandon(py, GRACE));
     }
 
-    /// Runs the callbacks that are due, and says whether it has ended. If not, `bell` rings when there is more.
-    fn poll(&self, py: Python<'_>, bell: &Doorbell) -> PyResult<bool> {
-        let (inner, waker) = (self.0.get()?, bell.arm());
+    /// Runs the callbacks that are due, and says whether it has ended. If not, `bell` reports `token` when there
+    /// is more.
+    fn poll(&self, py: Python<'_>, bell: &Doorbell, token: u64) -> PyResult<bool> {
+        let inner = self.0.get()?;
+        let waker = inner.waiters.add(bell, token);
         let poll = |transfer: &mut wd_copy::Transfer| match Pin::new(transfer)
             .poll(&mut Context::from_waker(&waker))
         {
             Poll::Ready(finished) => Some(finished),
             Poll::Pending => None,
         };
-        Ok(py.detach(|| inner.advance_by(Duration::ZERO, poll)).is_some())
+        let has_ended = py.detach(|| inner.advance_by(Duration::ZERO, poll)).is_some();
+        if has_ended {
+            inner.waiters.wake_by_ref();
+            inner.release(py);
+        }
+        Ok(has_ended)
     }
 
-    /// A callback is often a method of the object that holds the transfer.
+    /// The traceback of a callback's exception often leads to the object that holds the transfer.
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         let callback = self.0.if_ours().and_then(|inner| inner.callback.as_ref());
         let Some(state) = callback.and_then(|callback| callback.0.try_lock()) else {
             return Ok(());
         };
-        visit.call(&state.function)?;
         visit.call(&state.raised)
     }
 }
@@ -164,10 +182,13 @@ impl Inner {
     }
 
     fn advance(&self, time: Duration) -> Option<Ending> {
-        self.advance_by(time / 10, |transfer| match time {
+        let ending = self.advance_by(time / 10, |transfer| match time {
             Duration::ZERO => transfer.poll(),
             time => transfer.wait_timeout(time),
-        })
+        });
+        // That has displaced the tasks' waker, or kept them from setting it.
+        self.waiters.wake_by_ref();
+        ending
     }
 
     fn advance_by(

@@ -15,7 +15,10 @@ use wd_core::{
     wait::{ThreadPool, lock::Mutex},
 };
 
-use crate::error::{OrRaise, exception, invalid};
+use crate::{
+    error::{OrRaise, exception, invalid},
+    loan::release_returned,
+};
 
 /// Python runs signal handlers only when asked to, so a wait wakes up this often.
 const SIGNAL_PERIOD: Duration = Duration::from_millis(50);
@@ -40,6 +43,7 @@ pub(crate) fn wait_for<T: Send>(
     loop {
         let time = timeout.saturating_sub(began.elapsed()).min(SIGNAL_PERIOD);
         let result = py.detach(|| attempt(time));
+        release_returned(py);
         if result.is_some() || began.elapsed() >= timeout {
             return Ok(result);
         }

@@ -195,6 +195,51 @@ def test_a_child_has_its_own_connections():
     assert (process.exitcode, received.wait().bytes, room) == (0, 5, b"older")
 
 
+def test_a_callback_that_is_being_collected_is_not_called():
+    script = """
+        import gc, time, weakref, numpy
+        from conftest import connect
+        (a, b), seen = connect(), []
+        class Job:
+            def __init__(self):
+                self.is_whole = True
+                # The collector does not track an array, so it goes only as the job is taken apart.
+                self.array = numpy.zeros(1)
+                weakref.finalize(self.array, let_workers_run)
+                self.transfers = [b.start_receive(1, bytearray(1), on_chunk=self.note) for _ in range(5)]
+            def note(self, _):
+                seen.append(getattr(self, "is_whole", False))
+        def let_workers_run():
+            sends.extend(a.start_send(1, b"x") for _ in range(5))
+            time.sleep(0.5)
+        sends = []
+        Job()
+        gc.collect()
+        print(seen, len(sends))
+    """
+    assert run_python(script) == "[] 5\n"
+
+
+def test_an_interrupted_withdrawal_can_go_on():
+    script = """
+        import signal, threading, pytest
+        from conftest import connect
+        (a, b), store, gate, has_begun = connect(), bytearray(1 << 20), threading.Event(), threading.Event()
+        a.expose(1, store)
+        pulled = b.start_pull(1, bytearray(store), on_chunk=lambda _: (has_begun.set(), gate.wait(60)))
+        has_begun.wait(60)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.3)
+            a.withdraw(1)
+        gate.set()
+        a.withdraw(1)
+        store.clear()
+        print(pulled.wait().bytes)
+    """
+    assert run_python(script) == f"{1 << 20}\n"
+
+
 def test_a_buffer_that_a_broken_link_may_write_stays_lent(tmp_path, monkeypatch):
     (tmp_path / "faults.yaml").write_text("fault_config:\n  - name: link.quiesce\n")
     monkeypatch.setenv("D_FI_CONFIG", str(tmp_path / "faults.yaml"))

@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import mmap
+import os
 import pickle
 import random
 import threading
@@ -263,3 +264,37 @@ def test_transfers_can_be_awaited_and_cancelled(pair):
 
     assert {summary.bytes for summary in asyncio.run(main())} == {len(DATA)}
     assert rooms == [DATA] * 50 and len(seen) == 50 * 41
+
+
+def test_every_task_is_woken_whoever_else_looks_at_the_transfer(pair):
+    a, b = pair
+
+    async def main():
+        for key, look in enumerate([wd.Transfer.done, lambda it: pytest.raises(TimeoutError, it.wait, 0.001)]):
+            received = b.start_receive(key, bytearray(1))
+            tasks = [asyncio.ensure_future(received) for _ in range(2)]
+            other_loop = asyncio.create_task(asyncio.to_thread(asyncio.run, asyncio.wait_for(received, 60)))
+            await asyncio.sleep(0.05)
+            look(received)
+            with a.start_send(key, b"x"):
+                summaries = await asyncio.wait_for(asyncio.gather(*tasks, other_loop), 60)
+            assert [summary.bytes for summary in summaries] == [1, 1, 1]
+
+    asyncio.run(main())
+
+
+def test_awaits_share_one_descriptor(pair):
+    (_, b), rooms = pair, [bytearray(1) for _ in range(300)]
+
+    async def main():
+        before = len(os.listdir("/proc/self/fd"))
+        tasks = [asyncio.ensure_future(b.start_receive(1, room)) for room in rooms]
+        await asyncio.sleep(0)
+        assert len(os.listdir("/proc/self/fd")) < before + 10
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        for room in rooms:
+            room.clear()
+
+    asyncio.run(main())

@@ -36,7 +36,7 @@ enum wdt_status {
 	WDT_LIMIT = -10,
 	WDT_UNSUPPORTED = -11,
 	WDT_IO = -12,
-	WDT_WITHHELD = -13,   /* A link broke and may still write the spans. Never use them again. */
+	WDT_WITHHELD = -13,   /* A link broke and may still use the spans. Never use them again. */
 	WDT_INTERNAL = -14,
 };
 
@@ -76,7 +76,8 @@ int wdt_connect(wdt_network network, const char *uri, wdt_peer *peer);
 
 /*
  * Closes a network, a listener or a peer. What came from a network or a listener stays open. A
- * peer's exposures end and its unfinished transfers fail, but each must still be waited for.
+ * peer's unfinished transfers fail, but each must still be waited for. Its exposures end, their
+ * pulls fail, and the call waits until their memory is the program's again.
  */
 int wdt_close(uint64_t handle);
 
@@ -93,7 +94,8 @@ int wdt_allocate(size_t length, void **address, wdt_memory *memory);
 
 /*
  * Gives registered memory back to the program, or frees allocated memory. It gives WDT_BUSY while
- * an exposure, or a transfer that has not been waited for, names it. Do not free it before WDT_OK.
+ * an exposure, or a transfer that has not been waited for, names it, and for ever if a broken link
+ * may still use it. Do not free it before WDT_OK.
  */
 int wdt_unregister(wdt_memory memory);
 

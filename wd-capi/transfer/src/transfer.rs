@@ -93,7 +93,7 @@ extern "C" fn wdt_wait_timeout(handle: u64, timeout_ms: c_int, bytes: Out<'_, u6
         let summary = finished.result.map_err(|error| {
             if finished.is_memory_lost {
                 return Status::Withheld
-                    .because(format!("{error}; the memory may still be written"));
+                    .because(format!("{error}; the memory may still be in use"));
             }
             error.into()
         })?;

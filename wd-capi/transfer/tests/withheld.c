@@ -23,10 +23,10 @@ static void offer_and_wait(const char *uri, struct block src)
 int main(void)
 {
 	char faults[] = "/tmp/wd-faults-XXXXXX", uri[301];
-	struct block dst = new_block(1 << 20, 0);
+	struct block src = new_block(1 << 20, 1), dst = new_block(1 << 20, 0);
 	wdt_network network;
 	wdt_listener listener;
-	wdt_transfer received;
+	wdt_transfer sent, received;
 	wdt_peer peer;
 
 	CHECK(dprintf(mkstemp(faults), "fault_config:\n  - name: link.quiesce\n") > 0);
@@ -37,10 +37,11 @@ int main(void)
 	OK(wdt_listener_uri(listener, uri, sizeof uri));
 	pid_t child = fork();
 	if (child == 0)
-		offer_and_wait(uri, dst);
+		offer_and_wait(uri, src);
 	OK(wdt_accept(listener, 60000, &peer));
 	OK(wdt_receive(peer, 2, NULL, 0, NULL, NULL, &received));
 	OK(wdt_wait(received, NULL));
+	OK(wdt_send(peer, 3, &src.span, 1, 0, &sent));
 
 	/* A stopped sender never answers the read of its first chunk. */
 	CHECK(kill(child, SIGSTOP) == 0 && waitpid(child, NULL, WUNTRACED) == child);
@@ -48,5 +49,7 @@ int main(void)
 	CHECK(kill(child, SIGKILL) == 0 && posted == WDT_OK && closed == WDT_OK);
 	GIVES(WDT_WITHHELD, wdt_wait(received, NULL));
 	GIVES(WDT_BUSY, wdt_unregister(dst.span.memory));
+	GIVES(WDT_WITHHELD, wdt_wait(sent, NULL));
+	GIVES(WDT_BUSY, wdt_unregister(src.span.memory));
 	_exit(0);
 }

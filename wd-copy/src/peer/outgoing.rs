@@ -43,6 +43,7 @@ pub(super) struct Outgoing {
     failure: Option<Error>,
     /// How it went, once the receiver has stopped reading.
     outcome: Option<Result<()>>,
+    is_memory_lost: bool,
     /// For a pull, its share in the exposure.
     pub(super) exposure: Option<Arc<Lent>>,
 }
@@ -98,6 +99,7 @@ impl Outgoing {
             allowed: None,
             failure: None,
             outcome: None,
+            is_memory_lost: false,
             exposure: None,
         };
         outgoing.check_total(context);
@@ -272,7 +274,8 @@ impl Outgoing {
 
     /// Call once the receiver has stopped reading. Its `outcome` decides the result on both sides.
     pub(super) fn conclude(&mut self, outcome: Result<()>, context: &mut TransferContext) {
-        if context.link.may_be_read {
+        if context.link.may_be_read && self.is_being_read() {
+            self.is_memory_lost = true;
             mem::forget(mem::take(&mut self.unfetched));
         }
         self.release(0, outcome.is_ok(), context);
@@ -285,8 +288,9 @@ impl Outgoing {
 
     pub(super) fn finish(self, context: &mut TransferContext) {
         let result = self.outcome.expect("it is over").map(|()| self.announced);
-        let outcome =
+        let mut outcome =
             Finished::new(result.map_err(|error| self.failure.unwrap_or(error)), Vec::new());
+        outcome.is_memory_lost = self.is_memory_lost;
         context.notices.extend(self.progress.map(|progress| (progress, Some(outcome))));
     }
 }

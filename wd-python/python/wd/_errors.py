@@ -56,7 +56,7 @@ class UnavailableError(Error, ConnectionError):
 
 
 class WithheldError(UnavailableError):
-    """A link or device broke and may still write the transfer's buffers. Never use them again."""
+    """A link or device broke and may still use the transfer's buffers. Never use them again."""
 
 
 class CancelledError(Error):

@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     # One buffer, or several that count as laid end to end.
     Buffers: TypeAlias = _Buffer | list[Any] | tuple[_Buffer, ...]
 
-_REPOLL_SECONDS = 0.5
-
 
 class Chunk(NamedTuple):
     """A chunk that has landed. `offset` counts from the start of the transfer."""
@@ -49,8 +47,9 @@ class Transfer:
     awaited, and cancelling that task cancels it.
     """
 
-    def __init__(self, native: _native.Transfer) -> None:
-        self._native = native
+    def __init__(self, native: _native.Transfer, callback: object = None) -> None:
+        # The native transfer has only a weak reference to the callback.
+        self._native, self._callback = native, callback
 
     def wait(self, timeout: float | None = None) -> Summary:
         """Wait for the end, and raise its error if it has failed.
@@ -59,6 +58,7 @@ class Transfer:
         """
         if not self._native.wait(timeout):
             raise TimedOutError(f"the transfer has not ended after {timeout} seconds")
+        self._callback = None
         return Summary(*self._native.result())
 
     def done(self) -> bool:
@@ -73,34 +73,11 @@ class Transfer:
         return self._wait_async().__await__()
 
     async def _wait_async(self) -> Summary:
-        try:
-            await self._until_ended()
-        except BaseException as error:
-            self.cancel()
-            # The buffers are the program's again only at the end. A closed coroutine cannot wait.
-            if not isinstance(error, (GeneratorExit, KeyboardInterrupt)):
-                await self._until_ended()
-                self.done()
-            raise
+        # Importing asyncio takes longer than all the rest of wd.
+        from . import _asyncio
+
+        await _asyncio.wait(self._native)
         return self.wait()
-
-    async def _until_ended(self) -> None:
-        # Importing it takes longer than all the rest of wd.
-        import asyncio
-
-        loop, bell, has_rung = asyncio.get_running_loop(), _native.Doorbell(), asyncio.Event()
-        loop.add_reader(bell, has_rung.set)
-        try:
-            while not self._native.poll(bell):
-                has_rung.clear()
-                # Only the last to poll is woken, and that may be another task or thread.
-                timer = loop.call_later(_REPOLL_SECONDS, has_rung.set)
-                try:
-                    await has_rung.wait()
-                finally:
-                    timer.cancel()
-        finally:
-            loop.remove_reader(bell)
 
     def __enter__(self) -> Self:
         return self
@@ -202,7 +179,8 @@ class Peer:
         self, key: int, into: Buffers, *, on_chunk: OnChunk | None = None
     ) -> Transfer:
         """Like `receive`, without waiting."""
-        return Transfer(self._native.receive(key, _listed(into), _adapted(on_chunk)))
+        callback = _adapted(on_chunk)
+        return Transfer(self._native.receive(key, _listed(into), callback), callback)
 
     def start_pull(
         self,
@@ -214,7 +192,8 @@ class Peer:
     ) -> Transfer:
         """Like `pull`, without waiting."""
         pairs = None if ranges is None else [(start, end) for start, end in ranges]
-        return Transfer(self._native.pull(key, pairs, _listed(into), _adapted(on_chunk)))
+        callback = _adapted(on_chunk)
+        return Transfer(self._native.pull(key, pairs, _listed(into), callback), callback)
 
     def expose(
         self,
@@ -229,7 +208,7 @@ class Peer:
         self._native.expose(key, _listed(data), (checksums, compress, priority))
 
     def withdraw(self, key: int) -> None:
-        """End an `expose`, and wait for the pulls that have begun."""
+        """End an `expose`, and wait for the pulls that have begun. If interrupted, call again."""
         self._native.withdraw(key)
 
     def close(self) -> None:
