@@ -78,7 +78,7 @@ impl Streams {
         let serial = self.serial.fetch_add(1, Relaxed).wrapping_add(1);
         let kind = sqe.request_type() << 16 | u32::from(queue_context.queue_type);
         let mut header = if sqe.is_first() {
-            self.inflaters.lock().retain(|_, (address, _)| *address != sqe.context());
+            self.forget_abandoned(sqe.context());
             ContextHeader { magic: LIVE_MAGIC, id: serial, kind, ..ContextHeader::default() }
         } else {
             Self::resume(sqe, context, kind, queue_context)?
@@ -94,6 +94,13 @@ impl Streams {
         header.carried = [state[0], state[1], state[2], step.totals.len, step.totals.checksum];
         header.store(context);
         Some((step, state))
+    }
+
+    /// A device is never told that a stream was abandoned. But a new context that overlaps its context
+    /// shows that the driver has freed that.
+    fn forget_abandoned(&self, new_context: u64) {
+        let is_apart = |context: u64| context.abs_diff(new_context) >= CONTEXT_SIZE as u64;
+        self.inflaters.lock().retain(|_, (context, _)| is_apart(*context));
     }
 
     fn resume(
@@ -157,5 +164,21 @@ impl Streams {
             self.inflaters.lock().insert(header.id, (sqe.context(), inflater));
         }
         Some((step, window_len))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_context_ends_the_streams_that_it_overlaps_and_no_other() {
+        let (streams, new, size) = (Streams::default(), 1 << 20, CONTEXT_SIZE as u64);
+        let contexts = [new - size, new - size + 1, new, new + size - 1, new + size];
+        streams.inflaters.lock().extend((0..).zip(contexts.map(|at| (at, Inflater::new()))));
+        streams.forget_abandoned(new);
+        let mut left = Vec::from_iter(streams.inflaters.lock().values().map(|&(at, _)| at));
+        left.sort_unstable();
+        assert_eq!(left, [new - size, new + size]);
     }
 }
