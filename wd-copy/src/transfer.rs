@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wd_core::{Error, ErrorKind, Result};
+use wd_core::Result;
 
 use crate::{Peer, Region, peer::Progress};
 
@@ -70,7 +70,7 @@ impl Transfer {
     /// Waits until it has finished. In its own callback that would never end, so there it gives an error,
     /// and itself as [withheld](Finished::withheld).
     pub fn wait(self) -> Finished {
-        if let Err(error) = check_may_wait(&self.progress) {
+        if let Err(error) = self.progress.check_may_wait() {
             return Finished { withheld: Some(self), ..Finished::new(Err(error), Vec::new()) };
         }
         self.complete(self.progress.wait(None))
@@ -123,16 +123,8 @@ impl Canceller {
     /// Fails in the transfer's own callback. Call it before taking a lock around the transfer, since the
     /// thread that runs the callback may hold that.
     pub fn check_may_wait(&self) -> Result<()> {
-        check_may_wait(&self.progress)
+        self.progress.check_may_wait()
     }
-}
-
-fn check_may_wait(progress: &Progress) -> Result<()> {
-    if progress.is_in_callback() {
-        let cause = "a callback cannot wait for its own transfer";
-        return Err(Error::new(ErrorKind::InvalidSetting, cause));
-    }
-    Ok(())
 }
 
 impl Future for Transfer {

@@ -48,6 +48,34 @@ impl Default for ForkCheck {
     }
 }
 
+/// A value that a forked child can neither use nor drop, because it depends on the parent's threads or
+/// shares its links and files.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct NotInherited<T> {
+    /// `None` only while it is dropped.
+    value: Option<T>,
+    fork: ForkCheck,
+}
+
+impl<T> NotInherited<T> {
+    /// One that belongs to the calling process.
+    pub fn new(value: T) -> Self {
+        Self { value: Some(value), fork: ForkCheck::new() }
+    }
+
+    /// `None` in a forked child.
+    pub fn if_ours(&self) -> Option<&T> {
+        self.value.as_ref().filter(|_| !self.fork.is_forked_child())
+    }
+}
+
+impl<T> Drop for NotInherited<T> {
+    fn drop(&mut self) {
+        mem::forget(self.value.take_if(|_| self.fork.is_forked_child()));
+    }
+}
+
 /// A value that each process makes for itself. A forked child neither uses nor drops its parent's.
 ///
 /// It takes no lock, so a fork may come at any moment.
@@ -55,9 +83,7 @@ impl Default for ForkCheck {
 pub struct PerProcess<T>(OnceBox<Generation<T>>);
 
 struct Generation<T> {
-    fork: ForkCheck,
-    /// `None` only while it is dropped.
-    value: Option<T>,
+    value: NotInherited<T>,
     child: PerProcess<T>,
 }
 
@@ -70,24 +96,15 @@ impl<T> PerProcess<T> {
     /// This process's value. If several threads come first, each calls `make`, and one value is kept.
     pub fn get_or_init(&self, make: impl Fn() -> T) -> &T {
         let generation = self.0.get_or_init(|| {
-            Box::new(Generation { fork: ForkCheck::new(), value: Some(make()), child: Self::new() })
+            Box::new(Generation { value: NotInherited::new(make()), child: Self::new() })
         });
-        match &generation.value {
-            Some(value) if !generation.fork.is_forked_child() => value,
-            _ => generation.child.get_or_init(make),
-        }
+        generation.value.if_ours().unwrap_or_else(|| generation.child.get_or_init(make))
     }
 }
 
 impl<T> Default for PerProcess<T> {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-impl<T> Drop for Generation<T> {
-    fn drop(&mut self) {
-        mem::forget(self.value.take_if(|_| self.fork.is_forked_child()));
     }
 }
 

@@ -48,7 +48,7 @@ pub mod wait;
 
 pub use buffer::{Buffer, BufferPool, BufferPoolBuilder, spare_memory};
 pub use error::{Error, ErrorKind, Result};
-pub use fork::{ForkCheck, PerProcess};
+pub use fork::{ForkCheck, NotInherited, PerProcess};
 pub use operation::{OPERATIONS, Operation, OperationNames, Outcome};
 pub use privilege::trusted_var;
 pub use request::Request;

@@ -12,13 +12,16 @@ use pyo3::{
     types::PyBytes,
 };
 use wd_comp::Flush;
-use wd_core::wait::lock::{Mutex, MutexGuard};
+use wd_core::{
+    NotInherited,
+    wait::lock::{Mutex, MutexGuard},
+};
 
 use crate::{
     call::call,
     codec::Codec,
     error::{OrRaise, exception},
-    fork::NotInherited,
+    fork::ours,
     loan::{Loan, WritableLoan},
     settings::Settings,
 };
@@ -159,7 +162,7 @@ fn prefer<T>(raised: &Mutex<Option<PyErr>>, result: PyResult<T>) -> PyResult<T> 
 /// It never waits, because the holder may be waiting for the GIL.
 fn lock<T>(state: &NotInherited<Mutex<T>>) -> PyResult<MutexGuard<'_, T>> {
     let busy = || exception("UnavailableError", "another call is using the raw stream");
-    state.get()?.try_lock().ok_or_else(busy)
+    ours(state)?.try_lock().ok_or_else(busy)
 }
 
 #[pyclass(frozen)]

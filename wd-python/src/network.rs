@@ -8,11 +8,11 @@ use std::{
 
 use pyo3::prelude::*;
 use wd_copy::{Engine, Error, ErrorKind, Key, NetworkBuilder};
-use wd_core::wait::lock::Mutex;
+use wd_core::{NotInherited, wait::lock::Mutex};
 
 use crate::{
     error::{OrRaise, exception, invalid},
-    fork::NotInherited,
+    fork::ours,
     loan::Loan,
     peer::Peer,
     wait::{duration, on_thread, wait_for},
@@ -79,7 +79,7 @@ pub(crate) struct Listener {
 #[pymethods]
 impl Listener {
     fn accept(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<Peer> {
-        let listener = self.listener.get()?;
+        let listener = ours(&self.listener)?;
         let closed = Error::new(ErrorKind::Cancelled, "the listener was closed");
         let accepted = wait_for(py, timeout, |time| {
             if self.is_closed.load(Relaxed) {

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use pyo3::prelude::*;
 use wd_copy::{Destination, Exposure, Format, Priority, Source};
-use wd_core::wait::lock::Mutex;
+use wd_core::{NotInherited, wait::lock::Mutex};
 
 use crate::{
     error::{OrRaise, exception, invalid},
-    fork::NotInherited,
+    fork::ours,
     loan::{Loan, WritableLoan, check_disjoint},
     region::source_of,
     settings::choose,
@@ -42,7 +42,7 @@ impl Peer {
 
     /// `work` must not run Python code.
     fn with<T>(&self, work: impl FnOnce(&mut Open) -> T) -> PyResult<T> {
-        let result = self.open.get()?.lock().as_mut().map(work);
+        let result = ours(&self.open)?.lock().as_mut().map(work);
         result.ok_or_else(|| exception("CancelledError", "the connection was closed"))
     }
 

@@ -13,13 +13,13 @@ use pyo3::{
     PyTraverseError, PyVisit, exceptions::PyBaseException, prelude::*, types::PyWeakrefReference,
 };
 use wd_copy::{CallbackError, Canceller, Chunk, Finished, Summary};
-use wd_core::wait::lock::Mutex;
+use wd_core::{NotInherited, wait::lock::Mutex};
 
 use crate::{
     call::call,
     doorbell::{Doorbell, Waiters},
     error::{OrRaise, exception},
-    fork::NotInherited,
+    fork::ours,
     loan::Loan,
     wait::{GRACE, wait_for},
 };
@@ -113,12 +113,12 @@ impl Transfer {
 impl Transfer {
     /// Waits up to `timeout`, and says whether it has ended.
     fn wait(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<bool> {
-        Ok(self.0.get()?.wait(py, timeout)?.is_some())
+        Ok(ours(&self.0)?.wait(py, timeout)?.is_some())
     }
 
     /// Waits for the end. Returns the bytes, the chunks and the bytes on the link.
     fn result(&self, py: Python<'_>) -> PyResult<(u64, u64, u64)> {
-        let inner = self.0.get()?;
+        let inner = ours(&self.0)?;
         let ending = inner.wait(py, None)?.expect("a wait with no timeout ends with a result");
         if let Some(raised) = inner.callback.as_ref().and_then(Callback::end) {
             return Err(PyErr::from_value(raised.into_bound(py).into_any()));
@@ -133,7 +133,7 @@ impl Transfer {
     }
 
     fn cancel(&self, py: Python<'_>) -> PyResult<bool> {
-        Ok(self.0.get()?.cancel(py))
+        Ok(ours(&self.0)?.cancel(py))
     }
 
     /// Cancels it, and waits only briefly for its buffers.
@@ -144,7 +144,7 @@ impl Transfer {
     /// Runs the callbacks that are due, and says whether it has ended. If not, `bell` reports `token` when there
     /// is more.
     fn poll(&self, py: Python<'_>, bell: &Doorbell, token: u64) -> PyResult<bool> {
-        let inner = self.0.get()?;
+        let inner = ours(&self.0)?;
         let waker = inner.waiters.add(bell, token);
         let poll = |transfer: &mut wd_copy::Transfer| match Pin::new(transfer)
             .poll(&mut Context::from_waker(&waker))

@@ -266,8 +266,12 @@ impl Progress {
         })
     }
 
-    pub(crate) fn is_in_callback(&self) -> bool {
-        self.has_callback && self.inner.lock().running_on == Some(thread::current().id())
+    pub(crate) fn check_may_wait(&self) -> Result<()> {
+        if self.has_callback && self.inner.lock().running_on == Some(thread::current().id()) {
+            let cause = "a callback cannot wait for its own transfer";
+            return Err(Error::new(ErrorKind::InvalidSetting, cause));
+        }
+        Ok(())
     }
 
     pub(crate) fn bytes(&self) -> u64 {
