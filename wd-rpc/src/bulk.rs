@@ -32,7 +32,8 @@ use crate::{
 const FIRST_KEY: u64 = 1 << 63;
 
 /// Names a caller's memory. Put it in a call's input, for the handler's [`Caller::get`] or
-/// [`Caller::put`]. It is good only for the node that it was made for.
+/// [`Caller::put`]. It is good only for the node that it was made for, and fails as
+/// [`Unavailable`](ErrorKind::Unavailable) once the bulk connection has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BulkHandle {
     pub(crate) key: u64,
@@ -95,8 +96,13 @@ impl BulkPeers {
         Ok(array::from_fn(|index| digest[index]))
     }
 
+    /// Call it once the connection is open, since that refuses older handles.
     pub(crate) fn new_handle(&self) -> BulkHandle {
         BulkHandle { key: FIRST_KEY + 1 + self.keys.fetch_add(1, Relaxed) }
+    }
+
+    fn keys_so_far(&self) -> Range<u64> {
+        FIRST_KEY + 1..FIRST_KEY + 1 + self.keys.load(Relaxed)
     }
 
     pub(crate) fn admit(
@@ -147,8 +153,10 @@ impl Context {
         endpoint: &Endpoint,
         source: impl Into<Source>,
     ) -> Result<(BulkHandle, Exposure)> {
-        let (handle, source): (_, Source) = (self.common().peers.new_handle(), source.into());
-        Ok((handle, self.peer_within(endpoint, source.time_limit())?.expose(handle.key, source)?))
+        let source: Source = source.into();
+        let peer = self.peer_within(endpoint, source.time_limit())?;
+        let handle = self.common().peers.new_handle();
+        Ok((handle, peer.expose(handle.key, source)?))
     }
 
     /// Lets one of `endpoint`'s handlers [put](Caller::put) into `destination`, once. While the caller waits
@@ -161,10 +169,12 @@ impl Context {
         endpoint: &Endpoint,
         destination: impl Into<Destination>,
     ) -> Result<(BulkHandle, Transfer), Refused> {
-        let (handle, destination): (_, Destination) =
-            (self.common().peers.new_handle(), destination.into());
+        let destination: Destination = destination.into();
         match self.peer_within(endpoint, destination.time_limit()) {
-            Ok(peer) => Ok((handle, peer.receive(handle.key, destination.in_background()))),
+            Ok(peer) => {
+                let handle = self.common().peers.new_handle();
+                Ok((handle, peer.receive(handle.key, destination.in_background())))
+            }
             Err(error) => Err(Refused::new(error, destination)),
         }
     }
@@ -220,6 +230,8 @@ impl Context {
         // A destination is posted before its handle is sent, so a put that finds none would wait
         // for ever. Refuse it instead.
         peer.refuse_unexpected(FIRST_KEY..);
+        // A call may carry handles from before a restart. Its caller should learn that it can try again.
+        peer.refuse_stale(common.peers.keys_so_far());
         // A round trip on an unused key: once the server refuses it, we know that the server has
         // registered this connection.
         let _ = peer.pull(FIRST_KEY, .., Vec::new()).wait();

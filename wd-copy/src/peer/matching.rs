@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    ops::RangeFrom,
+    ops::{Range, RangeFrom},
 };
 
 use wd_core::Result;
@@ -22,6 +22,8 @@ pub(super) struct Matching {
     waiting: HashMap<u64, Unmatched>,
     /// The keys whose offers are refused unless a receive is posted already.
     pub(super) must_be_posted: Option<RangeFrom<u64>>,
+    /// The keys that were used on an earlier connection.
+    pub(super) stale: Range<u64>,
 }
 
 pub(super) struct Unmatched {

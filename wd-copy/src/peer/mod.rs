@@ -94,6 +94,13 @@ impl Peer {
         self.0.shared.with(|state| state.refuse_unexpected(keys));
     }
 
+    /// From now on, the peer's sends and pulls with one of `keys` fail as
+    /// [`Unavailable`](ErrorKind::Unavailable), since those were used on an earlier connection.
+    #[doc(hidden)]
+    pub fn refuse_stale(&self, keys: Range<u64>) {
+        self.0.shared.with(|state| state.refuse_stale(keys));
+    }
+
     /// Lets the peer pull from `source` under `key`, any number of times.
     ///
     /// # Errors

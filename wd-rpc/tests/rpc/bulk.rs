@@ -179,3 +179,23 @@ fn a_transfer_s_timeout_covers_a_server_that_does_not_answer() {
     let refused = context.bulk_destination(&endpoint, destination).unwrap_err();
     assert_eq!((refused.error.kind(), refused.regions.len()), (ErrorKind::TimedOut, 1));
 }
+
+#[test]
+fn handles_from_before_a_server_s_restart_fail_as_unavailable() {
+    let (uri, context) = (new_uri(), client(Node::builder()));
+    let (server, room) = (Server::at(Node::builder(), &uri), || Region::from(vec![0; 3]));
+    let (old_source, _exposure) = context.bulk_source(&server.endpoint, vec![1; 3]).unwrap();
+    let (old_destination, posted) = context.bulk_destination(&server.endpoint, room()).unwrap();
+    drop(server);
+    assert!(posted.wait().result.is_err());
+
+    let server = Server::at(Node::builder(), &uri);
+    let (new_source, _exposure) = context.bulk_source(&server.endpoint, vec![2; 3]).unwrap();
+    let caller = as_caller(&server, &context);
+    let get = |handle| caller.get(handle, .., room()).unwrap().wait();
+    let put = caller.put(old_destination, vec![3; 3]).unwrap().wait();
+    for finished in [get(old_source), put] {
+        fails(finished.result, ErrorKind::Unavailable, "a connection that has ended");
+    }
+    assert_eq!(*get(new_source).regions[0], [2; 3]);
+}

@@ -1,6 +1,10 @@
 //! The state changes that this process's own calls make.
 
-use std::{collections::hash_map::Entry, ops::RangeFrom, sync::Arc};
+use std::{
+    collections::hash_map::Entry,
+    ops::{Range, RangeFrom},
+    sync::Arc,
+};
 
 use wd_core::{Error, ErrorKind, Result};
 
@@ -106,6 +110,10 @@ impl State {
 
     pub(in crate::peer) fn refuse_unexpected(&mut self, keys: RangeFrom<u64>) {
         self.matching.must_be_posted = Some(keys);
+    }
+
+    pub(in crate::peer) fn refuse_stale(&mut self, keys: Range<u64>) {
+        self.matching.stale = keys;
     }
 
     pub(in crate::peer) fn expose(&mut self, key: u64, exposed: Exposed) -> Result<()> {

@@ -72,21 +72,24 @@ impl State {
             return Err(violation("a repeated offer"));
         }
         self.last_offer = offer.id;
+        let cancelled = |cause| Error::new(ErrorKind::Cancelled, cause);
         match offer.address {
-            Address::Key(key) if self.matching.is_unexpected(key) => {
-                self.decline(offer, "the destination has been given up, or used already")
+            Address::Key(key) if self.matching.stale.contains(&key) => {
+                self.decline(offer, &stale_key())
             }
+            Address::Key(key) if self.matching.is_unexpected(key) => self
+                .decline(offer, &cancelled("the destination has been given up, or used already")),
             Address::Key(key) => match self.matching.add_offer(key, offer)? {
                 Some(id) => self.accept(id, offer, None),
                 None => Ok(()),
             },
             Address::Pull(id) if self.pulls.remove(&id) => self.accept(id, offer, None),
-            Address::Pull(_) => self.decline(offer, "the pull is over"),
+            Address::Pull(_) => self.decline(offer, &cancelled("the pull is over")),
         }
     }
 
-    fn decline(&mut self, offer: Offer, cause: &'static str) -> Result<()> {
-        let failure = Failure::of(&Error::new(ErrorKind::Cancelled, cause));
+    fn decline(&mut self, offer: Offer, error: &Error) -> Result<()> {
+        let failure = Failure::of(error);
         self.context.link.post(Message::End { id: offer.id, failure: Some(failure) });
         Ok(())
     }
@@ -138,6 +141,9 @@ impl State {
 
     fn serve_pull(&mut self, pull: u64, key: u64, priority: Option<Class>) -> Result<()> {
         let ranges = std::mem::take(&mut self.early_ranges);
+        if self.matching.stale.contains(&key) {
+            return Err(stale_key());
+        }
         let Some(exposed) = self.exposed.get(&key) else {
             let message = format!("nothing is exposed under the key {key}");
             return Err(Error::with_message(ErrorKind::InvalidSetting, message));
@@ -149,4 +155,9 @@ impl State {
         self.outgoing.entry(id).and_modify(|outgoing| outgoing.exposure = Some(in_use));
         Ok(())
     }
+}
+
+fn stale_key() -> Error {
+    let cause = "the handle was made for a connection that has ended, or for another node";
+    Error::new(ErrorKind::Unavailable, cause)
 }
