@@ -110,11 +110,14 @@ impl Loan {
         ask(flags | ffi::PyBUF_C_CONTIGUOUS | ffi::PyBUF_FORMAT).or_else(|_| ask(flags))?;
         // SAFETY: a format is a string that lasts as long as the export.
         let format = (!view.format.is_null()).then(|| unsafe { CStr::from_ptr(view.format) });
-        let has_objects = format.is_some_and(|format| has_objects(format.to_bytes()));
+        let has_objects = match format {
+            Some(format) => has_objects(format.to_bytes()),
+            None => dtype_has_objects(object),
+        };
         let loan = Self { share: ManuallyDrop::new(Share(Arc::new(Export(view)))) };
         if has_objects {
             return Err(PyTypeError::new_err(
-                "an array of Python objects holds pointers, not data",
+                "an array of Python objects or of variable-width strings holds pointers, not data",
             ));
         }
         Ok(loan)
@@ -167,6 +170,11 @@ impl WritableLoan {
 /// In the struct module's notation, `O` is an object, and the names of fields stand between colons.
 fn has_objects(format: &[u8]) -> bool {
     format.split(|&byte| byte == b':').step_by(2).any(|codes| codes.contains(&b'O'))
+}
+
+/// NumPy gives no format for variable-width strings, or for records with a date among their fields.
+fn dtype_has_objects(array: &Bound<'_, PyAny>) -> bool {
+    array.getattr("dtype").and_then(|dtype| dtype.getattr("hasobject")?.extract()).unwrap_or(false)
 }
 
 pub(crate) fn release_returned(py: Python<'_>) {

@@ -173,6 +173,10 @@ impl Transfer {
 impl Inner {
     fn wait(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<Option<Ending>> {
         let may_wait = self.canceller.lock().as_ref().map_or(Ok(()), Canceller::check_may_wait);
+        // Merely looking is no mistake, and the transfer cannot end before its callback.
+        if may_wait.is_err() && timeout == Some(0.0) {
+            return Ok(None);
+        }
         may_wait.or_raise()?;
         let ending = wait_for(py, timeout, |time| self.advance(time))?;
         if ending.is_some() {

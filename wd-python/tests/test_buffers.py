@@ -188,10 +188,11 @@ def test_statistics_and_devices_are_plain_data():
 
 
 def test_arrays_of_objects_are_refused():
-    for dtype in [object, [("a", "i4"), ("b", object)]]:
+    records = [[("a", "i4"), ("b", object)], [("a", "M8[s]"), ("b", object)], [("a:b", object)]]
+    for dtype in [object, np.dtypes.StringDType(), *records]:
         with pytest.raises(TypeError, match="pointers"):
             wd.compress(np.zeros(2, dtype))
         with pytest.raises(TypeError, match="pointers"):
             wd.Codec().decompress_into(wd.compress(b"12345678"), np.zeros(2, dtype))
-    for dtype in ["datetime64[s]", [("One", "i4")]]:
+    for dtype in ["datetime64[s]", [("One", "i4")], [("a", "M8[s]"), ("b", "U3")]]:
         assert wd.decompress(wd.compress(np.ones(2, dtype))) == np.ones(2, dtype).tobytes()

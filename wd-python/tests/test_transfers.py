@@ -80,6 +80,20 @@ def test_a_callback_cannot_wait_for_itself(pair):
         a.send(1, DATA)
 
 
+def test_a_callback_may_ask_whether_its_transfer_is_done(pair):
+    (a, b), answers, started = pair, [], threading.Event()
+
+    def on_chunk(_):
+        started.wait(60)
+        answers.append(transfer.done())
+
+    transfer = b.start_receive(1, bytearray(1), on_chunk=on_chunk)
+    started.set()
+    with a.start_send(1, b"x"):
+        transfer.wait(60)
+    assert answers == [False] and transfer.done()
+
+
 def test_pulls_fetch_ranges_until_withdrawn(pair):
     (a, b), store, room = pair, bytearray(DATA), bytearray(len(DATA))
     a.expose(3, store)
@@ -264,6 +278,47 @@ def test_transfers_can_be_awaited_and_cancelled(pair):
 
     assert {summary.bytes for summary in asyncio.run(main())} == {len(DATA)}
     assert rooms == [DATA] * 50 and len(seen) == 50 * 41
+
+
+@pytest.mark.parametrize("way", ["wait_for", "gather", "task", "group"])
+def test_a_task_that_is_cancelled_before_its_first_step_cancels_its_transfer(pair, way):
+    (a, b), abandoned, room = pair, bytearray(4), bytearray(4)
+
+    async def give_up(transfer):
+        if way == "wait_for":
+            await asyncio.wait_for(transfer, 0)
+        elif way == "group":
+            async with asyncio.TaskGroup() as group:
+                group.create_task(transfer)
+                raise KeyError
+        else:
+            task = (asyncio.gather if way == "gather" else asyncio.create_task)(transfer)
+            task.cancel()
+            await task
+
+    async def main():
+        transfer = b.start_receive(1, abandoned)
+        with pytest.raises((TimeoutError, asyncio.CancelledError, ExceptionGroup)):
+            await give_up(transfer)
+        with pytest.raises(wd.CancelledError):
+            transfer.wait(0)
+        abandoned.append(abandoned.pop())
+        await asyncio.gather(b.start_receive(1, room), a.start_send(1, b"next"))
+
+    asyncio.run(main())
+    assert (abandoned, room) == (bytes(4), b"next")
+
+
+def test_several_tasks_may_be_made_of_one_transfer(pair):
+    a, b = pair
+
+    async def main():
+        transfer = b.start_receive(1, bytearray(4))
+        tasks = [asyncio.create_task(transfer) for _ in range(3)]
+        await asyncio.sleep(0)
+        return await asyncio.gather(*tasks, a.start_send(1, b"next"))
+
+    assert [summary.bytes for summary in asyncio.run(main())] == [4] * 4
 
 
 def test_every_task_is_woken_whoever_else_looks_at_the_transfer(pair):

@@ -32,8 +32,9 @@ from ._native import (
     stats_prometheus,
 )
 from ._native import __version__ as __version__
-from ._network import Chunk, Listener, Network, Peer, Summary, Transfer
+from ._network import Chunk, Listener, Network, Peer
 from ._stats import Device, devices, stats
+from ._transfer import Summary, Transfer
 
 __all__ = [
     "BadGzipFile",

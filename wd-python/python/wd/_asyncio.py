@@ -45,12 +45,17 @@ class _Waiters:
 _by_loop: weakref.WeakValueDictionary[int, _Waiters] = weakref.WeakValueDictionary()
 
 
-async def wait(transfer: _native.Transfer) -> None:
-    """Wait for the end. Cancelling the task cancels the transfer."""
+async def wait(transfer: _native.Transfer, thrown: BaseException | None) -> None:
+    """Wait for the end. Cancelling the task cancels the transfer.
+
+    `thrown` is what was thrown into the task before its first step.
+    """
     loop = asyncio.get_running_loop()
     waiters = _by_loop.get(id(loop)) or _by_loop.setdefault(id(loop), _Waiters(loop))
     with waiters.add() as token:
         try:
+            if thrown is not None:
+                raise thrown
             await waiters.until_ended(transfer, token)
         except BaseException as error:
             transfer.cancel()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Generator, Iterable
-from types import TracebackType
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from . import _native
-from ._errors import CancelledError, InvalidSettingError, TimedOutError
+from ._errors import InvalidSettingError
+from ._transfer import Summary, Transfer
 
 if TYPE_CHECKING:
     from ._native import _Buffer
@@ -29,82 +29,7 @@ class Chunk(NamedTuple):
     is_last: bool
 
 
-class Summary(NamedTuple):
-    """What a transfer moved. `wire_bytes` is its length on the link, after compression."""
-
-    bytes: int
-    chunks: int
-    wire_bytes: int
-
-
 OnChunk: TypeAlias = Callable[[Chunk], object]
-
-
-class Transfer:
-    """A transfer under way. Keep it until it has ended, since dropping it cancels it.
-
-    Leaving a `with` block waits for it, or cancels it if the block has raised. It can also be
-    awaited, and cancelling that task cancels it.
-    """
-
-    def __init__(self, native: _native.Transfer, callback: object = None) -> None:
-        # The native transfer has only a weak reference to the callback.
-        self._native, self._callback = native, callback
-
-    def wait(self, timeout: float | None = None) -> Summary:
-        """Wait for the end, and raise its error if it has failed.
-
-        After `timeout` seconds it raises TimedOutError, and the transfer goes on.
-        """
-        if not self._native.wait(timeout):
-            raise TimedOutError(f"the transfer has not ended after {timeout} seconds")
-        self._callback = None
-        return Summary(*self._native.result())
-
-    def done(self) -> bool:
-        """Run the callbacks that are due, and say whether it has ended."""
-        return self._native.wait(0)
-
-    def cancel(self) -> bool:
-        """Fail it on both sides. Returns False if it has ended or been cancelled already."""
-        return self._native.cancel()
-
-    def __await__(self) -> Generator[Any, None, Summary]:
-        return self._wait_async().__await__()
-
-    async def _wait_async(self) -> Summary:
-        # Importing asyncio takes longer than all the rest of wd.
-        from . import _asyncio
-
-        await _asyncio.wait(self._native)
-        return self.wait()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, _: object, __: TracebackType | None
-    ) -> None:
-        if kind is None:
-            self._finish(None)
-        elif issubclass(kind, Exception):
-            self.cancel()
-            self._native.wait(None)
-        else:
-            self._native.abandon()
-
-    def _finish(self, timeout: float | None) -> Summary:
-        """Like `wait`, but the transfer does not outlive the call."""
-        try:
-            if self._native.wait(timeout) or not self.cancel():
-                return self.wait()
-            try:
-                # The cancellation may come too late, and then the peer has seen a success.
-                return self.wait()
-            except CancelledError:
-                raise TimedOutError(f"the transfer took over {timeout} seconds") from None
-        finally:
-            self._native.abandon()
 
 
 class Peer:
