@@ -19,6 +19,9 @@ pub struct RunResults {
     pub errors: Vec<String>,
     /// Some kinds of work were left out, so the devices may have had none.
     pub is_partial: bool,
+    /// No fault was to quarantine memory. Otherwise an unknown part of the heap is quarantined, and its
+    /// growth says nothing.
+    pub has_exact_heap: bool,
 }
 
 /// A resource in the window after the warm-up and in the last, and how much it may grow.
@@ -30,7 +33,8 @@ pub struct Trend {
 }
 
 /// Compares the medians of the second and the last sixth. Gives nothing if the run ended early.
-pub fn trends(samples: &[Sample]) -> Vec<Trend> {
+pub fn trends(results: &RunResults) -> Vec<Trend> {
+    let samples = &results.samples;
     let width = (samples.len() / 6).max(1);
     if samples.len() < 3 {
         return Vec::new();
@@ -43,22 +47,23 @@ pub fn trends(samples: &[Sample]) -> Vec<Trend> {
         let (early, late) = (&samples[width..][..width], &samples[samples.len() - width..]);
         Trend { name, early: median(early), late: median(late), tolerance }
     };
-    vec![
-        trend("resident MiB, less quarantine", 48, |it| unquarantined(it.resident, it)),
-        trend("heap MiB, less quarantine", 32, |it| unquarantined(it.heap, it)),
+    let mut trends = vec![
+        trend("resident MiB, less quarantine", 48, |it| {
+            (it.resident as i64 - it.quarantined as i64) / MIB as i64
+        }),
         trend("shared MiB", 32, |it| (it.shared / MIB) as i64),
         trend("mappings", 200, |it| it.mappings as i64),
         trend("descriptors", 64, |it| it.descriptors as i64),
         trend("threads", 24, |it| it.threads as i64),
-    ]
-}
-
-fn unquarantined(bytes: u64, sample: &Sample) -> i64 {
-    (bytes as i64 - sample.quarantined as i64) / MIB as i64
+    ];
+    if results.has_exact_heap {
+        trends.push(trend("heap MiB", 8, |it| (it.heap / MIB) as i64));
+    }
+    trends
 }
 
 pub fn failures(results: &RunResults) -> Vec<String> {
-    let RunResults { work, faults, samples, errors, is_partial } = results;
+    let RunResults { work, faults, samples, errors, is_partial, has_exact_heap } = results;
     if !errors.is_empty() {
         return errors.clone();
     }
@@ -72,14 +77,15 @@ pub fn failures(results: &RunResults) -> Vec<String> {
         failures.push("the devices ran nothing in the last third".into());
     }
     if let Some(last) = samples.last()
-        && last.quarantined > quarantine_budget(last.at) + BUDGET_OVERRUN
+        && last.quarantined
+            > if *has_exact_heap { 0 } else { quarantine_budget(last.at) + BUDGET_OVERRUN }
     {
         failures.push(format!(
             "{} MiB is quarantined, more than the faults explain; is the machine too busy?",
             last.quarantined / MIB
         ));
     }
-    for Trend { name, early, late, tolerance } in trends(samples) {
+    for Trend { name, early, late, tolerance } in trends(results) {
         if late - early > tolerance {
             failures.push(format!("{name} grew from {early} to {late}, by over {tolerance}"));
         }
@@ -118,7 +124,10 @@ mod tests {
     #[test]
     fn steady_growth_of_each_resource_fails() {
         fails(&run(|it, round| it.resident = round * 4 * MIB), "resident");
-        fails(&run(|it, round| it.heap = round * 2 * MIB), "heap");
+        fails(
+            &RunResults { has_exact_heap: true, ..run(|it, round| it.heap = round * MIB / 2) },
+            "heap",
+        );
         fails(&run(|it, round| it.shared = round * 2 * MIB), "shared");
         fails(&run(|it, round| it.mappings = round * 20), "mappings");
         fails(&run(|it, round| it.descriptors = round * 4), "descriptors");
@@ -136,16 +145,20 @@ mod tests {
         let leaking = |extra| {
             run(move |it, round| {
                 it.quarantined = round * 8 * MIB;
-                (it.resident, it.heap) = (it.quarantined, it.quarantined + round * extra);
+                (it.heap, it.resident) = (it.quarantined, it.quarantined + round * extra);
             })
         };
         assert_eq!(failures(&leaking(0)), [""; 0]);
-        fails(&leaking(2 * MIB), "heap");
+        fails(&leaking(3 * MIB), "resident");
     }
 
     #[test]
     fn quarantine_beyond_its_ration_fails() {
         fails(&run(|it, round| it.quarantined = round * 12 * MIB), "quarantined");
+        fails(
+            &RunResults { has_exact_heap: true, ..run(|it, _| it.quarantined = 1) },
+            "quarantined",
+        );
     }
 
     #[test]

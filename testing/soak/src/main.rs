@@ -34,6 +34,9 @@ struct Options {
     /// Use tcp on 127.0.0.1 beside shared memory; needs libfabric
     #[arg(long)]
     tcp: bool,
+    /// Leave out the faults that quarantine memory, so that a slow leak shows
+    #[arg(long)]
+    no_quarantine: bool,
     /// Only these kinds of work, to narrow a failure down
     #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(WORKLOADS.map(|kind| kind.name)))]
     only: Vec<String>,

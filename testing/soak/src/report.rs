@@ -36,7 +36,7 @@ pub fn totals(results: &RunResults) {
     }
     println!("\nfaults: {}", list(&results.faults));
     println!("\n{:30}{:>8}{:>8}{:>11}", "median", "early", "last", "tolerance");
-    for Trend { name, early, late, tolerance } in trends(&results.samples) {
+    for Trend { name, early, late, tolerance } in trends(results) {
         println!("{name:30}{early:8}{late:8}{tolerance:11}");
     }
 }

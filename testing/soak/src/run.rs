@@ -37,7 +37,8 @@ pub fn soak(options: &Options, watchdog: &Watchdog) -> SoakResult<RunResults> {
     record_panics();
 
     let mut rng = Rng::with_seed(options.seed);
-    let testbed = watchdog.watch("the start", || Testbed::new(options.tcp))?;
+    let testbed =
+        watchdog.watch("the start", || Testbed::new(options.tcp, !options.no_quarantine))?;
     let mut injector = FaultInjector::new(&testbed, rng.fork());
     let worker = |index| SoakWorker::new(&testbed, kinds[index % kinds.len()], rng.fork());
     let mut workers = (0..threads).map(worker).collect::<SoakResult<Vec<_>>>()?;
@@ -49,6 +50,7 @@ pub fn soak(options: &Options, watchdog: &Watchdog) -> SoakResult<RunResults> {
     report::heading();
     let (start, mut results) = (Instant::now(), RunResults::default());
     results.is_partial = kinds.len() < WORKLOADS.len();
+    results.has_exact_heap = options.no_quarantine;
     for _ in 0..rounds {
         let requests_before = testbed.device_requests();
         run_round(&mut workers, &mut injector, Instant::now() + duration / rounds, watchdog);

@@ -18,8 +18,7 @@ use super::{MEMBERS, SimMachine, Testbed, points};
 use crate::{check::SoakResult, data::pick};
 
 /// The most bytes that may be quarantined after `elapsed`. That memory is never freed, so the
-/// faults that cause it are rate-limited: they then continue for the whole run, and their memory
-/// hides no leak.
+/// faults that cause it are rate-limited, and then continue for the whole run.
 pub fn quarantine_budget(elapsed: Duration) -> u64 {
     (16 << 20) + (128 << 10) * elapsed.as_secs()
 }
@@ -44,7 +43,8 @@ impl<'a> FaultInjector<'a> {
     pub fn inject_one(&mut self) -> SoakResult {
         let testbed = self.testbed;
         let machine = if self.rng.u8(..4) == 0 { &testbed.corrupting } else { &testbed.machine };
-        let may_quarantine = testbed.quarantined() < quarantine_budget(self.start.elapsed());
+        let may_quarantine = testbed.allows_quarantine
+            && testbed.quarantined() < quarantine_budget(self.start.elapsed());
         testbed.may_quarantine.store(may_quarantine, Relaxed);
         match self.rng.u8(..40) {
             0..3 => {

@@ -42,6 +42,7 @@ pub struct Testbed {
     /// The nodes that never restart, and then the group's members.
     pub endpoints: Vec<Endpoint>,
     has_tcp: bool,
+    allows_quarantine: bool,
     /// These never restart, so that what they leak adds up.
     _steady: (Vec<Node>, Server),
     members: Mutex<Vec<Node>>,
@@ -59,8 +60,10 @@ pub fn new_shm_uri() -> String {
 }
 
 impl Testbed {
-    pub fn new(has_tcp: bool) -> SoakResult<Self> {
-        let machine = SimMachine::new(3, HANG_TIMEOUT, Verify::Never)?.proven()?;
+    pub fn new(has_tcp: bool, allows_quarantine: bool) -> SoakResult<Self> {
+        // A busy machine would otherwise cause hangs, and so quarantine, with no fault.
+        let hang_timeout = if allows_quarantine { HANG_TIMEOUT } else { LONG_TIMEOUT };
+        let machine = SimMachine::new(3, hang_timeout, Verify::Never)?.proven()?;
         let network = Network::builder().engine(&machine.engine).peer_timeout(LONG_TIMEOUT);
         let network = network.chunk_size(32 << 10).window(128 << 10).build()?;
         let tcp_or_shm_uri = || if has_tcp { TCP.into() } else { new_shm_uri() };
@@ -78,7 +81,7 @@ impl Testbed {
         let servers = [&steady_server, &server].map(|server| server.uri().to_string());
         let remote = machine::cpu_engine().driver(Remote::connect(&network, servers)?);
         Ok(Self {
-            corrupting: SimMachine::new(1, HANG_TIMEOUT, Verify::Always)?.proven()?,
+            corrupting: SimMachine::new(1, hang_timeout, Verify::Always)?.proven()?,
             remote: machine::build_and_probe(remote.hang_timeout(HANG_TIMEOUT / 3))?,
             endpoints: steady
                 .iter()
@@ -89,12 +92,13 @@ impl Testbed {
             network,
             group,
             has_tcp,
+            allows_quarantine,
             _steady: (steady, steady_server),
             members: Mutex::new(members),
             engine_server: Mutex::new(Some(server)),
             restart_edges: AtomicU64::new(0),
             quarantined_by_dropped_engines: AtomicU64::new(0),
-            may_quarantine: AtomicBool::new(true),
+            may_quarantine: AtomicBool::new(false),
         })
     }
 
