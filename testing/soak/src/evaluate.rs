@@ -19,8 +19,8 @@ pub struct RunResults {
     pub errors: Vec<String>,
     /// Some kinds of work were left out, so the devices may have had none.
     pub is_partial: bool,
-    /// No fault was to quarantine memory. Otherwise an unknown part of the heap is quarantined, and its
-    /// growth says nothing.
+    /// No fault was to quarantine memory. Otherwise the quarantine, which counts mapped memory too, hides
+    /// slow growth of the heap.
     pub has_exact_heap: bool,
 }
 
@@ -47,19 +47,19 @@ pub fn trends(results: &RunResults) -> Vec<Trend> {
         let (early, late) = (&samples[width..][..width], &samples[samples.len() - width..]);
         Trend { name, early: median(early), late: median(late), tolerance }
     };
-    let mut trends = vec![
-        trend("resident MiB, less quarantine", 48, |it| {
-            (it.resident as i64 - it.quarantined as i64) / MIB as i64
-        }),
+    let heap_tolerance = if results.has_exact_heap { 8 } else { 32 };
+    vec![
+        trend("resident MiB, less quarantine", 48, |it| unquarantined(it.resident, it)),
+        trend("heap MiB, less quarantine", heap_tolerance, |it| unquarantined(it.heap, it)),
         trend("shared MiB", 32, |it| (it.shared / MIB) as i64),
         trend("mappings", 200, |it| it.mappings as i64),
         trend("descriptors", 64, |it| it.descriptors as i64),
         trend("threads", 24, |it| it.threads as i64),
-    ];
-    if results.has_exact_heap {
-        trends.push(trend("heap MiB", 8, |it| (it.heap / MIB) as i64));
-    }
-    trends
+    ]
+}
+
+fn unquarantined(bytes: u64, sample: &Sample) -> i64 {
+    (bytes as i64 - sample.quarantined as i64) / MIB as i64
 }
 
 pub fn failures(results: &RunResults) -> Vec<String> {
@@ -124,6 +124,7 @@ mod tests {
     #[test]
     fn steady_growth_of_each_resource_fails() {
         fails(&run(|it, round| it.resident = round * 4 * MIB), "resident");
+        fails(&run(|it, round| it.heap = round * 2 * MIB), "heap");
         fails(
             &RunResults { has_exact_heap: true, ..run(|it, round| it.heap = round * MIB / 2) },
             "heap",
@@ -145,11 +146,11 @@ mod tests {
         let leaking = |extra| {
             run(move |it, round| {
                 it.quarantined = round * 8 * MIB;
-                (it.heap, it.resident) = (it.quarantined, it.quarantined + round * extra);
+                (it.resident, it.heap) = (it.quarantined, it.quarantined + round * extra);
             })
         };
         assert_eq!(failures(&leaking(0)), [""; 0]);
-        fails(&leaking(3 * MIB), "resident");
+        fails(&leaking(2 * MIB), "heap");
     }
 
     #[test]
